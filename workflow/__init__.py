@@ -1,0 +1,1 @@
+"""The experiment: workloads, engines, measuring, records and tables."""
