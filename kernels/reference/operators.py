@@ -38,7 +38,7 @@ def taps(x: Exact, window: Window) -> Exact:
     """A writable view (..., r, s, oh, ow) of a padded x(..., h, w): what each tap of the window reads."""
     (r, s), (sh, sw), (dh, dw) = window.kernel, window.stride, window.dilation
     spans = ((r - 1) * dh + 1, (s - 1) * dw + 1)
-    view = sliding_window_view(x, spans, axis=(-2, -1), writeable=True)  # type: ignore[call-overload]
+    view = sliding_window_view(x, spans, axis=(-2, -1), writeable=True)
     return np.moveaxis(view[..., ::sh, ::sw, ::dh, ::dw], (-2, -1), (-4, -3))
 
 
