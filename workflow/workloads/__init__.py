@@ -1,0 +1,1 @@
+"""What is computed: networks and operators, their shapes and their costs."""

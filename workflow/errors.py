@@ -1,0 +1,26 @@
+"""The two kinds of error that a user sees as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BenchbookError(Exception):
+    """A fault of the environment, such as a full disk."""
+
+    exit_status = 1
+
+
+class InputError(BenchbookError):
+    """Bad usage or input. The message gives the file, the place and the cause."""
+
+    exit_status = 2
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not known: it suggests the nearest, or else lists the choices."""
+    by_lower = {each.lower(): each for each in known}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower, n=1):
+        return f"unknown {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?"
+    choices = list(by_lower.values())
+    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    return f"unknown {kind} {name!r}; " + (f"the choices are {listed}" if choices else "there are none")

@@ -1,0 +1,97 @@
+"""Seeded inputs. Each array has a stream of its own, so none depends on which others were made."""
+
+import zlib
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels.problems import Conv, Network, Problem, Reduce, Shape
+
+STEP_SIZE = 1e-8
+# A larger batch repeats these in a seeded order. Engines do the full work, and the reference does not.
+DISTINCT_IMAGES = 8
+
+Inputs = dict[str, NDArray[Any]]
+
+
+class Streams:
+    def __init__(self, seed: int, draw: int = 0) -> None:
+        self.seed, self.draw = seed, draw
+
+    def __call__(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.draw, zlib.crc32(name.encode())])
+
+    def normal(self, name: str, shape: Shape) -> NDArray[np.float32]:
+        return self(name).standard_normal(shape, np.float32)
+
+    def uniform(self, name: str, shape: Shape, std: float) -> NDArray[np.float32]:
+        values = self(name).random(shape, np.float32)
+        values -= 0.5
+        values *= sqrt(12) * std
+        return values
+
+
+def make_inputs(problem: Problem, seed: int, draw: int = 0, backward: bool = True) -> Inputs:
+    """The arrays that `engines.interface` names. Another `draw` gives other values."""
+    streams = Streams(seed, draw)
+    if problem.op == "network":
+        return _network_inputs(problem, streams)
+    if problem.op == "conv":
+        return _conv_inputs(problem, streams, backward)
+    if problem.op == "reduce":
+        return {"a": _reduce_input(problem, streams)}
+    m, n, k = problem.m, problem.n, problem.k
+    if problem.op == "gemm_bin":
+        return {"flags": streams("flags").integers(0, 2, (m, k), np.uint8), "b": streams.normal("b", (k, n))}
+    return {
+        "a": streams.normal("a", (k, m)).T if problem.trans_a else streams.normal("a", (m, k)),
+        "b": streams.normal("b", (n, k)).T if problem.trans_b else streams.normal("b", (k, n)),
+    }
+
+
+def image_sources(batch: int, seed: int) -> NDArray[np.intp]:
+    """Which distinct image stands at each place of a batch. The distinct ones come first."""
+    sources = Streams(seed)("sources").integers(0, DISTINCT_IMAGES, batch, np.intp)
+    sources[:DISTINCT_IMAGES] = np.arange(min(batch, DISTINCT_IMAGES))
+    return sources
+
+
+def _network_inputs(network: Network, streams: Streams) -> Inputs:
+    sources = image_sources(network.batch, streams.seed)
+    distinct = min(network.batch, DISTINCT_IMAGES)
+    inputs: Inputs = {
+        "data": streams.normal("data", (distinct, *network.input_shape))[sources],
+        "labels": streams("labels").integers(0, network.classes, distinct, np.int32)[sources],
+        "step_size": np.array(STEP_SIZE, np.float32),
+    }
+    for layer in network.layers:
+        for name, shape in layer.parameters.items():
+            # Weights keep the activations' scale from layer to layer, far from subnormals and overflow.
+            std = sqrt((2 if layer.relu else 1) / prod(shape[1:])) if len(shape) > 1 else 0.05
+            inputs[name] = streams.uniform(name, shape, std)
+    return inputs
+
+
+def _conv_inputs(conv: Conv, streams: Streams, backward: bool) -> Inputs:
+    inputs: Inputs = {
+        "x": streams.normal("x", conv.x_shape),
+        "w": streams.uniform("w", conv.w_shape, prod(conv.w_shape[1:]) ** -0.5),
+    }
+    if conv.bias:
+        inputs["bias"] = streams.normal("bias", (conv.k,))
+    if backward:
+        inputs["dy"] = streams.uniform("dy", conv.y_shape, 1.0)
+    return inputs
+
+
+def _reduce_input(problem: Reduce, streams: Streams) -> NDArray[np.float32]:
+    a = streams.normal("a", problem.shape)
+    if problem.fn in ("max", "min"):
+        # An extreme depends on one element, so put some where kernels slip: at either end of the axis.
+        # The second draw lies wholly on the far side of zero, which shows a wrong starting value.
+        sign = 1 if problem.fn == "max" else -1
+        a.reshape(problem.extents)[::3, streams.draw % 2 - 1, ::3] += 12 * sign
+        a -= 20 * sign * (streams.draw % 2)
+    return a
