@@ -1,0 +1,44 @@
+"""A PTX interpreter that checks what a GPU lets pass. `docs/cuda-testing.md` lists the checks.
+
+memory = GlobalMemory()
+x = memory.allocate(4 * 100)
+memory.write(x, np.ones(100, np.float32))
+launch(load(text), memory, grid=(1, 1, 1), block=(128, 1, 1), arguments=[np.uint64(x), np.int32(100)])
+"""
+
+from .execution import launch
+from .faults import (
+    BadLaunch,
+    Divergence,
+    Fault,
+    Misaligned,
+    OutOfBounds,
+    Race,
+    Runaway,
+    Trap,
+    Uninitialised,
+    Unsupported,
+)
+from .limits import check_launch
+from .memory import GlobalMemory
+from .program import Kernel, load
+from .races import Footprint
+
+__all__ = [
+    "BadLaunch",
+    "Divergence",
+    "Fault",
+    "Footprint",
+    "GlobalMemory",
+    "Kernel",
+    "Misaligned",
+    "OutOfBounds",
+    "Race",
+    "Runaway",
+    "Trap",
+    "Uninitialised",
+    "Unsupported",
+    "check_launch",
+    "launch",
+    "load",
+]
