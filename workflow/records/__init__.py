@@ -1,0 +1,1 @@
+"""Records: their schema, their identity and the store that keeps them."""

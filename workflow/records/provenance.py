@@ -1,0 +1,140 @@
+"""Who and what made a record, without saying anything that should not be shared."""
+
+import getpass
+import os
+import platform
+import re
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_config_path
+
+from ...kernels.cache import cache_root
+from ..errors import BenchbookError, InputError
+from .schema import Software
+from .store import write_whole
+
+PACKAGE = Path(__file__).parents[2]
+
+_HARNESS_PACKAGES = ("numpy", "llvmlite", "psutil", "pydantic", "snakemake", "threadpoolctl")
+_RECORDED_VARIABLES = (
+    "ATEN_CPU_CAPABILITY",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_VISIBLE_DEVICES",
+    "DNNL_MAX_CPU_ISA",
+    "GLIBC_TUNABLES",
+    "GOMP_CPU_AFFINITY",
+    "GOMP_SPINCOUNT",
+    "KMP_AFFINITY",
+    "KMP_BLOCKTIME",
+    "LD_PRELOAD",
+    "MKL_ENABLE_INSTRUCTIONS",
+    "NPY_DISABLE_CPU_FEATURES",
+    "NUMBA_BOUNDSCHECK",
+    "NUMBA_CPU_FEATURES",
+    "NUMBA_CPU_NAME",
+    "NUMBA_DISABLE_JIT",
+    "NUMBA_ENABLE_AVX",
+    "NUMBA_OPT",
+    "NUMBA_THREADING_LAYER",
+    "OMP_PLACES",
+    "OMP_PROC_BIND",
+    "OMP_WAIT_POLICY",
+    "ONEDNN_MAX_CPU_ISA",
+    "OPENBLAS_CORETYPE",
+)
+# glibc hands large blocks back to the system by default, which slows an engine that allocates in each step.
+ALLOCATOR_POLICY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+
+
+def origin() -> str:
+    """A random token that tells this user's machine from an identical one."""
+    if chosen := os.environ.get("BENCHBOOK_ORIGIN"):
+        if not re.fullmatch(r"\w[\w.-]{0,63}", chosen):
+            raise InputError("BENCHBOOK_ORIGIN must be at most 64 letters, digits, '_', '.' and '-'")
+        return chosen
+    path = user_config_path("benchbook") / "origin"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not (path.exists() and path.read_text().strip()):
+                write_whole(path, f"u{secrets.token_hex(6)}\n".encode())
+            return path.read_text().strip()
+    except OSError as error:
+        raise BenchbookError(f"cannot keep {path}: {error.strerror}; set BENCHBOOK_ORIGIN instead") from None
+
+
+def environment() -> dict[str, str]:
+    return ALLOCATOR_POLICY | {
+        name: scrub(os.environ[name]) for name in _RECORDED_VARIABLES if name in os.environ
+    }
+
+
+@cache
+def version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def versions(distributions: Iterable[str]) -> dict[str, str]:
+    return {name: found for name in sorted(distributions) if (found := version(name))}
+
+
+def software(code: list[Path]) -> Software:
+    return Software(
+        benchbook=version("benchbook"),
+        python=platform.python_version(),
+        packages=versions(_HARNESS_PACKAGES),
+        commit=_commit(code),
+    )
+
+
+def _commit(code: list[Path]) -> str | None:
+    """The commit of the checkout that tracks the first file, if any does."""
+
+    def git(*arguments: str | Path) -> str:
+        command = ["git", "--no-optional-locks", "-C", code[0].parent, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
+
+    with suppress(OSError, subprocess.SubprocessError):
+        if code and git("ls-files", "--", code[0]):
+            top = git("rev-parse", "--show-toplevel")
+            changes = git("status", "--porcelain", "--", *(path for path in code if path.is_relative_to(top)))
+            return git("rev-parse", "HEAD") + ("-dirty" if changes else "")
+    return None
+
+
+def scrub(text: str, *folders: Path) -> str:
+    """Text fit to share: no control code, and no path, host name or login of this machine."""
+    text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+    places = {
+        Path(tempfile.gettempdir()): "<tmp>",
+        Path.home(): "~",
+        Path.cwd(): ".",
+        cache_root(): "<cache>",
+        PACKAGE: "<benchbook>",
+        Path(sys.base_prefix): "<python>",
+        Path(sys.prefix): "<env>",
+    } | dict.fromkeys(folders, "<engine>")
+    for place in sorted(places, key=lambda place: -len(str(place))):
+        if place.parent != place:
+            text = re.sub(rf"(?<![\w.>~]){re.escape(str(place))}(?![\w-])", places[place], text)
+    names = {socket.gethostname(): "<host>", socket.gethostname().split(".")[0]: "<host>"}
+    with suppress(OSError, KeyError):
+        names[getpass.getuser()] = "<login>"
+    for name, mask in names.items():
+        if len(name) > 1:
+            text = re.sub(rf"(?<![\w<]){re.escape(name)}(?!\w)", mask, text)
+    return text
