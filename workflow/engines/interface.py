@@ -1,4 +1,4 @@
-"""What the harness asks of an engine. Records keep snapshots of engines, so this is versioned.
+"""What the harness asks of an engine. Records keep snapshots of engines, so see `snapshot.INTERFACE`.
 
 An engine is a module with `def prepare(problem: Problem, setup: Setup) -> Program`.
 
@@ -19,13 +19,12 @@ All are float32, but for flags (uint8) and labels (int32). `step_size` and `loss
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 
 from ...kernels.problems import Pass
-
-VERSION = 1
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -39,7 +38,8 @@ class Setup:
     threads: int
     passes: tuple[Pass, ...]
     device: Literal["cpu", "cuda"] = "cpu"
-    options: Mapping[str, str] = field(default_factory=dict)  # where a user's engine is to be found
+    options: Mapping[str, str] = field(default_factory=dict)  # the snapshot's, and `folder` for a user's code
+    scratch: Path | None = None  # a folder that all repetitions of the cell share
 
 
 class Program(Protocol):

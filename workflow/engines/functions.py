@@ -1,0 +1,144 @@
+"""Runs operators through plain functions with the kernel library's signatures."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels.problems import Pair, Pass, Problem
+from .interface import Arrays, Setup, Unsupported
+
+_OUTPUTS = {
+    "gemm": ("c",),
+    "gemm_bin": ("c",),
+    "reduce": ("out",),
+    "conv2d": ("y",),
+    "conv2d_backward": ("dx", "dw", "dbias"),
+}
+
+
+class FunctionProgram:
+    """`module` has `gemm` and so on, or `prepare_gemm` and so on, which return the callable to time."""
+
+    def __init__(self, module: object, problem: Problem, setup: Setup) -> None:
+        if problem.op == "network":
+            raise Unsupported("this engine runs operators, not networks")
+        self._module, self._problem = module, problem
+        halves: dict[Pass, list[str]] = {"fw": ["conv2d"], "bw": ["conv2d_backward"]}
+        halves["fwbw"] = halves["fw"] + halves["bw"]
+        self._functions = {
+            each: halves[each] if problem.op == "conv" else [problem.op] for each in setup.passes
+        }
+        self._used = list(dict.fromkeys(name for names in self._functions.values() for name in names))
+        for name in self._used:
+            self._check_signature(name)
+        self._inputs: dict[str, Any] = {}
+        self._calls: dict[str, Callable[[], Any]] = {}
+        self._results: dict[str, Any] = {}
+
+    def load(self, inputs: Arrays) -> None:
+        # New values go into the same arrays, which shows up an engine that remembers answers by address.
+        for name, values in inputs.items():
+            self._inputs[name] = self._put(values, self._inputs.get(name))
+        for name in self._used:
+            arguments, options = self._arguments(name)
+            function, prepares = self._function(name)
+            call = partial(function, *(self._inputs.get(each, each) for each in arguments), **options)
+            self._calls[name] = self._prepare(call) if prepares else call
+            if not callable(self._calls[name]):
+                raise TypeError(f"prepare_{name} must return the function to time")
+
+    def runner(self, name: Pass, calls: int) -> Callable[[], object]:
+        def run() -> None:
+            for function in self._functions[name]:
+                call, result = self._calls[function], None
+                for _ in repeat(None, calls):
+                    result = call()
+                self._results[function] = result
+
+        return run
+
+    def poison(self) -> None:
+        for result in self._results.values():
+            for array in result if isinstance(result, tuple | list) else [result]:
+                self._spoil(array)
+
+    def read(self, name: str) -> NDArray[Any]:
+        if name in self._inputs:
+            return self._get(self._inputs[name])
+        function = next(each for each in self._used if name in _OUTPUTS[each])
+        names, result = _OUTPUTS[function], self._results[function]
+        values = [result] if len(names) == 1 else result
+        if (
+            not isinstance(values, tuple | list)
+            or len(values) != len(names)
+            or any(v is None for v in values)
+        ):
+            raise TypeError(f"{function} must return {', '.join(names)}, but gave {result!r:.60}")
+        return self._get(values[names.index(name)])
+
+    def algorithms(self) -> dict[str, str]:
+        return {name: "prepared outside the timing" for name in self._used if self._function(name)[1]}
+
+    def layer_times(self, name: Pass) -> dict[str, float]:
+        return {}
+
+    def _put(self, values: NDArray[Any], held: Any) -> Any:
+        held = np.empty_like(values) if held is None else held  # keeps a transposed operand transposed
+        held[...] = values
+        return held
+
+    def _get(self, array: Any) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def _spoil(self, result: Any) -> None:
+        array = np.asarray(result)
+        is_input = any(np.may_share_memory(array, each) for each in self._inputs.values())
+        if array.dtype.kind == "f" and array.flags.writeable and not is_input:
+            array.fill(np.nan)
+
+    def _prepare(self, prepare: "partial[Any]") -> Any:
+        return prepare()
+
+    def _function(self, name: str) -> tuple[Callable[..., Any], bool]:
+        for attribute in (f"prepare_{name}", name):
+            if callable(function := getattr(self._module, attribute, None)):
+                return function, attribute != name
+        raise Unsupported(f"this engine defines neither {name} nor prepare_{name}")
+
+    def _arguments(self, name: str) -> tuple[list[Any], dict[str, Any]]:
+        """The positional arguments, arrays by name, and the options that differ from their defaults."""
+        problem = self._problem
+        if problem.op == "reduce":
+            return ["a", problem.axis], {} if problem.fn == "sum" else {"fn": problem.fn}
+        if problem.op != "conv":
+            return ["a" if problem.op == "gemm" else "flags", "b"], {}
+        window = problem.window
+        given = {"pad": _compact(window.pad), "stride": _compact(window.stride)}
+        given |= {"dilation": _compact(window.dilation), "groups": problem.groups}
+        options: dict[str, Any] = {key: value for key, value in given.items() if value != int(key != "pad")}
+        if name == "conv2d_backward":
+            return ["x", "w", "dy"], options
+        return ["x", "w", "bias"] if problem.bias else ["x", "w"], options
+
+    def _check_signature(self, name: str) -> None:
+        function, _ = self._function(name)
+        arguments, options = self._arguments(name)
+        try:
+            signature = inspect.signature(getattr(function, "py_func", function))
+        except (TypeError, ValueError):
+            return  # a compiled function without one: the call will tell
+        needs = [("bias", arguments, {})] if "bias" in arguments else []
+        for option, positional, keywords in needs + [(key, [], {key: None}) for key in options]:
+            try:
+                signature.bind_partial(*positional, **keywords)
+            except TypeError:
+                raise Unsupported(f"this engine's {name} does not take {option}") from None
+
+
+def _compact(pair: Pair) -> int | Pair:
+    return pair[0] if pair[0] == pair[1] else pair

@@ -1,0 +1,33 @@
+"""NumPy as a peer, for products and reductions. Outputs are allocated outside the timing."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels.problems import Problem
+from .functions import FunctionProgram
+from .interface import Program, Setup, Unsupported
+
+Array = NDArray[Any]
+
+
+def prepare(problem: Problem, setup: Setup) -> Program:
+    if problem.op in ("conv", "network"):
+        raise Unsupported("NumPy runs only gemm, gemm_bin and reduce")
+    return FunctionProgram(sys.modules[__name__], problem, setup)
+
+
+def prepare_gemm(a: Array, b: Array) -> Callable[[], Array]:
+    return partial(np.matmul, a, b, np.empty((a.shape[0], b.shape[1]), np.float32))
+
+
+def prepare_gemm_bin(flags: Array, b: Array) -> Callable[[], Array]:
+    return prepare_gemm(np.where(flags, np.float32(1), np.float32(-1)), b)
+
+
+def prepare_reduce(a: Array, axis: int, fn: str = "sum") -> Callable[[], Array]:
+    return partial(getattr(a, fn), axis, out=np.empty(a.shape[:axis] + a.shape[axis + 1 :], np.float32))

@@ -1,0 +1,109 @@
+"""An engine's code, frozen: a zip named by the hash of what is in it.
+
+    engine.json   the interface version, the adapter module and its options
+    engine/       the adapter and the kernels that it runs, laid out as in this package
+    user/         a user's file, the local modules that it imports, and its `depends`
+
+Workers import the adapter from the unpacked zip, so the code that runs is the code that is recorded.
+"""
+
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import io
+import json
+import sys
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+
+from ...kernels.cache import cache_root
+from ..errors import BenchbookError
+from ..records.identity import canonical, content_id
+from ..records.store import write_whole
+
+INTERFACE = 1  # of interface.py; raise it when that changes in a way that older snapshots cannot follow
+MANIFEST = "engine.json"
+_PACKAGE = "benchbook_snapshot"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def of(cls, adapter: str, options: Mapping[str, str], files: Mapping[str, bytes]) -> "Snapshot":
+        manifest = {"interface": INTERFACE, "adapter": adapter, "options": dict(options)}
+        return cls({MANIFEST: canonical(manifest), **files})
+
+    @classmethod
+    def read(cls, path: Path) -> "Snapshot":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                snapshot = cls({name: archive.read(name) for name in archive.namelist()})
+        except Exception as error:  # zipfile reports damage through many unrelated types
+            raise BenchbookError(f"{path} cannot be read: {error}") from None
+        if snapshot.hash != path.stem:
+            raise BenchbookError(f"{path} does not match its hash, so it was edited or damaged")
+        return snapshot
+
+    @cached_property
+    def hash(self) -> str:
+        return content_id({name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()})
+
+    def save(self, path: Path) -> None:
+        """Writes the zip, unless a sound one is there."""
+        try:
+            Snapshot.read(path)
+        except BenchbookError:
+            buffer = io.BytesIO()
+            with zipfile.ZipFile(buffer, "w") as archive:
+                for name in sorted(self.files):
+                    archive.writestr(zipfile.ZipInfo(name), self.files[name], zipfile.ZIP_DEFLATED)
+            write_whole(path, buffer.getvalue())
+
+    def unpack(self) -> Path:
+        """The folder of these files. Sound files are left alone, since numba's cache goes by their dates."""
+        folder = cache_root() / f"code-{self.hash}"
+        for name, content in self.files.items():
+            path = folder / name
+            if ".." in path.relative_to(folder).parts:
+                raise BenchbookError(f"the snapshot {self.hash} has a path that leaves it: {name}")
+            if not (path.is_file() and path.read_bytes() == content):
+                write_whole(path, content)
+        return folder
+
+    def changed_user_files(self, folder: Path) -> list[str]:
+        """A user's code runs where it lies, so that it finds its neighbours. These files differ by now."""
+        paths = {name: folder / name.removeprefix("user/") for name in self.files if name.startswith("user/")}
+        return [
+            path.name
+            for name, path in paths.items()
+            if not (path.is_file() and path.read_bytes() == self.files[name])
+        ]
+
+
+@dataclass(frozen=True)
+class Imported:
+    adapter: ModuleType
+    options: dict[str, str]
+    unsupported: type[Exception]  # the snapshot's own `interface.Unsupported`
+
+
+def import_snapshot(folder: Path) -> Imported:
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if manifest["interface"] > INTERFACE:
+        raise BenchbookError("this snapshot needs a newer benchbook")
+    spec = importlib.machinery.ModuleSpec(_PACKAGE, None, is_package=True)
+    spec.submodule_search_locations = [str(folder / "engine")]
+    sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    engines = f"{_PACKAGE}.workflow.engines"
+    return Imported(
+        importlib.import_module(f"{engines}.{manifest['adapter']}"),
+        manifest["options"],
+        importlib.import_module(f"{engines}.interface").Unsupported,
+    )

@@ -1,0 +1,175 @@
+"""Problems written in PyTorch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...kernels.problems import DATA, Conv, Layer, Network, Pass, Problem
+from .interface import Arrays
+
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "sum": torch.sum,
+    "mean": torch.mean,
+    "max": torch.amax,
+    "min": torch.amin,
+}
+
+
+class Model:
+    """Products and reductions, and the handling of inputs that all problems share."""
+
+    def __init__(self, problem: Problem, device: torch.device, layout: torch.memory_format) -> None:
+        self.problem, self.device, self.layout = problem, device, layout
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.step_size = 0.0
+
+    def load(self, inputs: Arrays) -> None:
+        for name, array in inputs.items():
+            if name == "step_size":
+                self.step_size = float(array)
+                continue
+            values = torch.from_numpy(array)
+            if name == "flags":  # a dense ±1 matrix is PyTorch's fastest way
+                values = torch.where(values != 0, 1.0, -1.0)
+            if name not in self.inputs:
+                layout = self.layout if values.ndim == 4 else torch.preserve_format
+                dtype = torch.int64 if name == "labels" else torch.float32
+                self.inputs[name] = torch.empty_like(
+                    values, dtype=dtype, device=self.device, memory_format=layout
+                )
+            self.inputs[name].detach().copy_(values)
+
+    def read(self, name: str) -> Tensor:
+        if name == "flags":
+            return (self.inputs[name] > 0).to(torch.uint8)
+        return self.outputs[name] if name in self.outputs else self.inputs[name]
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        problem, inputs = self.problem, self.inputs
+        if problem.op == "reduce":
+            out = self.outputs.setdefault("out", torch.empty(problem.out_shape, device=self.device))
+            return partial(_REDUCTIONS[problem.fn], inputs["a"], problem.axis, out=out)
+        a, b = inputs["a" if problem.op == "gemm" else "flags"], inputs["b"]
+        c = self.outputs.setdefault("c", torch.empty((a.shape[0], b.shape[1]), device=self.device))
+        return partial(torch.mm, a, b, out=c)
+
+    def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
+        return {}
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Steps taken in here leave the weights as they are."""
+        step_size, self.step_size = self.step_size, 0.0
+        yield
+        self.step_size = step_size
+
+
+class ConvModel(Model):
+    problem: Conv
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        return {"fw": self._forward, "bw": self._backward, "fwbw": self._both}[name]
+
+    def _forward(self) -> None:
+        inputs, window = self.inputs, self.problem.window
+        self.outputs.pop("y", None)  # lets the new output take the old one's memory
+        self.outputs["y"] = torch.conv2d(
+            inputs["x"],
+            inputs["w"],
+            inputs.get("bias"),
+            window.stride,
+            window.pad,
+            window.dilation,
+            self.problem.groups,
+        )
+
+    def _backward(self) -> None:
+        inputs, conv, window = self.inputs, self.problem, self.problem.window
+        self.outputs.pop("dx", None)
+        geometry = (window.stride, window.pad, window.dilation, False, (0, 0), conv.groups)
+        gradients = torch.ops.aten.convolution_backward.default(
+            inputs["dy"], inputs["x"], inputs["w"], [conv.k], *geometry, (True, True, True)
+        )
+        self.outputs.update(zip(("dx", "dw", "dbias"), gradients, strict=True))
+
+    def _both(self) -> None:
+        self._forward()
+        self._backward()
+
+
+class NetworkModel(Model):
+    problem: Network
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        return partial(self._infer if name == "fw" else self._train, None)
+
+    def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
+        marks: list[tuple[str, float]] = []
+        (self._infer if name == "fw" else self._train)(lambda label, *_: marks.append((label, now())))
+        times: dict[str, float] = defaultdict(float)
+        for (label, start), (_, end) in pairwise([*marks, ("", now())]):
+            times[label] += end - start
+        return dict(times)
+
+    def _infer(self, mark: Any) -> None:
+        with torch.inference_mode():
+            self._loss(mark)
+
+    def _train(self, mark: Any) -> None:
+        leaves = [self.inputs[name].requires_grad_() for name in (DATA, *self.problem.parameters)]
+        self.outputs["ddata"], *gradients = torch.autograd.grad(self._loss(mark), leaves)
+        if mark:
+            mark("update")
+        with torch.no_grad():
+            torch._foreach_add_(leaves[1:], gradients, alpha=-self.step_size)
+
+    def _loss(self, mark: Any) -> Tensor:
+        """`mark`, if given, is called with a layer's name as the work on it begins, in either direction."""
+        values = {DATA: self.inputs[DATA]}
+        last_reader = {name: layer for layer in self.problem.layers for name in layer.inputs}
+        for layer in self.problem.layers:
+            if mark:
+                mark(layer.name)
+            y = values[layer.name] = self._layer(layer, [values[name] for name in layer.inputs])
+            for name in layer.inputs:
+                if last_reader[name] is layer:
+                    values.pop(name, None)
+            if mark and y.grad_fn:
+                y.grad_fn.register_prehook(partial(mark, layer.name))
+        if mark:
+            mark("loss")
+        logits = y.flatten(1)
+        loss = functional.cross_entropy(logits, self.inputs["labels"])
+        self.outputs.update(logits=logits.detach(), loss=loss.detach())
+        return loss
+
+    def _layer(self, layer: Layer, xs: list[Tensor]) -> Tensor:
+        x, window = xs[0], layer.window
+        if layer.op in ("conv", "fc"):
+            weight, bias = self.inputs[f"{layer.name}.weight"], self.inputs[f"{layer.name}.bias"]
+        match layer.op:
+            case "conv":
+                y = torch.conv2d(x, weight, bias, window.stride, window.pad, window.dilation, layer.groups)
+            case "fc":
+                y = functional.linear(x.flatten(1), weight, bias)
+            case "maxpool":
+                y = torch.max_pool2d(x, window.kernel, window.stride, window.pad)
+            case "avgpool":
+                y = functional.avg_pool2d(x, window.kernel, window.stride, window.pad)
+            case "concat":
+                y = torch.cat(xs, 1)
+            case "sum":
+                y = reduce(torch.add, xs) if len(xs) > 1 else x.clone()
+        return y.relu_() if layer.relu else y
+
+
+def model_for(problem: Problem, device: torch.device, layout: torch.memory_format) -> Model:
+    return {"conv": ConvModel, "network": NetworkModel}.get(problem.op, Model)(problem, device, layout)
