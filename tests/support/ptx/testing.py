@@ -3,7 +3,35 @@
 import os
 from importlib import metadata
 
+import numpy as np
 import pytest
+from benchbook.kernels.cuda import compiler
+from benchbook.kernels.cuda.driver import Call
+
+_FRAME = """
+.version 8.1
+.target sm_{target}
+.address_size 64
+.visible .entry snippet(.param .u64 x, .param .u64 y) {directives}
+{{
+    .reg .b32 %a, %b, %c, %d, %r, %t, %s, %u<4>;
+    .reg .b64 %x, %y, %row, %word, %w<4>;
+    .reg .b16 %h<2>;
+    .reg .pred %p, %q;
+    .shared .align 16 .b8 tile[1024];
+    ld.param.u64 %x, [x];
+    ld.param.u64 %y, [y];
+    mov.u32 %t, %tid.x;
+    mov.u32 %s, tile;
+    mad.lo.u32 %s, %t, 16, %s;
+    mad.wide.u32 %row, %t, 16, %x;
+    mad.wide.u32 %word, %t, 4, %y;
+    ld.global.v4.u32 {{%a, %b, %c, %d}}, [%row];
+    {body}
+    st.global.u32 [%word], %r;
+    ret;
+}}
+"""
 
 
 def require_package(name):
@@ -17,3 +45,46 @@ def require_package(name):
     if os.environ.get("CI") == "true" or os.environ.get("BENCHBOOK_REQUIRE_GPU") == "1":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
+
+
+def snippet(body, directives="", target=75):
+    """A kernel in which thread %t has row %t of x in %a, %b, %c, %d, and stores %r to y[%t] after `body`.
+
+    %row and %word are those two addresses, and %s is that of the thread's 16 bytes of the shared `tile`.
+    """
+    return _FRAME.format(body=body, directives=directives, target=target)
+
+
+def loaded(driver, body, target=75):
+    """The snippet as the driver's function. NVIDIA's assembler has accepted it, so it is legal PTX."""
+    require_package("numba-cuda")
+    if driver.device.capability < divmod(target, 10):
+        pytest.skip(f"needs sm_{target}")
+    text = snippet(body, target=target)
+    return driver.load(
+        compiler.Compiled("snippet", text, *compiler._assemble(text, driver.device.capability))
+    )
+
+
+def call(function, x, y, threads):
+    return Call(function, (1, 1, 1), (threads, 1, 1), 0, (np.uint64(x), np.uint64(y)))
+
+
+def evaluate(driver, body, *columns, target=75):
+    """Runs a snippet with a thread for each element of these 32-bit arrays, and gives y as uint32."""
+    rows = np.zeros((len(columns[0]), 4), np.uint32)
+    rows[:, : len(columns)] = np.stack([column.view(np.uint32) for column in columns], axis=1)
+    result = np.empty(len(rows), np.uint32)
+    function, x, y = (
+        loaded(driver, body, target),
+        driver.allocate(rows.nbytes),
+        driver.allocate(result.nbytes),
+    )
+    try:
+        driver.upload(x, rows)
+        driver.launch(call(function, x, y, len(rows)))
+        driver.download(y, result)
+    finally:
+        driver.free(x)
+        driver.free(y)
+    return result
