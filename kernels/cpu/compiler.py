@@ -1,0 +1,128 @@
+"""Compiles kernels with numba on first use, and keeps the machine code on disk."""
+
+import contextlib
+import hashlib
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar, cast, get_args, get_type_hints
+
+import llvmlite
+import numba
+from numba import types
+from numba.core import caching, ccallback, compiler, serialize
+
+from ..cache import cache_folder
+from .pointers import FLOATS, Floats, Ir, reader
+from .target import LANES, MACHINE
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
+
+# Kernels hold no arrays and raise nothing, so they need neither reference counts nor checked division.
+_BARE = {"_nrt": False, "error_model": "numpy"}
+
+_HERE = Path(__file__).parent
+FOLDER = cache_folder(
+    "cpu",
+    [*_HERE.glob("*.py"), *_HERE.parent.glob("*.py")],
+    __package__,  # cached code names the classes of its arguments
+    (sys.version, numba.__version__, llvmlite.__version__),
+    (MACHINE, LANES, int(numba.config.OPT)),
+)
+
+
+class _DiskCache(caching.NullCache):  # type: ignore[misc]
+    """One function's compiled code behind its checksum. A file that fails the check is compiled again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._path = FOLDER / f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
+
+    def load_overload(self, signature: Ir, context: Ir) -> Ir:
+        try:
+            content = self._path.read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:32], content[32:]
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        context.refresh()
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, signature: Ir, result: Ir) -> None:
+        payload = serialize.dumps(result._reduce())
+        with contextlib.suppress(OSError):  # a full disk costs only another compilation
+            FOLDER.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+                draft = Path(folder, "draft")
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(self._path)
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel. It is compiled once for each combination of argument types, block shapes too."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**_BARE, **options)(function))
+
+
+def entry_point(function: Callable[[int], None], *, parallel: bool) -> Callable[[int], None]:
+    """Compile a function of one address, for Python to call."""
+    dispatcher = numba.njit(parallel=parallel, error_model="numpy")(function)
+    dispatcher._cache = _DiskCache(function)
+    return cast(Callable[[int], None], dispatcher.compile((types.int64,)))
+
+
+@cache
+def record_type(annotation: Any) -> Ir:
+    """The numba type of an int, a bool, a float, a pointer, or a NamedTuple of these. Each takes 8 bytes."""
+    if annotation in (int, bool):
+        return types.int64
+    if annotation is float:
+        return types.float64
+    if pointer := get_args(annotation):
+        return pointer[1]
+    fields = get_type_hints(annotation, include_extras=True).values()
+    return types.BaseTuple.from_types([record_type(field) for field in fields], annotation)
+
+
+class Launch(NamedTuple):
+    """Tasks 0 to `tasks` − 1 of a kernel. They may run in any order, or at once."""
+
+    kernel: "Kernel[Any]"
+    arguments: tuple[Any, ...]
+    tasks: int
+
+
+class Kernel(Generic[Arguments]):
+    """Decorates `def kernel(arguments, task, scratch)`, whose arguments are annotated as a NamedTuple.
+
+    `scratch` points to SCRATCH floats that belong to the running thread.
+    """
+
+    def __init__(self, function: Callable[[Arguments, int, Floats], None]) -> None:
+        self._function = function
+
+    def launch(self, arguments: Arguments, tasks: int) -> Launch:
+        return Launch(self, arguments, tasks)
+
+    @cached_property
+    def record(self) -> Ir:
+        return record_type(next(iter(get_type_hints(self._function).values())))
+
+    @cached_property
+    def compiled(self) -> Ir:
+        body, read = inline(self._function), reader(self.record)
+
+        def entry(arguments: int, task: int, scratch: Floats) -> None:
+            body(read(arguments), task, scratch)
+
+        # Symbols and cache files are named after the function, so no two entries may share a name.
+        entry.__module__, entry.__qualname__ = self._function.__module__, f"{self._function.__name__}_entry"
+        signature = (types.int64, types.int64, FLOATS), types.void
+        compiled = ccallback.CFunc(entry, signature, {}, _BARE)
+        compiled._cache = _DiskCache(entry)
+        compiled.compile()
+        return compiled

@@ -1,0 +1,63 @@
+"""Chooses the algorithm for each pass of one convolution."""
+
+from ..problems import Conv, Shape
+from . import direct
+from .memory import Array, Workspace, empty, steps
+from .plan import Stage
+from .product import column_sums, offsets, side_by_side
+from .sink import Sink
+from .tile import Operand
+
+LAYOUT = "NHWC maps, RSCK filters"
+
+
+class Convolution:
+    """Plans the passes over maps (n, h, w, channels) and weights (r, s, c / groups, k).
+
+    The faster algorithms mix neighbouring pixels in ways that cancel only for finite values. `plain` rules
+    them out, so that a NaN or an infinity reaches just the results whose windows hold it.
+    """
+
+    def __init__(self, space: Workspace, conv: Conv, *, plain: bool = False) -> None:
+        self._space, self._conv, self._plain = space, conv, plain
+        self._chosen: dict[str, str] = {}
+
+    @property
+    def algorithm(self) -> str:
+        """What the passes planned so far use."""
+        names = set(self._chosen.values())
+        return names.pop() if len(names) == 1 else "; ".join(map(": ".join, self._chosen.items()))
+
+    def forward(self, x: Array, w: Array, y: Sink) -> list[Stage]:
+        return self._note("y", direct.forward(self._space, self._conv, x, w, y, bands=not self._plain))
+
+    def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
+        """dx comes first, so `dw` may be an update of w itself."""
+        space, conv = self._space, self._conv
+        data = self._note("dx", direct.data_gradient(space, conv, dy, w, dx, bands=not self._plain))
+        weights = self._note("dw", direct.weight_gradient(space, conv, x, dy, dw))
+        *pixels, channels = zip(dy.shape, steps(dy), strict=True)
+        bias = column_sums(space, Operand(dy, offsets(*pixels), offsets(channels)), dbias)
+        return side_by_side([data + weights, bias])
+
+    def _note(self, result: str, planned: direct.Planned) -> list[Stage]:
+        self._chosen[result] = planned.algorithm
+        return planned.stages
+
+
+def empty_maps(nchw: Shape) -> Array:
+    n, c, h, w = nchw
+    return empty((n, h, w, c))
+
+
+def as_nchw(maps: Array) -> Array:
+    return maps.transpose(0, 3, 1, 2)
+
+
+def empty_filters(kcrs: Shape) -> Array:
+    k, c, r, s = kcrs
+    return empty((r, s, c, k))
+
+
+def as_kcrs(filters: Array) -> Array:
+    return filters.transpose(3, 2, 0, 1)

@@ -1,0 +1,185 @@
+"""Direct convolution: every pass is a matrix product whose left operand is read through offset tables.
+
+Maps are (n, h, w, channels) and weights (r, s, c / groups, k). Each pair of a run of rows and a run of columns
+is one product. Padding is either skipped, which makes more runs, or supplied by a padded copy of the source.
+"""
+
+from itertools import product as combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..problems import Conv
+from .axes import Axis, Run, data_gradient_axes, forward_axes, weight_gradient_axes
+from .copying import clear, copy
+from .memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
+from .plan import Stage
+from .product import PACK_COST, offsets, product, side_by_side
+from .sink import Sink
+from .target import LANES, TILE_COLUMNS, TILE_ROWS
+from .tile import Operand, Result
+
+_MAX_RUNS = 16  # on one axis; each pair of runs has tables of its own
+
+
+class Planned(NamedTuple):
+    stages: list[Stage]
+    algorithm: str
+
+
+def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink, *, bands: bool) -> Planned:
+    axes = forward_axes(conv.window, (conv.h, conv.w))
+    return _correlate(space, x, _by_group(w, conv.groups), y, axes, bands)
+
+
+def data_gradient(space: Workspace, conv: Conv, dy: Array, w: Array, dx: Sink, *, bands: bool) -> Planned:
+    axes = data_gradient_axes(conv.window, (conv.h, conv.w))
+    return _correlate(space, dy, _by_group(w, conv.groups).swapaxes(3, 4), dx, axes, bands)
+
+
+def weight_gradient(space: Workspace, conv: Conv, x: Array, dy: Array, dw: Sink) -> Planned:
+    """dw(r s c, k) = x(r s c, n oh ow) dy(n oh ow, k)."""
+    c, k = conv.c // conv.groups, conv.k // conv.groups
+    choices = [_choices(axis) for axis in weight_gradient_axes(conv.window, (conv.h, conv.w))]
+    down, across = _cheapest(choices, x, rows=c, depth=conv.n * conv.groups, columns=k)
+    padding, x, top, left = _padded(space, x, down, across)
+    (xn, xh, xw, _), (yn, yh, yw, _), (wr, ws, wc, _) = steps(x), steps(dy), steps(dw.values)
+    products = []
+    for v, u in combinations(down, across):
+        taps = offsets((v.anchors + top, xh), (u.anchors + left, xw), (c, 1))
+        a = Operand(x, taps, offsets((conv.n, xn), (v.shifts, xh), (u.shifts, xw)), c)
+        b = Operand(dy, offsets((conv.n, yn), (v.terms, yh), (u.terms, yw)), offsets((k, 1)), k)
+        result = Result(dw, offsets((v.results, wr), (u.results, ws), (c, wc)), k)
+        products.append(product(space, a, b, result, conv.groups))
+    return Planned([padding, *side_by_side(products)], "direct")
+
+
+def _by_group(w: Array, groups: int) -> Array:
+    """w(r, s, c, k) as (groups, r, s, c, k / groups)."""
+    return np.moveaxis(w.reshape(*w.shape[:3], groups, -1), 3, 0)
+
+
+def _correlate(space: Workspace, x: Array, w: Array, y: Sink, axes: list[Axis], bands: bool) -> Planned:
+    """y(n oh ow, k) = x(n oh ow, r s c) w(r s c, k), for each group of w(groups, r, s, c, k)."""
+    groups, _, _, c, k = w.shape
+    n = len(x)
+    choices = [_choices(axis) for axis in axes]
+    dense = groups == 1 and steps(y.values)[2] == k
+    pixels = _band_pixels(axes[1], k) if bands and dense else 1
+    preparation: Stage = []
+    if pixels > 1:
+        preparation, w, y, runs = _banded(space, w[0], y, axes[1], pixels)
+        choices[1] = [runs]
+    down, across = _cheapest(choices, x, rows=n, depth=c * groups, columns=k * pixels)
+    padding, x, top, left = _padded(space, x, down, across)
+    (xn, xh, xw, _), (yn, yh, yw, _), (wg, wr, ws, wc, wk) = steps(x), steps(y.values), steps(w)
+    products = []
+    for v, u in combinations(down, across):
+        corners = offsets((n, xn), (v.anchors + top, xh), (u.anchors + left, xw))
+        a = Operand(x, corners, offsets((v.shifts, xh), (u.shifts, xw), (c, 1)), c)
+        b = Operand(w, offsets((v.terms, wr), (u.terms, ws), (c, wc)), offsets((k * u.pixels, wk)), wg)
+        result = Result(y, offsets((n, yn), (v.results, yh), (u.results, yw)), k)
+        products.append(product(space, a, b, result, groups))
+    name = "direct" if pixels == 1 else f"direct in bands of {pixels}"
+    return Planned([preparation + padding, *side_by_side(products)], name)
+
+
+# Padding
+
+
+def _choices(axis: Axis) -> list[list[Run]]:
+    padded, skipping = axis.runs(skip_padding=False), axis.runs(skip_padding=True)
+    return [padded, skipping] if len(skipping) <= max(_MAX_RUNS, len(padded)) else [padded]
+
+
+def _margins(runs: list[Run], size: int) -> tuple[int, int]:
+    """How far the runs read before the start of their source, and past its end."""
+    reading = [run for run in runs if len(run.terms)]
+    lowest = min((int(run.anchors.min() + run.shifts.min()) for run in reading), default=0)
+    highest = max((int(run.anchors.max() + run.shifts.max()) for run in reading), default=0)
+    return max(-lowest, 0), max(highest + 1 - size, 0)
+
+
+def _cheapest(
+    choices: list[list[list[Run]]], source: Array, *, rows: int, depth: int, columns: int
+) -> tuple[list[Run], ...]:
+    """The runs for each axis, where a result takes `rows` rows of a product and a term `depth` of its sum."""
+    n, h, w, channels = source.shape
+
+    def cost(choice: tuple[list[Run], ...]) -> float:
+        down, across = choice
+        area = (h + sum(_margins(down, h))) * (w + sum(_margins(across, w)))
+        total = 0.0 if area == h * w else n * area * channels / LANES * 2 * PACK_COST + TASK_CYCLES
+        for v, u in combinations(down, across):
+            height = round_up(rows * len(v.results) * len(u.results), TILE_ROWS) + 2 * PACK_COST
+            total += height * depth * len(v.terms) * len(u.terms) * ceil_div(columns, LANES) + TASK_CYCLES / 4
+        return total
+
+    return min(combinations(*choices), key=cost)
+
+
+def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
+    """A stage that surrounds x with the zeros that the runs read, its result, and where x starts in that."""
+    n, h, w, c = x.shape
+    (top, bottom), (left, right) = _margins(down, h), _margins(across, w)
+    if not (top or bottom or left or right):
+        return [], x, 0, 0
+    padded = space.temporary("padded", (n, top + h + bottom, left + w + right, c))
+    middle = padded[:, top : top + h]
+    borders = padded[:, :top], padded[:, top + h :], middle[:, :, :left], middle[:, :, left + w :]
+    stage = [copy(space, x, Sink(middle[:, :, left : left + w]))]
+    return stage + [clear(space, border) for border in borders if border.size], padded, top, left
+
+
+# Bands. A result with few channels, such as the gradient of an RGB image, would leave most lanes idle. So
+# adjacent pixels share one row of the product, each with its own shifted copy of the filter.
+
+
+def _band_pixels(axis: Axis, channels: int) -> int:
+    def lanes_cost(columns: int) -> float:
+        return ceil_div(columns, LANES) + 0.25  # a narrow tile loads more for each FMA
+
+    results = len(axis.source)
+    best, least = 1, 0.8 * axis.linked.sum() * lanes_cost(channels)
+    for pixels in range(max(axis.period, 2), min(2 * TILE_COLUMNS // channels, results) + 1):
+        if pixels % axis.period == 0:
+            sources = np.unique(axis.source[:pixels][axis.linked[:pixels]])
+            cost = ceil_div(results, pixels) * len(sources) * lanes_cost(pixels * channels)
+            if cost < 0.95 * least:
+                best, least = pixels, cost
+    return best
+
+
+def _banded(
+    space: Workspace, w: Array, y: Sink, axis: Axis, pixels: int
+) -> tuple[Stage, Array, Sink, list[Run]]:
+    """A stage that spreads w(r, s, c, k) into band(1, r, sources, c, pixels × k), and how to use the band."""
+    r, _, c, k = w.shape
+    sources = np.unique(axis.source[:pixels][axis.linked[:pixels]])
+    shifts = sources - sources[0]
+    band = zeros((r, int(shifts[-1]) + 1, c, pixels, k))
+    stage = []
+    for pixel in range(pixels):
+        taps = np.flatnonzero(axis.linked[pixel])
+        if len(taps):
+            places = _evenly_spaced(band[:, :, :, pixel], axis.source[pixel, taps] - sources[0])
+            stage.append(copy(space, _evenly_spaced(w, taps), Sink(places)))
+    if y.bias is not None:
+        bias = empty((pixels, k))
+        stage.append(copy(space, y.bias, Sink(bias)))
+        y = y._replace(bias=bias)
+
+    results = len(axis.source)
+    starts = np.arange(0, results, pixels)
+    anchors = axis.source[starts, 0] - axis.source[0, 0] + sources[0]
+    whole, rest = divmod(results, pixels)
+    runs = [Run(starts[:whole], shifts, anchors[:whole], shifts, pixels)]
+    if rest:
+        runs.append(Run(starts[whole:], shifts, anchors[whole:], shifts, rest))
+    return stage, band.reshape(1, r, -1, c, pixels * k), y, runs
+
+
+def _evenly_spaced(array: Array, positions: Table) -> Array:
+    """array[:, positions] as a view."""
+    step = positions[1] - positions[0] if len(positions) > 1 else 1
+    return array[:, positions[0] :: step][:, : len(positions)]

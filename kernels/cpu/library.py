@@ -1,0 +1,133 @@
+"""The kernels as functions of NumPy arrays. Each call checks its arguments, plans, and runs."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import arguments
+from ..arguments import PerAxis
+from ..problems import Conv, Pass, ReduceFn
+from . import reduction
+from .binary import pack_flags, signed_product
+from .memory import Array, Workspace, empty, steps
+from .operators import conv_operator
+from .plan import Plan, Stage, allowed_threads
+from .product import matmul
+from .sink import Sink
+
+
+def gemm(a: Array, b: Array, *, alpha: float = 1.0, beta: float = 0.0, out: Array | None = None) -> Array:
+    """alpha × a(m, k) b(k, n) + beta × out. A transposed operand is a view: `gemm(a.T, b)`.
+
+    With beta = 0, what `out` held is ignored, NaN included. Without `out`, beta has nothing to scale.
+    """
+    problem = arguments.gemm_problem(a, b, out)
+    scale, beta = np.full(1, float(alpha), np.float32), float(beta)
+    a, b, space = _readable("a", a), _readable("b", b), Workspace(allowed_threads())
+    c = _destination(out, (problem.m, problem.n), a, b)
+    _run(space, matmul(space, a, b, Sink(c, scale, 0.0 if out is None else beta)))
+    return _delivered(c, out)
+
+
+def gemm_bin(flags: NDArray[Any], b: Array, *, out: Array | None = None) -> Array:
+    """s(m, k) b(k, n), where s is +1 for a nonzero flag and −1 for zero. Adds to `out` when it is given."""
+    problem = arguments.gemm_bin_problem(flags, b, out)
+    bits, b, space = pack_flags(_readable("flags", flags)), _readable("b", b), Workspace(allowed_threads())
+    c = _destination(out, (problem.m, problem.n), b)
+    _run(space, signed_product(space, bits, b, Sink(c, beta=float(out is not None))))
+    return _delivered(c, out)
+
+
+def conv2d(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    *,
+    pad: PerAxis = 0,
+    stride: PerAxis = 1,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Array:
+    """Cross-correlation of x(n, c, h, w) with w(k, c / groups, r, s), plus bias(k)."""
+    conv = arguments.conv_problem(x, w, bias, pad, stride, dilation, groups)
+    if not (x.size and w.size):
+        y = np.zeros(conv.y_shape, np.float32)
+        return y if bias is None else y + _readable("bias", bias)[:, None, None]
+    return _convolve(conv, "fw", {"x": x, "w": w} | ({} if bias is None else {"bias": bias}))["y"]
+
+
+def conv2d_backward(
+    x: Array,
+    w: Array,
+    dy: Array,
+    *,
+    pad: PerAxis = 0,
+    stride: PerAxis = 1,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> tuple[Array, Array, Array]:
+    """The gradients (dx, dw, dbias) of `conv2d`, given that of its result."""
+    conv = arguments.conv_problem(x, w, None, pad, stride, dilation, groups)
+    arguments.expect_shape("dy", dy, conv.y_shape)
+    if not (x.size and w.size):
+        by_channel = np.moveaxis(_readable("dy", dy), 1, 0).reshape(conv.k, conv.n * prod(conv.y_shape[2:]))
+        return np.zeros(x.shape, np.float32), np.zeros(w.shape, np.float32), reduce(by_channel, 1)
+    gradients = _convolve(conv, "bw", {"x": x, "w": w, "dy": dy})
+    return gradients["dx"], gradients["dw"], gradients["dbias"]
+
+
+def reduce(a: Array, axis: int, fn: ReduceFn = "sum") -> Array:
+    """The sum, mean, max or min along one axis. NaN and empty axes are treated as in NumPy."""
+    problem = arguments.reduce_problem(a, axis, fn)
+    a = _readable("a", a)
+    if a.flags.f_contiguous and not a.flags.c_contiguous:
+        return reduce(a.T, a.ndim - 1 - problem.axis, fn).T
+    out, space = empty(problem.out_shape), Workspace(allowed_threads())
+    _run(space, reduction.reduce(space, np.ascontiguousarray(a).reshape(problem.extents), out, fn))
+    return out
+
+
+def _run(space: Workspace, stages: list[Stage]) -> None:
+    Plan(stages, space.threads).run()
+
+
+def _convolve(conv: Conv, name: Pass, inputs: dict[str, Array]) -> dict[str, Array]:
+    inputs = {key: _readable(key, array) for key, array in inputs.items()}
+    finite = all(np.isfinite(array).all() for array in inputs.values())
+    threads = allowed_threads()
+    operator = conv_operator(conv, threads, (name,), plain=not finite)
+    for key, array in inputs.items():
+        operator.inputs[key][...] = array
+    Plan(operator.stages[name], threads).run()
+    return {key: np.ascontiguousarray(array) for key, array in operator.outputs.items()}
+
+
+def _readable(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """The array, or a copy if its elements lie at addresses that kernels cannot count in floats."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+    return np.asarray(array) if array.flags.aligned else np.array(array)
+
+
+def _destination(out: Array | None, shape: tuple[int, int], *inputs: Array) -> Array:
+    """`out` if a kernel can write to it while it reads the inputs, or else a new array with its values."""
+    if out is None:
+        return empty(shape)
+    readable = _readable("out", out)
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    row_step, column_step = steps(readable)
+    plain_rows = column_step == 1 and abs(row_step) >= shape[1]
+    if plain_rows and not any(np.may_share_memory(readable, each) for each in inputs):
+        return readable
+    return np.array(readable, order="C")
+
+
+def _delivered(result: Array, out: Array | None) -> Array:
+    if out is None:
+        return result
+    if not np.may_share_memory(result, out):
+        out[...] = result
+    return out

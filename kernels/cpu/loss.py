@@ -1,0 +1,52 @@
+"""Softmax cross-entropy, averaged over the batch, and its gradient."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .compiler import Kernel
+from .memory import Array, Table, Workspace, ceil_div, empty
+from .plan import Stage
+from .pointers import Floats, Integers
+from .product import column_sums, operand
+from .sink import Sink
+
+_CLASS_CYCLES = 20
+
+
+class _Softmax(NamedTuple):
+    logits: Floats  # (n, classes)
+    labels: Integers
+    gradient: Floats  # (n, classes)
+    shares: Floats  # (n), which add up to the loss
+    n: int
+    classes: int
+    rows_per_task: int
+
+
+@Kernel
+def _softmax(p: _Softmax, task: int, scratch: Floats) -> None:
+    for i in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.n)):
+        logits, gradient = p.logits + i * p.classes, p.gradient + i * p.classes
+        top = logits[0]
+        for j in range(p.classes):
+            top = logits[j] if logits[j] > top else top
+        total = 0.0
+        for j in range(p.classes):
+            gradient[j] = math.exp(logits[j] - top)
+            total += gradient[j]
+        scale = np.float32(1 / (total * p.n))
+        for j in range(p.classes):
+            gradient[j] *= scale
+        label = p.labels[i]
+        gradient[label] -= 1 / p.n
+        p.shares[i] = (math.log(total) + top - logits[label]) / p.n
+
+
+def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array, loss: Array) -> list[Stage]:
+    """All are contiguous, and loss has shape (1,). Every label must be one of the classes."""
+    n, classes = logits.shape
+    shares, each = empty((n, 1)), space.share(n, classes * _CLASS_CYCLES)
+    launch = _softmax.launch(_Softmax(logits, labels, gradient, shares, n, classes, each), ceil_div(n, each))
+    return [[launch], *column_sums(space, operand(shares), Sink(loss))]

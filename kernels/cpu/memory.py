@@ -1,0 +1,67 @@
+"""Arrays for kernels to work on. All of them are made while planning; running a plan allocates none."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..problems import Shape
+from .target import LINE
+
+Array = NDArray[np.float32]
+Table = NDArray[np.int64]
+
+
+def empty(shape: Shape) -> Array:
+    """Starts on a cache line, so that whole vectors do not straddle two."""
+    size = prod(shape)
+    spare = np.empty(size + LINE, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % LINE
+    return spare[start : start + size].reshape(shape)
+
+
+def zeros(shape: Shape) -> Array:
+    array = empty(shape)
+    array.fill(0)
+    return array
+
+
+def steps(array: NDArray[Any]) -> tuple[int, ...]:
+    """Strides, in elements."""
+    return tuple(stride // array.itemsize for stride in array.strides)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+class Workspace:
+    """What the steps of one plan share: the threads, and arrays that no step needs once it is over."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._arrays: dict[str, Array] = {}
+
+    def temporary(self, role: str, shape: Shape) -> Array:
+        """An array that other steps overwrite if they ask for the same role."""
+        size = prod(shape)
+        if role not in self._arrays or self._arrays[role].size < size:
+            self._arrays[role] = empty((size,))
+        return self._arrays[role][:size].reshape(shape)
+
+    def share(self, items: int, cost: float) -> int:
+        """How many items to give each task, when one takes about `cost` cycles."""
+        worthwhile = int(TASK_CYCLES / max(cost, 1)) + 1
+        tasks = min(TASKS_PER_THREAD * self.threads, max(items // worthwhile, 1))
+        if tasks > self.threads:
+            tasks -= tasks % self.threads
+        return max(ceil_div(items, tasks), 1)
+
+
+TASK_CYCLES = 10_000  # less work than this is not worth moving to another core
+TASKS_PER_THREAD = 8  # enough that a thread which is held up does not keep the others waiting long

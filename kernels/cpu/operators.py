@@ -1,0 +1,55 @@
+"""Single operators with memory of their own, to be planned once and run many times."""
+
+from dataclasses import dataclass, field
+
+from ..problems import Conv, Gemm, Pass, Reduce
+from .convolution import LAYOUT, Convolution, as_kcrs, as_nchw, empty_filters, empty_maps
+from .memory import Array, Workspace, empty
+from .plan import Stage
+from .product import matmul
+from .reduction import reduce
+from .sink import Sink
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Inputs and outputs are views in the layout that `problems` describes."""
+
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+    stages: dict[Pass, list[Stage]]
+    algorithms: dict[str, str] = field(default_factory=dict)
+
+
+def gemm_operator(gemm: Gemm, threads: int) -> Operator:
+    a = empty((gemm.k, gemm.m)).T if gemm.trans_a else empty((gemm.m, gemm.k))
+    b = empty((gemm.n, gemm.k)).T if gemm.trans_b else empty((gemm.k, gemm.n))
+    c = empty((gemm.m, gemm.n))
+    return Operator({"a": a, "b": b}, {"c": c}, {"fw": matmul(Workspace(threads), a, b, Sink(c))})
+
+
+def reduce_operator(problem: Reduce, threads: int) -> Operator:
+    a, out = empty(problem.shape), empty(problem.out_shape)
+    stages = reduce(Workspace(threads), a.reshape(problem.extents), out, problem.fn)
+    return Operator({"a": a}, {"out": out}, {"fw": stages})
+
+
+def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: bool = False) -> Operator:
+    convolution = Convolution(Workspace(threads), conv, plain=plain)
+    x, w = empty_maps(conv.x_shape), empty_filters(conv.w_shape)
+    inputs, outputs = {"x": as_nchw(x), "w": as_kcrs(w)}, {}
+    if conv.bias:
+        inputs["bias"] = empty((conv.k,))
+    forward, backward = [], []
+    if "fw" in passes or "fwbw" in passes:
+        y = empty_maps(conv.y_shape)
+        outputs["y"] = as_nchw(y)
+        forward = convolution.forward(x, w, Sink(y, bias=inputs.get("bias")))
+    if "bw" in passes or "fwbw" in passes:
+        dy, dx, dw, dbias = empty_maps(conv.y_shape), empty(x.shape), empty(w.shape), empty((conv.k,))
+        inputs["dy"] = as_nchw(dy)
+        outputs |= {"dx": as_nchw(dx), "dw": as_kcrs(dw), "dbias": dbias}
+        backward = convolution.backward(x, w, dy, Sink(dx), Sink(dw), Sink(dbias))
+    stages: dict[Pass, list[Stage]] = {"fw": forward, "bw": backward, "fwbw": forward + backward}
+    algorithms = {"layout": LAYOUT, "convolution": convolution.algorithm}
+    return Operator(inputs, outputs, {name: stages[name] for name in passes}, algorithms)

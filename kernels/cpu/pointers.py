@@ -1,0 +1,178 @@
+"""Raw pointers for compiled code, and the few instructions that threads need.
+
+`p + i` and `p[i]` count elements, as in C. Nothing here checks bounds or keeps an array alive.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+Ir = Any  # an llvmlite value, type or builder, or a numba type
+Rows = Any  # a fixed number of pointers to floats, which `+` moves together
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class PointerType(types.CPointer):  # type: ignore[misc]
+    """A class of our own, so that `+` is not defined on the pointers of other numba code."""
+
+
+class RowsType(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Rows{count}")
+
+
+FLOATS, INTEGERS = PointerType(types.float32), PointerType(types.int64)
+
+# In a kernel's arguments these are arrays (or None). In the kernel they point to the first element.
+Floats = Annotated[Any, FLOATS]
+Integers = Annotated[Any, INTEGERS]
+
+
+def register_array_model(numba_type: type, element: Ir, length: Callable[[Ir], int]) -> None:
+    class Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+        def __init__(self, manager: Ir, instance: Ir) -> None:
+            super().__init__(manager, instance, ir.ArrayType(element, length(instance)))
+
+    extending.register_model(numba_type)(Model)
+
+
+extending.register_model(PointerType)(extending.models.PointerModel)
+register_array_model(RowsType, ir.FloatType().as_pointer(), lambda rows: rows.count)
+
+
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function of compiled code.
+
+    `definition` takes the typing context and the argument types. It returns the signature and a function
+    that emits the LLVM. Constant integers arrive as literal types, so they can decide a result's shape.
+    """
+    defined: Callable[..., Any] = extending.intrinsic(prefer_literal=True)(definition)
+    return defined
+
+
+def pointers_in(builder: Ir, value: Ir) -> list[Ir]:
+    """The pointers of a `Rows`, or a lone pointer as a list."""
+    return list(cgutils.unpack_tuple(builder, value)) if isinstance(value.type, ir.ArrayType) else [value]
+
+
+def _type_advance(context: Ir) -> Ir:
+    def typer(at: Ir, by: Ir) -> Ir:
+        return at if isinstance(at, PointerType | RowsType) and isinstance(by, types.Integer) else None
+
+    return typer
+
+
+def _advance(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+    by = context.cast(builder, args[1], signature.args[1], types.int64)
+    moved = [builder.gep(pointer, [by]) for pointer in pointers_in(builder, args[0])]
+    return cgutils.pack_array(builder, moved) if isinstance(signature.args[0], RowsType) else moved[0]
+
+
+for _operator in (operator.add, operator.iadd):
+    extending.type_callable(_operator)(_type_advance)
+    for _kind in (PointerType, RowsType):
+        extending.lower_builtin(_operator, _kind, types.Integer)(_advance)
+
+
+def _rows(count: Ir, spacing: Ir, offset: Callable[[Ir, Ir, Ir], Ir]) -> Ir:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        last = builder.sub(args[2], I64(1))
+        indices = [I64(i) for i in range(count.literal_value)]
+        clamped = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in indices]
+        return cgutils.pack_array(
+            builder, [builder.gep(args[0], [offset(builder, args[1], i)]) for i in clamped]
+        )
+
+    return RowsType(count.literal_value)(FLOATS, spacing, types.int64, count), emit
+
+
+@instruction
+def spaced(typing: Ir, base: Ir, stride: Ir, available: Ir, count: Ir) -> Ir:
+    """The `count` rows base + i × stride. Past the `available` ones, the last is repeated."""
+    return _rows(count, types.int64, lambda builder, stride, i: builder.mul(stride, i))
+
+
+@instruction
+def listed(typing: Ir, base: Ir, table: Ir, available: Ir, count: Ir) -> Ir:
+    """The `count` rows base + table[i]. Past the `available` ones, the last is repeated."""
+    return _rows(count, INTEGERS, lambda builder, table, i: builder.load(builder.gep(table, [i])))
+
+
+@instruction
+def present(typing: Ir, pointer: Ir) -> Ir:
+    """Whether the argument was an array, and not None."""
+    return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])
+
+
+@instruction
+def prefetch(typing: Ir, at: Ir) -> Ir:
+    """Start fetching the cache line at a pointer, or at each of some rows. Any address is harmless."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        for pointer in pointers_in(builder, args[0]):
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+    return types.void(at), emit
+
+
+def call_llvm(builder: Ir, name: str, result: Ir, *args: Ir) -> Ir:
+    function_type = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), args)
+
+
+def reader(record: Ir) -> Callable[..., Any]:
+    """An instruction that reads a value of the given numba type from an address."""
+
+    @instruction
+    def read(typing: Ir, address: Ir) -> Ir:
+        def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+            pointer = builder.inttoptr(args[0], context.get_data_type(record).as_pointer())
+            return context.unpack_value(builder, record, pointer)
+
+        return record(types.int64), emit
+
+    return read
+
+
+@instruction
+def call(typing: Ir, function: Ir, arguments: Ir, task: Ir, scratch: Ir) -> Ir:
+    """Call the kernel at an address."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        function_type = ir.FunctionType(ir.VoidType(), [arg.type for arg in args[1:]])
+        builder.call(builder.inttoptr(args[0], function_type.as_pointer()), args[1:])
+
+    return types.void(types.int64, types.int64, types.int64, FLOATS), emit
+
+
+@instruction
+def increment(typing: Ir, counter: Ir) -> Ir:
+    """Add one atomically, publishing this thread's writes. Gives the value from before."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        return builder.atomic_rmw("add", args[0], I64(1), "acq_rel")
+
+    return types.int64(INTEGERS), emit
+
+
+@instruction
+def observe(typing: Ir, counter: Ir) -> Ir:
+    """Read a counter, and see the writes of the threads that incremented it."""
+    return types.int64(INTEGERS), lambda context, builder, _, args: builder.load_atomic(args[0], "acquire", 8)
+
+
+@instruction
+def yield_core(typing: Ir) -> Ir:
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        call_llvm(builder, "sched_yield", I32)
+
+    return types.void(), emit

@@ -1,0 +1,325 @@
+"""Explicit SIMD for compiled code.
+
+A `Block` is rows × vectors registers, of LANES floats each. Arithmetic on blocks broadcasts as NumPy's does,
+over scalars too, so `tile += column * row` is a rank-1 update. A product that is added becomes an FMA.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from .pointers import I32, I64, Ir, RowsType, call_llvm, instruction, pointers_in, register_array_model
+from .target import LANES
+
+Block = Any
+Grid = list[list[Ir]]  # a block's vectors, by row
+
+ALL = 1 << 30  # as a `count`: every lane
+
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class BlockType(types.Type):  # type: ignore[misc]
+    def __init__(self, rows: int, vectors: int) -> None:
+        self.rows, self.vectors = rows, vectors
+        super().__init__(f"Block{rows}x{vectors}")
+
+
+register_array_model(BlockType, VECTOR, lambda block: block.rows * block.vectors)
+
+
+def unpack(builder: Ir, value: Ir, block: BlockType) -> Grid:
+    flat = cgutils.unpack_tuple(builder, value)
+    return [flat[i * block.vectors : (i + 1) * block.vectors] for i in range(block.rows)]
+
+
+def pack(builder: Ir, grid: Grid) -> Ir:
+    return cgutils.pack_array(builder, [vector for row in grid for vector in row])
+
+
+def _shuffle(builder: Ir, a: Ir, b: Ir, lanes: Any) -> Ir:
+    return builder.shuffle_vector(a, b, ir.VectorType(I32, LANES)(list(lanes)))
+
+
+def _splat(builder: Ir, scalar: Ir) -> Ir:
+    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
+    return _shuffle(builder, vector, vector, [0] * LANES)
+
+
+def _grid(context: Ir, builder: Ir, value: Ir, kind: Ir, shape: BlockType) -> Grid:
+    """A block or a scalar, broadcast to a shape."""
+    if isinstance(kind, BlockType):
+        grid = unpack(builder, value, kind)
+    else:
+        grid = [[_splat(builder, context.cast(builder, value, kind, types.float32))]]
+    return [row * (shape.vectors // len(row)) for row in grid] * (shape.rows // len(grid))
+
+
+# Making blocks
+
+
+@instruction
+def full(typing: Ir, rows: Ir, vectors: Ir, value: Ir) -> Ir:
+    """A block of a constant shape, filled with a scalar."""
+    shape = BlockType(rows.literal_value, vectors.literal_value)
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        return pack(builder, _grid(context, builder, args[2], value, shape))
+
+    return shape(rows, vectors, value), emit
+
+
+@instruction
+def zeros_like(typing: Ir, block: Ir) -> Ir:
+    return block(block), lambda context, builder, _, args: args[0].type(None)
+
+
+@instruction
+def width(typing: Ir, block: Ir) -> Ir:
+    """Floats in one row of a block."""
+    return types.int64(block), lambda *_: I64(block.vectors * LANES)
+
+
+@instruction
+def signs(typing: Ir, bits: Ir) -> Ir:
+    """A vector of +1 where an integer's low bits are set and −1 where they are clear."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        word = _splat(builder, builder.trunc(args[0], I32))
+        chosen = builder.and_(word, word.type([1 << lane for lane in range(LANES)]))
+        is_set = builder.icmp_signed("!=", chosen, word.type(None))
+        return pack(builder, [[builder.select(is_set, VECTOR([1.0] * LANES), VECTOR([-1.0] * LANES))]])
+
+    return BlockType(1, 1)(types.int64), emit
+
+
+# Memory. `at` is a pointer or some `Rows`, and only the first `count` floats of each row are touched.
+
+
+def _height(at: Ir) -> int:
+    return at.count if isinstance(at, RowsType) else 1
+
+
+def _addresses(builder: Ir, at: Ir, vectors: int) -> Grid:
+    return [
+        [builder.bitcast(builder.gep(row, [I64(v * LANES)]), VECTOR.as_pointer()) for v in range(vectors)]
+        for row in pointers_in(builder, at)
+    ]
+
+
+def _masks(builder: Ir, count: Ir, vectors: int) -> list[Ir]:
+    limit = _splat(builder, builder.trunc(count, I32))
+    lanes = [limit.type(list(range(v * LANES, (v + 1) * LANES))) for v in range(vectors)]
+    return [builder.icmp_signed("<", each, limit) for each in lanes]
+
+
+def _is_whole(builder: Ir, count: Ir, vectors: int) -> Ir:
+    """Masked moves are slow without AVX-512, so whole rows branch around them."""
+    return builder.if_else(builder.icmp_signed(">=", count, I64(vectors * LANES)), likely=True)
+
+
+@instruction
+def load(typing: Ir, at: Ir, count: Ir, blank: Ir) -> Ir:
+    """A block as wide as `blank`, whose values stand in the lanes past `count`."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        addresses, fill = _addresses(builder, args[0], blank.vectors), unpack(builder, args[2], blank)[0]
+        result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+        with _is_whole(builder, args[1], blank.vectors) as (whole, ragged):
+            with whole:
+                grid = [[builder.load(address, align=4) for address in row] for row in addresses]
+                builder.store(pack(builder, grid), result)
+            with ragged:
+                masks = _masks(builder, args[1], blank.vectors)
+                masked = partial(call_llvm, builder, f"llvm.masked.load.v{LANES}f32.p0", VECTOR)
+                grid = [
+                    [masked(address, I32(4), masks[v], fill[v]) for v, address in enumerate(row)]
+                    for row in addresses
+                ]
+                builder.store(pack(builder, grid), result)
+        return builder.load(result)
+
+    return BlockType(_height(at), blank.vectors)(at, types.int64, blank), emit
+
+
+@instruction
+def store(typing: Ir, at: Ir, count: Ir, block: Ir) -> Ir:
+    if _height(at) != block.rows:
+        return None
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        rows = zip(unpack(builder, args[2], block), _addresses(builder, args[0], block.vectors), strict=True)
+        moves = [(v, values[v], addresses[v]) for values, addresses in rows for v in range(block.vectors)]
+        with _is_whole(builder, args[1], block.vectors) as (whole, ragged):
+            with whole:
+                for _, value, address in moves:
+                    builder.store(value, address, align=4)
+            with ragged:
+                masks, name = _masks(builder, args[1], block.vectors), f"llvm.masked.store.v{LANES}f32.p0"
+                for v, value, address in moves:
+                    call_llvm(builder, name, ir.VoidType(), value, address, I32(4), masks[v])
+
+    return types.void(at, types.int64, block), emit
+
+
+@instruction
+def broadcast(typing: Ir, at: Ir) -> Ir:
+    """A block of one vector per row, filled with the float that the row points to."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        return pack(builder, [[_splat(builder, builder.load(row))] for row in pointers_in(builder, args[0])])
+
+    return BlockType(_height(at), 1)(at), emit
+
+
+# Lane by lane
+
+
+def add(builder: Ir, a: Ir, b: Ir) -> Ir:
+    return builder.fadd(a, b, flags=("contract",))
+
+
+def subtract(builder: Ir, a: Ir, b: Ir) -> Ir:
+    return builder.fsub(a, b, flags=("contract",))
+
+
+def multiply(builder: Ir, a: Ir, b: Ir) -> Ir:
+    return builder.fmul(a, b, flags=("contract",))
+
+
+def _choose(comparison: str, builder: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), yes, no)
+
+
+def _extreme(comparison: str, builder: Ir, a: Ir, b: Ir) -> Ir:
+    """NaN if either is NaN."""
+    return builder.select(builder.fcmp_unordered("uno", a, a), a, _choose(comparison, builder, a, b, a, b))
+
+
+_larger, _smaller = partial(_extreme, ">"), partial(_extreme, "<")
+
+
+def _common_shape(*operands: Ir) -> BlockType | None:
+    blocks = [each for each in operands if isinstance(each, BlockType)]
+    if not blocks:
+        return None
+    shape = BlockType(max(each.rows for each in blocks), max(each.vectors for each in blocks))
+    fits = all(each.rows in (1, shape.rows) and each.vectors in (1, shape.vectors) for each in blocks)
+    return shape if fits else None
+
+
+def _lanewise(operation: Callable[..., Ir], context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+    operands = zip(args, signature.args, strict=True)
+    grids = [_grid(context, builder, value, kind, signature.return_type) for value, kind in operands]
+    rows = [zip(*each, strict=True) for each in zip(*grids, strict=True)]
+    return pack(builder, [[operation(builder, *vectors) for vectors in row] for row in rows])
+
+
+def _lanewise_instruction(operation: Callable[..., Ir], *operands: Ir) -> Ir:
+    shape = _common_shape(*operands)
+    return shape and (shape(*operands), partial(_lanewise, operation))
+
+
+for _operators, _operation in (
+    ((operator.add, operator.iadd), add),
+    ((operator.sub, operator.isub), subtract),
+    ((operator.mul, operator.imul), multiply),
+):
+    for _operator in _operators:
+        extending.type_callable(_operator)(lambda context: lambda a, b: _common_shape(a, b))
+        for _pair in ((BlockType, BlockType), (BlockType, types.Number), (types.Number, BlockType)):
+            extending.lower_builtin(_operator, *_pair)(partial(_lanewise, _operation))
+
+
+@instruction
+def maximum(typing: Ir, a: Ir, b: Ir) -> Ir:
+    return _lanewise_instruction(_larger, a, b)
+
+
+@instruction
+def minimum(typing: Ir, a: Ir, b: Ir) -> Ir:
+    return _lanewise_instruction(_smaller, a, b)
+
+
+@instruction
+def where_greater(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
+    return _lanewise_instruction(partial(_choose, ">"), a, b, yes, no)
+
+
+@instruction
+def where_equal(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
+    return _lanewise_instruction(partial(_choose, "=="), a, b, yes, no)
+
+
+# Across rows and lanes
+
+
+def rearrangement(block: Ir, shape: BlockType, rearrange: Callable[[Ir, Grid], Grid]) -> Ir:
+    """The signature and the emitter of an instruction that makes one block from another."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        return pack(builder, rearrange(builder, unpack(builder, args[0], block)))
+
+    return shape(block), emit
+
+
+def _deal(builder: Ir, vectors: list[Ir]) -> tuple[list[Ir], list[Ir]]:
+    """The even lanes and the odd lanes of each pair of vectors. A vector left over pairs with itself."""
+    pairs = list(zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False))
+    evens, odds = ([_shuffle(builder, a, b, range(i, 2 * LANES, 2)) for a, b in pairs] for i in (0, 1))
+    return evens, odds
+
+
+@instruction
+def flip(typing: Ir, block: Ir) -> Ir:
+    """Rows become vectors and vectors rows. No lane moves."""
+    shape = BlockType(block.vectors, block.rows)
+    return rearrangement(block, shape, lambda _, grid: [list(row) for row in zip(*grid, strict=True)])
+
+
+@instruction
+def transpose(typing: Ir, block: Ir) -> Ir:
+    """The transpose of LANES rows of one vector."""
+
+    def rearrange(builder: Ir, grid: Grid) -> Grid:
+        vectors = [row[0] for row in grid]
+        for _ in range(LANES.bit_length() - 1):
+            evens, odds = _deal(builder, vectors)
+            vectors = evens + odds
+        return [[vector] for vector in vectors]
+
+    return rearrangement(block, BlockType(LANES, 1), rearrange)
+
+
+def _folds(operation: Callable[[Ir, Ir, Ir], Ir]) -> tuple[Callable[..., Block], Callable[..., Block]]:
+    @instruction
+    def of_rows(typing: Ir, block: Ir) -> Ir:
+        """One row, which combines all the rows."""
+
+        def fold(builder: Ir, grid: Grid) -> Grid:
+            return [[reduce(partial(operation, builder), column) for column in zip(*grid, strict=True)]]
+
+        return rearrangement(block, BlockType(1, block.vectors), fold)
+
+    @instruction
+    def of_lanes(typing: Ir, block: Ir) -> Ir:
+        """One vector per row, whose lane v combines the lanes of the row's vector v."""
+
+        def fold(builder: Ir, grid: Grid) -> Grid:
+            for _ in range(LANES.bit_length() - 1):
+                grid = [list(map(partial(operation, builder), *_deal(builder, row))) for row in grid]
+            return grid
+
+        return rearrangement(block, BlockType(block.rows, 1), fold)
+
+    return of_rows, of_lanes
+
+
+sum_of_rows, sum_of_lanes = _folds(add)
+max_of_rows, max_of_lanes = _folds(_larger)
+min_of_rows, min_of_lanes = _folds(_smaller)

@@ -1,0 +1,53 @@
+"""The last step of every kernel: scale, bias, mask, accumulate and ReLU, fused into the store."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler import inline
+from .pointers import Floats, present
+from .simd import Block, load, store, where_greater, zeros_like
+
+ONE = np.ones(1, np.float32)
+
+
+class Sink(NamedTuple):
+    """values = relu(beta × values + (alpha × result + bias, or 0 where mask <= 0)).
+
+    Channels are the last axis, and adjacent. With beta = 0 the old values are not read.
+    """
+
+    values: Floats
+    alpha: Floats = ONE  # in memory, so that a step size can change without a new plan
+    beta: float = 0.0
+    bias: Floats = None  # one for each channel
+    mask: Floats = None  # with the shape and strides of `values`
+    relu: bool = False
+
+
+def part_of(sink: Sink, index: Any) -> Sink:
+    """The sink for values[index], where the index keeps every channel."""
+    return sink._replace(values=sink.values[index], mask=None if sink.mask is None else sink.mask[index])
+
+
+@inline
+def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first: bool, last: bool) -> None:
+    """Like `emit`, for a result that arrives as a sum of terms."""
+    blank = zeros_like(term)
+    value = term * sink.alpha[0]
+    if first and present(sink.bias):
+        value += load(sink.bias + channel, count, blank)
+    if present(sink.mask):
+        value = where_greater(load(sink.mask + at, count, blank), 0, value, 0)
+    beta = sink.beta if first else 1.0
+    if beta != 0:
+        value += beta * load(sink.values + at, count, blank)
+    if last and sink.relu:
+        value = where_greater(0, value, 0, value)  # NaN stays NaN
+    store(sink.values + at, count, value)
+
+
+@inline
+def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> None:
+    """Deliver one row of at most `count` results to offset `at`, which is in the given channel."""
+    emit_term(sink, result, at, channel, count, np.bool_(True), np.bool_(True))

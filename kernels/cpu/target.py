@@ -1,0 +1,43 @@
+"""The vector width and register tile of the CPU that numba compiles for."""
+
+import os
+
+from llvmlite import binding
+from numba.core.registry import cpu_target
+
+# (triple, CPU name, features). numba has already applied NUMBA_CPU_NAME and NUMBA_CPU_FEATURES.
+MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
+
+_PROBE = """
+define <16 x float> @probe(<16 x float> %x) {
+  %y = fmul <16 x float> %x, %x
+  ret <16 x float> %y
+}
+"""
+
+
+def native_lanes(triple: str, cpu: str, features: str) -> int:
+    """Floats per vector register. LLVM is asked, as a CPU's name implies features that are not listed."""
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features)
+    assembly = machine.emit_assembly(binding.parse_assembly(_PROBE))
+    return 16 if "zmm" in assembly else 8 if "ymm" in assembly else 4
+
+
+def _lanes() -> int:
+    forced = os.environ.get("BENCHBOOK_CPU_LANES")
+    if not forced:
+        return native_lanes(*MACHINE)
+    if forced not in ("4", "8", "16"):
+        raise ValueError(f"BENCHBOOK_CPU_LANES must be 4, 8 or 16, not {forced!r}")
+    return int(forced)
+
+
+LANES = _lanes()
+REGISTERS = 32 if LANES == 16 or MACHINE[0].startswith(("aarch64", "arm64")) else 16
+
+# The tile takes three quarters of the registers. The rest hold one row of B and one value of A.
+TILE_ROWS = 6
+TILE_VECTORS = REGISTERS // 8
+TILE_COLUMNS = TILE_VECTORS * LANES
+
+LINE = 16  # floats in a cache line

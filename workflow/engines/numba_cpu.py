@@ -1,0 +1,116 @@
+"""The `numba-cpu` engine: every problem on the kernels of `kernels.cpu`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels.cpu import target
+from ...kernels.cpu.binary import pack_flags, signed_product
+from ...kernels.cpu.convolution import LAYOUT
+from ...kernels.cpu.memory import Workspace, empty
+from ...kernels.cpu.network import Executor
+from ...kernels.cpu.operators import Operator, conv_operator, gemm_operator, reduce_operator
+from ...kernels.cpu.plan import Plan, allowed_threads
+from ...kernels.cpu.sink import Sink
+from ...kernels.problems import GemmBin, Network, Pass, Problem
+from .interface import Arrays, Program, Setup, Unsupported, looped
+
+_TARGET = {"vector": f"{target.LANES} floats", "tile": f"{target.TILE_ROWS}x{target.TILE_COLUMNS}"}
+
+
+def prepare(problem: Problem, setup: Setup) -> Program:
+    if setup.threads > allowed_threads():
+        raise Unsupported(f"{setup.threads} threads were asked for, but numba's pool has {allowed_threads()}")
+    if problem.op == "network":
+        return _NetworkProgram(problem, setup)
+    if problem.op == "gemm_bin":
+        return _BinaryProgram(problem, setup)
+    if problem.op == "gemm":
+        return _OperatorProgram(gemm_operator(problem, setup.threads), setup)
+    if problem.op == "reduce":
+        return _OperatorProgram(reduce_operator(problem, setup.threads), setup)
+    return _OperatorProgram(conv_operator(problem, setup.threads, setup.passes), setup)
+
+
+class _OperatorProgram:
+    def __init__(self, operator: Operator, setup: Setup) -> None:
+        self._operator = operator
+        self._plans = {name: Plan(operator.stages[name], setup.threads) for name in setup.passes}
+
+    def load(self, inputs: Arrays) -> None:
+        for name, array in self._operator.inputs.items():
+            if name in inputs:
+                array[...] = inputs[name]
+
+    def runner(self, name: Pass, calls: int) -> Callable[[], object]:
+        return looped(self._plans[name].run, calls)
+
+    def poison(self) -> None:
+        for array in self._operator.outputs.values():
+            array.fill(np.nan)
+
+    def read(self, name: str) -> NDArray[Any]:
+        return (self._operator.inputs | self._operator.outputs)[name]
+
+    def algorithms(self) -> dict[str, str]:
+        return _TARGET | self._operator.algorithms
+
+    def layer_times(self, name: Pass) -> dict[str, float]:
+        return {}
+
+
+class _BinaryProgram(_OperatorProgram):
+    """Flags are packed to bits as they are loaded."""
+
+    def __init__(self, problem: GemmBin, setup: Setup) -> None:
+        self._flags = np.zeros((problem.m, problem.k), np.uint8)
+        self._bits = pack_flags(self._flags)
+        b, c = empty((problem.k, problem.n)), empty((problem.m, problem.n))
+        stages = signed_product(Workspace(setup.threads), self._bits, b, Sink(c))
+        super().__init__(Operator({"b": b}, {"c": c}, {"fw": stages}, {"flags": "packed to bits"}), setup)
+
+    def load(self, inputs: Arrays) -> None:
+        super().load(inputs)
+        if "flags" in inputs:
+            self._flags[...] = inputs["flags"]
+            self._bits[...] = pack_flags(self._flags)
+
+    def read(self, name: str) -> NDArray[Any]:
+        return self._flags if name == "flags" else super().read(name)
+
+
+class _NetworkProgram:
+    def __init__(self, network: Network, setup: Setup) -> None:
+        self._executor = Executor(network, setup.threads, backward="fwbw" in setup.passes)
+        self._plans = {name: self._executor.plan(backward=name == "fwbw") for name in setup.passes}
+
+    def load(self, inputs: Arrays) -> None:
+        for name, array in inputs.items():
+            if name == "labels":
+                self._executor.labels = array
+            elif name == "step_size":
+                self._executor.step_size = float(array)
+            else:
+                self._executor.arrays[name][...] = array
+
+    def runner(self, name: Pass, calls: int) -> Callable[[], object]:
+        return looped(self._plans[name].run, calls)
+
+    def poison(self) -> None:
+        for name in ("logits", "loss", "ddata"):
+            self._executor.arrays[name].fill(np.nan)
+
+    def read(self, name: str) -> NDArray[Any]:
+        if name == "labels":
+            return self._executor.labels
+        if name == "step_size":
+            return np.array(self._executor.step_size, np.float32)
+        return self._executor.arrays[name]
+
+    def algorithms(self) -> dict[str, str]:
+        return _TARGET | {"layout": LAYOUT} | self._executor.algorithms()
+
+    def layer_times(self, name: Pass) -> dict[str, float]:
+        return self._executor.layer_times(backward=name == "fwbw")
