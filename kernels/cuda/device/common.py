@@ -1,0 +1,108 @@
+"""Index arithmetic, and the one way in which every kernel writes its results."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..operands import Divisor, Output
+from .intrinsics import (
+    Vector,
+    access,
+    block_size,
+    block_x,
+    device,
+    fma,
+    high_product,
+    larger,
+    present,
+    registers,
+    store,
+    thread_index,
+    unrolled,
+    where_positive,
+)
+
+# A literal such as 0.0 would promote scalar arithmetic to float64.
+ZERO: Any = np.float32(0)
+ONE: Any = np.float32(1)
+LOWEST: Any = np.float32(-np.inf)
+WARP = 32
+
+
+@device
+def item_index() -> int:
+    return block_x() * block_size() + thread_index()
+
+
+@device
+def split(n: int, by: Divisor) -> tuple[int, int]:
+    """divmod, for n >= 0."""
+    quotient = (high_product(n, by.multiplier) + n) >> by.shift
+    return quotient, n - quotient * by.value
+
+
+def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, int]]) -> Any:
+    """write(out, values, state) takes `count` vectors in registers through the steps of an `Output`.
+
+    place(state, i) says whether vector i is inside the output, and gives its index and its column.
+    Each step runs over all the vectors before the next, so that its loads are in flight together.
+    """
+    load, load_if, _ = access(width)
+
+    @device
+    def write(out: Output, values: Any, state: Any) -> None:
+        scale = out.alpha * out.scale[0] if present(out.scale) else out.alpha
+        if scale != ONE:
+            for i in unrolled(count * width):
+                values[i] *= scale
+        if present(out.bias):
+            for i in unrolled(count):
+                inside, _, column = place(state, i)
+                store(values, i * width, load(values, i * width) + load_if(inside, out.bias, column))
+        if present(out.mask):
+            for i in unrolled(count):
+                inside, index, _ = place(state, i)
+                store(
+                    values,
+                    i * width,
+                    where_positive(load(values, i * width), load_if(inside, out.mask, index)),
+                )
+        if out.beta != ZERO:
+            for i in unrolled(count):
+                inside, index, _ = place(state, i)
+                store(
+                    values,
+                    i * width,
+                    fma(out.beta, load_if(inside, out.data, index), load(values, i * width)),
+                )
+        if out.relu != 0:
+            for i in unrolled(count * width):
+                values[i] = larger(values[i], ZERO)
+        for i in unrolled(count):
+            inside, index, _ = place(state, i)
+            if inside:
+                store(out.data, index, load(values, i * width))
+
+    return write
+
+
+@cache
+def emitter(width: int) -> Callable[[Output, int, int, int, Vector], None]:
+    """emit(out, batch, row, column, value) writes one vector."""
+
+    @device
+    def place(state: tuple[int, int], i: int) -> tuple[bool, int, int]:
+        return True, state[0], state[1]
+
+    write = writer(1, width, place)
+
+    @device
+    def emit(out: Output, batch: int, row: int, column: int, value: Vector) -> None:
+        values = registers(width)
+        store(values, 0, value)
+        first = batch * out.stride
+        write(out, values, (first + row * out.pitch + column, first + column))
+
+    return emit

@@ -1,0 +1,86 @@
+"""How the matrix product reads its operands. A convolution is a product with other readers.
+
+read(operand, batch, outer, term, wanted) gives the vector at row or column `outer` and term `term` of the
+sum, or zeros unless it is wanted. LLVM hoists whatever depends on `outer` alone out of the product's loop.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..operands import Filters, Matrix, Patches
+from ..tiles import Form
+from .common import ONE, split
+from .intrinsics import Vector, access, as_int, device, registers, unrolled, within
+
+_, load_word_if, _ = access(1)
+
+
+@dataclass(frozen=True)
+class Reader:
+    operand: Any  # its class
+    along_terms: bool  # whether a vector holds consecutive terms, or consecutive rows or columns
+    read: Callable[[Any, int, int, int, bool], Vector]
+
+
+@device
+def locate(x: Patches, position: int, tap: int) -> tuple[bool, int]:
+    """Where row (n, oy, ox) and column (r, s, c) lie in the image, and whether that is inside it."""
+    rest, ox = split(position, x.across.positions)
+    n, oy = split(rest, x.down.positions)
+    top, left = oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+    rest, c = split(tap, x.channels)
+    r, s = split(rest, x.across.taps)
+    down, right = r * x.down.dilation, s * x.across.dilation
+    corner = ((n * x.down.size + top) * x.across.size + left) * x.pitch
+    inside = within(top + down, x.down.size) & within(left + right, x.across.size)
+    return inside, corner + ((down * x.across.size + right) * x.pitch + c)
+
+
+def readers(form: Form, width: int) -> tuple[Reader, Reader]:
+    """The readers of a and b."""
+    load, load_if, _ = access(width)
+
+    @device
+    def along_rows(a: Matrix, batch: int, row: int, term: int, wanted: bool) -> Vector:
+        return load_if(wanted, a.data, batch * a.stride + row * a.pitch + term)
+
+    @device
+    def down_columns(a: Matrix, batch: int, column: int, term: int, wanted: bool) -> Vector:
+        return load_if(wanted, a.data, batch * a.stride + column + term * a.pitch)
+
+    @device
+    def signs(a: Matrix, batch: int, row: int, term: int, wanted: bool) -> Vector:
+        """Bit `row` of a row of packed flags per term, as ±1. Beyond the last term b is zero."""
+        bits = as_int(load_word_if(wanted, a.data, (row >> 5) + term * a.pitch)[0]) >> (row & 31)
+        values = registers(width)
+        for lane in unrolled(width):
+            values[lane] = ONE if (bits >> lane) & 1 != 0 else -ONE
+        return load(values, 0)
+
+    @device
+    def patch_rows(x: Patches, group: int, position: int, tap: int, wanted: bool) -> Vector:
+        inside, index = locate(x, position, tap)
+        return load_if(wanted & inside, x.data + group * x.stride, index)
+
+    @device
+    def patch_columns(x: Patches, group: int, tap: int, position: int, wanted: bool) -> Vector:
+        inside, index = locate(x, position, tap)
+        return load_if(wanted & inside, x.data + group * x.stride, index)
+
+    @device
+    def filters(w: Filters, group: int, c: int, term: int, wanted: bool) -> Vector:
+        tap, k = split(term, w.filters)
+        return load_if(wanted, w.data, group * w.stride + c * w.pitch + (tap * (w.channels * w.pitch) + k))
+
+    rows, columns = Reader(Matrix, True, along_rows), Reader(Matrix, False, down_columns)
+    return {
+        "nn": (rows, columns),
+        "nt": (rows, rows),
+        "tn": (columns, columns),
+        "tt": (columns, rows),
+        "bits": (Reader(Matrix, False, signs), columns),
+        "conv": (Reader(Patches, True, patch_rows), columns),
+        "convdx": (Reader(Patches, True, patch_rows), Reader(Filters, True, filters)),
+        "convdw": (Reader(Patches, False, patch_columns), columns),
+    }[form]

@@ -1,0 +1,33 @@
+"""Why the GPU could not do what was asked. Each cause has its own class and names its remedy."""
+
+
+class CudaError(RuntimeError):
+    """The base of all the others."""
+
+
+class Unavailable(CudaError):
+    """Nothing can run on a GPU here."""
+
+
+class NoDriver(Unavailable):
+    """No NVIDIA driver, or a driver that sees no GPU."""
+
+
+class NoExtra(Unavailable):
+    """The CUDA packages are missing, or do not suit the driver."""
+
+
+class OldGpu(Unavailable):
+    """The installed compiler cannot target this GPU."""
+
+
+class OutOfMemory(CudaError):
+    """The problem needs more GPU memory than is free."""
+
+
+class TooLarge(CudaError):
+    """The problem exceeds a grid limit or 32-bit indexing."""
+
+
+class LaunchFailed(CudaError):
+    """The driver refused a kernel, or one faulted."""

@@ -1,0 +1,135 @@
+"""Kernel launches as plain frozen data, which can be planned and checked with no device and no memory.
+
+A launch's arguments are ints (32 bits on the device), floats (float32), `Pointer`s, and named tuples of
+these, which are passed field by field. A pointer names a buffer; addresses come in when a plan is run.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from .errors import TooLarge
+
+WORD = 4  # bytes in an element of any buffer
+INDEX_LIMIT = 2**31 - 2**20  # with room for the indices that a last, partly empty block computes
+
+
+@dataclass(frozen=True)
+class Device:
+    """Facts and limits. The default limits are those of every GPU since compute capability 3.0."""
+
+    name: str
+    capability: tuple[int, int]
+    multiprocessors: int
+    memory_bytes: int
+    max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
+    max_threads: int = 1024
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One compiled variant: what `device.<module>.<factory>(*options)` returns."""
+
+    module: str
+    factory: str
+    options: tuple[Any, ...] = ()
+    threads: int = 256
+    resident: int = 1  # blocks that must fit on a multiprocessor, which caps the registers
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, (self.factory, *self.options)))
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """Word `offset` of a buffer that holds at least `size` words.
+
+    `written` and `channels` declare what a launch does through it, and so which launches may overlap.
+    """
+
+    buffer: str
+    size: int
+    offset: int = 0
+    written: bool = False
+    channels: tuple[int, int] = (0, INDEX_LIMIT)  # the half-open range of an NHWC buffer that is touched
+
+    def __add__(self, words: int) -> "Pointer":
+        return replace(self, offset=self.offset + words)
+
+    def for_writing(self) -> "Pointer":
+        return replace(self, written=True)
+
+    if TYPE_CHECKING:  # inside a kernel
+
+        def __getitem__(self, index: int) -> float: ...
+        def __setitem__(self, index: int, value: float) -> None: ...
+
+
+NULL = Pointer("", 0)
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    grid: tuple[int, int, int]
+    arguments: tuple[Any, ...]
+    shared_bytes: int = 0  # beyond what the kernel declares
+
+    @property
+    def block(self) -> tuple[int, int, int]:
+        return self.kernel.threads, 1, 1
+
+    @property
+    def values(self) -> list[Pointer | int | float]:
+        """The arguments as the kernel receives them, with tuples flattened."""
+        return list(_flattened(self.arguments))
+
+    @property
+    def pointers(self) -> list[Pointer]:
+        return [value for value in self.values if isinstance(value, Pointer) and value.buffer]
+
+    def check(self, device: Device) -> None:
+        """Raises TooLarge unless the device can run this."""
+        name = self.kernel.name
+        for value in self.values:
+            if isinstance(value, Pointer) and value.size > INDEX_LIMIT:
+                raise TooLarge(
+                    f"{value.buffer} has {value.size:,} elements, but the GPU kernels use 32-bit indices "
+                    f"and take at most {INDEX_LIMIT:,}: use a smaller batch or shape"
+                )
+            if isinstance(value, int) and not -(2**31) <= value < 2**31:
+                raise TooLarge(f"{name} was given the size {value:,}, which exceeds its 32-bit indices")
+        if not all(1 <= size <= most for size, most in zip(self.grid, device.max_grid, strict=True)):
+            raise TooLarge(f"{name} needs a grid of {self.grid}, but the GPU's limit is {device.max_grid}")
+        if self.kernel.threads > device.max_threads:
+            raise TooLarge(f"{name} has {self.kernel.threads} threads, but the limit is {device.max_threads}")
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+def over(count: int, kernel: Kernel, *arguments: Any) -> Launch:
+    """A launch with one thread for each of `count` items."""
+    return Launch(kernel, (ceil_div(count, kernel.threads), 1, 1), arguments)
+
+
+def buffer_sizes(pointers: Iterable[Pointer]) -> dict[str, int]:
+    """The words to allocate for each buffer."""
+    sizes: dict[str, int] = {}
+    for pointer in pointers:
+        sizes[pointer.buffer] = max(pointer.size, sizes.get(pointer.buffer, 0))
+    return sizes
+
+
+def _flattened(values: tuple[Any, ...]) -> Iterator[Pointer | int | float]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _flattened(value)
+        else:
+            yield value

@@ -1,0 +1,122 @@
+"""The named tuples that kernels take. Planning fills them in; on the device a `Pointer` is an address."""
+
+from typing import NamedTuple
+
+from .launch import NULL, Pointer
+
+VECTOR = 4  # floats in a 128-bit access
+FEW_ROWS = 8  # the largest batch that the streaming fully connected kernels take
+NO_WINNER = 255  # in place of a tap's number: this max-pool output passes no gradient
+
+
+class Divisor(NamedTuple):
+    """Division by multiplying: n // value is (high word of n × multiplier, plus n) >> shift, for n < 2³¹."""
+
+    value: int
+    multiplier: int
+    shift: int
+
+
+def divisor(value: int) -> Divisor:
+    shift = (value - 1).bit_length()
+    multiplier = (2**32 * (2**shift - value)) // value + 1
+    return Divisor(value, multiplier - 2**32 * (multiplier >= 2**31), shift)
+
+
+class Matrix(NamedTuple):
+    """Row-major, with `pitch` words between rows, and `stride` between the matrices of a batch."""
+
+    data: Pointer
+    pitch: int
+    stride: int = 0
+
+
+class Output(NamedTuple):
+    """A `Matrix` to write, and what happens to a value v on its way there, in this order:
+
+    v × alpha × scale[0], plus bias[column], zero unless mask > 0, plus beta × the old value, ReLU.
+    The mask is laid out like the data. A null pointer or a zero beta leaves its part out, unread.
+    """
+
+    data: Pointer
+    pitch: int
+    stride: int = 0
+    alpha: float = 1.0
+    scale: Pointer = NULL
+    bias: Pointer = NULL
+    mask: Pointer = NULL
+    beta: float = 0.0
+    relu: int = 0
+
+
+class Axis(NamedTuple):
+    """A window along one axis: at position p, tap t reads p × stride − pad + t × dilation, if within size."""
+
+    size: int
+    positions: Divisor
+    taps: Divisor
+    stride: Divisor
+    pad: int
+    dilation: int
+
+
+class Patches(NamedTuple):
+    """An NHWC image seen as a matrix: row (n, y, x) is a position, column (r, s, c) a tap and a channel."""
+
+    data: Pointer
+    pitch: int
+    stride: int  # between the groups of a convolution
+    channels: Divisor
+    down: Axis
+    across: Axis
+
+
+class Filters(NamedTuple):
+    """Weights (tap, c, k) seen as a matrix with rows c and columns (tap, k)."""
+
+    data: Pointer
+    pitch: int
+    stride: int
+    channels: int
+    filters: Divisor
+
+
+class Sizes(NamedTuple):
+    """An m × k by k × n product. Block (tile, part, batch) sums `chunk` terms into its part of the output."""
+
+    m: int
+    n: int
+    k: int
+    tiles_across: Divisor
+    chunk: int
+    part_stride: int
+
+
+class Tiling(NamedTuple):
+    """Winograd tiles over an NHWC image. Entry (i, j) of tile (y, x) is pixel (row + direction × i, ...),
+
+    where row = top + y × the tile's step. Direction −1 mirrors each tile, which flips the filter.
+    """
+
+    height: int
+    width: int
+    channels: Divisor
+    down: Divisor
+    across: Divisor
+    top: int
+    left: int
+    direction: int
+    count: int  # tiles × channels: the size of one plane
+
+
+def aligned(*values: Pointer | int) -> bool:
+    """Whether these offsets, pitches and extents all allow 128-bit accesses."""
+    return all((each.offset if isinstance(each, Pointer) else each) % VECTOR == 0 for each in values)
+
+
+def width_for(*values: Pointer | int) -> int:
+    return VECTOR if aligned(*values) else 1
+
+
+def placement(matrix: Matrix | Output | Patches | Filters) -> tuple[Pointer, int, int]:
+    return matrix.data, matrix.pitch, matrix.stride
