@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from .faults import Misaligned, OutOfBounds, Uninitialised
+from .parser import readable
 
 GLOBAL_RANGE_BITS = 38  # wider than any 32-bit index of 16-byte elements can reach, in either direction
 VARIABLE_RANGE_BITS = 24  # the addresses of shared, local and parameter variables must fit in 32 bits
@@ -37,7 +38,7 @@ class Allocation:
         self.complete = False  # every byte is known to be written
 
     def __str__(self):
-        return f"{self.space} {self.name} ({self.size} bytes)"
+        return f"{self.space} {readable(self.name)} ({self.size} bytes)"
 
     def load(self, index, size, threads):
         unit = _UNITS[size]

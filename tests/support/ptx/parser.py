@@ -75,6 +75,18 @@ def parse(text):
     return entries
 
 
+def readable(name):
+    """The gist of a mangled name: the end of a function's path, or a variable's own name."""
+    if name.startswith("_ZZ"):
+        return re.sub(r".*E\d+", "", name)
+    parts, rest = [], name.removeprefix("_ZN")
+    while length := re.match(r"\d+", rest):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    return ".".join([part for part in parts if part != "_3clocals_3e"][-3:]) or name
+
+
 def _variable(text):
     found = _VARIABLE.match(text.strip())
     kind = found and re.search(r"\.[busf](8|16|32|64)\b", found[2])

@@ -8,7 +8,7 @@ from . import arithmetic, bits, transfers, warps
 from .faults import Unsupported
 from .memory import VARIABLE_RANGE_BITS, middle_of_range
 from .operands import SPECIAL, Decoder, Operation, Slots
-from .parser import parse
+from .parser import parse, readable
 
 OPCODES = arithmetic.OPCODES | bits.OPCODES | transfers.OPCODES | warps.OPCODES
 JUMP, BARRIER, EXIT, TRAP = "jump", "barrier", "exit", "trap"
@@ -47,7 +47,7 @@ def load(text, name=None):
 
 class Kernel:
     def __init__(self, entry):
-        self.name = entry.name
+        self.name = readable(entry.name)
         self.parameters = entry.parameters
         self.directives = entry.directives
         self.addresses = _lay_out(entry.parameters + entry.variables)
