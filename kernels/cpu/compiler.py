@@ -122,7 +122,7 @@ class Kernel(Generic[Arguments]):
         # Symbols and cache files are named after the function, so no two entries may share a name.
         entry.__module__, entry.__qualname__ = self._function.__module__, f"{self._function.__name__}_entry"
         signature = (types.int64, types.int64, FLOATS), types.void
-        compiled = ccallback.CFunc(entry, signature, {}, _BARE)
+        compiled: Ir = ccallback.CFunc(entry, signature, {}, _BARE)
         compiled._cache = _DiskCache(entry)
         compiled.compile()
         return compiled

@@ -1,7 +1,7 @@
 """Direct convolution: every pass is a matrix product whose left operand is read through offset tables.
 
-Maps are (n, h, w, channels) and weights (r, s, c / groups, k). Each pair of a run of rows and a run of columns
-is one product. Padding is either skipped, which makes more runs, or supplied by a padded copy of the source.
+Maps are (n, h, w, channels) and weights (r, s, c / groups, k). A run of rows with a run of columns is one
+product. Padding is either skipped, which makes more runs, or supplied by a padded copy of the source.
 """
 
 from itertools import product as combinations

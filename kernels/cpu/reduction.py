@@ -142,7 +142,9 @@ def _stages(space: Workspace, a: Array, out: Array, fn: ReduceFn, scale: float) 
     each = space.share(items, cost)
 
     def stage(target: Array, scale: float) -> Stage:
-        reduction = _Reduction(a, target, *_OPERATIONS[fn], scale, *a.shape, piece, strip, items, each)
+        reduction = _Reduction(
+            a, target, *_OPERATIONS[fn], scale, outer, length, inner, piece, strip, items, each
+        )
         return [kernel.launch(reduction, ceil_div(items, each))]
 
     if pieces == 1:

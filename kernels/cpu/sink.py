@@ -50,4 +50,4 @@ def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first:
 @inline
 def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> None:
     """Deliver one row of at most `count` results to offset `at`, which is in the given channel."""
-    emit_term(sink, result, at, channel, count, np.bool_(True), np.bool_(True))
+    emit_term(sink, result, at, channel, count, True, True)

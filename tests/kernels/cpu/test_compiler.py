@@ -1,0 +1,69 @@
+"""The compile cache, tried on a copy of the kernels under another package name."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from benchbook import kernels
+from cpu_checks import output_of, start_python
+
+SUM = """
+import numpy as np
+from copied import cpu
+print(cpu.reduce(np.full(40, 2, np.float32), 0))
+"""
+
+
+class Copy:
+    def __init__(self, folder):
+        self.folder, self.cache = folder, folder / "cache"
+
+    def start(self, code=SUM):
+        return start_python("-c", code, PYTHONPATH=self.folder, BENCHBOOK_CACHE=self.cache)
+
+    def cached(self):
+        return {path: path.stat().st_ino for path in self.cache.glob("*/*")}
+
+
+@pytest.fixture(scope="module")
+def first_runs(tmp_path_factory):
+    copy = Copy(tmp_path_factory.mktemp("kernels"))
+    ignored = shutil.ignore_patterns("__pycache__", "cuda")
+    shutil.copytree(Path(kernels.__file__).parent, copy.folder / "copied", ignore=ignored)
+    return copy, [output_of(process) for process in [copy.start(), copy.start()]]
+
+
+@pytest.fixture
+def warm(first_runs, tmp_path):
+    return Copy(shutil.copytree(first_runs[0].folder, tmp_path / "warm"))
+
+
+def test_two_cold_processes_at_once_both_end_well(first_runs):
+    assert first_runs[1] == ["80.0", "80.0"]
+
+
+def test_a_warm_process_compiles_nothing(warm):
+    before = warm.cached()
+    assert output_of(warm.start()) == "80.0"
+    assert before and warm.cached() == before
+
+
+def test_damaged_files_are_rebuilt(warm):
+    emptied, flipped = before = warm.cached()
+    emptied.write_bytes(b"")
+    content = bytearray(flipped.read_bytes())
+    content[len(content) // 3] ^= 0xFF
+    flipped.write_bytes(content)
+    assert output_of(warm.start()) == "80.0"
+    assert all(inode != before[path] for path, inode in warm.cached().items())
+
+
+def test_an_edit_to_a_helper_changes_the_code_that_runs(warm):
+    simd = warm.folder / "copied/cpu/simd.py"
+    simd.write_text(simd.read_text().replace("builder.fadd(", "builder.fmul("))
+    assert output_of(warm.start()) == "0.0"
+
+
+def test_the_cache_setting_of_other_numba_code_is_left_alone(warm):
+    code = f"import numba; before = numba.config.CACHE_DIR\n{SUM}\nassert numba.config.CACHE_DIR == before"
+    assert output_of(warm.start(code)) == "80.0"

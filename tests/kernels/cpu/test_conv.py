@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from benchbook.kernels import cpu, reference
+from benchbook.kernels.cpu.operators import conv_operator
+from benchbook.kernels.cpu.plan import Plan
+from benchbook.kernels.problems import Conv, Window
+from cpu_checks import assert_close, examples, layouts, normal, seeds
+from hypothesis import given
+from hypothesis import strategies as st
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@st.composite
+def convs(draw):
+    window = Window(draw(pairs(1, 6)), draw(pairs(1, 4)), draw(pairs(0, 5)), draw(pairs(1, 3)))
+    spans = zip(window.kernel, window.dilation, window.pad, strict=True)
+    h, w = (max((taps - 1) * gap + 1 - 2 * pad, 1) + draw(st.integers(0, 14)) for taps, gap, pad in spans)
+    groups = draw(st.sampled_from([1, 1, 1, 2, 3]))
+    c, k = (groups * draw(st.sampled_from([1, 2, 3, 7, 16, 21, 40])) for _ in range(2))
+    return Conv(draw(st.integers(1, 4)), c, h, w, k, window, groups, draw(st.booleans()))
+
+
+def options(conv):
+    window = conv.window
+    return {"pad": window.pad, "stride": window.stride, "dilation": window.dilation, "groups": conv.groups}
+
+
+def arrays(conv, seed=0):
+    return normal(seed, conv.x_shape, conv.w_shape, (conv.k,), conv.y_shape)
+
+
+@examples(200)
+@given(convs(), layouts, seeds)
+def test_forward(conv, layout, seed):
+    x, w, bias, _ = arrays(conv, seed)
+    y = cpu.conv2d(layout(x), layout(w), layout(bias) if conv.bias else None, **options(conv))
+    assert_close(y, reference.conv2d(x, w, bias if conv.bias else None, conv.window, conv.groups), scale=1)
+
+
+@examples(200)
+@given(convs(), layouts, seeds)
+def test_backward(conv, layout, seed):
+    x, w, _, dy = arrays(conv, seed)
+    gradients = cpu.conv2d_backward(layout(x), layout(w), layout(dy), **options(conv))
+    exact = reference.conv2d_backward(x, w, dy, conv.window, conv.groups)
+    for actual, expected in zip(gradients, exact, strict=True):
+        assert_close(actual, expected, scale=1)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 16])
+@pytest.mark.parametrize(
+    "conv",
+    [
+        pytest.param(Conv(2, 3, 67, 67, 32, Window((11, 11), (4, 4), (2, 2)), bias=True), id="first layer"),
+        pytest.param(Conv(2, 3, 40, 47, 3, Window((24, 31), pad=(2, 0)), bias=True), id="few filters"),
+        pytest.param(Conv(40, 32, 8, 8, 20, Window((8, 8))), id="filter as large as the input"),
+        pytest.param(Conv(60, 32, 8, 8, 32, Window((8, 8), (2, 2), (5, 5))), id="mostly padding"),
+        pytest.param(Conv(1, 2, 3, 3, 2, Window((2, 2), (700, 700), (3500, 3500))), id="vast padding"),
+        pytest.param(Conv(2, 24, 19, 23, 24, Window((3, 3), pad=(1, 1)), 24, True), id="depthwise"),
+        pytest.param(Conv(3, 300, 9, 9, 270, Window((1, 1)), bias=True), id="wide"),
+    ],
+)
+def test_plans_for_any_number_of_threads_can_be_run_again(conv, threads):
+    operator = conv_operator(conv, threads, ("fwbw",))
+    plan = Plan(operator.stages["fwbw"], threads)
+    for seed in (0, 1):
+        x, w, bias, dy = arrays(conv, seed)
+        for name, array in operator.inputs.items():
+            array[...] = {"x": x, "w": w, "bias": bias, "dy": dy}[name]
+        plan.run()
+    y = reference.conv2d(x, w, bias if conv.bias else None, conv.window, conv.groups)
+    exact = (y, *reference.conv2d_backward(x, w, dy, conv.window, conv.groups))
+    for name, expected in zip(("y", "dx", "dw", "dbias"), exact, strict=True):
+        assert_close(operator.outputs[name], expected)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("channels", [2, 64])
+def test_a_value_that_is_not_finite_reaches_only_its_windows(bad, channels):
+    conv = Conv(2, channels, 24, 24, channels, Window((3, 3)))
+    x, w, _, dy = arrays(conv)
+    x[1, 0, 9, 9] = dy[0, 1, 4, 13] = bad
+    with np.errstate(invalid="ignore"):
+        exact = (reference.conv2d(x, w, None, conv.window), *reference.conv2d_backward(x, w, dy, conv.window))
+    for actual, expected in zip((cpu.conv2d(x, w), *cpu.conv2d_backward(x, w, dy)), exact, strict=True):
+        np.testing.assert_array_equal(np.isfinite(actual), np.isfinite(expected))
+
+
+@pytest.mark.parametrize(("n", "c", "h", "k"), [(0, 2, 4, 3), (2, 0, 4, 3), (2, 2, 0, 3), (2, 2, 4, 0)])
+def test_empty_axes_give_empty_sums(n, c, h, k):
+    conv = Conv(n, c, h, 5, k, Window((2, 2), pad=(1, 1)))
+    x, w, bias, dy = arrays(conv)
+    np.testing.assert_array_equal(cpu.conv2d(x, w, bias, pad=1), np.zeros_like(dy) + bias[:, None, None])
+    dx, dw, dbias = cpu.conv2d_backward(x, w, dy, pad=1)
+    assert (dx.shape, dw.shape, dx.any(), dw.any()) == (x.shape, w.shape, False, False)
+    assert_close(dbias, dy.sum(axis=(0, 2, 3), dtype=np.float64), scale=1)
