@@ -1,7 +1,7 @@
 """Chooses the algorithm for each pass of one convolution."""
 
 from ..problems import Conv, Shape
-from . import direct
+from . import direct, winograd
 from .memory import Array, Workspace, empty, steps
 from .plan import Stage
 from .product import column_sums, offsets, side_by_side
@@ -29,16 +29,30 @@ class Convolution:
         return names.pop() if len(names) == 1 else "; ".join(map(": ".join, self._chosen.items()))
 
     def forward(self, x: Array, w: Array, y: Sink) -> list[Stage]:
+        if fast := self._winograd(backward=False):
+            self._chosen["y"] = fast.name
+            return fast.forward(x, w, y)
         return self._note("y", direct.forward(self._space, self._conv, x, w, y, bands=not self._plain))
 
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
         """dx comes first, so `dw` may be an update of w itself."""
         space, conv = self._space, self._conv
-        data = self._note("dx", direct.data_gradient(space, conv, dy, w, dx, bands=not self._plain))
-        weights = self._note("dw", direct.weight_gradient(space, conv, x, dy, dw))
+        if fast := self._winograd(backward=True):
+            self._chosen["dx"] = self._chosen["dw"] = fast.name
+            stages = fast.backward(x, w, dy, dx, dw)
+        else:
+            stages = self._note("dx", direct.data_gradient(space, conv, dy, w, dx, bands=not self._plain))
+            stages += self._note("dw", direct.weight_gradient(space, conv, x, dy, dw))
         *pixels, channels = zip(dy.shape, steps(dy), strict=True)
         bias = column_sums(space, Operand(dy, offsets(*pixels), offsets(channels)), dbias)
-        return side_by_side([data + weights, bias])
+        return side_by_side([stages, bias])
+
+    def _winograd(self, *, backward: bool) -> winograd.Winograd | None:
+        """The cheapest variant, if any should beat direct convolution."""
+        costs = {each: each.cost(backward=backward) for each in winograd.variants(self._space, self._conv)}
+        if self._plain or not costs or min(costs.values()) > direct.cost(self._conv, backward=backward):
+            return None
+        return min(costs, key=costs.__getitem__)
 
     def _note(self, result: str, planned: direct.Planned) -> list[Stage]:
         self._chosen[result] = planned.algorithm

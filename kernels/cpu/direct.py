@@ -5,6 +5,7 @@ product. Padding is either skipped, which makes more runs, or supplied by a padd
 """
 
 from itertools import product as combinations
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,13 @@ _MAX_RUNS = 16  # on one axis; each pair of runs has tables of its own
 class Planned(NamedTuple):
     stages: list[Stage]
     algorithm: str
+
+
+def cost(conv: Conv, *, backward: bool) -> float:
+    """Roughly, in the time of one vector FMA."""
+    n, _, oh, ow = conv.y_shape
+    vectors = prod(conv.w_shape[1:]) * ceil_div(conv.k, LANES)
+    return (n * oh * ow + PACK_COST) * vectors * (2 if backward else 1)
 
 
 def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink, *, bands: bool) -> Planned:

@@ -108,6 +108,20 @@ def listed(typing: Ir, base: Ir, table: Ir, available: Ir, count: Ir) -> Ir:
 
 
 @instruction
+def bounded(typing: Ir, base: Ir, stride: Ir, start: Ir, end: Ir, other: Ir, count: Ir) -> Ir:
+    """The `count` rows base + i × stride, with `other` for those where i is not in [start, end)."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        rows = []
+        for i in map(I64, range(count.literal_value)):
+            inside = builder.and_(builder.icmp_signed(">=", i, args[2]), builder.icmp_signed("<", i, args[3]))
+            rows.append(builder.select(inside, builder.gep(args[0], [builder.mul(args[1], i)]), args[4]))
+        return cgutils.pack_array(builder, rows)
+
+    return RowsType(count.literal_value)(FLOATS, *[types.int64] * 3, FLOATS, count), emit
+
+
+@instruction
 def present(typing: Ir, pointer: Ir) -> Ir:
     """Whether the argument was an array, and not None."""
     return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])

@@ -7,6 +7,7 @@ over scalars too, so `tile += column * row` is a rank-1 update. A product that i
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
+from math import copysign
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ from .pointers import I32, I64, Ir, RowsType, call_llvm, instruction, pointers_i
 from .target import LANES
 
 Block = Any
+Matrix = tuple[tuple[float, ...], ...]
 Grid = list[list[Ir]]  # a block's vectors, by row
 
 ALL = 1 << 30  # as a `count`: every lane
@@ -323,3 +325,44 @@ def _folds(operation: Callable[[Ir, Ir, Ir], Ir]) -> tuple[Callable[..., Block],
 sum_of_rows, sum_of_lanes = _folds(add)
 max_of_rows, max_of_lanes = _folds(_larger)
 min_of_rows, min_of_lanes = _folds(_smaller)
+
+
+def linear_map(matrix: Matrix) -> Callable[[Block], Block]:
+    """An instruction that multiplies a block of one vector per row by a constant matrix, skipping its zeros.
+
+    Winograd's matrices evaluate polynomials at ±p. Terms are grouped so that the two signs share work.
+    """
+    magnitudes = [[abs(entry) for entry in column] for column in zip(*matrix, strict=True)]
+    twins = [j for j in range(1, len(magnitudes) - 1, 2) if magnitudes[j] == magnitudes[j + 1]]
+
+    def total(builder: Ir, terms: list[tuple[float, Ir]]) -> tuple[float, Ir]:
+        """Σ factor × vector, as a sign and a vector."""
+        terms = sorted((term for term in terms if term[0]), key=lambda term: abs(term[0]) != 1)
+        if not terms:
+            return 0, None
+        sign, result = copysign(1, terms[0][0]), None
+        for factor, vector in terms:
+            scaled = vector if abs(factor) == 1 else multiply(builder, vector, VECTOR([abs(factor)] * LANES))
+            result = (
+                scaled
+                if result is None
+                else (add if factor * sign > 0 else subtract)(builder, result, scaled)
+            )
+        return sign, result
+
+    def dot(builder: Ir, row: tuple[float, ...], vectors: list[Ir]) -> Ir:
+        terms = list(zip(row, vectors, strict=True))
+        for j in twins:
+            pair = (add if row[j] == row[j + 1] else subtract)(builder, vectors[j], vectors[j + 1])
+            terms[j : j + 2] = (row[j], pair), (0, None)
+        sign, result = total(builder, [total(builder, terms[::2]), total(builder, terms[1::2])])
+        return result if sign > 0 else builder.fneg(result)
+
+    @instruction
+    def apply(typing: Ir, block: Ir) -> Ir:
+        def rearrange(builder: Ir, grid: Grid) -> Grid:
+            return [[dot(builder, row, [vector for (vector,) in grid])] for row in matrix]
+
+        return rearrangement(block, BlockType(len(matrix), 1), rearrange)
+
+    return apply

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import inline
-from .pointers import Floats, present
+from .pointers import Floats, prefetch, present
 from .simd import Block, load, store, where_greater, zeros_like
+from .target import LINE, TILE_COLUMNS
 
 ONE = np.ones(1, np.float32)
 
@@ -28,6 +29,15 @@ class Sink(NamedTuple):
 def part_of(sink: Sink, index: Any) -> Sink:
     """The sink for values[index], where the index keeps every channel."""
     return sink._replace(values=sink.values[index], mask=None if sink.mask is None else sink.mask[index])
+
+
+@inline
+def anticipate(sink: Sink, at: int) -> None:
+    """Start fetching what `emit` will touch at an offset."""
+    for line in range(0, TILE_COLUMNS, LINE):
+        prefetch(sink.values + (at + line))
+        if present(sink.mask):
+            prefetch(sink.mask + (at + line))
 
 
 @inline
