@@ -5,20 +5,61 @@ A width of 4 means 128-bit accesses, which need aligned operands; width 1 takes 
 
 from typing import get_args
 
+from .cook_toom import Transform
 from .launch import Kernel
-from .operands import VECTOR
+from .operands import FEW_ROWS_THREADS, REDUCTION_THREADS, VECTOR
 from .tiles import LARGE, SMALL, SQUARE, TALL, Form, Tile
 
 WIDTHS = (VECTOR, 1)
+WINOGRAD = ((4, 3), (2, 3), (4, 5))  # (outputs, taps) along each side of a tile
+
+FEW_ROWS_FORWARD = Kernel("few_rows", "few_rows_forward", (), FEW_ROWS_THREADS, 3)
+FEW_ROWS_BACKWARD = Kernel("few_rows", "few_rows_backward", (), FEW_ROWS_THREADS, 3)
+SOFTMAX_LOSS = Kernel("reductions", "softmax_loss", (), REDUCTION_THREADS)
+UNFOLD = Kernel("windows", "unfold")
+REARRANGE = Kernel("copies", "rearrange")
 
 
 def tiles(form: Form, width: int) -> tuple[Tile, ...]:
-    return (LARGE, TALL, SQUARE, SMALL) if width == VECTOR else (SQUARE,)
+    return (LARGE, TALL, SQUARE, SMALL) if width == VECTOR else (SQUARE, SMALL)
 
 
 def product(form: Form, tile: Tile, width: int) -> Kernel:
-    return Kernel("product", "product", (form, tile, width), tile.threads, tile.resident)
+    resident = tile.resident if width == VECTOR else tile.resident // 2  # scalar reads need more registers
+    return Kernel("product", "product", (form, tile, width), tile.threads, resident)
+
+
+def reduction(direction: str, kind: str, width: int) -> Kernel:
+    return Kernel("reductions", direction, (kind, width), REDUCTION_THREADS, 4)
+
+
+def pool(kind: str, width: int) -> Kernel:
+    return Kernel("windows", "pool", (kind, width), resident=4)
+
+
+def fold(kind: str, width: int) -> Kernel:
+    return Kernel("windows", "fold", (kind, width), resident=4)
+
+
+def copy(width: int) -> Kernel:
+    return Kernel("copies", "copy", (width,))
+
+
+def winograd(transform: Transform, m: int, r: int) -> Kernel:
+    factory = "from_planes" if transform in ("y", "dw") else "to_planes"
+    return Kernel("winograd", factory, (transform, m, r), 128, 3)
 
 
 def catalogue() -> list[Kernel]:
-    return [product(form, tile, w) for form in get_args(Form) for w in WIDTHS for tile in tiles(form, w)]
+    kernels = [FEW_ROWS_FORWARD, FEW_ROWS_BACKWARD, SOFTMAX_LOSS, UNFOLD, REARRANGE]
+    for width in WIDTHS:
+        kernels += [product(form, tile, width) for form in get_args(Form) for tile in tiles(form, width)]
+        kernels += [
+            reduction(way, kind, width)
+            for way in ("along_rows", "across_rows")
+            for kind in ("sum", "extreme")
+        ]
+        kernels += [pool(kind, width) for kind in ("maxpool", "avgpool")]
+        kernels += [fold(kind, width) for kind in ("maxpool", "avgpool", "patches")]
+        kernels.append(copy(width))
+    return kernels + [winograd(transform, m, r) for m, r in WINOGRAD for transform in get_args(Transform)]

@@ -68,7 +68,7 @@ def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
     require(capability)
     sources = [
         *_HERE.glob("device/*.py"),
-        *(_HERE / f"{name}.py" for name in ("compiler", "operands", "tiles")),
+        *(_HERE / f"{name}.py" for name in ("compiler", "cook_toom", "operands", "tiles")),
     ]
     folder = cache_folder("cuda", sources, versions(), capability)
     path = folder / f"{kernel.name}-{kernel.threads}x{kernel.resident}"

@@ -75,6 +75,8 @@ class Launch:
     grid: tuple[int, int, int]
     arguments: tuple[Any, ...]
     shared_bytes: int = 0  # beyond what the kernel declares
+    layer: str = ""  # whose time this is
+    choice: str = ""  # what was decided here, for the record
 
     @property
     def block(self) -> tuple[int, int, int]:

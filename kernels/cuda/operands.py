@@ -2,11 +2,16 @@
 
 from typing import NamedTuple
 
+from ..problems import Window
 from .launch import NULL, Pointer
 
 VECTOR = 4  # floats in a 128-bit access
 FEW_ROWS = 8  # the largest batch that the streaming fully connected kernels take
-NO_WINNER = 255  # in place of a tap's number: this max-pool output passes no gradient
+FEW_ROWS_THREADS = 128
+FEW_ROWS_OUTPUTS = 8  # that a block of the forward kernel computes
+FEW_ROWS_INPUTS = 32  # whose gradient a block of the backward kernel computes
+REDUCTION_THREADS = 256
+IN_FLIGHT = 4  # loads that a thread of a streaming kernel issues before it uses any
 
 
 class Divisor(NamedTuple):
@@ -48,6 +53,13 @@ class Output(NamedTuple):
     beta: float = 0.0
     relu: int = 0
 
+    def for_writing(self) -> "Output":
+        return self._replace(data=self.data.for_writing())
+
+    def shifted(self, words: int) -> "Output":
+        """The same, from a later row on."""
+        return self._replace(data=self.data + words, mask=self.mask + words if self.mask.buffer else NULL)
+
 
 class Axis(NamedTuple):
     """A window along one axis: at position p, tap t reads p × stride − pad + t × dilation, if within size."""
@@ -58,6 +70,19 @@ class Axis(NamedTuple):
     stride: Divisor
     pad: int
     dilation: int
+
+
+class Sides(NamedTuple):
+    down: Divisor
+    across: Divisor
+
+
+class Dimension(NamedTuple):
+    """One axis of a copy, with its step in words on each side."""
+
+    size: Divisor
+    source: int
+    target: int
 
 
 class Patches(NamedTuple):
@@ -93,9 +118,9 @@ class Sizes(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """Winograd tiles over an NHWC image. Entry (i, j) of tile (y, x) is pixel (row + direction × i, ...),
+    """Winograd tiles over an NHWC image. Row i of tile row y is image row top + y × step + direction × i.
 
-    where row = top + y × the tile's step. Direction −1 mirrors each tile, which flips the filter.
+    Columns go likewise. Direction −1 mirrors each tile, which has the effect of flipping the filter.
     """
 
     height: int
@@ -105,6 +130,7 @@ class Tiling(NamedTuple):
     across: Divisor
     top: int
     left: int
+    step: int
     direction: int
     count: int  # tiles × channels: the size of one plane
 
@@ -118,5 +144,18 @@ def width_for(*values: Pointer | int) -> int:
     return VECTOR if aligned(*values) else 1
 
 
-def placement(matrix: Matrix | Output | Patches | Filters) -> tuple[Pointer, int, int]:
-    return matrix.data, matrix.pitch, matrix.stride
+def placement(matrix: Matrix | Output | Patches | Filters) -> list[Pointer | int]:
+    """All that decides whether the starts of its rows are aligned."""
+    extras = [matrix.bias, matrix.mask] if isinstance(matrix, Output) else []
+    return [matrix.data, matrix.pitch, matrix.stride, *extras]
+
+
+def axis(window: Window, which: int, size: int, positions: int) -> Axis:
+    return Axis(
+        size,
+        divisor(positions),
+        divisor(window.kernel[which]),
+        divisor(window.stride[which]),
+        window.pad[which],
+        window.dilation[which],
+    )

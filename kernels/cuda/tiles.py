@@ -17,6 +17,7 @@ class Tile:
     rows: int
     columns: int
     resident: int  # blocks on a multiprocessor
+    efficiency: float  # a rough share of the peak, which only ranks the candidates for a trial
 
     @property
     def threads(self) -> int:
@@ -26,7 +27,7 @@ class Tile:
         return f"{self.m}x{self.n}x{self.depth}"
 
 
-LARGE = Tile(128, 128, 8, 16, 8, resident=2)
-TALL = Tile(128, 64, 16, 8, 8, resident=3)
-SQUARE = Tile(64, 64, 16, 8, 4, resident=4)
-SMALL = Tile(32, 32, 16, 4, 4, resident=8)
+LARGE = Tile(128, 128, 8, 16, 8, resident=2, efficiency=0.75)
+TALL = Tile(128, 64, 16, 8, 8, resident=3, efficiency=0.68)
+SQUARE = Tile(64, 64, 16, 8, 4, resident=4, efficiency=0.58)
+SMALL = Tile(32, 32, 16, 4, 4, resident=8, efficiency=0.42)

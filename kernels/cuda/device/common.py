@@ -27,6 +27,7 @@ from .intrinsics import (
 # A literal such as 0.0 would promote scalar arithmetic to float64.
 ZERO: Any = np.float32(0)
 ONE: Any = np.float32(1)
+MINUS_ONE: Any = np.float32(-1)
 LOWEST: Any = np.float32(-np.inf)
 WARP = 32
 

@@ -194,6 +194,7 @@ as_word: Callable[[int], float] = _intrinsic(types.float32, lambda b, bits: b.bi
 
 
 def _loop(builder: Any, start: Any, stop: Any, step: Any) -> Any:
+    builder.block.enters_loop = True
     return cgutils.make_anonymous_struct(builder, [cgutils.alloca_once_value(builder, start), stop, step])
 
 
@@ -210,17 +211,26 @@ def _advance(context: Any, builder: Any, call: Any, values: Any, result: Any) ->
     result.yield_(current)
 
     # LLVM reads a loop's hint off the one branch back to its head. numba has yet to emit the branches that
-    # go there, so they are sent through a latch that carries the hint.
+    # go there, so they are sent through a latch, which counts and carries the hint. If none were caught, the
+    # latch would stay unfinished and the compilation would fail.
     head, latch, module = builder.block, builder.append_basic_block("latch"), builder.module
     hint = "llvm.loop.unroll.full" if call.args[0].unroll else "llvm.loop.unroll.disable"
     loop = ir.MDValue(module, [], name=str(len(module.metadata)))
     loop.operands = (loop, module.add_metadata([hint]))
-    with builder.goto_block(latch):
-        builder.store(builder.add(current, step), slot)
-        builder.branch(head).set_metadata("llvm.loop", loop)
+
+    def divert(target: Any) -> Any:
+        # The head of a long loop is two blocks, the first being Python's EXTENDED_ARG.
+        end = None if hasattr(target, "enters_loop") else getattr(target, "terminator", None)
+        if target is not head and not (end and len(end.operands) == 1 and end.operands[0] is head):
+            return target
+        if not latch.is_terminated:
+            tail = ir.IRBuilder(latch)
+            tail.store(tail.add(current, step), slot)
+            tail.branch(target).set_metadata("llvm.loop", loop)
+        return latch
 
     def diverted(emit: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *operands: emit(*(latch if each is head else each for each in operands))
+        return lambda *operands: emit(*map(divert, operands))
 
     builder.branch, builder.cbranch = diverted(builder.branch), diverted(builder.cbranch)
 

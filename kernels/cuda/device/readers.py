@@ -10,7 +10,7 @@ from typing import Any
 
 from ..operands import Filters, Matrix, Patches
 from ..tiles import Form
-from .common import ONE, split
+from .common import MINUS_ONE, ONE, split
 from .intrinsics import Vector, access, as_int, device, registers, unrolled, within
 
 _, load_word_if, _ = access(1)
@@ -55,7 +55,7 @@ def readers(form: Form, width: int) -> tuple[Reader, Reader]:
         bits = as_int(load_word_if(wanted, a.data, (row >> 5) + term * a.pitch)[0]) >> (row & 31)
         values = registers(width)
         for lane in unrolled(width):
-            values[lane] = ONE if (bits >> lane) & 1 != 0 else -ONE
+            values[lane] = ONE if (bits >> lane) & 1 != 0 else MINUS_ONE
         return load(values, 0)
 
     @device

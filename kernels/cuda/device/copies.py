@@ -1,0 +1,36 @@
+"""Elementwise moves."""
+
+from collections.abc import Callable
+
+from ..launch import Pointer
+from ..operands import Dimension, Divisor, Matrix, Output
+from .common import emitter, item_index, split
+from .intrinsics import access
+
+
+def copy(width: int) -> Callable[..., None]:
+    load, _, _ = access(width)
+    emit = emitter(width)
+
+    def kernel(source: Matrix, out: Output, columns: Divisor, count: int) -> None:
+        if item_index() < count:
+            row, column = split(item_index() * width, columns)
+            emit(out, 0, row, column, load(source.data, row * source.pitch + column))
+
+    return kernel
+
+
+def rearrange() -> Callable[..., None]:
+    """Copies between two layouts of a four-dimensional array."""
+
+    def kernel(
+        source: Pointer, target: Pointer, a: Dimension, b: Dimension, c: Dimension, d: Dimension, count: int
+    ) -> None:
+        if item_index() < count:
+            rest, q = split(item_index(), d.size)
+            rest, p = split(rest, c.size)
+            i, j = split(rest, b.size)
+            value = source[i * a.source + j * b.source + p * c.source + q * d.source]
+            target[i * a.target + j * b.target + p * c.target + q * d.target] = value
+
+    return kernel

@@ -1,0 +1,190 @@
+"""Reductions along and across rows, and the loss.
+
+"extreme" is the maximum of sign × a: with sign −1, and the output scaled by −1, it is the minimum.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+from numba import cuda
+
+from ..launch import Pointer
+from ..operands import IN_FLIGHT, REDUCTION_THREADS, Divisor, Matrix, Output
+from .common import LOWEST, ONE, WARP, ZERO, emitter, split
+from .intrinsics import (
+    Vector,
+    access,
+    as_int,
+    block_x,
+    block_y,
+    device,
+    exchange,
+    larger,
+    least,
+    registers,
+    shared,
+    steps,
+    store,
+    thread_index,
+    unrolled,
+)
+
+Kind = Literal["sum", "extreme"]
+WARPS = REDUCTION_THREADS // WARP
+
+
+@device
+def _add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+def _combiner(kind: Kind) -> tuple[Any, Any]:
+    """The operation, and its identity."""
+    return (_add, ZERO) if kind == "sum" else (larger, LOWEST)
+
+
+def _run_reducer(kind: Kind, width: int) -> Any:
+    """Reduces the vectors at a[i × pitch], for i in range(first, stop, step), in one thread."""
+    load, load_if, splat = access(width)
+    combine, identity = _combiner(kind)
+    summing, words = kind == "sum", IN_FLIGHT * width
+
+    @device
+    def reduce_run(a: Pointer, pitch: int, first: int, stop: int, step: int, sign: float) -> Vector:
+        total, batch = splat(identity), registers(words)
+        for i in steps(first, stop, IN_FLIGHT * step):
+            for u in unrolled(IN_FLIGHT):
+                at = i + u * step
+                if summing:
+                    store(batch, u * width, load_if(at < stop, a, at * pitch))
+                else:  # a repeat does no harm
+                    store(batch, u * width, load(a, (at if at < stop else i) * pitch) * sign)
+            part = load(batch, 0)
+            for u in unrolled(IN_FLIGHT - 1):
+                part = combine(part, load(batch, (u + 1) * width))
+            total = combine(total, part)
+        return total
+
+    return reduce_run
+
+
+def _team_reducer(kind: Kind) -> Any:
+    """Gives all the threads of each team the team's result. `team` is a power of two; the whole block calls."""
+    combine, identity = _combiner(kind)
+
+    @device
+    def reduce_team(value: float, team: int) -> float:
+        for level in unrolled(5):
+            if (1 << level) < team:
+                value = combine(value, exchange(value, 1 << level))
+        if team > WARP:
+            totals = shared(WARPS)
+            if thread_index() % WARP == 0:
+                totals[thread_index() // WARP] = value
+            cuda.syncthreads()
+            first, value = (thread_index() & (0 - team)) // WARP, identity
+            for warp in steps(first, first + team // WARP, 1):
+                value = combine(value, totals[warp])
+        return value
+
+    return reduce_team
+
+
+def along_rows(kind: Kind, width: int) -> Callable[..., None]:
+    """out(row, part) reduces one chunk of a(row, :), which has `length` vectors. A team has 2^level threads."""
+    reduce_run, reduce_team, (combine, _) = _run_reducer(kind, width), _team_reducer(kind), _combiner(kind)
+
+    def kernel(
+        a: Pointer,
+        out: Pointer,
+        teams: int,
+        parts: Divisor,
+        length: int,
+        chunk: int,
+        level: int,
+        sign: float,
+        scale: float,
+    ) -> None:
+        team = 1 << level
+        index = block_x() * (REDUCTION_THREADS >> level) + (thread_index() >> level)
+        member = thread_index() & (team - 1)
+        row, part = split(least(index, teams - 1), parts)
+        stop = least((part + 1) * chunk, length)
+        lanes = reduce_run(a + row * length * width, width, part * chunk + member, stop, team, sign)
+        total = lanes[0]
+        for lane in unrolled(width - 1):
+            total = combine(total, lanes[lane + 1])
+        total = reduce_team(total, team)
+        if (member == 0) & (index < teams):
+            out[index] = total * scale
+
+    return kernel
+
+
+def across_rows(kind: Kind, width: int) -> Callable[..., None]:
+    """Reduces a(batch, length, columns) over its rows; block y takes one chunk of them, and gives row y.
+
+    A block is `lanes` vectors wide and `slots` rows deep. Each result row is folded into rows of `fold`.
+    """
+    load, _, _ = access(width)
+    reduce_run, (combine, _), emit = _run_reducer(kind, width), _combiner(kind), emitter(width)
+    words = REDUCTION_THREADS * width
+
+    def kernel(
+        a: Matrix,
+        out: Output,
+        vectors: int,
+        columns: Divisor,
+        fold: Divisor,
+        length: int,
+        chunk: int,
+        lanes: Divisor,
+        slots: int,
+        sign: float,
+    ) -> None:
+        slot, lane = split(thread_index(), lanes)
+        vector = block_x() * lanes.value + lane
+        batch, column = split(vector * width, columns)
+        active = (vector < vectors) & (slot < slots)
+        first = block_y() * chunk
+        stop = least(first + chunk, length) if active else first
+        total = reduce_run(a.data + (batch * a.stride + column), a.pitch, first + slot, stop, slots, sign)
+
+        totals, left = shared(words), slots
+        while left > 1:  # the upper half of the slots hand over to the lower
+            half = (left + 1) >> 1
+            if (slot >= half) & (slot < left):
+                store(totals, thread_index() * width, total)
+            cuda.syncthreads()
+            if slot + half < left:
+                total = combine(total, load(totals, (thread_index() + half * lanes.value) * width))
+            left = half
+        if active & (slot == 0):
+            row, column = split(column, fold)
+            emit(out, batch, row + block_y(), column, total)
+
+    return kernel
+
+
+def softmax_loss() -> Callable[..., None]:
+    """One block per image: its cross-entropy, and the logits' gradient, which is scaled by `share`."""
+    reduce_max, reduce_sum = _team_reducer("extreme"), _team_reducer("sum")
+
+    def kernel(
+        logits: Pointer, labels: Pointer, losses: Pointer, gradient: Pointer, classes: int, share: float
+    ) -> None:
+        z, dz = logits + block_x() * classes, gradient + block_x() * classes
+        label, top, total = as_int(labels[block_x()]), LOWEST, ZERO
+        for i in steps(thread_index(), classes, REDUCTION_THREADS):
+            top = larger(top, z[i])
+        top = reduce_max(top, REDUCTION_THREADS)
+        for i in steps(thread_index(), classes, REDUCTION_THREADS):
+            total += math.exp(z[i] - top)
+        total = reduce_sum(total, REDUCTION_THREADS)
+        for i in steps(thread_index(), classes, REDUCTION_THREADS):
+            dz[i] = (math.exp(z[i] - top) / total - (ONE if i == label else ZERO)) * share
+            if i == label:
+                losses[block_x()] = math.log(total) - (z[i] - top)
+
+    return kernel

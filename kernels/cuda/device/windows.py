@@ -1,0 +1,177 @@
+"""Pooling, and the moves between an image and its matrix of patches. Each thread computes one vector.
+
+A max-pool notes which tap won, counting from 1, in a byte per lane (or a whole word at width 1).
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from ..launch import Pointer
+from ..operands import VECTOR, Axis, Divisor, Matrix, Output, Patches, Sides
+from .common import LOWEST, ZERO, emitter, item_index, split
+from .intrinsics import (
+    Vector,
+    access,
+    as_int,
+    as_word,
+    block_y,
+    device,
+    least,
+    registers,
+    steps,
+    store,
+    unrolled,
+    within,
+)
+from .readers import locate
+
+_, load_word_if, _ = access(1)
+ABREAST = 3  # taps of one row that are loaded together
+
+
+def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]:
+    """y = the maximum or sum of each window. A maximum passes a gradient back only if it exceeds `floor`."""
+    load, load_if, splat = access(width)
+    emit, maximum, words = emitter(width), kind == "maxpool", ABREAST * width
+
+    def kernel(x: Patches, y: Output, winners: Pointer, floor: float, count: int) -> None:
+        item = item_index()
+        if item >= count:
+            return
+        position, c = split(item * width, x.channels)
+        rest, ox = split(position, x.across.positions)
+        n, oy = split(rest, x.down.positions)
+        top, left = oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+        best, taps, values = registers(width), registers(width), registers(words)
+        store(best, 0, splat(LOWEST if maximum else ZERO))
+        store(taps, 0, splat(as_word(0)))
+        across = x.across.taps.value
+        for r in steps(0, x.down.taps.value, 1):
+            row = top + r * x.down.dilation
+            for first in steps(0, across, ABREAST):
+                inside = 0 * r  # a bit per tap
+                for u in unrolled(ABREAST):
+                    column = left + (first + u) * x.across.dilation
+                    wanted = within(row, x.down.size) & within(column, x.across.size) & (first + u < across)
+                    index = ((n * x.down.size + row) * x.across.size + column) * x.pitch + c
+                    store(values, u * width, load_if(wanted, x.data, index))
+                    inside |= (1 if wanted else 0) << u
+                for i in unrolled(words):
+                    u, lane, value = i // width, i % width, values[i]
+                    if maximum:
+                        wins = (inside >> u & 1 != 0) & ((value > best[lane]) | (value != value))
+                        best[lane] = value if wins else best[lane]
+                        taps[lane] = as_word(r * across + first + u + 1 if wins else as_int(taps[lane]))
+                    else:
+                        best[lane] += value
+        emit(y, 0, position, c, load(best, 0))
+        if maximum:
+            packed = 0 * item
+            for lane in unrolled(width):
+                packed |= (as_int(taps[lane]) if best[lane] > floor else 0) << (8 * lane)
+            winners[item] = as_word(packed)
+
+    return kernel
+
+
+@device
+def _covering(axis: Axis, i: int) -> tuple[int, int]:
+    """The range of positions whose window spans pixel i."""
+    reach = i + axis.pad - (axis.taps.value - 1) * axis.dilation
+    first, _ = split(reach + axis.stride.value - 1 if reach > 0 else 0 * i, axis.stride)
+    last, _ = split(i + axis.pad, axis.stride)
+    return first, least(last + 1, axis.positions.value)
+
+
+@device
+def _tap(axis: Axis, i: int, position: int, dilation: Divisor) -> tuple[bool, int]:
+    """Which tap of a covering window reads pixel i, if any does."""
+    tap, rest = split(i + axis.pad - position * axis.stride.value, dilation)
+    return rest == 0, tap
+
+
+def _share_reader(kind: str, width: int) -> Any:
+    """What one tap of one window sends back to the pixel that it read."""
+    load, load_if, _ = access(width)
+    tap_bits = 0xFF if width > 1 else 0x7FFFFFFF
+
+    @device
+    def avgpool(
+        wanted: bool, source: Matrix, winners: Pointer, channels: int, position: int, tap: int, c: int
+    ) -> Vector:
+        return load_if(wanted, source.data, position * source.pitch + c)
+
+    @device
+    def maxpool(
+        wanted: bool, source: Matrix, winners: Pointer, channels: int, position: int, tap: int, c: int
+    ) -> Vector:
+        won = as_int(load_word_if(wanted, winners, (position * channels + c) // width)[0])
+        dy, values = load_if(wanted, source.data, position * source.pitch + c), registers(width)
+        for lane in unrolled(width):
+            values[lane] = dy[lane] if won >> (8 * lane) & tap_bits == tap + 1 else ZERO
+        return load(values, 0)
+
+    @device
+    def patches(
+        wanted: bool, source: Matrix, winners: Pointer, channels: int, position: int, tap: int, c: int
+    ) -> Vector:
+        return load_if(
+            wanted, source.data, block_y() * source.stride + position * source.pitch + tap * channels + c
+        )
+
+    return {"avgpool": avgpool, "maxpool": maxpool, "patches": patches}[kind]
+
+
+def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable[..., None]:
+    """dx = for each pixel, the sum of what the windows over it send back. Block y is a convolution's group."""
+    _, _, splat = access(width)
+    emit, share = emitter(width), _share_reader(kind, width)
+
+    def kernel(
+        source: Matrix,
+        winners: Pointer,
+        dx: Output,
+        down: Axis,
+        across: Axis,
+        dilations: Sides,
+        sizes: Sides,
+        channels: Divisor,
+        count: int,
+    ) -> None:
+        if item_index() >= count:
+            return
+        pixel, c = split(item_index() * width, channels)
+        rest, x = split(pixel, sizes.across)
+        n, y = split(rest, sizes.down)
+        top, bottom = _covering(down, y)
+        left, right = _covering(across, x)
+        total = splat(ZERO)
+        for oy in steps(top, bottom, 1):
+            hits_row, r = _tap(down, y, oy, dilations.down)
+            for first in steps(left, right, ABREAST):
+                for u in unrolled(ABREAST):
+                    hits, s = _tap(across, x, first + u, dilations.across)
+                    position = (n * down.positions.value + oy) * across.positions.value + first + u
+                    wanted = hits_row & hits & (first + u < right)
+                    total += share(
+                        wanted, source, winners, channels.value, position, r * across.taps.value + s, c
+                    )
+        emit(dx, block_y(), pixel, c, total)
+
+    return kernel
+
+
+def unfold() -> Callable[..., None]:
+    """Writes out the matrix of patches, with zeros from column `terms` up to the pitch."""
+    load, _, _ = access(VECTOR)
+
+    def kernel(x: Patches, matrix: Pointer, pitch: Divisor, terms: int, count: int) -> None:
+        if item_index() < count:
+            position, first = split(item_index() * VECTOR, pitch)
+            values = registers(VECTOR)
+            for lane in unrolled(VECTOR):
+                inside, index = locate(x, position, first + lane)
+                store(values, lane, load_word_if(inside & (first + lane < terms), x.data, index))
+            store(matrix, item_index() * VECTOR, load(values, 0))
+
+    return kernel

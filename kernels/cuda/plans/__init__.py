@@ -1,0 +1,31 @@
+"""From problems to launches. Nothing here needs a GPU, memory or numba."""
+
+from collections.abc import Sequence
+
+from ...problems import Pass, Problem
+from . import operators
+from .network import network
+from .plan import Plan
+from .planner import Planner
+
+__all__ = ["Plan", "Planner", "plan_problem"]
+
+
+def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> Plan:
+    """`plan_problem(Planner(device), problem, passes)` takes the most promising choices, with no trial.
+
+    Raises TooLarge if a launch exceeds the device's limits or 32-bit indexing.
+    """
+    if problem.op == "network":
+        plan = network(planner, problem, passes)
+    elif problem.op == "conv":
+        plan = operators.conv(planner, problem, passes)
+    elif problem.op == "gemm":
+        plan = operators.gemm(planner, problem)
+    elif problem.op == "gemm_bin":
+        plan = operators.gemm_bin(planner, problem)
+    else:
+        plan = operators.reduce(planner, problem)
+    for launch in plan.launches:
+        launch.check(planner.device)
+    return plan

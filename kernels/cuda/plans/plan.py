@@ -1,0 +1,89 @@
+"""A planned problem: its launches, and where and how its named arrays lie on the device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...problems import Pass, Shape
+from ..launch import WORD, Launch, Pointer, buffer_sizes
+
+NHWC = (0, 2, 3, 1)
+RSCK = (2, 3, 1, 0)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array that lies as `array.reshape(view).transpose(axes)`, followed by zeros up to its buffer's end."""
+
+    pointer: Pointer
+    shape: Shape
+    view: Shape
+    axes: tuple[int, ...]
+    dtype: type = np.float32
+
+    def pack(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.shape != self.shape or array.dtype != self.dtype:
+            expected = f"{np.dtype(self.dtype)} of shape {self.shape}"
+            raise ValueError(
+                f"{self.pointer.buffer} must be {expected}, not {array.dtype} of shape {array.shape}"
+            )
+        words = array.reshape(self.view).transpose(self.axes).ravel()
+        return np.pad(words, (0, self.pointer.size - words.size)) if words.size < self.pointer.size else words
+
+    def unpack(self, words: NDArray[np.float32]) -> NDArray[Any]:
+        laid = words[: prod(self.shape)].view(self.dtype).reshape([self.view[axis] for axis in self.axes])
+        return laid.transpose(np.argsort(self.axes)).reshape(self.shape)
+
+
+class Flags(Stored):
+    """flags(m, k) as a bit each: one row of words for each of the k terms."""
+
+    def pack(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.shape != self.shape:
+            raise ValueError(f"flags must have shape {self.shape}, not {array.shape}")
+        padded = np.pad(array.T != 0, ((0, 0), (0, -self.shape[0] % 32)))
+        return np.packbits(padded, axis=1, bitorder="little").ravel().view(np.uint32)
+
+    def unpack(self, words: NDArray[np.float32]) -> NDArray[Any]:
+        m, k = self.shape
+        return np.unpackbits(words.view(np.uint8).reshape(k, -1), axis=1, count=m, bitorder="little").T
+
+
+def stored(name: str, shape: Shape, axes: tuple[int, ...] = (), words: int = 0, view: Shape = ()) -> Stored:
+    view = view or shape
+    return Stored(Pointer(name, words or prod(shape)), shape, view, axes or tuple(range(len(view))))
+
+
+@dataclass(frozen=True)
+class Plan:
+    inputs: Mapping[str, Stored]
+    outputs: Mapping[str, Stored]
+    passes: Mapping[Pass, list[Launch]]
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for launches in self.passes.values() for launch in launches]
+
+    @property
+    def buffers(self) -> dict[str, int]:
+        """The words to allocate for each."""
+        named = [each.pointer for each in (*self.inputs.values(), *self.outputs.values())]
+        return buffer_sizes([*named, *(pointer for launch in self.launches for pointer in launch.pointers)])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self.buffers.values()) * WORD
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """What was decided, for each pass and layer."""
+        found: dict[str, list[str]] = {}
+        for name, launches in self.passes.items():
+            for launch in launches:
+                if launch.choice:
+                    found.setdefault(f"{name} {launch.layer}".strip(), []).append(launch.choice)
+        return {key: "; ".join(choices) for key, choices in found.items()}

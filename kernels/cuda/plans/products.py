@@ -1,0 +1,118 @@
+"""Matrix products: which tile, and into how many parts to cut the sum."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from .. import catalogue
+from ..launch import WORD, Launch, ceil_div, round_up
+from ..operands import Filters, Matrix, Output, Patches, Sizes, divisor, placement, width_for
+from ..tiles import Form, Tile
+from .planner import Planner, shortlist
+from .reductions import combine_parts
+
+# Estimates are in clock cycles. They only decide what gets a trial.
+_LANES = 128  # FMAs that a multiprocessor starts in a cycle
+_BYTES_PER_CYCLE = 12  # of memory traffic, for each multiprocessor
+_LAUNCH_CYCLES = 4000
+_EDGE_TERMS = 24  # the start and the end of a block cost as much as this many terms
+_LEAST_CHUNK = 32
+_MOST_PARTIAL_WORDS = 2**26
+
+
+@dataclass(frozen=True)
+class Product:
+    """out(m, n) = a(m, k) b(k, n), for each of a batch."""
+
+    form: Form
+    a: Matrix | Patches
+    b: Matrix | Filters
+    out: Output
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+
+    @property
+    def width(self) -> int:
+        """4 if every vector that is read or written lies within one row, tap and group."""
+        runs = [self.n]
+        if isinstance(self.a, Patches):
+            runs.append(self.a.channels.value)
+        else:
+            runs.append(self.k if self.form in ("nn", "nt") else self.m)
+        if self.form == "tt":
+            runs.append(self.k)
+        a = [] if self.form == "bits" else placement(self.a)
+        return width_for(*a, *placement(self.b), *placement(self.out), *runs)
+
+    @property
+    def task(self) -> str:
+        window = self.a[3:] if isinstance(self.a, Patches) else ()
+        reads = (bool(self.out.mask.buffer), bool(self.out.beta))
+        return str((self.form, self.m, self.n, self.k, self.batch, self.width, reads, window))
+
+
+def multiply(planner: Planner, product: Product) -> list[Launch]:
+    estimates = []
+    for tile in catalogue.tiles(product.form, product.width):
+        cuts = sorted(
+            (_cycles(planner, product, tile, chunk), chunk) for chunk in _chunks(planner, product, tile)
+        )
+        for cycles, chunk in cuts[:3]:
+            parts = ceil_div(product.k, chunk)
+            name = f"{product.form} {tile}" + (f" split {parts}" if parts > 1 else "")
+            estimates.append((cycles, name, partial(tiled, planner, product, tile, chunk)))
+    return planner.best(product.task, shortlist(estimates, 9, 1.5))
+
+
+def tiled(planner: Planner, product: Product, tile: Tile, chunk: int) -> list[Launch]:
+    """The product on one tile, with `chunk` terms (a multiple of the tile's depth) in each part of the sum."""
+    m, n, k, batch = product.m, product.n, product.k, product.batch
+    across, parts = ceil_div(n, tile.n), ceil_div(k, chunk)
+    kernel = catalogue.product(product.form, tile, product.width)
+    grid = (ceil_div(m, tile.m) * across, parts, batch)
+
+    def launch(out: Output) -> Launch:
+        sizes = Sizes(m, n, k, divisor(across), chunk, m * n if parts > 1 else 0)
+        return Launch(kernel, grid, (product.a, product.b, out.for_writing(), sizes))
+
+    if parts == 1:
+        return [launch(product.out)]
+    partials = planner.scratch("partials", batch * parts * m * n)
+    combine = combine_parts(
+        planner, Matrix(partials, m * n, parts * m * n), product.out, (batch, parts, m * n), n
+    )
+    return [launch(Output(partials, n, parts * m * n)), combine]
+
+
+def _blocks(product: Product, tile: Tile) -> int:
+    return ceil_div(product.m, tile.m) * ceil_div(product.n, tile.n) * product.batch
+
+
+def _chunks(planner: Planner, product: Product, tile: Tile) -> Iterator[int]:
+    """The whole sum, a few small cuts, and the cuts that give every multiprocessor the same number of blocks."""
+    room = planner.device.multiprocessors
+    even = [
+        room * each // _blocks(product, tile)
+        for each in (1, 2, tile.resident, 2 * tile.resident, 4 * tile.resident)
+    ]
+    words = product.m * product.n * product.batch
+    chunks = {
+        round_up(ceil_div(product.k, parts), tile.depth)
+        for parts in (2, 3, 4, *even)
+        if parts > 1 and product.k >= parts * _LEAST_CHUNK and parts * words <= _MOST_PARTIAL_WORDS
+    }
+    yield from chunks | {round_up(product.k, tile.depth)}
+
+
+def _cycles(planner: Planner, product: Product, tile: Tile, chunk: int) -> float:
+    room, parts = planner.device.multiprocessors, ceil_div(product.k, chunk)
+    each = ceil_div(_blocks(product, tile) * parts, room)  # blocks on the busiest multiprocessor
+    warps = min(each, tile.resident) * tile.threads / 32
+    busy = min(1, warps / 4) * min(1, 0.6 + 0.05 * warps)  # four schedulers, which need warps to switch to
+    cycles = each * tile.m * tile.n * (chunk + _EDGE_TERMS) / (_LANES * tile.efficiency * busy)
+    if parts > 1:
+        traffic = (parts + 1) * product.m * product.n * product.batch * WORD
+        cycles += _LAUNCH_CYCLES + traffic / (_BYTES_PER_CYCLE * room)
+    return cycles + _LAUNCH_CYCLES

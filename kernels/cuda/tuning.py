@@ -1,0 +1,78 @@
+"""Choices by a short trial on the device.
+
+A choice is kept on disk for each GPU model, code version and task, so that repetitions agree and start fast.
+Trials run on buffers of their own, and never on a driver that is not real.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..cache import cache_folder
+from .compiler import keep, read_kept, require, versions
+from .driver import Driver
+from .errors import OutOfMemory
+from .launch import Device, Launch, Pointer, buffer_sizes
+from .plans import Plan, Planner
+from .plans.planner import Candidates, Choose, first
+from .runtime import Graph, Memory, require_memory
+
+_BRIEF_S = 150e-6  # anything shorter is timed over several runs, lest the graph's own launch dominate
+_BRIEF_RUNS = 6
+_FILLER = 1e-3  # zeros would draw less power, and so run at higher clocks, than real data
+
+
+def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None) -> Plan:
+    """The fastest plan that fits in the free memory. Raises TooLarge or OutOfMemory before any trial."""
+    device = driver.device
+    require(device.capability)
+    leanest = plan(Planner(device, frugal=True))
+    for launch in leanest.launches:
+        launch.check(device)
+    require_memory(driver, leanest.nbytes)
+    choose = choose or (Trials(driver) if driver.real else first)
+    for frugal in (False, True):
+        try:
+            candidate = plan(Planner(device, choose, frugal))
+            require_memory(driver, candidate.nbytes)
+        except OutOfMemory:
+            continue
+        return candidate
+    return leanest
+
+
+class Trials:
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._folder = driver, _folder(driver.device)
+
+    def __call__(self, task: str, candidates: Candidates) -> str:
+        path = self._folder / hashlib.sha256(task.encode()).hexdigest()[:24]
+        kept = read_kept(path)
+        if kept is None or kept["choice"] not in candidates:
+            times = self.times(candidates)
+            kept = {"task": task, "choice": min(times, key=times.__getitem__), "seconds": str(times)}
+            keep(path, kept)
+        return kept["choice"]
+
+    def times(self, candidates: Candidates) -> dict[str, float]:
+        planned = {name: launches() for name, launches in candidates.items()}
+        sizes = buffer_sizes(
+            pointer for each in planned.values() for launch in each for pointer in launch.pointers
+        )
+        memory = Memory(self._driver, sizes)
+        for name, words in sizes.items():
+            memory.fill(Pointer(name, words), _FILLER)
+        return {name: self._seconds(memory, launches) for name, launches in planned.items()}
+
+    def _seconds(self, memory: Memory, launches: Sequence[Launch]) -> float:
+        once = Graph(memory, launches)
+        seconds = min(self._driver.time([once.handle] * 2))
+        if seconds > _BRIEF_S:
+            return seconds
+        several = Graph(memory, launches, _BRIEF_RUNS)
+        return min(self._driver.time([several.handle] * 3)) / _BRIEF_RUNS
+
+
+def _folder(device: Device) -> Path:
+    sources = Path(__file__).parent.rglob("*.py")
+    return cache_folder("cuda-choices", sources, versions(), device.name, device.multiprocessors)

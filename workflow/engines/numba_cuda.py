@@ -1,0 +1,71 @@
+"""The numba.cuda kernels as an engine. Data stays on the device, and a run is one CUDA graph."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels.cuda import driver
+from ...kernels.cuda.errors import OutOfMemory, TooLarge, Unavailable
+from ...kernels.cuda.launch import Pointer
+from ...kernels.cuda.plans import Plan, plan_problem
+from ...kernels.cuda.runtime import Graph, Memory
+from ...kernels.cuda.tuning import tuned
+from ...kernels.problems import Pass, Problem
+from .interface import Arrays, Program, Setup, Unsupported
+
+
+def prepare(problem: Problem, setup: Setup) -> Program:
+    try:
+        gpu = driver.current()
+        return CudaProgram(gpu, tuned(gpu, lambda planner: plan_problem(planner, problem, setup.passes)))
+    except (Unavailable, OutOfMemory, TooLarge) as error:
+        raise Unsupported(str(error)) from None
+
+
+class CudaProgram:
+    def __init__(self, gpu: driver.Driver, plan: Plan) -> None:
+        self._driver, self._plan = gpu, plan
+        self._memory = Memory(gpu, plan.buffers)
+
+    def load(self, inputs: Arrays) -> None:
+        for name, stored in self._plan.inputs.items():
+            if name in inputs:
+                self._memory.upload(stored.pointer, stored.pack(np.asarray(inputs[name])))
+
+    def runner(self, name: Pass, calls: int) -> Callable[[], object]:
+        return Graph(self._memory, self._plan.passes[name], calls)
+
+    def poison(self) -> None:
+        """Everything but the inputs, so that no run can lean on what an earlier one left behind."""
+        inputs = {stored.pointer.buffer for stored in self._plan.inputs.values()}
+        for name, words in self._plan.buffers.items():
+            if name not in inputs:
+                self._memory.fill(Pointer(name, words), np.nan)
+
+    def read(self, name: str) -> NDArray[Any]:
+        stored = {**self._plan.inputs, **self._plan.outputs}[name]
+        return stored.unpack(self._memory.download(stored.pointer))
+
+    def algorithms(self) -> dict[str, str]:
+        return {"driver": "cuda" if self._driver.real else "substituted", **self._plan.choices}
+
+    def layer_times(self, name: Pass) -> dict[str, float]:
+        """Each layer runs alone here, so the times add up to more than a step, in which layers overlap."""
+        steps = [
+            (layer, list(group))
+            for layer, group in groupby(self._plan.passes[name], lambda each: each.layer)
+            if layer
+        ]
+        if not (steps and self._driver.real):
+            return {}
+        graphs = [Graph(self._memory, launches) for _, launches in steps]
+        handles = [graph.handle for graph in graphs]
+        self._driver.time(handles)  # a graph's first replay also uploads it
+        times: dict[str, float] = defaultdict(float)
+        for (layer, _), seconds in zip(steps, self._driver.time(handles), strict=True):
+            times[layer] += seconds
+        return dict(times)
