@@ -1,7 +1,11 @@
-"""The two kinds of error that a user sees as one message, without a traceback."""
+"""Errors that a user sees as one message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+INTERRUPTED = 130
 
 
 class BenchbookError(Exception):
@@ -24,3 +28,29 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     choices = list(by_lower.values())
     listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return f"unknown {kind} {name!r}; " + (f"the choices are {listed}" if choices else "there are none")
+
+
+def printable(text: str) -> str:
+    """Text from a file or a record, without the control codes that would steer a terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
+
+
+def notify(message: str) -> None:
+    with suppress(OSError):  # a closed terminal must not cost a measurement
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def exits_cleanly() -> Iterator[None]:
+    try:
+        yield
+    except BenchbookError as error:
+        notify(f"error: {error}")
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        sys.exit(BenchbookError.exit_status)
+    except OSError as error:
+        notify(f"error: {error.filename or 'the system'}: {error.strerror or error}")
+        sys.exit(BenchbookError.exit_status)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,1 @@
+"""What can be said from records. Nothing here imports an engine."""

@@ -25,8 +25,6 @@ class FunctionProgram:
     """`module` has `gemm` and so on, or `prepare_gemm` and so on, which return the callable to time."""
 
     def __init__(self, module: object, problem: Problem, setup: Setup) -> None:
-        if problem.op == "network":
-            raise Unsupported("this engine runs operators, not networks")
         self._module, self._problem = module, problem
         halves: dict[Pass, list[str]] = {"fw": ["conv2d"], "bw": ["conv2d_backward"]}
         halves["fwbw"] = halves["fw"] + halves["bw"]

@@ -38,7 +38,9 @@ class Setup:
     threads: int
     passes: tuple[Pass, ...]
     device: Literal["cpu", "cuda"] = "cpu"
-    options: Mapping[str, str] = field(default_factory=dict)  # the snapshot's, and `folder` for a user's code
+    options: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the manifest's, `snapshot`, and a user's `folder`
     scratch: Path | None = None  # a folder that all repetitions of the cell share
 
 

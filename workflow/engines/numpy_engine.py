@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 
 from ...kernels.problems import Problem
 from .functions import FunctionProgram
-from .interface import Program, Setup, Unsupported
+from .interface import Program, Setup
 
 Array = NDArray[Any]
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
-    if problem.op in ("conv", "network"):
-        raise Unsupported("NumPy runs only gemm, gemm_bin and reduce")
     return FunctionProgram(sys.modules[__name__], problem, setup)
 
 

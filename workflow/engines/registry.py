@@ -13,6 +13,7 @@ from .user_code import UserCode
 
 AUTOMATIC = "numba"
 
+_OPERATORS = ("gemm", "gemm_bin", "reduce", "conv")
 _EVERY_ENGINE = ("kernels/problems.py", "workflow/engines/interface.py")
 _OUR_KERNELS = ("kernels/arguments.py", "kernels/cache.py", "kernels/schedule.py")
 _FUNCTIONS = "workflow/engines/functions.py"
@@ -30,6 +31,7 @@ class BuiltIn:
     adapter: str
     files: tuple[str, ...]  # besides the adapter; editing any re-measures the engine
     libraries: tuple[str, ...]  # the first gives the engine's version
+    ops: tuple[str, ...] = (*_OPERATORS, "network")
 
 
 BUILT_IN = {
@@ -39,7 +41,7 @@ BUILT_IN = {
     ),
     "torch-cpu": BuiltIn("cpu", "torch_engine", (_TORCH,), ("torch",)),
     "torch-cuda": BuiltIn("cuda", "torch_engine", (_TORCH,), ("torch", *_CUDA_PEERS)),
-    "numpy": BuiltIn("cpu", "numpy_engine", (_FUNCTIONS,), ("numpy",)),
+    "numpy": BuiltIn("cpu", "numpy_engine", (_FUNCTIONS,), ("numpy",), ops=("gemm", "gemm_bin", "reduce")),
 }
 
 
@@ -50,8 +52,12 @@ class EngineSource:
     engine: Engine
     snapshot: Snapshot = field(repr=False)
     software: Software
+    ops: tuple[str, ...]
     obstacle: str | None = None  # why it cannot run here
     user_folder: Path | None = None
+
+    def obstacle_to(self, op: str) -> str | None:
+        return self.obstacle if op in self.ops else f"this engine runs only {', '.join(self.ops)}"
 
 
 @cache
@@ -105,7 +111,7 @@ def built_in(name: str) -> EngineSource:
         code_hash=snapshot.hash,
         libraries=versions({"numpy", *spec.libraries}),
     )
-    return EngineSource(engine, snapshot, software(files), _obstacle(name))
+    return EngineSource(engine, snapshot, software(files), spec.ops, _obstacle(name))
 
 
 def users(name: str, device: Device, code: UserCode) -> EngineSource:
@@ -127,7 +133,7 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
         libraries=versions(libraries),
     )
     obstacle = numba_cuda_obstacle() if device == "cuda" else None
-    return EngineSource(engine, snapshot, software(list(code.files)), obstacle, code.folder)
+    return EngineSource(engine, snapshot, software(list(code.files)), _OPERATORS, obstacle, code.folder)
 
 
 def _obstacle(name: str) -> str | None:

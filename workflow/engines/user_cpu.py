@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -18,6 +19,11 @@ def prepare(problem: Problem, setup: Setup) -> Program:
 def import_user_module(setup: Setup) -> ModuleType:
     root, name = Path(setup.options["folder"], setup.options["root"]), setup.options["module"]
     sys.path.insert(0, str(root))
+    # Bytecode is trusted by size and whole-second date, so a quick edit could run the old code.
+    for copy in Path(setup.options["snapshot"], "user").rglob("*.py"):
+        source = Path(setup.options["folder"], copy.relative_to(Path(setup.options["snapshot"], "user")))
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(source))).unlink()
     if name not in sys.modules:
         return importlib.import_module(name)
     # The file is named like a module that the worker has loaded, such as random.py.

@@ -23,7 +23,7 @@ from ..errors import BenchbookError, InputError
 from .schema import Software
 from .store import write_whole
 
-PACKAGE = Path(__file__).parents[2]
+PACKAGE = Path(__file__).resolve().parents[2]
 
 _HARNESS_PACKAGES = ("numpy", "llvmlite", "psutil", "pydantic", "snakemake", "threadpoolctl")
 _RECORDED_VARIABLES = (

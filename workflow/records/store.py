@@ -108,7 +108,7 @@ def parse_record(content: bytes) -> Record:
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
     """After a crash or on a full disk, the file is either complete or as it was."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
@@ -116,11 +116,12 @@ def write_whole(path: Path, content: bytes) -> None:
         with partial.open("xb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise BenchbookError(
-            f"cannot write {path}: {error.strerror}. No stored record is harmed, and the same command resumes."
+            f"cannot write {path}: {error.strerror}. No record is harmed, and the same command resumes."
         ) from None
     finally:
         with suppress(OSError):

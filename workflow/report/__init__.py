@@ -1,0 +1,1 @@
+"""Views of the records. All of them can be deleted and rebuilt."""

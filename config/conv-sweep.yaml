@@ -1,0 +1,2 @@
+operators: [conv-sweep]
+engines: [numba, torch-cpu]

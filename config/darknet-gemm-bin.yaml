@@ -1,0 +1,2 @@
+operators: [darknet-gemm-bin]
+engines: [numba, torch-cpu, numpy]

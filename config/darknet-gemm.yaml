@@ -1,0 +1,2 @@
+operators: [darknet-gemm]
+engines: [numba, torch-cpu, numpy]

@@ -1,0 +1,2 @@
+operators: [knet-reductions]
+engines: [numba, torch-cpu, numpy]

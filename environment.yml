@@ -1,0 +1,22 @@
+# All that `snakemake --cores 4 results/summary.csv` needs in a clone. For a GPU, add `pip install ".[cu13]"`.
+name: benchbook
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - pip
+  - pip:
+      - filelock==4.7.0
+      - numba==0.68.1
+      - numpy
+      - nvidia-ml-py
+      - pandas==3.1.2
+      - platformdirs==4.16.0
+      - psutil==7.2.2
+      - pydantic==2.14.4
+      - pyyaml==6.0.5
+      - rich==15.0.0
+      - snakemake==9.27.2
+      - threadpoolctl==3.8.0
+      - typer==0.29.5

@@ -1,0 +1,28 @@
+"""How much CPU this process and all others use over an interval."""
+
+import os
+import time
+
+import psutil
+
+_LEAST_INTERVAL_S = 0.1  # the system counts in ticks of 10 ms
+
+
+class Load:
+    """Starts the interval. Only the CPUs that this process may run on are counted."""
+
+    def __init__(self) -> None:
+        self._start = _readings()
+
+    def cpus(self) -> tuple[float, float] | tuple[None, None]:
+        """The CPUs kept busy so far by this process, and by others, a hypervisor's other guests included."""
+        wall, own, busy = (now - then for now, then in zip(_readings(), self._start, strict=True))
+        return (own / wall, max(0.0, busy - own) / wall) if wall >= _LEAST_INTERVAL_S else (None, None)
+
+
+def _readings() -> tuple[float, float, float]:
+    times = psutil.cpu_times(percpu=True)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
+    kinds = ("user", "nice", "system", "irq", "softirq", "steal")
+    busy = sum(getattr(times[cpu], kind, 0.0) for cpu in allowed if cpu < len(times) for kind in kinds)
+    return time.perf_counter(), time.process_time(), busy

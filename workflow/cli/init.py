@@ -1,0 +1,19 @@
+"""benchbook init"""
+
+from pathlib import Path
+
+_FILES = ("config/config.yaml", "platforms/local.yaml")
+
+
+def init() -> None:
+    """Write a commented grid and a platform file into this folder."""
+    from ..records.provenance import PACKAGE
+    from ..records.store import write_whole
+
+    for name in _FILES:
+        if Path(name).exists():
+            print(f"kept {name}, which is already there")
+        else:
+            write_whole(Path(name), (PACKAGE / name).read_bytes())
+            print(f"wrote {name}")
+    print(f"Edit {_FILES[0]}, then measure it with `benchbook run`.")

@@ -1,0 +1,51 @@
+"""benchbook list"""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+import typer
+
+from .options import AsJson, print_json
+
+Name = Annotated[str | None, typer.Option(help="A name, or a pattern such as 'numba*'.")]
+
+
+def list_records(
+    workload: Name = None,
+    engine: Name = None,
+    platform: Name = None,
+    user: Name = None,
+    batch_size: Annotated[int | None, typer.Option(min=1)] = None,
+    status: Literal["ok", "failed", "skipped"] | None = None,
+    last: Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the records in the store, oldest first."""
+    from ..errors import notify
+    from ..records.store import Store
+    from ..report.columns import row
+    from ..report.terminal import print_rows
+
+    records = Store().read(notify)
+    filters = {"workload": workload, "engine": engine, "platform": platform, "user": user}
+    wanted = {
+        key: str(value)
+        for key, value in (filters | {"batch_size": batch_size, "status": status}).items()
+        if value
+    }
+    rows = [
+        each
+        for each in map(row, records)
+        if all(
+            each[key] == text or fnmatchcase(str(each[key]).lower(), text.lower())
+            for key, text in wanted.items()
+        )
+    ][-(last or 0) :]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_rows(rows, dated=True)
+    elif records:
+        notify(f"None of the {len(records)} records matches.")
+    else:
+        notify("There are no records in ./results yet. `benchbook run` makes some.")

@@ -1,0 +1,198 @@
+"""Reads a grid: the axes, the sampling, and the files that it names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+
+from ..document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
+from ..engines import registry, user_code
+from ..engines.registry import AUTOMATIC, BUILT_IN, EngineSource
+from ..errors import InputError, unknown
+from ..records.provenance import PACKAGE
+from ..records.schema import Device
+from ..workloads import catalogue
+from ..workloads.network_file import read_network
+from ..workloads.operators import expand_operator
+from ..workloads.workload import Workload
+
+MAX_CELLS = 100_000
+DEFAULT_GRID = Path("config/config.yaml")
+READY_GRIDS = {path.stem: path for path in sorted((PACKAGE / "config").glob("*.yaml"))}
+
+T = TypeVar("T")
+_NOT_EMPTY = Field(min_length=1)
+
+
+class GridFile(Section):
+    networks: Several[str] = Field(["alexnet", "overfeat", "vgga", "inception", "mlp"])
+    operators: Several[Any] = Field([])
+    batch_sizes: Annotated[Several[Count], _NOT_EMPTY] = Field([1, 5])
+    engines: Annotated[Several[Any], _NOT_EMPTY] = Field([AUTOMATIC, "numba-cpu"])
+    platforms: Annotated[Several[str], _NOT_EMPTY] = Field(["local"])
+    threads: Annotated[Several[Count], _NOT_EMPTY] | None = None
+    repetitions: Annotated[Count, Field(le=10_000)] = 3
+    num_batches: Annotated[Count, Field(le=100_000)] = 5
+    timeout_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 900.0
+    seed: Natural = 0
+    user: Label | None = None
+    cold_cache: bool = False
+
+
+class EngineEntry(Section):
+    name: Label | None = None
+    file: str | None = None
+    device: Annotated[Device, choice("device", Device)] = "cpu"
+    depends: Several[str] = Field([])
+
+
+class PlatformFile(Section):
+    description: str = ""
+    threads: Count | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    options: GridFile
+    workloads: tuple[Workload, ...]  # a network stands here once for each batch size
+    engines: dict[str, EngineSource]
+    platforms: dict[str, PlatformFile]
+    notices: tuple[str, ...]
+
+
+def grid_path(given: Path | None) -> Path:
+    """The file for --configfile: a path, or the name of a ready grid. Without one, this folder's or ours."""
+    if given is None:
+        return DEFAULT_GRID if DEFAULT_GRID.exists() else READY_GRIDS["config"]
+    if given.is_file() or str(given) != given.stem:
+        return given
+    if ready := catalogue.find(given.name, READY_GRIDS):
+        return ready
+    raise InputError(
+        f"there is no file {given}, and it is an {unknown('ready grid', given.name, READY_GRIDS)}"
+    )
+
+
+def load_grid(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Grid:
+    """Later files override earlier ones key by key, and `overrides` override them all."""
+    documents = [read_document(path) for path in files]
+    documents.append(Document("--config", Path(), overrides or {}))
+    return _Loader(documents).grid()
+
+
+class _Loader:
+    def __init__(self, documents: list[Document]) -> None:
+        self.sources = dict.fromkeys(GridFile.model_fields, documents[0])  # where each key was given
+        given: dict[str, Any] = {}
+        for document in documents:
+            parsed = document.parse(GridFile, document.data)
+            given |= {key: getattr(parsed, key) for key in parsed.model_fields_set}
+            self.sources |= dict.fromkeys(parsed.model_fields_set, document)
+        if "operators" in given:
+            given.setdefault("networks", [])
+        self.options = GridFile(**given)
+        self.notices: list[str] = []
+
+    def grid(self) -> Grid:
+        options, first = self.options, self.sources["networks"]
+        engines = self._by_name("engines", self._engines())
+        platforms = self._by_name("platforms", self._platforms())
+        per_workload = len(engines) * len(platforms) * len(set(options.threads or [1]))
+        most = MAX_CELLS // per_workload
+        workloads = list(islice(self._workloads(), most + 1))
+        if len(workloads) > most:
+            raise first.error((), f"the grid has more than the limit of {MAX_CELLS} cells; split it up")
+        if not workloads:
+            raise first.error((), "the grid names no network and no operator")
+        return Grid(options, tuple(workloads), engines, platforms, tuple(dict.fromkeys(self.notices)))
+
+    def _entries(self, key: str) -> Iterator[tuple[Document, Place, Any]]:
+        for index, entry in enumerate(getattr(self.options, key)):
+            if not isinstance(entry, str | Mapping):
+                raise self.sources[key].error(
+                    (key, index), f"expected a name, or keys and values, not {entry!r}"
+                )
+            yield self.sources[key], (key, index), entry
+
+    def _by_name(self, key: str, found: Iterator[tuple[Place, str, T]]) -> dict[str, T]:
+        named: dict[str, T] = {}
+        for place, name, value in found:
+            if named.setdefault(name, value) != value:
+                raise self.sources[key].error(place, f"two different {key} are both named {name!r}")
+        return named
+
+    def _workloads(self) -> Iterator[Workload]:
+        for network in self._by_name("networks", self._networks()).values():
+            yield from map(network.at_batch, dict.fromkeys(self.options.batch_sizes))
+        problems: dict[str, object] = {}
+        for document, place, entry in self._entries("operators"):
+            if isinstance(entry, str):
+                workloads = iter(document.attempt(place, partial(catalogue.suite, entry)))
+            else:
+                workloads = expand_operator(document, place, entry)
+            for workload in workloads:
+                if problems.setdefault(workload.name, workload.problem) != workload.problem:
+                    raise document.error(place, f"two different operators are both named {workload.name!r}")
+                yield workload
+
+    def _networks(self) -> Iterator[tuple[Place, str, Workload]]:
+        for document, place, entry in self._entries("networks"):
+            if not _is_path(entry):
+                network = document.attempt(place, partial(catalogue.network, entry))
+            else:
+                network = read_network(_yaml_file(document, place, entry))
+            yield place, network.name, network
+
+    def _platforms(self) -> Iterator[tuple[Place, str, PlatformFile]]:
+        for document, place, entry in self._entries("platforms"):
+            folders = [PACKAGE, Path(), document.folder.resolve().parent, document.folder]  # the last wins
+            known = {
+                path.stem: path for folder in folders for path in sorted(folder.glob("platforms/*.yaml"))
+            }
+            path = _yaml_file(document, place, entry) if _is_path(entry) else known.get(entry)
+            if not (path := path or catalogue.find(entry, known)):
+                raise document.error(place, unknown("platform", entry, known) + " (files in platforms/)")
+            platform = read_document(path)
+            yield place, path.stem, platform.parse(PlatformFile, platform.data)
+
+    def _engines(self) -> Iterator[tuple[Place, str, EngineSource]]:
+        for document, place, entry in self._entries("engines"):
+            parsed = document.parse(EngineEntry, {"name": entry} if isinstance(entry, str) else entry, place)
+            source = document.attempt(place, partial(self._engine, document, parsed))
+            yield place, source.engine.name, source
+
+    def _engine(self, document: Document, entry: EngineEntry) -> EngineSource:
+        file = entry.file or (entry.name if entry.name and entry.name.endswith(".py") else None)
+        name = Path(file).stem if file and entry.name in (None, file) else entry.name
+        if name is None:
+            raise ValueError("an engine needs a name or a file")
+        if (ours := name.lower().replace("_", "-")) in (AUTOMATIC, *BUILT_IN):
+            if file or entry.model_fields_set != {"name"}:
+                raise ValueError(f"{ours} is a built-in engine and takes no options; give yours another name")
+            return registry.built_in(
+                registry.resolve_automatic(self.notices.append) if ours == AUTOMATIC else ours
+            )
+        depends = [path for pattern in entry.depends for path in user_code.matching(document.folder, pattern)]
+        if file:
+            return registry.users(name, entry.device, user_code.from_file(document.path(file), depends))
+        installed = user_code.installed_engines()
+        if name not in installed:
+            raise ValueError(unknown("engine", name, [AUTOMATIC, *BUILT_IN, *installed]))
+        return registry.users(name, entry.device, user_code.from_entry_point(installed[name], depends))
+
+
+def _is_path(entry: str) -> bool:
+    return "/" in entry or bool(Path(entry).suffix)
+
+
+def _yaml_file(document: Document, place: Place, entry: str) -> Path:
+    path = document.path(entry)
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        raise document.error(place, f"{entry!r} is not a .yaml file")
+    if not path.is_file():
+        raise document.error(place, f"there is no file {path}")
+    return path

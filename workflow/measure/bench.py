@@ -1,0 +1,122 @@
+"""Runs single repetitions of cells, and turns them into records. The caller holds the machine lock."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..analysis.warnings import warnings_for
+from ..engines.snapshot import Snapshot
+from ..errors import BenchbookError
+from ..records.identity import content_id
+from ..records.provenance import scrub
+from ..records.schema import Peaks, Record, Repetition
+from ..records.store import Store, write_whole
+from .child import run_worker
+from .memory import shortage
+from .messages import Action, Reply, Request, Site, Task
+
+_OK = Reply(status="ok")
+
+
+@dataclass
+class Trial:
+    """A cell that is being measured. `last` is the reply that decides its status."""
+
+    task: Task
+    threads: int
+    scratch: Path
+    last: Reply = _OK
+    repetitions: list[Repetition] = field(default_factory=list)
+    reference_s: float | None = None
+
+    @property
+    def is_sound(self) -> bool:
+        return self.last.status == "ok"
+
+
+class Bench:
+    """`scratch` lasts as long as this object, and `shared` for a whole run."""
+
+    def __init__(self, site: Site, scratch: Path, shared: Path, tick: Callable[[], None]) -> None:
+        self._site, self._scratch, self._shared, self._tick = site, scratch, shared, tick
+        self._references: dict[Path, tuple[Reply, float]] = {}
+
+    def start(self, task: Task, threads: int) -> Trial:
+        obstacle = task.obstacle or shortage(task.cell, self._site.machine)
+        last = Reply(status="skipped", reason=obstacle) if obstacle else _OK
+        return Trial(task, threads, Path(tempfile.mkdtemp(dir=self._scratch)), last)
+
+    def probe(self, trial: Trial) -> None:
+        """Finds out whether the engine skips the cell, without the cost of the reference."""
+        trial.last = self._ask_engine("probe", trial)
+
+    def repeat(self, trial: Trial) -> None:
+        cell = trial.task.cell
+        answers = self._scratch / content_id(
+            [cell.workload_id, cell.batch_size, cell.passes, trial.task.settings.seed]
+        )
+        if answers not in self._references:
+            start = time.perf_counter()
+            self._references[answers] = (
+                self._ask("reference", trial, answers=answers),
+                time.perf_counter() - start,
+            )
+        reference, trial.reference_s = self._references[answers]
+        if reference.status != "ok":
+            trial.last = reference.model_copy(update={"reason": f"the reference failed: {reference.reason}"})
+            return
+        trial.last = self._ask_engine("repetition", trial, answers=answers, with_layers=not trial.repetitions)
+        if trial.last.repetition:
+            trial.repetitions.append(trial.last.repetition)
+
+    def record(self, trial: Trial) -> Record:
+        """Not yet stored. One bad repetition leaves no time at all."""
+        task, reply, site = trial.task, trial.last, self._site
+        assert reply.status != "fault"
+        folders = [task.user_folder] if task.user_folder else []
+        record = Record(
+            peaks=self._peaks(trial) if trial.is_sound else None,
+            date=datetime.now(UTC),
+            user=site.user,
+            origin=site.origin,
+            status=reply.status,
+            reason=reply.reason and scrub(reply.reason, *folders),
+            timed_out=reply.timed_out,
+            cell=task.cell,
+            settings=task.settings,
+            fingerprint=site.machine.fingerprint,
+            machine=site.machine,
+            software=task.software,
+            reference_s=trial.reference_s,
+            repetitions=tuple(trial.repetitions) if trial.is_sound else (),
+            log=scrub(reply.log, *folders) if reply.status == "failed" else None,
+        )
+        return record.model_copy(update={"warnings": (*warnings_for(record), *reply.warnings)})
+
+    def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
+        engine, folder = trial.task.cell.engine, trial.task.user_folder
+        snapshot = Snapshot.read(Store(self._site.results).source_path(engine.code_hash or ""))
+        reply = self._ask(action, trial, code=snapshot.unpack(), scratch=trial.scratch, **more)
+        if folder and (changed := snapshot.changed_user_files(folder)):
+            raise BenchbookError(
+                f"{', '.join(changed)} changed during the run, so the engine {engine.name} is no longer "
+                "the one that was planned; run the same command again"
+            )
+        return reply
+
+    def _ask(self, action: Action, trial: Trial, **more: Any) -> Reply:
+        reply = run_worker(Request(action=action, task=trial.task, threads=trial.threads, **more), self._tick)
+        if reply.status == "fault":
+            raise BenchbookError(f"{reply.reason}. No record is harmed, and the same command resumes.")
+        return reply
+
+    def _peaks(self, trial: Trial) -> Peaks | None:
+        """Measured once in a run for each device and thread count."""
+        path = self._shared / f"peaks-{trial.task.cell.engine.device}-{trial.task.cell.threads}.json"
+        if not path.exists():
+            write_whole(path, self._ask("peaks", trial).model_dump_json().encode(), durable=False)
+        return Reply.model_validate_json(path.read_bytes()).peaks

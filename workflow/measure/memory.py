@@ -1,0 +1,33 @@
+"""Whether a cell fits in this machine's memory."""
+
+from math import prod
+
+import psutil
+
+from ...platforms.facts import Machine
+from ..records.schema import Cell
+from ..workloads.costs import activation_count, forward_bytes, parameter_count
+from .inputs import DISTINCT_IMAGES
+
+_INTERPRETER = 400 << 20  # Python with numba or PyTorch
+
+
+def estimate(cell: Cell) -> int:
+    """Bytes of host memory for the larger of a worker and the reference."""
+    problem = cell.problem
+    if problem.op != "network":  # the harness's arrays, the engine's, and a copy for reading them back
+        return _INTERPRETER + 3 * forward_bytes(problem) * (1 if cell.passes == ("fw",) else 2)
+    weights, image = 4 * parameter_count(problem), 4 * activation_count(problem)
+    on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)
+    worker = 3 * weights + 2 * problem.batch * on_host
+    largest = 4 * max(map(prod, problem.parameters.values()), default=0)
+    reference = weights + 4 * largest + 4 * min(problem.batch, DISTINCT_IMAGES) * image
+    return _INTERPRETER + max(worker, reference)
+
+
+def shortage(cell: Cell, machine: Machine) -> str | None:
+    needed = estimate(cell)
+    available = min(psutil.virtual_memory().available, machine.memory_limit_bytes or needed)
+    if needed <= available:
+        return None
+    return f"it needs about {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is available"

@@ -1,0 +1,67 @@
+"""What passes between planning, the supervisor and its child processes."""
+
+from pathlib import Path
+from typing import Literal
+
+from ...platforms.facts import Machine
+from ..records.schema import Cell, Model, Peaks, Repetition, Settings, Software, measurement_key
+
+# A probe only sets an engine up, to learn whether it still skips the cell.
+Action = Literal["reference", "probe", "repetition", "peaks"]
+
+
+class Task(Model):
+    """A cell to measure, frozen at planning."""
+
+    cell: Cell
+    settings: Settings
+    software: Software
+    obstacle: str | None = None  # why it must be skipped
+    user_folder: Path | None = None
+
+
+class Site(Model):
+    """Where a run takes place, and for whom."""
+
+    results: Path
+    machine: Machine
+    origin: str
+    user: str
+
+    def key(self, task: Task) -> str:
+        return measurement_key(task.cell, task.settings, self.machine.fingerprint, self.origin)
+
+
+class Job(Model):
+    """The missing engines of one workload, batch size, platform and thread count."""
+
+    site: Site
+    threads: int
+    tasks: tuple[Task, ...]
+
+    @property
+    def title(self) -> str:
+        cell = self.tasks[0].cell
+        batch = f", batch {cell.batch_size}" if cell.batch_size else ""
+        return f"{cell.workload}{batch}, {self.threads} thread{'s' * (self.threads != 1)} on {cell.platform}"
+
+
+class Request(Model):
+    action: Action
+    task: Task
+    threads: int
+    answers: Path | None = None  # the reference writes this file, and repetitions read it
+    code: Path | None = None  # the unpacked snapshot
+    scratch: Path | None = None
+    with_layers: bool = False
+
+
+class Reply(Model):
+    # A fault lies with the environment, so it says nothing about the cell and is not recorded.
+    status: Literal["ok", "failed", "skipped", "fault"]
+    reason: str | None = None
+    repetition: Repetition | None = None
+    peaks: Peaks | None = None
+    warnings: tuple[str, ...] = ()
+    timed_out: bool = False
+    log: str = ""

@@ -1,0 +1,85 @@
+"""Works out the right answers for a cell, once for all its engines and repetitions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod, sqrt
+
+import numpy as np
+
+from ...kernels import reference
+from ...kernels.problems import DATA, Conv, Network, Pass, Problem
+from ..workloads.costs import forward_bytes, forward_flops
+from .checks import FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold
+from .inputs import DISTINCT_IMAGES, Inputs, image_sources, make_inputs
+
+# The timed step of 1e-8 leaves float32 weights as they are. With this one they show their gradients.
+CHECK_STEP = 2.0**20
+# Past these, outputs are checked folded.
+_FULL_FLOPS, _FULL_BYTES, _FULL_GRADIENT = 2e9, 32 << 20, 1 << 16
+
+Answers = dict[str, Expected]
+
+
+def answers(problem: Problem, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
+    """One set for each draw of the inputs: two for an operator, one for a network."""
+    if problem.op == "network":
+        return [{each.name: each for each in _network(problem, seed)}]
+    draws = (make_inputs(problem, seed, draw, backward=passes != ("fw",)) for draw in (0, 1))
+    return [{each.name: each for each in _operator(problem, passes, inputs)} for inputs in draws]
+
+
+def _operator(problem: Problem, passes: tuple[Pass, ...], inputs: Inputs) -> Iterator[Expected]:
+    large = forward_flops(problem) > _FULL_FLOPS or forward_bytes(problem) > _FULL_BYTES
+    axis = 0 if large else None
+    if problem.op == "conv":
+        yield from _conv(problem, passes, inputs, axis)
+    elif problem.op == "reduce":
+        length = problem.shape[problem.axis]
+        typical = {"sum": sqrt(length), "mean": 1 / sqrt(length)}.get(problem.fn, 1.0)
+        values = reference.reduce(inputs["a"], problem.axis, problem.fn)
+        yield Expected("out", problem.out_shape, values, typical=typical)
+    elif problem.op != "network":
+        a = inputs["a"] if problem.op == "gemm" else np.where(inputs["flags"], np.int8(1), np.int8(-1))
+        values = reference.gemm(fold(a, axis), inputs["b"])
+        yield Expected("c", (problem.m, problem.n), values, axis, typical=sqrt(problem.k))
+
+
+def _conv(conv: Conv, passes: tuple[Pass, ...], inputs: Inputs, axis: int | None) -> Iterator[Expected]:
+    """y and dx fold over the batch. dw folds over its channels, which groups do not allow."""
+    x, w, window, groups = inputs["x"], inputs["w"], conv.window, conv.groups
+    if passes != ("bw",):
+        y = reference.conv2d(fold(x, axis), w, None, window, groups)
+        if conv.bias:
+            y += np.multiply.outer(fold(np.ones(conv.n), axis), inputs["bias"])[:, :, None, None]
+        yield Expected("y", conv.y_shape, y, axis, typical=1.0)
+    if passes != ("fw",):
+        dy = fold(inputs["dy"], axis)
+        dx = reference.conv2d_dx((len(dy), *x.shape[1:]), w, dy, window, groups)
+        yield Expected("dx", conv.x_shape, dx, axis, typical=1.0)
+        channels = 1 if axis is not None and groups == 1 else None
+        dw = reference.conv2d_dw(fold(x, channels), inputs["dy"], window, groups)
+        typical = sqrt(prod(conv.y_shape) / conv.k)
+        yield Expected("dw", conv.w_shape, dw, channels, typical=typical)
+        dbias = np.asarray(inputs["dy"].sum(axis=(0, 2, 3), dtype=np.float64))
+        yield Expected("dbias", (conv.k,), dbias, typical=typical)
+
+
+def _network(network: Network, seed: int) -> Iterator[Expected]:
+    """The logits, the loss, the input's gradient, and each parameter after one step of CHECK_STEP."""
+    sources = image_sources(network.batch, seed)
+    copies = np.bincount(sources)
+    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    inputs = make_inputs(distinct, seed)
+    evaluation = reference.Evaluation(distinct, inputs, copies / network.batch)
+    yield Expected("logits", (network.batch, network.classes), evaluation.logits[sources], typical=1.0)
+    yield Expected("loss", (), np.array(evaluation.loss), typical=1.0)
+    for name, gradient in evaluation.gradients():
+        flip = evaluation.fragile.get(name)
+        limit = GRADIENT_LIMIT if flip is None else max(FRAGILE_LIMIT, 3 * flip)
+        if name == DATA:
+            gradient = (gradient.T / copies).T[sources]
+        axis = 0 if gradient.size > _FULL_GRADIENT and gradient.ndim > 1 and len(gradient) >= FOLD else None
+        values = fold(gradient, axis)
+        if name != DATA:
+            values = fold(inputs[name], axis) - CHECK_STEP * values
+        yield Expected("ddata" if name == DATA else name, gradient.shape, values, axis, "gradient", limit)

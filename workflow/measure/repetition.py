@@ -1,0 +1,179 @@
+"""One repetition of a cell: set up, check, warm up, time, and check again."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+from ...kernels.problems import Pass
+from ...platforms.load import Load
+from ..engines.interface import Program
+from ..records.schema import Cell, Check, Repetition, Settings, Timing
+from .canary import Canary
+from .checks import WrongAnswer, compare, projections
+from .inputs import Inputs, make_inputs
+from .oracle import CHECK_STEP, Answers
+from .sampling import Clock, warm_up
+
+_BACKWARD_OUTPUTS = ("dx", "dw", "dbias", "ddata")
+
+
+class Measurement:
+    """`run` raises WrongAnswer, or whatever the engine raises."""
+
+    def __init__(
+        self,
+        cell: Cell,
+        settings: Settings,
+        answers: list[Answers],
+        clock: Clock,
+        announce: Callable[[str], None],
+    ) -> None:
+        self._cell, self._settings, self._answers = cell, settings, answers
+        self._clock, self._announce = clock, announce
+        self._worst: dict[str, Check] = {}
+        self._projections: dict[str, tuple[float, ...]] = {}
+        self._check_s = 0.0
+        self._program: Program
+
+    def run(self, prepare: Callable[[], Program], with_layers: bool) -> Repetition:
+        started, passes = datetime.now(UTC), self._cell.passes
+        canary = Canary()
+        self._announce("setting up")
+        start = time.perf_counter()
+        self._program = prepare()
+        setup_s = time.perf_counter() - start
+        inputs = self._inputs(0)
+        start = time.perf_counter()
+        self._program.load(inputs)
+        setup_s += time.perf_counter() - start
+
+        first_calls = {}
+        for name in reversed(passes):  # a network's fw then also shows that the update kept the weights
+            self._announce(f"making the first call of {name}")
+            first_calls[name] = self._call(name)
+            self._check(name, 0, "on the first call")
+        if self._cell.problem.op != "network":
+            self._check_unaltered(inputs)
+        timings = {name: self._time(name, first_calls[name], canary, with_layers) for name in passes}
+        pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
+
+        self._announce("checking again")
+        if self._cell.problem.op == "network":
+            self._check_training_step(inputs)
+        else:
+            self._check_unaltered(inputs)
+            inputs.clear()
+            self._check_new_inputs()
+        return Repetition(
+            started=started,
+            finished=datetime.now(UTC),
+            setup_s=setup_s,
+            check_s=self._check_s,
+            timings=timings,
+            checks=tuple(self._worst.values()),
+            projections=self._projections,
+            algorithms=self._program.algorithms(),
+            thread_pools=pools,
+            peak_memory_bytes=peak_memory,
+        )
+
+    def _inputs(self, draw: int) -> Inputs:
+        return make_inputs(self._cell.problem, self._settings.seed, draw, self._cell.passes != ("fw",))
+
+    def _call(self, name: Pass) -> float:
+        """One call on poisoned outputs. Gives its time on the host, with any compilation."""
+        self._program.poison()
+        start = time.perf_counter()
+        self._clock.time(self._program.runner(name, 1))
+        return time.perf_counter() - start
+
+    def _time(self, name: Pass, first_call_s: float, canary: Canary, with_layers: bool) -> Timing:
+        self._announce(f"timing {name}")
+        self._program.poison()  # spoils the answer of an engine that only hands back an earlier one
+        pace = canary.time()
+        load = Load()
+        warm = warm_up(partial(self._program.runner, name), self._clock)
+        samples = tuple(warm.sample(self._clock) for _ in range(self._settings.num_batches))
+        gpu, (own_cpus, other_cpus) = self._clock.gpu_state(), load.cpus()
+        pace = (pace + canary.time()) / 2
+        if self._cell.problem.op != "network" or name == "fw":
+            self._check(name, 0, "on the last timed call")
+        elif not np.isfinite(self._program.read("loss")):  # many tiny steps have moved the weights by now
+            raise WrongAnswer("on the last timed call, the loss is NaN or infinite")
+        return Timing(
+            samples_s=samples,
+            calls_per_sample=warm.calls,
+            first_call_s=first_call_s,
+            warmup_s=warm.warmup_s,
+            canary_s=pace,
+            other_cpus=other_cpus,
+            own_cpus=own_cpus,
+            gpu=gpu,
+            layers_s=self._program.layer_times(name) if with_layers else {},
+        )
+
+    def _check(self, name: Pass, draw: int, when: str) -> None:
+        parameters = self._cell.problem.parameters if self._cell.problem.op == "network" else {}
+        for output in self._answers[draw]:
+            if output not in parameters and name in ("fwbw", "bw" if output in _BACKWARD_OUTPUTS else "fw"):
+                self._compare(output, draw, when)
+
+    def _compare(self, output: str, draw: int, when: str) -> None:
+        with self._checking():
+            try:
+                check, folded = compare(self._answers[draw][output], self._program.read(output))
+            except WrongAnswer as error:
+                raise WrongAnswer(f"{when}, {error}") from None
+            rival = self._worst.setdefault(check.kind, check)
+            self._worst[check.kind] = max(rival, check, key=lambda each: each.rel_error / each.limit)
+            if check.kind == "output" and output not in self._projections:
+                self._projections[output] = projections(folded)
+
+    def _check_training_step(self, inputs: Inputs) -> None:
+        with self._checking():
+            self._program.load(inputs | {"step_size": np.array(CHECK_STEP, np.float32)})
+            self._call("fwbw")
+        for output in self._answers[0]:
+            self._compare(output, 0, "in a training step after the timing")
+
+    def _check_unaltered(self, inputs: Inputs) -> None:
+        with self._checking():
+            for name, values in inputs.items():
+                if not np.array_equal(self._program.read(name), values):
+                    raise WrongAnswer(f"the engine altered its input {name}")
+
+    def _check_new_inputs(self) -> None:
+        with self._checking():
+            inputs = self._inputs(1)
+            self._program.load(inputs)
+        for name in self._cell.passes:
+            with self._checking():
+                self._call(name)
+            self._check(name, 1, "on new inputs")
+
+    @contextmanager
+    def _checking(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._check_s += time.perf_counter() - start
+
+
+def _thread_pools(threads: int | None) -> dict[str, int]:
+    pools = {pool["prefix"]: pool["num_threads"] for pool in threadpool_info()}
+    for name, size in pools.items():
+        if threads and size > threads:
+            raise RuntimeError(
+                f"the engine raised the thread pool {name} to {size}, but this row says {threads}"
+            )
+    return pools
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

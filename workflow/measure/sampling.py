@@ -1,0 +1,70 @@
+"""Warms a call up until it is steady, then samples it. Clocks are passed in, so tests can fake them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+from statistics import median
+from typing import Protocol
+
+from ...platforms.nvml import GpuState
+
+Run = Callable[[], object]
+
+LEAST_WARMUP_S = 0.15  # long enough for clocks to rise and for the checks' threads to fall asleep
+MOST_WARMUP_S = 0.6  # what has not settled by then gets a drift warning
+STEADY = 0.97
+MOST_CALLS = 1 << 20
+
+
+class Clock(Protocol):
+    least_sample_s: float  # shorter calls are looped
+
+    def time(self, run: Run) -> float:
+        """Seconds until all the work that `run` starts is over."""
+
+    def gpu_state(self) -> GpuState | None: ...
+
+
+class HostClock:
+    least_sample_s = 0.01
+
+    def time(self, run: Run) -> float:
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+    def gpu_state(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Warm:
+    run: Run
+    calls: int
+    warmup_s: float
+
+    def sample(self, clock: Clock) -> float:
+        return clock.time(self.run) / self.calls
+
+
+def is_steady(times: Sequence[float]) -> bool:
+    """Whether the times have stopped falling."""
+    return len(times) >= 6 and median(times[-3:]) >= STEADY * median(times[-6:-3])
+
+
+def warm_up(runner: Callable[[int], Run], clock: Clock) -> Warm:
+    """`runner(calls)` gives a callable that makes so many calls. The first call has been made already."""
+    calls, spent = 1, 0.0
+    run = runner(calls)
+    times: list[float] = []
+    while True:
+        times.append(clock.time(run))
+        spent += times[-1]
+        if times[-1] < clock.least_sample_s and calls < MOST_CALLS:
+            growth = min(1000.0, 1.5 * clock.least_sample_s / max(times[-1], 1e-9))
+            calls, times = min(MOST_CALLS, ceil(calls * growth)), []
+            run = runner(calls)
+            clock.time(run)  # on a GPU, this builds the graph
+        elif spent >= MOST_WARMUP_S or (is_steady(times) and (spent >= LEAST_WARMUP_S or len(times) >= 200)):
+            return Warm(run, calls, spent)

@@ -1,0 +1,50 @@
+"""Measures one job. Its engines' repetitions alternate, so that drift hits them alike."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from ..records.schema import Record
+from ..records.store import Store
+from .bench import Bench, Trial
+from .messages import Job
+
+
+def measure_job(
+    job: Job, bench: Bench, known: Mapping[str, Record], say: Callable[[str], None]
+) -> Iterator[Record]:
+    """Stores and yields each record as soon as its cell is done.
+
+    `known` has, by key, the last skip of a cell, or what another run has measured since this one was planned.
+    """
+    trials = []
+    for task in job.tasks:
+        earlier = known.get(job.site.key(task))
+        if earlier is None or earlier.status == "skipped":
+            trials.append(trial := bench.start(task, job.threads))
+            if earlier and trial.is_sound:
+                bench.probe(trial)
+    for trial in _alternate(trials, bench, say):
+        record = bench.record(trial)
+        earlier = known.get(record.key)
+        yield earlier if earlier and _gist(earlier) == _gist(record) else Store(job.site.results).add(record)
+
+
+def _alternate(trials: list[Trial], bench: Bench, say: Callable[[str], None]) -> Iterator[Trial]:
+    """Yields each trial when it is over."""
+    while trials:
+        going = []
+        for trial in trials:
+            total = trial.task.settings.repetitions
+            if trial.is_sound:
+                say(f"{trial.task.cell.engine.name}: repetition {len(trial.repetitions) + 1} of {total}")
+                bench.repeat(trial)
+            if trial.is_sound and len(trial.repetitions) < total:
+                going.append(trial)
+            else:
+                yield trial
+        trials = going[::-1]  # ABBA, so that no engine is always first
+
+
+def _gist(record: Record) -> tuple[str, str]:
+    """A skip is the same one as before if only its figures, such as the free memory, have moved."""
+    return record.status, re.sub(r"[\d.,]+", "", record.reason or "")

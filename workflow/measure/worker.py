@@ -1,0 +1,138 @@
+"""The fresh process that does one thing for the supervisor: `python -m ...worker REPLY_FD < request`."""
+
+import errno
+import faulthandler
+import gc
+import os
+import pickle
+import sys
+import traceback
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ...platforms import nvml
+from ...platforms.libcuda import Libcuda
+from ..engines.interface import Program, Setup
+from ..engines.snapshot import Imported, import_snapshot
+from . import oracle
+from .checks import WrongAnswer
+from .child import STAGE
+from .cuda_clock import CudaClock
+from .messages import Reply, Request
+from .repetition import Measurement
+from .sampling import Clock, HostClock
+
+
+def main() -> None:
+    faulthandler.enable()
+    reply_fd = int(sys.argv.pop(1))
+    os.set_inheritable(reply_fd, False)
+    reply = _serve(Request.model_validate_json(sys.stdin.buffer.read()))
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+    with os.fdopen(reply_fd, "w") as channel:
+        channel.write(reply.model_dump_json())
+    os._exit(0)  # an engine's threads or exit handlers must not hold the process up
+
+
+def _serve(request: Request) -> Reply:
+    try:
+        with ExitStack() as stack:
+            if request.action == "reference":
+                return _reference(request)
+            clock = _clock(request, stack)
+            return _peaks(request, clock) if request.action == "peaks" else _repetition(request, clock)
+    except WrongAnswer as error:
+        return Reply(status="failed", reason=f"wrong answer: {error}")
+    except SystemExit as error:
+        traceback.print_exc()
+        return Reply(status="failed", reason=f"the engine called exit({error.code!r})")
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return Reply(status="fault", reason=f"a worker cannot write: {error}")
+        traceback.print_exc()
+        message = " ".join(str(error).encode(errors="replace").decode().split())[:400]
+        return Reply(status="failed", reason=f"{type(error).__name__}: {message}".removesuffix(": "))
+
+
+def _announce(stage: str) -> None:
+    os.write(2, f"\n{STAGE}{stage}\n".encode())
+
+
+def _reference(request: Request) -> Reply:
+    _announce("computing the reference")
+    cell = request.task.cell
+    assert request.answers is not None
+    with request.answers.open("wb") as file:
+        pickle.dump(oracle.answers(cell.problem, cell.passes, request.task.settings.seed), file)
+    return Reply(status="ok")
+
+
+def _clock(request: Request, stack: ExitStack) -> Clock:
+    if request.task.cell.engine.device == "cpu":
+        return HostClock()
+    cuda = Libcuda()
+    gpu_state = stack.enter_context(nvml.watch(cuda.device().pci_bus_id))
+    return CudaClock(cuda, gpu_state, request.action == "repetition" and request.task.settings.cold_cache)
+
+
+def _peaks(request: Request, clock: Clock) -> Reply:
+    from . import peaks  # loads LLVM
+
+    on_gpu = request.task.cell.engine.device == "cuda"
+    return Reply(
+        status="ok", peaks=peaks.of_gpu(Libcuda(), clock) if on_gpu else peaks.of_cpu(request.threads)
+    )
+
+
+def _repetition(request: Request, clock: Clock) -> Reply:
+    task, cell, code = request.task, request.task.cell, request.code
+    assert code is not None
+    imported: Imported | None = None
+
+    def prepare() -> Program:
+        nonlocal imported
+        imported = import_snapshot(code)
+        options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
+        setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch)
+        program: Program = imported.adapter.prepare(cell.problem, setup)
+        gc.freeze()  # a full collection over numba's or PyTorch's objects would outlast a sample
+        return program
+
+    try:
+        if request.answers is None:
+            prepare()
+            return Reply(status="ok")
+        answers = pickle.loads(request.answers.read_bytes())
+        measurement = Measurement(cell, task.settings, answers, clock, _announce)
+        repetition = measurement.run(prepare, request.with_layers)
+    except Exception as error:
+        if imported and isinstance(error, imported.unsupported):
+            return Reply(status="skipped", reason=str(error))
+        raise
+    if cell.engine.name == "numba-cuda" and repetition.algorithms.get("driver") != "cuda":
+        return Reply(
+            status="failed", reason="the kernels did not run on a real GPU, so their time means nothing"
+        )
+    return Reply(status="ok", repetition=repetition, warnings=_unhashed_modules(task.user_folder, code))
+
+
+def _unhashed_modules(folder: Path | None, code: Path) -> tuple[str, ...]:
+    """Modules from beside a user's engine that planning could not see, such as those imported by name."""
+    if folder is None or folder.name in ("site-packages", "dist-packages"):
+        return ()
+    files = (
+        Path(file)
+        for module in list(sys.modules.values())
+        if (file := getattr(module, "__dict__", {}).get("__file__"))
+    )
+    return tuple(
+        f"unhashed code: the engine imports {file.name} indirectly, so editing it will not re-measure; "
+        "list it under `depends`"
+        for file in files
+        if file.parent == folder and not (code / "user" / file.name).exists()
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""One record, or one machine, in full."""
+
+from statistics import median
+
+from ...platforms.facts import Machine
+from ..analysis.statistics import rates, summarise
+from ..records.schema import Record
+from ..workloads.costs import parameter_count
+from ..workloads.operators import shape_label
+from .terminal import print_lines, print_table
+from .text import duration, figure, size
+
+Facts = list[tuple[str, object]]
+_LAYERS_SHOWN = 12
+
+
+def print_record(record: Record) -> None:
+    print_table(["", ""], [fact for fact in _about(record) if fact[1]])
+    if record.repetitions:
+        for section in (_print_times, _print_evidence, _print_layers):
+            section(record)
+    print_lines([""])
+    print_machine(record.machine)
+    if record.log:
+        print_lines(["", "log:", record.log])
+
+
+def print_machine(machine: Machine) -> None:
+    def fact(name: str, text: object = None) -> object:
+        if name in machine.unknown:
+            return f"unknown ({machine.unknown[name]})"
+        return text or getattr(machine, name) or "none"
+
+    gpus = (gpu.name + (f", {size(gpu.memory_bytes)}" if gpu.memory_bytes else "") for gpu in machine.gpus)
+    facts: Facts = [
+        ("machine", machine.name or fact("model")),
+        ("virtualization", fact("virtualization")),
+        ("container", fact("container")),
+        ("CPU", fact("cpu", f"{machine.cpu} ({machine.architecture})")),
+        ("cores", fact("cores", f"{machine.cores}, with {machine.logical_cpus} hardware threads")),
+        ("usable threads", machine.usable_cpus),
+        (
+            "caches",
+            fact("caches", ", ".join(f"{name} {size(count)}" for name, count in machine.caches.items())),
+        ),
+        ("vector set", fact("vector")),
+        ("memory", fact("memory_bytes", size(machine.memory_bytes or 0))),
+        ("governor", fact("governor")),
+        ("cgroup CPU quota", fact("cpu_quota")),
+        (
+            "cgroup memory",
+            fact("memory_limit_bytes", machine.memory_limit_bytes and size(machine.memory_limit_bytes)),
+        ),
+        ("GPUs", fact("gpus", "; ".join(gpus))),
+        ("GPU driver", fact("gpu_driver")),
+        ("OS", fact("os")),
+        ("kernel", fact("kernel")),
+        ("fingerprint", machine.fingerprint),
+    ]
+    print_table(["", ""], facts)
+
+
+def _pairs(values: dict[str, str], between: str) -> str:
+    return ", ".join(f"{name}{between}{value}" for name, value in values.items())
+
+
+def _about(record: Record) -> Facts:
+    cell, problem, settings = record.cell, record.cell.problem, record.settings
+    if problem.op == "network":
+        shape = (
+            f"{len(problem.layers)} layers, {parameter_count(problem):,} parameters, batch {problem.batch}"
+        )
+    else:
+        shape = shape_label(problem)
+    sampling = f"{settings.repetitions} repetitions of {settings.num_batches} samples, seed {settings.seed}"
+    return [
+        ("id", record.id),
+        ("status", record.status + (f": {record.reason}" if record.reason else "")),
+        *(("warning", warning) for warning in record.warnings),
+        ("workload", cell.workload + ("" if shape == cell.workload else f" ({shape})")),
+        ("engine", f"{cell.engine.name} {cell.engine.version or ''}, code {cell.engine.code_hash}"),
+        ("platform", cell.platform),
+        ("threads", cell.threads),
+        ("GPU", cell.gpu),
+        ("sampling", sampling + (", cold cache" if settings.cold_cache else "")),
+        ("date", record.date.isoformat(timespec="seconds")),
+        ("user", record.user),
+        ("commit", record.software.commit),
+        ("libraries", _pairs({"Python": record.software.python} | cell.engine.libraries, " ")),
+        ("environment", _pairs(settings.environment, "=")),
+    ]
+
+
+def _print_times(record: Record) -> None:
+    rows = []
+    for name in record.cell.passes:
+        if summary := summarise(record.values(name)):
+            timings = [each.timings[name] for each in record.repetitions if name in each.timings]
+            times = (summary.min, summary.median, summary.mean, summary.max, summary.std)
+            calls = sorted({timing.calls_per_sample for timing in timings})
+            rows.append(
+                [
+                    name,
+                    *(None if each is None else duration(each) for each in times),
+                    sum(len(timing.samples_s) for timing in timings),
+                    " to ".join(map(str, dict.fromkeys([calls[0], calls[-1]]))),
+                    duration(timings[0].first_call_s),
+                ]
+            )
+    heads = ["pass", "min", "median", "mean", "max", "std", "samples", "calls per sample", "first call"]
+    print_lines([""])
+    print_table(heads, rows, heads[1:])
+
+
+def _print_evidence(record: Record) -> None:
+    facts: Facts = []
+    first, peaks = record.repetitions[0], record.peaks
+    ceilings = (peaks.gflops, peaks.gbytes_per_s) if peaks else (None, None)
+    for name, unit, rate, peak in zip(
+        ("compute", "bandwidth"), ("GFLOP/s", "GB/s"), rates(record), ceilings, strict=True
+    ):
+        if rate:
+            share = f", {rate / peak:.0%} of the measured peak of {figure(peak)}" if peak else ""
+            facts.append((f"fw {name}", f"{figure(rate)} {unit} effective{share}"))
+    if memory := max(each.peak_memory_bytes or 0 for each in record.repetitions):
+        facts.append(("peak memory", size(memory)))
+    facts.append(("setup", ", ".join(duration(each.setup_s) for each in record.repetitions)))
+    if paces := [t.canary_s for each in record.repetitions for t in each.timings.values() if t.canary_s]:
+        facts.append(
+            ("canary", f"{duration(median(paces))}, from {duration(min(paces))} to {duration(max(paces))}")
+        )
+    if gpu := next((timing.gpu for timing in first.timings.values()), None):
+        facts.append(("GPU clocks", f"{gpu.sm_mhz} MHz, memory {gpu.memory_mhz} MHz, at {gpu.celsius} °C"))
+    for check in first.checks:
+        error = f"relative error {check.rel_error:.1e} in {check.name}, against a limit of {check.limit:.1e}"
+        facts.append((f"worst {check.kind}", error))
+    layers = {name for timing in first.timings.values() for name in timing.layers_s}
+    facts += [(name, choice) for name, choice in first.algorithms.items() if name not in layers][
+        :_LAYERS_SHOWN
+    ]
+    print_lines([""])
+    print_table(["", ""], facts)
+
+
+def _print_layers(record: Record) -> None:
+    first = record.repetitions[0]
+    times = {name: timing.layers_s for name, timing in first.timings.items() if timing.layers_s}
+    if not times:
+        return
+    longest = list(times.values())[-1]
+    slowest = sorted(longest, key=lambda layer: -longest[layer])[:_LAYERS_SHOWN]
+    rows = [
+        [
+            layer,
+            *(duration(each[layer]) if layer in each else None for each in times.values()),
+            first.algorithms.get(layer),
+        ]
+        for layer in slowest
+    ]
+    print_lines([""])
+    print_table([f"slowest {len(slowest)} of {len(longest)} layers", *times, "algorithm"], rows, list(times))

@@ -1,0 +1,42 @@
+"""Rows as pandas tables and CSV files."""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from ..records.store import Store
+from .columns import COLUMNS, Row, row
+
+_TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
+_FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless a ' stands before it
+
+
+def frame(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+
+
+def to_csv(rows: list[Row]) -> bytes:
+    table = frame(rows)
+    table[_TEXT] = table[_TEXT].replace(f"^(?={_FORMULA})", "'", regex=True)
+    return table.to_csv(index=False, lineterminator="\n").encode()
+
+
+def read_summary(results: Path) -> pd.DataFrame:
+    path = results if results.suffix == ".csv" else results / "summary.csv"
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"there is no {path}: `benchbook run` makes it, and records=True does without"
+        )
+    table = pd.read_csv(
+        path, dtype=dict(COLUMNS.items()), keep_default_na=False, na_values=[""], float_precision="round_trip"
+    )
+    table[_TEXT] = table[_TEXT].replace(f"^'(?={_FORMULA})", "", regex=True)
+    return table
+
+
+def read_store(results: Path) -> pd.DataFrame:
+    store = Store(results)
+    if not store.records.is_dir():
+        raise FileNotFoundError(f"there is no {store.records}: `benchbook run` makes it")
+    return frame([row(record) for record in store.read(warnings.warn)])

@@ -1,0 +1,51 @@
+"""Numbers and records in words."""
+
+from ..analysis.statistics import summarise
+from ..records.schema import Record
+from .columns import PASSES
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, without an exponent for anything large."""
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def duration(seconds: float, std: float | None = None) -> str:
+    units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
+    unit, scale = next((each for each in units if seconds >= 0.9995 * each[1]), ("ns", 1e-9))
+    value = figure(seconds / scale)
+    if std is None:
+        return f"{value} {unit}"
+    return f"{value} ± {std / scale:.{len(value.partition('.')[2])}f} {unit}"
+
+
+def size(count: int) -> str:
+    units = (("GiB", 1 << 30), ("MiB", 1 << 20))
+    unit, scale = next((each for each in units if count >= each[1]), ("KiB", 1 << 10))
+    return f"{count / scale:.4g} {unit}"
+
+
+def outcome(record: Record) -> str:
+    if record.status != "ok":
+        return f"{record.status}: {record.reason}"
+    summaries = {name: summarise(record.values(name)) for name in PASSES}
+    return ", ".join(f"{name} {duration(each.mean, each.std)}" for name, each in summaries.items() if each)
+
+
+def change(old: Record, new: Record) -> str:
+    """How a cell that was measured again differs from its previous record. It is no verdict."""
+    before, after = old.cell.engine, new.cell.engine
+    causes = {
+        "the code changed": before.code_hash != after.code_hash,
+        "libraries changed": before.libraries != after.libraries,
+        "settings changed": old.settings != new.settings,
+    }
+    moves = []
+    for name in PASSES:
+        if (then := summarise(old.values(name))) and (now := summarise(new.values(name))):
+            times = f"{duration(then.mean, then.std)} -> {duration(now.mean, now.std)}"
+            moves.append(f"{name} {times} ({now.mean / then.mean - 1:+.1%})")
+    cause = " and ".join(text for text, applies in causes.items() if applies) or "nothing changed"
+    return f"{cause} since {old.id}: {', '.join(moves) or f'it was ok, and is now {new.status}'}"
