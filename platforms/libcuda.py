@@ -1,6 +1,6 @@
 """The CUDA driver library, called directly.
 
-Planning asks it whether a GPU works, and the harness times with it. Neither may lean on an engine's libraries.
+Planning asks it whether a GPU works, and the harness times with it. Neither may need an engine's libraries.
 """
 
 import ctypes

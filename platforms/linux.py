@@ -110,7 +110,7 @@ class Linux:
     def cpu_quota(self) -> float | None:
         quotas = []
         for folder in self._cgroups("cpu"):
-            v1 = f"{self._optional(folder / 'cpu.cfs_quota_us')} {self._optional(folder / 'cpu.cfs_period_us')}"
+            v1 = " ".join(self._optional(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
             if limit := re.fullmatch(r"(\d+) ([1-9]\d*)", self._optional(folder / "cpu.max") or v1):
                 quotas.append(int(limit[1]) / int(limit[2]))
         return min(quotas, default=None)

@@ -55,8 +55,8 @@ def _disturbed(record: Record, timings: list[Timing]) -> Iterator[str]:
         )
     if throttled := [timing.gpu for timing in timings if timing.gpu and timing.gpu.throttled_by]:
         yield (
-            f"throttled GPU: {', '.join(throttled[0].throttled_by or ())} held it at {throttled[0].sm_mhz} MHz; "
-            "let it cool, or lock its clocks"
+            f"throttled GPU: {', '.join(throttled[0].throttled_by or ())} held it at "
+            f"{throttled[0].sm_mhz} MHz; let it cool, or lock its clocks"
         )
 
 
@@ -64,11 +64,11 @@ def _doubtful(record: Record, timings: list[Timing]) -> Iterator[str]:
     cell = record.cell
     own = median(timing.own_cpus or 0.0 for timing in timings)
     if cell.threads and own > cell.threads + 0.5:
-        yield f"extra threads: the engine kept {own:.1f} CPUs busy, not {cell.threads}; have it obey OMP_NUM_THREADS"
+        yield f"extra threads: it kept {own:.1f} CPUs busy, not {cell.threads}; have it obey OMP_NUM_THREADS"
     gflops, _ = rates(record)
     if cell.problem.op in ("gemm", "reduce") and gflops and record.peaks:
         times = gflops / record.peaks.gflops
         if times > IMPLAUSIBLE:
-            yield f"implausible: {times:.0f} times this machine's peak; see that the work is in the timed call"
+            yield f"implausible: {times:.0f} times this machine's peak; is the work in the timed call?"
     if cell.engine.name == "numpy" and (core := record.settings.environment.get("OPENBLAS_CORETYPE")):
         yield f"forced kernels: OPENBLAS_CORETYPE={core} may hold NumPy back; unset it"

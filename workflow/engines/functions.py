@@ -130,10 +130,12 @@ class FunctionProgram:
             signature = inspect.signature(getattr(function, "py_func", function))
         except (TypeError, ValueError):
             return  # a compiled function without one: the call will tell
-        needs = [("bias", arguments, {})] if "bias" in arguments else []
-        for option, positional, keywords in needs + [(key, [], {key: None}) for key in options]:
+        for option in ["bias"] * ("bias" in arguments) + list(options):
             try:
-                signature.bind_partial(*positional, **keywords)
+                if option == "bias":
+                    signature.bind_partial(*arguments)
+                else:
+                    signature.bind_partial(**{option: None})
             except TypeError:
                 raise Unsupported(f"this engine's {name} does not take {option}") from None
 

@@ -87,8 +87,8 @@ def numba_cuda_obstacle() -> str | None:
     cuda = int(bindings.split(".")[0])
     if gpu.capability < (oldest := _OLDEST_GPU.get(cuda, max(_OLDEST_GPU.values()))):
         remedy = "; install the extra cu12 instead" if gpu.capability >= _OLDEST_GPU[12] else ""
-        has, needs = (".".join(map(str, each)) for each in (gpu.capability, oldest))
-        return f"the {gpu.name} is too old: its compute capability is {has}, and CUDA {cuda} needs {needs}{remedy}"
+        has, needs = ("".join(map(str, each)) for each in (gpu.capability, oldest))
+        return f"the {gpu.name} is too old: it is sm_{has}, and CUDA {cuda} needs sm_{needs}{remedy}"
     if gpu.driver_cuda < cuda:
         return (
             f"the NVIDIA driver runs CUDA {gpu.driver_cuda}, but the extra cu{cuda} is installed; update it"

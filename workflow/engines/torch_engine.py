@@ -65,7 +65,7 @@ class TorchProgram:
         return self._model.read(name).detach().cpu().numpy()
 
     def algorithms(self) -> dict[str, str]:
-        on_gpu = {"launch": "graph", "cudnn": f"{torch.backends.cudnn.version()}, autotuned", "tf32": "off"}
+        on_gpu = {"launch": "graph", "cudnn": "autotuned", "tf32": "off"}
         return {"mode": "eager", "layout": self._layout} | (on_gpu if self._on_gpu else {})
 
     def layer_times(self, name: Pass) -> dict[str, float]:

@@ -45,10 +45,10 @@ def from_file(file: Path, depends: list[Path]) -> UserCode:
 def from_entry_point(entry: metadata.EntryPoint, depends: list[Path]) -> UserCode:
     package = entry.module.split(".")[0]
     spec = find_spec(package)  # of a top-level name, this imports nothing
-    places = spec and (spec.submodule_search_locations or [spec.origin])
-    if not places or not places[0] or entry.attr:
+    place = spec and next(iter(spec.submodule_search_locations or []), spec.origin)
+    if not place or entry.attr:
         raise ValueError(f"the entry point {entry.name} = {entry.value} must name an installed module")
-    code = _collect(Path(places[0]).parent.resolve(), entry.module, depends, package)
+    code = _collect(Path(place).parent.resolve(), entry.module, depends, package)
     own = {entry.dist.name} if entry.dist else set()
     return UserCode(code.root, code.module, code.files, code.distributions | own)
 

@@ -34,7 +34,7 @@ def thread_notice(grid: Grid, site: Site, cores: int | None) -> str | None:
     usable = site.machine.usable_cpus
     by_default = not grid.options.threads and any(not each.threads for each in grid.platforms.values())
     if by_default and cores and cores < usable:
-        return f"--cores limits CPU engines to {cores} of this machine's {usable} threads; `--cores all` lifts that"
+        return f"--cores limits CPU engines to {cores} of the {usable} threads here; `--cores all` lifts that"
     return None
 
 

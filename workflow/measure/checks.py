@@ -78,7 +78,7 @@ def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
     if not check.rel_error <= check.limit:
         cause = f"{name} has a relative error of {check.rel_error:.2g}, past the limit of {check.limit:.2g}"
     elif check.max_error is not None and not check.max_error <= ELEMENT_LIMIT:
-        cause = f"{name} has an element off by {check.max_error:.2g} of its RMS, past the limit of {ELEMENT_LIMIT}"
+        cause = f"{name} has an element off by {check.max_error:.2g} of its RMS, against {ELEMENT_LIMIT}"
     else:
         return check, folded
     raise WrongAnswer(f"{cause}; " + (_worst(expected, errors, got) if got.any() else "it is all zeros"))

@@ -1,0 +1,94 @@
+"""Ways to run the product in the current folder."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from textwrap import dedent
+
+import psutil
+import pytest
+from benchbook.workflow.grid import steps
+from benchbook.workflow.grid.plan import newest_by_key
+from benchbook.workflow.grid.run import Run
+from benchbook.workflow.records.store import Store
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+TINY = {"op": "gemm", "m": 8, "n": 9, "k": 10}
+# One thread, since spinning thread pools crawl on a loaded CI machine.
+BRIEF = {"operators": [TINY], "engines": ["numpy"], "repetitions": 1, "num_batches": 2, "threads": [1]}
+
+
+def needs(available, reason):
+    """Skips a test that lacks something optional. CI has everything, so there the test runs and fails."""
+    return pytest.mark.skipif(not available and not os.environ.get("CI"), reason=reason)
+
+
+def write_grid(path="grid.yaml", **keys):
+    Path(path).write_text(json.dumps({k: v for k, v in (BRIEF | keys).items() if v is not None}))
+    return Path(path)
+
+
+def write_engine(name, source, **options):
+    Path(f"{name}.py").write_text("import os, sys, time\nimport numpy as np\n" + dedent(source))
+    return {"name": name, "file": f"{name}.py", **options}
+
+
+def planned(config=None, cores=None, **keys):
+    return Run([write_grid(**keys)], config or {}, cores)
+
+
+def missing(config=None, **keys):
+    """The cells that a run would measure."""
+    return [task.cell for job in planned(config, **keys).plan.jobs.values() for task in job.tasks]
+
+
+def measure(config=None, cores=None, **keys):
+    """Runs a grid's jobs in this process, and gives each cell's record."""
+    run = planned(config, cores, **keys)
+    run.freeze()
+    for name in run.plan.jobs:
+        steps.measure(run.folder, name, print)
+    steps.tables(run.folder, print)
+    run.folder.remove()
+    newest = newest_by_key(stored())
+    return [newest[row.key] for row in run.plan.rows.rows]
+
+
+def stored():
+    return Store().read(pytest.fail)
+
+
+def command(program, *arguments, status=0):
+    done = subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def benchbook(*arguments, status=0):
+    return command("benchbook", *arguments, status=status)
+
+
+def snakemake(*arguments, status=0):
+    return command("snakemake", "-s", CHECKOUT / "Snakefile", "--cores", 4, *arguments, status=status)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+def processes_here():
+    """Other live processes in the current folder: anything that a test's run has left behind."""
+    here = str(Path.cwd())
+    return [
+        process
+        for process in psutil.process_iter(["cwd", "status"])
+        if process.info["cwd"] == here and process.pid != os.getpid() and process.info["status"] != "zombie"
+    ]
