@@ -11,7 +11,7 @@ def platform(as_json: AsJson = False) -> None:
     from ...platforms.load import Load
     from ...platforms.noise import noise_sources
     from ...platforms.probe import probe
-    from ..engines.registry import resolve_automatic
+    from ..engines.cuda_support import resolve_automatic
     from ..report.details import print_machine
     from ..report.terminal import print_lines
 

@@ -1,13 +1,11 @@
 """From an engine's name to its code and libraries, and whether it can run here. Imports no engine."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
-from ...platforms.libcuda import CudaDevice, CudaError, Libcuda
 from ..records.provenance import PACKAGE, software, version, versions
 from ..records.schema import Device, Engine, Software
+from .cuda_support import numba_cuda_obstacle, visible_gpu
 from .snapshot import Snapshot
 from .user_code import UserCode
 
@@ -22,7 +20,6 @@ _NUMBA = ("numba", "llvmlite")
 _NUMBA_CUDA = (*_NUMBA, "numba-cuda", "cuda-bindings", "cuda-core")
 _CUDA_COMPILERS = ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12")
 _CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
-_OLDEST_GPU = {12: (6, 1), 13: (7, 5)}  # by major version of CUDA
 
 
 @dataclass(frozen=True)
@@ -58,46 +55,6 @@ class EngineSource:
 
     def obstacle_to(self, op: str) -> str | None:
         return self.obstacle if op in self.ops else f"this engine runs only {', '.join(self.ops)}"
-
-
-@cache
-def visible_gpu() -> CudaDevice | str:
-    """The GPU that cuda cells would run on, or why there is none."""
-    try:
-        return Libcuda().device()
-    except CudaError as error:
-        return str(error)
-
-
-def resolve_automatic(notify: Callable[[str], None]) -> str:
-    obstacle = numba_cuda_obstacle()
-    notify(
-        f"engine numba means numba-cpu here: {obstacle}" if obstacle else "engine numba means numba-cuda here"
-    )
-    return "numba-cpu" if obstacle else "numba-cuda"
-
-
-def numba_cuda_obstacle() -> str | None:
-    gpu = visible_gpu()
-    if isinstance(gpu, str):
-        return gpu
-    bindings = version("cuda-bindings")
-    if not (version("numba-cuda") and bindings):
-        return f"numba-cuda is not installed; install benchbook's extra {fitting_extra(gpu)}"
-    cuda = int(bindings.split(".")[0])
-    if gpu.capability < (oldest := _OLDEST_GPU.get(cuda, max(_OLDEST_GPU.values()))):
-        remedy = "; install the extra cu12 instead" if gpu.capability >= _OLDEST_GPU[12] else ""
-        has, needs = ("".join(map(str, each)) for each in (gpu.capability, oldest))
-        return f"the {gpu.name} is too old: it is sm_{has}, and CUDA {cuda} needs sm_{needs}{remedy}"
-    if gpu.driver_cuda < cuda:
-        return (
-            f"the NVIDIA driver runs CUDA {gpu.driver_cuda}, but the extra cu{cuda} is installed; update it"
-        )
-    return None
-
-
-def fitting_extra(gpu: CudaDevice) -> str:
-    return "cu13" if gpu.driver_cuda >= 13 and gpu.capability >= _OLDEST_GPU[13] else "cu12"
 
 
 def built_in(name: str) -> EngineSource:

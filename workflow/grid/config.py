@@ -11,6 +11,7 @@ from pydantic import Field
 
 from ..document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
 from ..engines import registry, user_code
+from ..engines.cuda_support import resolve_automatic
 from ..engines.registry import AUTOMATIC, BUILT_IN, EngineSource
 from ..errors import InputError, unknown
 from ..records.provenance import PACKAGE
@@ -173,9 +174,7 @@ class _Loader:
         if (ours := name.lower().replace("_", "-")) in (AUTOMATIC, *BUILT_IN):
             if file or entry.model_fields_set != {"name"}:
                 raise ValueError(f"{ours} is a built-in engine and takes no options; give yours another name")
-            return registry.built_in(
-                registry.resolve_automatic(self.notices.append) if ours == AUTOMATIC else ours
-            )
+            return registry.built_in(resolve_automatic(self.notices.append) if ours == AUTOMATIC else ours)
         depends = [path for pattern in entry.depends for path in user_code.matching(document.folder, pattern)]
         if file:
             return registry.users(name, entry.device, user_code.from_file(document.path(file), depends))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from ..engines import registry
+from ..engines.cuda_support import visible_gpu
 from ..measure.messages import Job, Site, Task
 from ..records.identity import content_id
 from ..records.provenance import environment
@@ -80,7 +80,7 @@ def _tasks(grid: Grid, site: Site, cores: int | None) -> Iterator[tuple[Task, in
     for workload, (platform, place) in product(grid.workloads, grid.platforms.items()):
         for threads, source in product(options.threads or [place.threads or allowed], grid.engines.values()):
             on_gpu = source.engine.device == "cuda"
-            gpu = registry.visible_gpu() if on_gpu else ""
+            gpu = visible_gpu() if on_gpu else ""
             cell = Cell(
                 workload=workload.name,
                 problem=workload.problem,

@@ -1,5 +1,6 @@
 """The record of one measured cell. `docs/record.schema.json` is generated from these models."""
 
+import json
 from datetime import datetime
 from functools import cached_property
 from statistics import median
@@ -172,3 +173,7 @@ def measurement_key(cell: Cell, settings: Settings, fingerprint: str, origin: st
     sampling = [settings.seed, settings.repetitions, settings.num_batches, settings.cold_cache]
     code = [engine.device, engine.code_hash, engine.libraries, settings.method.model_dump()]
     return content_id([cell.point, cell.gpu, sampling, environment, code, fingerprint, origin])
+
+
+if __name__ == "__main__":
+    print(json.dumps(Record.model_json_schema(), indent=1))

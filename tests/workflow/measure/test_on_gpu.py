@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from benchbook.workflow.engines.registry import numba_cuda_obstacle
+from benchbook.workflow.engines.cuda_support import numba_cuda_obstacle
 from networks import EVERY_LAYER
 from running import measure, write_engine
 
