@@ -24,7 +24,7 @@ from ..cache import cache_folder
 from .errors import NoExtra, OldGpu
 from .launch import Kernel
 
-EXTRAS = "install benchbook[cu13], or benchbook[cu12] for a driver before 580 or a GPU before compute capability 7.5"
+EXTRAS = "install benchbook[cu13], or benchbook[cu12] for a driver before 580 or a GPU before Turing"
 _HERE = Path(__file__).parent
 _TOOLS = ("numba", "numba-cuda", "llvmlite", "cuda-bindings", "nvidia-nvvm", "nvidia-nvjitlink")
 _TOOLS_CU12 = ("nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12")

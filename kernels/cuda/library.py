@@ -6,7 +6,6 @@ they are NumPy arrays.
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -196,14 +195,16 @@ def _run(make: Callable[[Planner], Plan], given: Mapping[str, Array]) -> dict[st
         if name == "flags" or not isinstance(array, DeviceArray):
             memory.upload(stored.pointer, stored.pack(_on_host(array)))
         elif name not in borrowed:
-            memory.fill(stored.pointer + prod(stored.shape), 0)
+            memory.fill(stored.pointer + stored.words, 0)
             assign(laid_out(name), array)
     memory.run(plan.launches)
 
     results: dict[str, Array] = {}
     for name, stored in plan.outputs.items():
         if not _any_on_device(*given.values()):
-            results[name] = np.asarray(stored.unpack(memory.download(stored.pointer)), order="C")
+            results[name] = np.asarray(
+                stored.unpack(memory.download(stored.pointer, stored.words)), order="C"
+            )
         elif name in borrowed:
             results[name] = given[name]
         elif (array := laid_out(name)).contiguous:

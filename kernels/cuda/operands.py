@@ -132,7 +132,7 @@ class Tiling(NamedTuple):
     left: int
     step: int
     direction: int
-    count: int  # tiles × channels: the size of one plane
+    items: int  # tiles × channels: the size of one plane
 
 
 def aligned(*values: Pointer | int) -> bool:

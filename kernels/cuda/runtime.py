@@ -48,9 +48,8 @@ class Memory:
         if array.size:
             self.driver.upload(self.address(pointer), np.ascontiguousarray(array))
 
-    def download(self, pointer: Pointer) -> NDArray[np.float32]:
-        """From the pointer to the end of its buffer."""
-        array = np.empty(pointer.size - pointer.offset, np.float32)
+    def download(self, pointer: Pointer, words: int) -> NDArray[np.float32]:
+        array = np.empty(words, np.float32)
         if array.size:
             self.driver.download(self.address(pointer), array)
         return array
@@ -93,8 +92,8 @@ class Graph:
 def require_memory(driver: Driver, needed: int) -> None:
     if needed > (free := driver.free_bytes()):
         raise OutOfMemory(
-            f"too little GPU memory: this needs about {needed / 2**20:,.0f} MiB, but {driver.device.name} has "
-            f"{free / 2**20:,.0f} MiB free"
+            f"too little GPU memory: this needs about {needed / 2**20:,.0f} MiB, "
+            f"but {driver.device.name} has {free / 2**20:,.0f} MiB free"
         )
 
 

@@ -48,7 +48,7 @@ class CudaProgram:
 
     def read(self, name: str) -> NDArray[Any]:
         stored = {**self._plan.inputs, **self._plan.outputs}[name]
-        return stored.unpack(self._memory.download(stored.pointer))
+        return stored.unpack(self._memory.download(stored.pointer, stored.words))
 
     def algorithms(self) -> dict[str, str]:
         return {"driver": "cuda" if self._driver.real else "substituted", **self._plan.choices}

@@ -9,7 +9,7 @@ from .intrinsics import access
 
 
 def copy(width: int) -> Callable[..., None]:
-    load, _, _ = access(width)
+    load = access(width).load
     emit = emitter(width)
 
     def kernel(source: Matrix, out: Output, columns: Divisor, count: int) -> None:

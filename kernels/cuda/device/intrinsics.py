@@ -11,7 +11,7 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, Protocol, TypeVar, cast, get_type_hints
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, get_type_hints
 
 from llvmlite import ir
 from numba import cuda
@@ -25,8 +25,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 V = TypeVar("V", "Vector", float)
 I32, F32 = ir.IntType(32), ir.FloatType()
 _GLOBAL, _SHARED, _REGISTERS = 1, 3, 0  # LLVM address spaces
-_Type: Any = types.Type
-_Iterator: Any = types.SimpleIteratorType
 
 
 class Vector(Protocol):
@@ -53,7 +51,7 @@ def signature(kernel: Callable[..., None]) -> tuple[Any, ...]:
     return tuple(convert(hint) for name, hint in get_type_hints(kernel).items() if name != "return")
 
 
-class _IntType(_Type):
+class _IntType(types.Type):  # type: ignore[misc]
     def unify(self, context: Any, other: Any) -> Any:
         return self if isinstance(other, types.Integer) else None
 
@@ -61,19 +59,19 @@ class _IntType(_Type):
         return Conversion.safe if isinstance(other, types.Integer) else None
 
 
-class _VectorType(_Type):
+class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, width: int) -> None:
         self.width, self.llvm = width, ir.VectorType(F32, width)
         super().__init__(f"Vector{width}")
 
 
-class _PointerType(_Type):
+class _PointerType(types.Type):  # type: ignore[misc]
     def __init__(self, space: int) -> None:
         self.space, self.llvm = space, F32.as_pointer(space)
         super().__init__(f"Pointer{space}")
 
 
-class _LoopType(_Iterator):
+class _LoopType(types.SimpleIteratorType):  # type: ignore[misc]
     def __init__(self, unroll: bool) -> None:
         self.unroll, self.llvm = (
             unroll,
@@ -94,7 +92,7 @@ def _narrow(context: Any, builder: Any, source: Any, target: Any, value: Any) ->
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Calls `emit(builder, *values)` with all numbers at 32 bits, and floats spread out if it gives a vector."""
+    """Calls `emit(builder, *values)` with numbers at 32 bits, and floats spread out if it gives a vector."""
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         operands = []
@@ -285,12 +283,13 @@ def _load_if(builder: Any, wanted: Any, pointer: Any, index: Any, width: int) ->
     lanes = ", ".join(f"${lane}" for lane in range(width))
     zeros = "".join(f"mov.b32 ${lane}, 0; " for lane in range(width))
     access = f"ld.global.v{width}.f32 {{{lanes}}}" if width > 1 else "ld.global.f32 $0"
-    text = f"{{ .reg .pred p; setp.ne.s32 p, ${width}, 0; {zeros}@p {access}, [${width + 1}]; }}"
-    values = [builder.zext(wanted, I32), builder.ptrtoint(builder.gep(pointer, [index]), ir.IntType(64))]
+    text = f"setp.ne.s32 p, ${width}, 0; mad.wide.s32 a, ${width + 1}, 4, ${width + 2};"
+    text = f"{{ .reg .pred p; .reg .b64 a; {text} {zeros}@p {access}, [a]; }}"
+    values = [builder.zext(wanted, I32), index, builder.ptrtoint(pointer, ir.IntType(64))]
     kind = ir.FunctionType(
         ir.LiteralStructType([F32] * width) if width > 1 else F32, [v.type for v in values]
     )
-    result = builder.asm(kind, text, "=f," * width + "r,l", values, side_effect=True)
+    result = builder.asm(kind, text, "=f," * width + "r,r,l", values, side_effect=True)
     return _pack(builder, [builder.extract_value(result, i) for i in range(width)] if width > 1 else [result])
 
 
@@ -303,15 +302,18 @@ def _store(builder: Any, pointer: Any, index: Any, vector: Any) -> None:
         builder.store(vector, builder.bitcast(first, vector.type.as_pointer(space)), align=4 * width)
 
 
+class Access(NamedTuple):
+    """The ways to make a vector of one width."""
+
+    load: Callable[[Pointer, int], Vector]
+    load_if: Callable[[bool, Pointer, int], Vector]  # from global memory; if false, zeros and no access
+    splat: Callable[[float], Vector]
+
+
 @cache
-def access(
-    width: int,
-) -> tuple[
-    Callable[[Pointer, int], Vector], Callable[[bool, Pointer, int], Vector], Callable[[float], Vector]
-]:
-    """(load, load_if, splat) for vectors of this width. `load_if` reads global memory, or else gives zeros."""
+def access(width: int) -> Access:
     kind = _VectorType(width)
-    return (
+    return Access(
         _intrinsic(kind, lambda b, pointer, index: _load(b, pointer, index, width)),
         _intrinsic(kind, lambda b, wanted, pointer, index: _load_if(b, wanted, pointer, index, width)),
         _intrinsic(kind, lambda b, value: value),

@@ -30,14 +30,14 @@ from .intrinsics import (
 )
 from .readers import Reader, readers
 
-load4, _, _ = access(VECTOR)
+load4 = access(VECTOR).load
 LANES_DOWN, LANES_ACROSS = 4, 8  # a warp's threads, each of which owns 4 × 4 patches of the tile
 PAD = 4  # words after each row of a slab, which spread a transposing store over the banks
 
 
 def _slab_mover(reader: Reader, extent: int, tile: Tile, width: int) -> tuple[Any, Any]:
     """fetch and stash, which take a thread's share of a (depth, extent) slab to registers, then to shared."""
-    load, _, _ = access(width)
+    load = access(width).load
     read, along_terms, threads, pitch = reader.read, reader.along_terms, tile.threads, extent + PAD
     count = extent * tile.depth // (threads * width)
     lanes = min(threads, (tile.depth if along_terms else extent) // width)  # threads side by side in memory

@@ -13,7 +13,7 @@ from ..tiles import Form
 from .common import MINUS_ONE, ONE, split
 from .intrinsics import Vector, access, as_int, device, registers, unrolled, within
 
-_, load_word_if, _ = access(1)
+load_word_if = access(1).load_if
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Reader:
 
 
 @device
-def locate(x: Patches, position: int, tap: int) -> tuple[bool, int]:
+def locate(x: Patches, group: int, position: int, tap: int) -> tuple[bool, int]:
     """Where row (n, oy, ox) and column (r, s, c) lie in the image, and whether that is inside it."""
     rest, ox = split(position, x.across.positions)
     n, oy = split(rest, x.down.positions)
@@ -32,7 +32,7 @@ def locate(x: Patches, position: int, tap: int) -> tuple[bool, int]:
     rest, c = split(tap, x.channels)
     r, s = split(rest, x.across.taps)
     down, right = r * x.down.dilation, s * x.across.dilation
-    corner = ((n * x.down.size + top) * x.across.size + left) * x.pitch
+    corner = ((n * x.down.size + top) * x.across.size + left) * x.pitch + group * x.stride
     inside = within(top + down, x.down.size) & within(left + right, x.across.size)
     return inside, corner + ((down * x.across.size + right) * x.pitch + c)
 
@@ -60,13 +60,13 @@ def readers(form: Form, width: int) -> tuple[Reader, Reader]:
 
     @device
     def patch_rows(x: Patches, group: int, position: int, tap: int, wanted: bool) -> Vector:
-        inside, index = locate(x, position, tap)
-        return load_if(wanted & inside, x.data + group * x.stride, index)
+        inside, index = locate(x, group, position, tap)
+        return load_if(wanted & inside, x.data, index)
 
     @device
     def patch_columns(x: Patches, group: int, tap: int, position: int, wanted: bool) -> Vector:
-        inside, index = locate(x, position, tap)
-        return load_if(wanted & inside, x.data + group * x.stride, index)
+        inside, index = locate(x, group, position, tap)
+        return load_if(wanted & inside, x.data, index)
 
     @device
     def filters(w: Filters, group: int, c: int, term: int, wanted: bool) -> Vector:

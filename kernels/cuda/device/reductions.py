@@ -70,7 +70,7 @@ def _run_reducer(kind: Kind, width: int) -> Any:
 
 
 def _team_reducer(kind: Kind) -> Any:
-    """Gives all the threads of each team the team's result. `team` is a power of two; the whole block calls."""
+    """Gives each thread its team's result. `team` is a power of two, and the whole block must call."""
     combine, identity = _combiner(kind)
 
     @device
@@ -92,7 +92,7 @@ def _team_reducer(kind: Kind) -> Any:
 
 
 def along_rows(kind: Kind, width: int) -> Callable[..., None]:
-    """out(row, part) reduces one chunk of a(row, :), which has `length` vectors. A team has 2^level threads."""
+    """out(row, part) reduces one chunk of a row of `length` vectors, by a team of 2^level threads."""
     reduce_run, reduce_team, (combine, _) = _run_reducer(kind, width), _team_reducer(kind), _combiner(kind)
 
     def kernel(
@@ -127,7 +127,7 @@ def across_rows(kind: Kind, width: int) -> Callable[..., None]:
 
     A block is `lanes` vectors wide and `slots` rows deep. Each result row is folded into rows of `fold`.
     """
-    load, _, _ = access(width)
+    load = access(width).load
     reduce_run, (combine, _), emit = _run_reducer(kind, width), _combiner(kind), emitter(width)
     words = REDUCTION_THREADS * width
 

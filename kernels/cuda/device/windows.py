@@ -25,7 +25,7 @@ from .intrinsics import (
 )
 from .readers import locate
 
-_, load_word_if, _ = access(1)
+load_word_if = access(1).load_if
 ABREAST = 3  # taps of one row that are loaded together
 
 
@@ -123,8 +123,8 @@ def _share_reader(kind: str, width: int) -> Any:
 
 
 def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable[..., None]:
-    """dx = for each pixel, the sum of what the windows over it send back. Block y is a convolution's group."""
-    _, _, splat = access(width)
+    """Each pixel of dx sums what the windows over it send back. Block y is a convolution's group."""
+    splat = access(width).splat
     emit, share = emitter(width), _share_reader(kind, width)
 
     def kernel(
@@ -163,14 +163,14 @@ def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable
 
 def unfold() -> Callable[..., None]:
     """Writes out the matrix of patches, with zeros from column `terms` up to the pitch."""
-    load, _, _ = access(VECTOR)
+    load = access(VECTOR).load
 
     def kernel(x: Patches, matrix: Pointer, pitch: Divisor, terms: int, count: int) -> None:
         if item_index() < count:
             position, first = split(item_index() * VECTOR, pitch)
             values = registers(VECTOR)
             for lane in unrolled(VECTOR):
-                inside, index = locate(x, position, first + lane)
+                inside, index = locate(x, 0, position, first + lane)
                 store(values, lane, load_word_if(inside & (first + lane < terms), x.data, index))
             store(matrix, item_index() * VECTOR, load(values, 0))
 

@@ -12,7 +12,7 @@ from ..operands import Matrix, Output, Tiling
 from .common import item_index, split, writer
 from .intrinsics import access, device, linear_map, registers, store, unrolled, within
 
-_, load_if, _ = access(1)
+load_if = access(1).load_if
 
 
 def _two_sided(transform: Transform, m: int, r: int) -> tuple[Any, int, int]:
@@ -54,14 +54,14 @@ def to_planes(transform: Transform, m: int, r: int) -> Callable[..., None]:
     place, entries, planes = _placer(before), before * before, after * after
 
     def kernel(image: Matrix, out: Pointer, tiling: Tiling) -> None:
-        if item_index() < tiling.count:
+        if item_index() < tiling.items:
             tile, result = registers(entries), registers(planes)
             for entry in unrolled(entries):
                 inside, index, _ = place((tiling, image.pitch), entry)
                 store(tile, entry, load_if(inside, image.data, index))
             apply(result, tile)
             for plane in unrolled(planes):
-                out[plane * tiling.count + item_index()] = result[plane]
+                out[plane * tiling.items + item_index()] = result[plane]
 
     return kernel
 
@@ -72,10 +72,10 @@ def from_planes(transform: Transform, m: int, r: int) -> Callable[..., None]:
     write = writer(entries, 1, _placer(after))
 
     def kernel(source: Pointer, out: Output, tiling: Tiling) -> None:
-        if item_index() < tiling.count:
+        if item_index() < tiling.items:
             tile, result = registers(planes), registers(entries)
             for plane in unrolled(planes):
-                tile[plane] = source[plane * tiling.count + item_index()]
+                tile[plane] = source[plane * tiling.items + item_index()]
             apply(result, tile)
             write(out, result, (tiling, out.pitch))
 

@@ -74,7 +74,7 @@ class Operands:
 
 @dataclass(frozen=True)
 class Stages:
-    """`shared` comes first, and makes what both halves use. The halves are planned only when they are needed."""
+    """`shared` comes first, and makes what both halves use. A half is planned only when it is needed."""
 
     shared: list[Launch]
     forward: Callable[[], list[Launch]]
@@ -249,10 +249,10 @@ def _winograd(m: int, r: int, planner: Planner, o: Operands) -> Stages:
         )
 
     def to_planes(transform: Transform, image: Matrix, target: Matrix, tiles: Tiling) -> Launch:
-        return over(tiles.count, catalogue.winograd(transform, m, r), image, target.data.for_writing(), tiles)
+        return over(tiles.items, catalogue.winograd(transform, m, r), image, target.data.for_writing(), tiles)
 
     def from_planes(transform: Transform, source: Matrix, out: Output, tiles: Tiling) -> Launch:
-        return over(tiles.count, catalogue.winograd(transform, m, r), source.data, out.for_writing(), tiles)
+        return over(tiles.items, catalogue.winograd(transform, m, r), source.data, out.for_writing(), tiles)
 
     def stack(allocate: Callable[[str, int], Pointer], role: str, rows: int, columns: int) -> Matrix:
         return Matrix(allocate(role, planes * rows * columns), columns, rows * columns)

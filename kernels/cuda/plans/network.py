@@ -85,7 +85,7 @@ def _output(target: Target) -> Output:
 
 
 class _Translator:
-    """A layer's halves are planned together, when its forward step comes, since they share a choice and data."""
+    """A layer's halves share a choice and data, so both are planned when its forward step comes."""
 
     def __init__(
         self, planner: Planner, pointers: dict[str, Pointer], backward: dict[str, Backward], name: Pass

@@ -17,13 +17,18 @@ RSCK = (2, 3, 1, 0)
 
 @dataclass(frozen=True)
 class Stored:
-    """An array that lies as `array.reshape(view).transpose(axes)`, followed by zeros up to its buffer's end."""
+    """An array that lies as `array.reshape(view).transpose(axes)`, with zeros up to its buffer's end."""
 
     pointer: Pointer
     shape: Shape
     view: Shape
     axes: tuple[int, ...]
     dtype: type = np.float32
+
+    @property
+    def words(self) -> int:
+        """Without the zeros."""
+        return min(prod(self.shape), self.pointer.size)
 
     def pack(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape != self.shape or array.dtype != self.dtype:
@@ -35,7 +40,7 @@ class Stored:
         return np.pad(words, (0, self.pointer.size - words.size)) if words.size < self.pointer.size else words
 
     def unpack(self, words: NDArray[np.float32]) -> NDArray[Any]:
-        laid = words[: prod(self.shape)].view(self.dtype).reshape([self.view[axis] for axis in self.axes])
+        laid: NDArray[Any] = words.view(self.dtype).reshape([self.view[axis] for axis in self.axes])
         return laid.transpose(np.argsort(self.axes)).reshape(self.shape)
 
 

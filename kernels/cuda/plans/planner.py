@@ -9,7 +9,7 @@ Candidates = Mapping[str, Callable[[], list[Launch]]]  # by name, the most promi
 #: Given a description of the task that leaves out where its data lives, names one of the candidates.
 Choose = Callable[[str, Candidates], str]
 
-# Launches on scratch this large fill the GPU by themselves, so they lose little by taking turns on one buffer.
+# Launches on scratch this large fill the GPU alone, so they lose little by taking turns on one buffer.
 SHARED_SCRATCH_WORDS = 2**24
 
 

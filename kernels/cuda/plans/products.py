@@ -67,7 +67,7 @@ def multiply(planner: Planner, product: Product) -> list[Launch]:
 
 
 def tiled(planner: Planner, product: Product, tile: Tile, chunk: int) -> list[Launch]:
-    """The product on one tile, with `chunk` terms (a multiple of the tile's depth) in each part of the sum."""
+    """The product on one tile, with `chunk` terms (a multiple of its depth) in each part of the sum."""
     m, n, k, batch = product.m, product.n, product.k, product.batch
     across, parts = ceil_div(n, tile.n), ceil_div(k, chunk)
     kernel = catalogue.product(product.form, tile, product.width)
@@ -91,7 +91,7 @@ def _blocks(product: Product, tile: Tile) -> int:
 
 
 def _chunks(planner: Planner, product: Product, tile: Tile) -> Iterator[int]:
-    """The whole sum, a few small cuts, and the cuts that give every multiprocessor the same number of blocks."""
+    """The whole sum, a few small cuts, and those that give every multiprocessor the same number of blocks."""
     room = planner.device.multiprocessors
     even = [
         room * each // _blocks(product, tile)
