@@ -20,7 +20,7 @@ from .faults import (
     Unsupported,
 )
 from .limits import check_launch
-from .memory import GlobalMemory
+from .memory import GlobalMemory, Hollow
 from .program import Kernel, load
 from .races import Footprint
 
@@ -30,6 +30,7 @@ __all__ = [
     "Fault",
     "Footprint",
     "GlobalMemory",
+    "Hollow",
     "Kernel",
     "Misaligned",
     "OutOfBounds",

@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from .faults import Race, Unsupported
-from .memory import AddressSpaces, Allocation, GlobalMemory
+from .memory import AddressSpaces, Allocation, GlobalMemory, Hollow
 from .operands import U32
 from .program import Kernel
 from .races import READ, VERBS, Access, find_conflict
@@ -142,7 +142,7 @@ class Batch:
         return parts
 
     def note(self, allocation, lanes, index, size, kind):
-        if allocation.space in ("global", "shared"):
+        if allocation.space in ("global", "shared") and not isinstance(allocation, Hollow):
             log = self.launch.log if allocation.space == "global" else self.shared_log
             in_warp = 0 if self.warp_barriers is None else self.warp_barriers[lanes.index]
             log[allocation].append(

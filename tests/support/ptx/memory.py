@@ -69,6 +69,19 @@ class Allocation:
             raise Misaligned(f"{size}-byte access at byte {offsets[lane]} of {self}", threads[lane])
 
 
+class Hollow(Allocation):
+    """Bounds without contents, for arrays too large to hold: reads give zeros, and writes are dropped."""
+
+    def __init__(self, name, space, base, size, alignment):
+        super().__init__(name, space, base, size, alignment, copies=0)
+
+    def load(self, index, size, threads):
+        return np.zeros(index.size, _UNITS[size])
+
+    def store(self, index, size, values):
+        pass
+
+
 class GlobalMemory:
     """A device's memory, as the host sees it."""
 
@@ -76,10 +89,10 @@ class GlobalMemory:
         self.allocations = {}
         self._numbers = count(1)  # never reused, so that a stale pointer stays invalid
 
-    def allocate(self, size, name=None):
+    def allocate(self, size, name=None, kind=Allocation):
         number = next(self._numbers)
         base = middle_of_range(number, GLOBAL_RANGE_BITS)
-        self.allocations[number] = Allocation(name or f"allocation {number}", "global", base, size, 256)
+        self.allocations[number] = kind(name or f"allocation {number}", "global", base, size, 256)
         return base
 
     def free(self, address):
