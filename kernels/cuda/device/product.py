@@ -42,12 +42,12 @@ def _slab_mover(reader: Reader, extent: int, tile: Tile, width: int) -> tuple[An
     count = extent * tile.depth // (threads * width)
     lanes = min(threads, (tile.depth if along_terms else extent) // width)  # threads side by side in memory
     assert count * threads * width == extent * tile.depth and lanes * width in (tile.depth, extent)
-    last_start = 1 if along_terms else width
+    apart, last_start = threads // lanes, 1 if along_terms else width
 
     @device
     def spot(i: int) -> tuple[int, int]:
         """(outer, term) of this thread's vector i within the slab."""
-        fast, slow = thread_index() % lanes * width, thread_index() // lanes + i * (threads // lanes)
+        fast, slow = thread_index() % lanes * width, thread_index() // lanes + i * apart
         return (slow, fast) if along_terms else (fast, slow)
 
     @device
@@ -62,13 +62,14 @@ def _slab_mover(reader: Reader, extent: int, tile: Tile, width: int) -> tuple[An
 
     @device
     def stash(slab: Pointer, staged: Pointer) -> None:
+        outer, term = spot(0)
+        corner = slab + (term * pitch + outer)  # one address, and constant offsets from it
         for i in unrolled(count):
-            outer, term = spot(i)
             if along_terms:
                 for lane in unrolled(width):
-                    slab[(term + lane) * pitch + outer] = staged[i * width + lane]
+                    corner[lane * pitch + i * apart] = staged[i * width + lane]
             else:
-                store(slab, term * pitch + outer, load(staged, i * width))
+                store(corner, i * apart * pitch, load(staged, i * width))
 
     return fetch, stash
 
