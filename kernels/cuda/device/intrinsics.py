@@ -252,7 +252,7 @@ def _literal(result: Any, emit: Callable[[Any, int], Any]) -> Any:
 
 def _shared(builder: Any, words: int) -> Any:
     kind = ir.ArrayType(F32, words)
-    array = cgutils.add_global_variable(builder.module, kind, "shared_words", _SHARED)
+    array = cgutils.add_global_variable(builder.module, kind, f"{builder.function.name}_shared", _SHARED)
     array.align, array.linkage, array.initializer = 16, "internal", ir.Constant(kind, ir.Undefined)
     return builder.gep(array, [I32(0), I32(0)])
 
