@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -43,7 +43,7 @@ class TorchProgram:
             else:
                 self._layout = self._choose_layout(inputs)
                 self._model = self._build(self._layout, inputs)
-                self._graph = cache(self._graphs(self._model))
+                self._graph = lru_cache(1)(self._graphs(self._model))  # each graph holds its own memory
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
         if not self._on_gpu:

@@ -91,9 +91,9 @@ def projections(folded: Exact) -> tuple[float, ...]:
 
 
 def _weights(count: int) -> Exact:
-    """Near ±1, but no two of one size, so that equal errors cannot cancel."""
-    uniform = np.random.default_rng(count).uniform(-0.4, 0.4, count)
-    return np.asarray(uniform + 0.8 * np.sign(uniform))
+    """Near ±1, but no two in a fold of one size, so that equal or swapped errors cannot cancel."""
+    rng = np.random.default_rng(0)
+    return np.resize(rng.permutation(np.linspace(0.6, 1.4, FOLD)), count) * rng.choice([-1, 1], count)
 
 
 def _rms(values: Exact) -> float:

@@ -26,9 +26,9 @@ class CudaClock:
 
     def time(self, run: Run) -> float:
         call = self._cuda.call
-        call("cuCtxSynchronize")
         if self._flush is not None:
             call("cuMemsetD8Async", self._flush, 0, ctypes.c_size_t(self._flush_bytes), None)
+        call("cuCtxSynchronize")
         call("cuEventRecord", self._start, None)
         run()
         call("cuEventRecord", self._end, None)

@@ -12,7 +12,7 @@ from ..workloads.costs import forward_bytes, forward_flops
 from .checks import FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold
 from .inputs import DISTINCT_IMAGES, Inputs, image_sources, make_inputs
 
-# The timed step of 1e-8 leaves float32 weights as they are. With this one they show their gradients.
+# The timed step of 1e-8 barely moves a float32 weight. After this one, the weights show their gradients.
 CHECK_STEP = 2.0**20
 # Past these, outputs are checked folded.
 _FULL_FLOPS, _FULL_BYTES, _FULL_GRADIENT = 2e9, 32 << 20, 1 << 16

@@ -17,7 +17,7 @@ from ..engines.interface import Program
 from ..records.schema import Cell, Check, Repetition, Settings, Timing
 from .canary import Canary
 from .checks import WrongAnswer, compare, projections
-from .inputs import Inputs, make_inputs
+from .inputs import STEP_SIZE, Inputs, make_inputs
 from .oracle import CHECK_STEP, Answers
 from .sampling import Clock, warm_up
 
@@ -44,28 +44,31 @@ class Measurement:
 
     def run(self, prepare: Callable[[], Program], with_layers: bool) -> Repetition:
         started, passes = datetime.now(UTC), self._cell.passes
-        canary = Canary()
+        canary, is_network = Canary(), self._cell.problem.op == "network"
         self._announce("setting up")
         start = time.perf_counter()
         self._program = prepare()
         setup_s = time.perf_counter() - start
         inputs = self._inputs(0)
         start = time.perf_counter()
-        self._program.load(inputs)
+        # A network's first step has size zero, so the fw after it shows that the update keeps the weights.
+        self._program.load(inputs | _step_size(0.0) if is_network else inputs)
         setup_s += time.perf_counter() - start
 
         first_calls = {}
-        for name in reversed(passes):  # a network's fw then also shows that the update kept the weights
+        for name in reversed(passes):
             self._announce(f"making the first call of {name}")
             first_calls[name] = self._call(name)
             self._check(name, 0, "on the first call")
-        if self._cell.problem.op != "network":
+        if is_network:
+            self._program.load(_step_size(STEP_SIZE))
+        else:
             self._check_unaltered(inputs)
         timings = {name: self._time(name, first_calls[name], canary, with_layers) for name in passes}
         pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
 
         self._announce("checking again")
-        if self._cell.problem.op == "network":
+        if is_network:
             self._check_training_step(inputs)
         else:
             self._check_unaltered(inputs)
@@ -138,7 +141,7 @@ class Measurement:
 
     def _check_training_step(self, inputs: Inputs) -> None:
         with self._checking():
-            self._program.load(inputs | {"step_size": np.array(CHECK_STEP, np.float32)})
+            self._program.load(inputs | _step_size(CHECK_STEP))
             self._call("fwbw")
         for output in self._answers[0]:
             self._compare(output, 0, "in a training step after the timing")
@@ -163,6 +166,10 @@ class Measurement:
         start = time.perf_counter()
         yield
         self._check_s += time.perf_counter() - start
+
+
+def _step_size(size: float) -> Inputs:
+    return {"step_size": np.array(size, np.float32)}
 
 
 def _thread_pools(threads: int | None) -> dict[str, int]:

@@ -29,7 +29,10 @@ def read_summary(results: Path) -> pd.DataFrame:
             f"there is no {path}: `benchbook run` makes it, and records=True does without"
         )
     table = pd.read_csv(
-        path, dtype=dict(COLUMNS.items()), keep_default_na=False, na_values=[""], float_precision="round_trip"
+        path,
+        dtype=dict(COLUMNS.items()),
+        keep_default_na=False,
+        na_values=[""],
     )
     table[_TEXT] = table[_TEXT].replace(f"^'(?={_FORMULA})", "", regex=True)
     return table

@@ -1,0 +1,57 @@
+"""Made-up records."""
+
+from datetime import UTC, datetime, timedelta
+
+from benchbook.kernels.problems import Gemm
+from benchbook.platforms.facts import Machine
+from benchbook.workflow.records.schema import (
+    Cell,
+    Check,
+    Engine,
+    Method,
+    Record,
+    Repetition,
+    Settings,
+    Software,
+    Timing,
+)
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def make_cell(engine="made-up", **changes):
+    fields = {"workload": "product", "problem": Gemm(100, 100, 100), "passes": ("fw",), "platform": "local"}
+    return Cell(**fields | {"engine": Engine(name=engine, device="cpu"), "threads": 2} | changes)
+
+
+def make_settings():
+    return Settings(seed=0, repetitions=3, num_batches=5, timeout_s=9, method=Method())
+
+
+def make_repetition(samples, **timing):
+    timing = {"calls_per_sample": 1, "first_call_s": 0, "warmup_s": 0, "canary_s": 1e-4} | timing
+    return Repetition(
+        started=START,
+        finished=START,
+        setup_s=0,
+        check_s=0,
+        timings={"fw": Timing(samples_s=samples if isinstance(samples, list) else [samples], **timing)},
+        checks=[Check(kind="output", name="c", rel_error=1e-7, limit=1e-4, max_error=1e-6)],
+    )
+
+
+def make_record(times=(1.0, 1.0, 1.0), day=0, **changes):
+    machine = Machine(cpu="Example CPU", affinity=2)
+    fields = {
+        "date": START + timedelta(days=day),
+        "user": "me",
+        "origin": "mine",
+        "status": "ok" if times else "failed",
+        "cell": make_cell(),
+        "settings": make_settings(),
+        "fingerprint": machine.fingerprint,
+        "machine": machine,
+        "software": Software(benchbook="0", python="3", packages={}, commit=None),
+        "repetitions": [each if isinstance(each, Repetition) else make_repetition(each) for each in times],
+    }
+    return Record(**fields | changes)

@@ -1,0 +1,34 @@
+import pytest
+from benchbook.platforms.nvml import GpuState
+from benchbook.workflow.analysis.warnings import warnings_for
+from benchbook.workflow.records.schema import Peaks
+from making import make_record, make_repetition
+
+
+@pytest.mark.parametrize(
+    ("record", "start"),
+    [
+        (make_record([0.8, 1.0, 1.2]), "high spread: the std of fw is 20% of its mean; raise repetitions"),
+        (make_record([[1.3, 1.3, 1.1, 1.0, 1.0]]), "drift: the later samples of fw take 23% less"),
+        (make_record([make_repetition(1, other_cpus=0.9)]), "busy machine: other processes used 0.9 CPUs"),
+        (
+            make_record([1, make_repetition(1, canary_s=1.3e-4)]),
+            "changing pace: a fixed kernel's time varied by 30%",
+        ),
+        (make_record([make_repetition(1, own_cpus=3.9)]), "extra threads: it kept 3.9 CPUs busy, not 2"),
+        (
+            make_record([make_repetition(1, gpu=GpuState(900, 1, 1, ("power cap",)))]),
+            "throttled GPU: power cap",
+        ),
+        (make_record([1e-6], peaks=Peaks(gflops=100, gbytes_per_s=10)), "implausible: 20 times"),
+    ],
+)
+def test_a_warning_gives_its_figure(record, start):
+    (warning,) = warnings_for(record)
+    assert warning.startswith(start)
+
+
+def test_a_steady_record_has_none():
+    assert not warnings_for(
+        make_record([[1.0, 1.02, 5.0, 0.99, 1.01], 1.03, make_repetition(0.98, other_cpus=0.1)])
+    )

@@ -1,0 +1,86 @@
+"""The commands, as a user types them."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from running import TINY, benchbook, snakemake, stored, write_engine, write_grid
+
+
+def test_from_init_to_show():
+    assert "wrote config/config.yaml" in benchbook("init").stdout
+    write_grid("config/config.yaml", operators=[TINY | {"m": [8, 16]}])
+    assert "kept config/config.yaml" in benchbook("init").stdout
+    assert "measure gemm-m16-n9-k10" in "".join(
+        vars(benchbook("run", "--dry-run"))[each] for each in ("stdout", "stderr")
+    )
+    assert not Path("results").exists()
+
+    done = benchbook("run", "--strict")
+    assert "[2/2]" in done.stderr and "repetition 1 of 1" in done.stderr
+    assert re.search(r"gemm-m16-n9-k10 +numpy +1 .* ok", done.stdout)
+    again = benchbook("run", "--json")
+    assert "0 to measure" in again.stderr and len(json.loads(again.stdout)) == len(stored()) == 2
+    assert not list(Path("results/.runs").iterdir())
+
+    (row,) = json.loads(benchbook("list", "--json", "--workload", "*M16*", "--status", "ok").stdout)
+    assert row["id"][:8] in benchbook("list").stdout
+    shown = benchbook("show", row["id"][:8].upper()).stdout
+    for words in (
+        "median",
+        "calls per sample",
+        "peak memory",
+        "of the measured peak",
+        "relative error",
+        "vector set",
+    ):
+        assert words in shown
+    assert json.loads(benchbook("show", row["id"], "--json").stdout) == json.loads(
+        Path(row["raw_file"]).read_text()
+    )
+
+
+def test_a_failed_row_and_then_an_edit():
+    grid = write_grid("1e3 µ.yaml", engines=[write_engine("mine", "gemm = np.matmul")])
+    benchbook("run", "--configfile", grid)
+    (first,) = stored()
+    write_engine("mine", "gemm = np.dot")
+    assert re.search(
+        rf"the code changed since {first.id}: fw .* -> .*%", benchbook("run", "--configfile", grid).stdout
+    )
+    write_engine("mine", "def gemm(a, b): 1 / 0")
+    assert "failed: ZeroDivisionError" in benchbook("run", "--configfile", grid).stdout
+    benchbook(
+        "run", "--configfile", grid, "--strict", "--retry-failed", "--", "--config", "user=team", status=5
+    )
+    assert [record.user == "team" for record in stored()] == [False, False, False, True]
+    assert "1 / 0" in benchbook("show", stored()[-1].id).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--configfile", "grid.yaml"], "grid.yaml, line 1: batch_sizes: must be greater"),
+        (["run", "--configfile", "gone.yaml"], "gone.yaml: No such file"),
+        (["run", "--configfile", "quik"], "did you mean 'quick'"),
+        (["run", "--cores", "0"], "--cores takes a number"),
+        (["show", "abc"], "no record"),
+    ],
+)
+def test_bad_input_is_one_message_and_writes_nothing(arguments, message):
+    write_grid(batch_sizes=0)
+    done = benchbook(*arguments, status=2)
+    assert message in done.stderr and done.stderr.count("\n") == 1
+    assert [path.name for path in Path().iterdir()] == ["grid.yaml"]
+
+
+def test_snakemake_refuses_a_bad_grid_too():
+    assert "did you mean 'seed'" in snakemake("--config", "sede=1", status=2).stderr
+    assert not Path("results").exists()
+
+
+def test_platform():
+    facts = json.loads(benchbook("platform", "--json").stdout)
+    assert facts["fingerprint"] in benchbook("platform").stdout
+    assert facts["numba"] in ("numba-cpu", "numba-cuda")

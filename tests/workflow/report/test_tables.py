@@ -1,0 +1,99 @@
+import csv
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from benchbook.kernels.problems import Gemm
+from benchbook.workflow import load_results
+from benchbook.workflow.grid.frozen import Row
+from benchbook.workflow.records.store import Store
+from benchbook.workflow.report.details import print_record
+from benchbook.workflow.report.summary import write_tables
+from benchbook.workflow.report.text import duration
+from making import make_cell, make_record
+
+CONTRACT = """id type engine engine_version workload batch_size num_batches repetitions threads
+fwbw_min_s fwbw_median_s fwbw_mean_s fwbw_std_s fw_min_s fw_median_s fw_mean_s fw_std_s
+bw_min_s bw_median_s bw_mean_s bw_std_s gflops gbytes_per_s platform machine cpu gpgpu os
+status reason warnings checked rel_error user date raw_file replay source dtype workload_id fingerprint origin
+code_hash commit"""
+
+
+def tables(own, others=()):
+    store = Store()
+    for record in (*own, *others):
+        store.add(record)
+    rows = {r.key: Row(key=r.key, workload=r.cell.workload, workload_id=r.cell.workload_id) for r in own}
+    outcome = write_tables(store, list(rows.values()), "mine", pytest.fail)
+    with Path("results/summary.csv").open(newline="") as file:
+        return list(csv.DictReader(file)), outcome
+
+
+def test_statistics_are_over_the_medians_of_repetitions():
+    (row,), _ = tables([make_record([[0.1, 0.1, 9.0], [0.2], [0.6]])])
+    assert list(row) == CONTRACT.split()
+    figures = [float(row[f"fw_{name}_s"]) for name in ("min", "median", "mean", "std")]
+    assert figures == pytest.approx([0.1, 0.2, 0.3, 0.07**0.5])
+    assert (float(row["gflops"]), float(row["gbytes_per_s"])) == pytest.approx((2e-3 / 0.3, 12e-5 / 0.3))
+    assert (row["fwbw_mean_s"], row["batch_size"], row["repetitions"], row["checked"]) == (
+        "",
+        "",
+        "3",
+        "True",
+    )
+    assert Path(row["raw_file"]).is_file()
+    assert "| 0.100 (0.300 ± 0.265), 3 repetitions |" in Path("results/summary.md").read_text()
+
+
+def test_a_lone_timing_has_no_std():
+    (row,), _ = tables([make_record([0.5])])
+    assert [row[f"fw_{name}_s"] for name in ("min", "median", "mean", "std")] == ["0.5", "0.5", "0.5", ""]
+
+
+def test_rows_and_their_order():
+    own = [
+        make_record([], cell=make_cell("broken"), reason="wrong"),
+        make_record([1.0], day=1, cell=make_cell("slow")),
+        make_record([3.0], day=2, cell=make_cell("slow")),
+        make_record([1.0], cell=make_cell("quick")),
+    ]
+    others = [
+        make_record([9.0], origin="theirs"),
+        make_record([2.0], day=1, origin="theirs", cell=make_cell(workload="their name")),
+        make_record([0.1], origin="theirs", cell=make_cell(problem=Gemm(1, 1, 1))),
+        make_record([0.1], cell=make_cell("not in the grid")),
+    ]
+    rows, outcome = tables(own, others)
+    assert [(row["engine"], row["fw_mean_s"], row["workload"]) for row in rows] == [
+        ("quick", "1.0", "product"),
+        ("made-up", "2.0", "product"),
+        ("slow", "3.0", "product"),
+        ("broken", "", "product"),
+    ]
+    assert (outcome.failed, rows[-1]["checked"], len(load_results(records=True))) == (1, "False", 8)
+
+
+@pytest.mark.parametrize("name", ["=HYPERLINK(1)", "'=x", "NA", "007", "<img src=x>|*[a](b)\x1b[31m"])
+def test_shared_text_stays_text(capsys, name):
+    (row,), outcome = tables([make_record(user=name, cell=make_cell(workload=name), warnings=[name])])
+    assert row["user"][0] != "="
+    assert load_results()["user"][0] == name
+    pd.testing.assert_frame_equal(load_results(), load_results(records=True))
+    outcome.show()
+    print_record(Store().find(row["id"]))
+    markdown = Path("results/summary.md").read_text()
+    assert "\x1b" not in capsys.readouterr().out + markdown
+    assert not any(markup in markdown for markup in (" <img", "x>|", "[a]("))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "std", "text"),
+    [
+        (1.234, 0.05, "1.23 ± 0.05 s"),
+        (0.99996, None, "1.00 s"),
+        (0.1234, 0.01, "123 ± 10 ms"),
+        (5e-8, None, "50.0 ns"),
+    ],
+)
+def test_durations(seconds, std, text):
+    assert duration(seconds, std) == text

@@ -1,0 +1,71 @@
+import re
+from pathlib import Path
+
+import pytest
+from benchbook.workflow.errors import InputError
+from benchbook.workflow.workloads.network_file import read_network
+
+
+def read(*layers, head="input: [3, 8, 8]"):
+    Path("net.yaml").write_text(f"{head}\nlayers:\n" + "".join(f"  - {{{layer}}}\n" for layer in layers))
+    return read_network(Path("net.yaml"))
+
+
+def test_names_and_inputs_have_defaults():
+    workload = read(
+        "op: Conv, out: 1e1, kernel: [1, 3], relu: yes",
+        "op: maxpool, kernel: 2",
+        "name: no, op: fc, out: '4'",
+    )
+    assert workload.name == "net"
+    assert [(layer.name, layer.inputs, layer.out_shape, layer.relu) for layer in workload.problem.layers] == [
+        ("conv1", ("data",), (10, 8, 6), True),
+        ("maxpool1", ("conv1",), (10, 4, 3), False),
+        ("no", ("maxpool1",), (4,), False),
+    ]
+
+
+def test_a_repeated_block_follows_on_from_itself():
+    head = "input: 6\nblocks:\n  res: [{name: f<i>, op: fc, out: <n>}, {name: s<i>, op: sum, inputs: [<input>, f<i>]}]"
+    layers = read("block: res, repeat: 2, n: 6", head=head).problem.layers
+    assert [layer.inputs for layer in layers] == [("data",), ("data", "f1"), ("s1",), ("s1", "f2")]
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        (["op: conv, out: 4, kernel: 9"], "line 3: layers: layer 'conv1': the output would be empty"),
+        (["op: cnov, out: 4"], "did you mean 'conv'"),
+        (["op: conv, out: 4, kernal: 3"], "did you mean 'kernel'"),
+        (["op: conv, out: 4"], "conv needs kernel"),
+        (["op: fc, out: 4, stride: 2"], "fc takes no stride"),
+        (["op: fc, out: 0"], "layers.out: must be greater than or equal to 1"),
+        (["op: conv, out: 4, kernel: 1, groups: 2"], "groups (2) must divide"),
+        (["op: maxpool, kernel: 2, pad: 2"], "at most half its kernel"),
+        (
+            ["op: fc, out: 4", "op: conv, out: 4, kernel: 1"],
+            "line 4: layers: layer 'conv1': conv needs [channels",
+        ),
+        (["op: fc, out: 4", "op: fc, out: 4, inputs: fc11"], "did you mean 'fc1'"),
+        (
+            ["op: fc, out: 4", "op: fc, out: 4, inputs: data"],
+            "line 3: layers: no later layer uses the output of 'fc1'",
+        ),
+        (["name: a, op: fc, out: 4", "name: a, op: fc, out: 4"], "already taken"),
+        (["op: fc, out: 4", "op: sum, inputs: [data, fc1]"], "needs inputs of one shape"),
+        (["op: conv, out: 4, kernel: 1"], "the last layer must give one value per class"),
+        (["block: nothing"], "unknown block 'nothing'"),
+    ],
+)
+def test_mistakes_are_named(layers, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(*layers)
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [("n: 2, repeat: 1e9", "limit of 10000 layers"), ("", "needs a value for 'n'"), ("nn: 2", "'n'?")],
+)
+def test_mistakes_in_the_use_of_a_block(use, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(f"block: b, {use}", head="input: 2\nblocks: {b: [{op: fc, out: <n>}]}")
