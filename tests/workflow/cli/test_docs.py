@@ -1,0 +1,55 @@
+"""The commands and examples in the docs work as written."""
+
+import os
+import re
+import shutil
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+from benchbook.workflow import load_results
+from benchbook.workflow.grid.config import load_grid
+from benchbook.workflow.workloads.network_file import read_network
+from running import BIN, CHECKOUT, benchbook, needs, stored
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE
+    )
+
+
+def shell(script, status=0, **variables):
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"} | variables
+    done = subprocess.run(["bash", "-ec", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+@needs(find_spec("torch"), "needs the extra torch")
+def test_from_a_function_to_a_table():
+    output = shell("".join(blocks("your-kernel.md", "sh")))
+    table = load_results()
+    assert dict(zip(table["engine"], table["status"], strict=True)) == dict.fromkeys(
+        ["mine", "numpy", "torch-cpu"], "ok"
+    )
+    assert "the code changed since" in output and len(stored()) == 4
+
+
+@needs(shutil.which("cc"), "needs a C compiler")
+def test_the_examples():
+    shutil.copytree(CHECKOUT / "examples", "examples")
+    run = ["run", "--configfile", "examples/grid.yaml", "--", "--config", "repetitions=1"]
+    benchbook(*run)
+    assert load_results()["status"].tolist() == ["ok"] * 6
+    source = Path("examples/gemm.c")
+    source.write_text(source.read_text().replace("p < k", "p < k - 1"))
+    assert "2 to measure" in benchbook(*run).stderr
+    assert load_results().query("status == 'failed'")["engine"].tolist() == ["my-c"] * 2
+
+
+def test_the_yaml_examples():
+    Path("net.yaml").write_text(blocks("networks.md", "yaml")[0])
+    assert len(read_network(Path("net.yaml")).problem.layers) == 12
+    Path("grid.yaml").write_text(blocks("grids.md", "yaml")[0])
+    assert len(load_grid([Path("grid.yaml")]).workloads) == 18
