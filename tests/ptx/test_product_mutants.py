@@ -47,7 +47,7 @@ def run(driver, plan):
     for stored in plan.inputs.values():
         memory.fill(Pointer(stored.pointer.buffer, stored.pointer.size), 0.0)
     runtime.Graph(memory, plan.launches)()
-    return [memory.download(stored.pointer) for stored in plan.outputs.values()]
+    return [memory.download(stored.pointer, stored.pointer.size) for stored in plan.outputs.values()]
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,13 @@ def test_the_interpreter_knows_a_kernel_and_its_verdict_holds_for_every_target(c
         assert _statements(other) == _statements(first)
 
 
+def test_a_fresh_compilation_agrees_with_the_cache(compiled, monkeypatch, tmp_path):
+    """Also makes this Python and NumPy compile something, even if others have filled the cache."""
+    monkeypatch.setenv("BENCHBOOK_CACHE", str(tmp_path))
+    for kernel in {kernel.module: kernel for kernel in KERNELS}.values():
+        assert _statements(compile_kernel(kernel, (7, 5))) == _statements(compiled[kernel, (7, 5)])
+
+
 def _statements(compiled):
     """With mangled names numbered, since they depend on what the process had compiled before."""
     numbers = {}
