@@ -50,7 +50,7 @@ class Convolution:
     def _winograd(self, *, backward: bool) -> winograd.Winograd | None:
         """The cheapest variant, if any should beat direct convolution."""
         costs = {each: each.cost(backward=backward) for each in winograd.variants(self._space, self._conv)}
-        if self._plain or not costs or min(costs.values()) > direct.cost(self._conv, backward=backward):
+        if self._plain or not costs or min(costs.values()) > direct.rough_cost(self._conv, backward=backward):
             return None
         return min(costs, key=costs.__getitem__)
 

@@ -12,13 +12,14 @@ from .pointers import Floats, Rows, prefetch, spaced
 from .product import column_sums, matmul, operand, side_by_side
 from .simd import ALL, Block, broadcast, flip, full, load, store, sum_of_lanes, sum_of_rows, width, zeros_like
 from .sink import Sink, emit
-from .target import LANES, LINE, TILE_ROWS, TILE_VECTORS
+from .target import LANES, LINE, REGISTERS, TILE_ROWS, TILE_VECTORS
 
 _STREAMED_BATCH = 3 * TILE_ROWS  # above this, packing the weights pays for itself
 _AHEAD = 16 * LINE  # how far along a row of weights to prefetch
 _FETCH_CYCLES = 10  # to stream one vector of weights
 
-_UPDATE_ROWS, _UPDATE_VECTORS = 6, TILE_VECTORS // 2  # the weights and their gradient fill a tile together
+# A block of weights and its gradient fill the registers together.
+_UPDATE_ROWS, _UPDATE_VECTORS = (6, 2) if REGISTERS == 32 else (4, 1)
 _UPDATE_WIDTH = _UPDATE_VECTORS * LANES
 _STRIP = min(1024, SCRATCH // (4 * _STREAMED_BATCH))  # the most columns of w in one task
 

@@ -15,21 +15,26 @@ from .axes import Axis, Run, data_gradient_axes, forward_axes, weight_gradient_a
 from .copying import clear, copy
 from .memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
 from .plan import Stage
-from .product import PACK_COST, offsets, product, side_by_side
-from .sink import Sink
+from .pooling import LINK_COST, add_patches
+from .product import PACK_COST, offsets, operand, product, side_by_side
+from .sink import Sink, part_of
 from .target import LANES, TILE_COLUMNS, TILE_ROWS
 from .tile import Operand, Result
 
+_CACHED_PATCHES = 1 << 21  # floats in the patches of the images that are done together
+_MAX_PATCHES = 1 << 24  # in those of one image
+_BAND_COST = 40  # copying the filters of one tap and channel into a band
 _MAX_RUNS = 16  # on one axis; each pair of runs has tables of its own
 
 
 class Planned(NamedTuple):
     stages: list[Stage]
     algorithm: str
+    cost: float  # in the time of one vector FMA
 
 
-def cost(conv: Conv, *, backward: bool) -> float:
-    """Roughly, in the time of one vector FMA."""
+def rough_cost(conv: Conv, *, backward: bool) -> float:
+    """In the time of one vector FMA."""
     n, _, oh, ow = conv.y_shape
     vectors = prod(conv.w_shape[1:]) * ceil_div(conv.k, LANES)
     return (n * oh * ow + PACK_COST) * vectors * (2 if backward else 1)
@@ -42,14 +47,41 @@ def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink, *, bands:
 
 def data_gradient(space: Workspace, conv: Conv, dy: Array, w: Array, dx: Sink, *, bands: bool) -> Planned:
     axes = data_gradient_axes(conv.window, (conv.h, conv.w))
-    return _correlate(space, dy, _by_group(w, conv.groups).swapaxes(3, 4), dx, axes, bands)
+    gathered = _correlate(space, dy, _by_group(w, conv.groups).swapaxes(3, 4), dx, axes, bands)
+    return _through_patches(space, conv, dy, w, dx, gathered.cost) or gathered
+
+
+def _through_patches(
+    space: Workspace, conv: Conv, dy: Array, w: Array, dx: Sink, rival: float
+) -> Planned | None:
+    """patches(n oh ow, r s c) = dy(n oh ow, k) w(r s c, k)ᵀ, which are then added up.
+
+    No product is wasted on padding or on idle lanes, but every tap costs a trip through memory. Gives None
+    unless that costs less than `rival`.
+    """
+    (n, oh, ow, k), (r, s, c, _) = dy.shape, w.shape
+    per_pixel = ceil_div(r * s * c, LANES) * (k + PACK_COST) + r * s * ceil_div(c, LANES) * LINK_COST
+    cost = n * oh * ow * per_pixel + (n * conv.h * conv.w + k * r * s * c / LANES) * 2 * PACK_COST
+    per_image = oh * ow * r * s * c
+    if conv.groups > 1 or per_image > _MAX_PATCHES or cost >= rival:
+        return None
+    stages, each = [], max(_CACHED_PATCHES // per_image, 1)
+    for first in range(0, n, each):
+        images = np.s_[first : first + each]
+        patches = space.temporary("patches", (len(dy[images]), oh, ow, r, s, c))
+        *pixels, filters = zip(dy[images].shape, steps(dy), strict=True)
+        a = Operand(dy[images], offsets(*pixels), offsets(filters))
+        result = Result(Sink(patches), offsets((len(a.rows), r * s * c)))
+        stages += product(space, a, operand(w.reshape(-1, k).T), result)
+        stages.append([add_patches(space, conv.window, patches, part_of(dx, images))])
+    return Planned(stages, "direct through patches", cost)
 
 
 def weight_gradient(space: Workspace, conv: Conv, x: Array, dy: Array, dw: Sink) -> Planned:
     """dw(r s c, k) = x(r s c, n oh ow) dy(n oh ow, k)."""
     c, k = conv.c // conv.groups, conv.k // conv.groups
     choices = [_choices(axis) for axis in weight_gradient_axes(conv.window, (conv.h, conv.w))]
-    down, across = _cheapest(choices, x, rows=c, depth=conv.n * conv.groups, columns=k)
+    (down, across), cost = _cheapest(choices, x, rows=c, depth=conv.n * conv.groups, columns=k)
     padding, x, top, left = _padded(space, x, down, across)
     (xn, xh, xw, _), (yn, yh, yw, _), (wr, ws, wc, _) = steps(x), steps(dy), steps(dw.values)
     products = []
@@ -59,7 +91,7 @@ def weight_gradient(space: Workspace, conv: Conv, x: Array, dy: Array, dw: Sink)
         b = Operand(dy, offsets((conv.n, yn), (v.terms, yh), (u.terms, yw)), offsets((k, 1)), k)
         result = Result(dw, offsets((v.results, wr), (u.results, ws), (c, wc)), k)
         products.append(product(space, a, b, result, conv.groups))
-    return Planned([padding, *side_by_side(products)], "direct")
+    return Planned([padding, *side_by_side(products)], "direct", cost)
 
 
 def _by_group(w: Array, groups: int) -> Array:
@@ -73,12 +105,12 @@ def _correlate(space: Workspace, x: Array, w: Array, y: Sink, axes: list[Axis], 
     n = len(x)
     choices = [_choices(axis) for axis in axes]
     dense = groups == 1 and steps(y.values)[2] == k
-    pixels = _band_pixels(axes[1], k) if bands and dense else 1
+    pixels = _band_pixels(axes[1], k, n * len(axes[0].source)) if bands and dense else 1
     preparation: Stage = []
     if pixels > 1:
         preparation, w, y, runs = _banded(space, w[0], y, axes[1], pixels)
         choices[1] = [runs]
-    down, across = _cheapest(choices, x, rows=n, depth=c * groups, columns=k * pixels)
+    (down, across), cost = _cheapest(choices, x, rows=n, depth=c * groups, columns=k * pixels)
     padding, x, top, left = _padded(space, x, down, across)
     (xn, xh, xw, _), (yn, yh, yw, _), (wg, wr, ws, wc, wk) = steps(x), steps(y.values), steps(w)
     products = []
@@ -89,7 +121,7 @@ def _correlate(space: Workspace, x: Array, w: Array, y: Sink, axes: list[Axis], 
         result = Result(y, offsets((n, yn), (v.results, yh), (u.results, yw)), k)
         products.append(product(space, a, b, result, groups))
     name = "direct" if pixels == 1 else f"direct in bands of {pixels}"
-    return Planned([preparation + padding, *side_by_side(products)], name)
+    return Planned([preparation + padding, *side_by_side(products)], name, cost)
 
 
 # Padding
@@ -110,8 +142,8 @@ def _margins(runs: list[Run], size: int) -> tuple[int, int]:
 
 def _cheapest(
     choices: list[list[list[Run]]], source: Array, *, rows: int, depth: int, columns: int
-) -> tuple[list[Run], ...]:
-    """The runs for each axis, where a result takes `rows` rows of a product and a term `depth` of its sum."""
+) -> tuple[tuple[list[Run], ...], float]:
+    """Runs for each axis, and their cost. A result takes `rows` rows of a product, and a term `depth`."""
     n, h, w, channels = source.shape
 
     def cost(choice: tuple[list[Run], ...]) -> float:
@@ -123,7 +155,7 @@ def _cheapest(
             total += height * depth * len(v.terms) * len(u.terms) * ceil_div(columns, LANES) + TASK_CYCLES / 4
         return total
 
-    return min(combinations(*choices), key=cost)
+    return min(((choice, cost(choice)) for choice in combinations(*choices)), key=lambda pair: pair[1])
 
 
 def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
@@ -143,18 +175,22 @@ def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> t
 # adjacent pixels share one row of the product, each with its own shifted copy of the filter.
 
 
-def _band_pixels(axis: Axis, channels: int) -> int:
-    def lanes_cost(columns: int) -> float:
-        return ceil_div(columns, LANES) + 0.25  # a narrow tile loads more for each FMA
+def _band_pixels(axis: Axis, channels: int, lines: int) -> int:
+    """How many pixels should share a row, when the result has `lines` lines along this axis."""
+    results, taps = axis.source.shape
 
-    results = len(axis.source)
-    best, least = 1, 0.8 * axis.linked.sum() * lanes_cost(channels)
+    def cost(rows: float, terms: int, columns: int) -> float:
+        vectors = ceil_div(columns, LANES) + 0.25  # a narrow tile loads more for each FMA
+        return (lines * rows + 2 * PACK_COST) * terms * vectors
+
+    best, least = 1, 0.8 * cost(results / axis.period, taps, channels)
     for pixels in range(max(axis.period, 2), min(2 * TILE_COLUMNS // channels, results) + 1):
         if pixels % axis.period == 0:
-            sources = np.unique(axis.source[:pixels][axis.linked[:pixels]])
-            cost = ceil_div(results, pixels) * len(sources) * lanes_cost(pixels * channels)
-            if cost < 0.95 * least:
-                best, least = pixels, cost
+            linked = axis.linked[:pixels]
+            terms = len(np.unique(axis.source[:pixels][linked]))
+            total = cost(ceil_div(results, pixels), terms, pixels * channels) + linked.sum() * _BAND_COST
+            if total < 0.95 * least:
+                best, least = pixels, total
     return best
 
 

@@ -1,6 +1,6 @@
-"""Max and average pooling on maps (n, h, w, channels).
+"""Max and average pooling on maps (n, h, w, channels), and the sum of overlapping patches.
 
-Both passes gather: each result pixel visits the source pixels that it is linked to, so no two tasks write
+Every kernel gathers: each result pixel visits the source pixels that it is linked to, so no two tasks write
 to the same place. Max pooling notes the winning tap of every window, and its gradient follows those notes.
 """
 
@@ -18,22 +18,24 @@ from .simd import full, load, maximum, store, where_equal, where_greater, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
 
+LINK_COST = 6  # cycles to follow one link for one vector
 _NO_TAP = -1.0
 
 
 class _Links(NamedTuple):
-    """Along one axis, result i has links [starts[i], starts[i + 1])."""
+    """Along one axis, result i has links [starts[i], starts[i + 1]). The two axes' entries add up."""
 
     results: int
-    size: int  # of the source
     starts: Integers
-    sources: Integers
-    taps: Floats  # a row's and a column's add up to the tap's number
+    offsets: Integers  # into an image of the source
+    pixels: Integers  # the source pixel's number in its image
+    taps: Floats  # the tap's number in the window
 
 
 class _Pooling(NamedTuple):
     source: Floats
-    source_pitch: int
+    image_step: int
+    image_pixels: int
     result: Sink
     result_pitch: int
     winners: Floats  # (n, oh, ow, channels), or None
@@ -55,11 +57,9 @@ def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
             for c in range(0, p.channels, width(lowest)):
                 best, winner, count = lowest, full(1, TILE_VECTORS, _NO_TAP), p.channels - c
                 for v in range(down.starts[i], down.starts[i + 1]):
-                    line = (image * down.size + down.sources[v]) * across.size
+                    line = p.source + (image * p.image_step + down.offsets[v] + c)
                     for u in range(across.starts[j], across.starts[j + 1]):
-                        value = load(
-                            p.source + ((line + across.sources[u]) * p.source_pitch + c), count, lowest
-                        )
+                        value = load(line + across.offsets[u], count, lowest)
                         winner = where_greater(value, best, down.taps[v] + across.taps[u], winner)
                         best = maximum(best, value)
                 emit(p.result, best, pixel * p.result_pitch + c, c, count)
@@ -78,11 +78,11 @@ def _total(p: _Pooling, task: int, scratch: Floats) -> None:
             for c in range(0, p.channels, width(blank)):
                 total, count = blank, p.channels - c
                 for v in range(down.starts[i], down.starts[i + 1]):
-                    line = (image * down.size + down.sources[v]) * across.size
+                    line = p.source + (image * p.image_step + down.offsets[v] + c)
                     for u in range(across.starts[j], across.starts[j + 1]):
-                        pixel = line + across.sources[u]
-                        value = load(p.source + (pixel * p.source_pitch + c), count, blank)
+                        value = load(line + across.offsets[u], count, blank)
                         if present(p.winners):
+                            pixel = image * p.image_pixels + down.pixels[v] + across.pixels[u]
                             winner = load(p.winners + (pixel * p.channels + c), count, blank)
                             value = where_equal(winner, down.taps[v] + across.taps[u], value, 0)
                         total += value
@@ -94,50 +94,59 @@ def max_pool(
 ) -> Launch:
     """If x is `rectified`, a window of zeros gets no winner. That applies the ReLU's derivative for free."""
     axes = forward_axes(window, x.shape[1:3])
-    return _launch(space, _largest, axes, window, x, y, winners, 0 if rectified else -inf)
+    return _launch(space, _largest, axes, x, y, winners=winners, floor=0 if rectified else -inf)
 
 
 def max_pool_backward(space: Workspace, window: Window, dy: Array, winners: Array, dx: Sink) -> Launch:
-    return _launch(space, _total, data_gradient_axes(window, dx.values.shape[1:3]), window, dy, dx, winners)
+    return _launch(space, _total, _backward_axes(window, dx), dy, dx, winners=winners)
 
 
 def average_pool(space: Workspace, window: Window, x: Array, y: Sink) -> Launch:
-    return _launch(space, _total, forward_axes(window, x.shape[1:3]), window, x, _averaging(window, y))
+    return _launch(space, _total, forward_axes(window, x.shape[1:3]), x, _averaging(window, y))
 
 
 def average_pool_backward(space: Workspace, window: Window, dy: Array, dx: Sink) -> Launch:
-    axes = data_gradient_axes(window, dx.values.shape[1:3])
-    return _launch(space, _total, axes, window, dy, _averaging(window, dx))
+    return _launch(space, _total, _backward_axes(window, dx), dy, _averaging(window, dx))
+
+
+def add_patches(space: Workspace, window: Window, patches: Array, dx: Sink) -> Launch:
+    """Lay each of patches(n, oh, ow, r, s, channels) over the window that it came from, and add them up."""
+    return _launch(space, _total, _backward_axes(window, dx), patches, dx, tap_steps=steps(patches)[3:5])
+
+
+def _backward_axes(window: Window, dx: Sink) -> list[Axis]:
+    return data_gradient_axes(window, dx.values.shape[1:3])
 
 
 def _averaging(window: Window, sink: Sink) -> Sink:
     return sink._replace(alpha=np.full(1, 1 / prod(window.kernel), np.float32))
 
 
-def _links(axis: Axis, tap_step: int) -> _Links:
+def _links(axis: Axis, source_step: int, tap_step: int, pixels_per_source: int, taps_per_tap: int) -> _Links:
     results, taps = np.nonzero(axis.inside)
-    starts = np.searchsorted(results, np.arange(len(axis.source) + 1))
-    numbers = (taps * tap_step).astype(np.float32)
-    return _Links(len(axis.source), axis.size, starts, axis.source[results, taps], numbers)
+    starts, sources = np.searchsorted(results, np.arange(len(axis.source) + 1)), axis.source[results, taps]
+    offsets, numbers = sources * source_step + taps * tap_step, (taps * taps_per_tap).astype(np.float32)
+    return _Links(len(axis.source), starts, offsets, sources * pixels_per_source, numbers)
 
 
 def _launch(
     space: Workspace,
     kernel: Kernel[_Pooling],
     axes: list[Axis],
-    window: Window,
     source: Array,
     result: Sink,
+    *,
     winners: Array | None = None,
     floor: float = 0,
+    tap_steps: tuple[int, ...] = (0, 0),
 ) -> Launch:
-    n, h, w, channels = result.values.shape
-    down, across = _links(axes[0], window.kernel[1]), _links(axes[1], 1)
-    each = space.share(
-        n * h, (len(down.sources) / h * len(across.sources) + w) * ceil_div(channels, LANES) * 6
-    )
-    pitches = steps(source)[2], steps(result.values)[2]
+    (n, h, w, channels), (image_step, row_step, pixel_step, *_) = result.values.shape, steps(source)
+    down = _links(axes[0], row_step, tap_steps[0], source.shape[2], axes[1].source.shape[1])
+    across = _links(axes[1], pixel_step, tap_steps[1], 1, 1)
+    links_per_row = len(down.offsets) / h * len(across.offsets)
+    each = space.share(n * h, (links_per_row + w) * ceil_div(channels, LANES) * LINK_COST)
+    pixels, pitch = prod(source.shape[1:3]), steps(result.values)[2]
     pooling = _Pooling(
-        source, pitches[0], result, pitches[1], winners, floor, down, across, channels, n * h, each
+        source, image_step, pixels, result, pitch, winners, floor, down, across, channels, n * h, each
     )
     return kernel.launch(pooling, ceil_div(n * h, each))

@@ -15,6 +15,7 @@ from .simd import ALL, Block, broadcast, full, load, store, transpose, width
 from .sink import Sink, emit, emit_term
 from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 
+_AHEAD = 8  # rows of b between a load and its prefetch
 _TILE = TILE_ROWS * TILE_COLUMNS
 PACKED = SCRATCH - _TILE  # the most floats in a block of b
 
@@ -65,36 +66,42 @@ def _adjacent(offsets: Integers, count: int) -> bool:
 
 @inline
 def _pack(b: Floats, rows: Integers, columns: Integers, depth: int, n: int, panels: Floats) -> None:
-    """b(depth, n) as panels(n / TILE_COLUMNS, depth, TILE_COLUMNS). Lanes past n hold finite filler."""
+    """b(depth, n) as panels(depth, TILE_COLUMNS), of which the last has only the vectors that it needs."""
+    whole = n - n % TILE_COLUMNS
+    last_pitch = (n - whole + LANES - 1) // LANES * LANES
+    wide, blank = full(1, TILE_VECTORS, 0), full(1, 1, 0)
     if _adjacent(columns, n):
-        blank = full(1, TILE_VECTORS, 0)
         for k in range(depth):
-            row, ahead = b + (rows[k] + columns[0]), b + (rows[min(k + 8, depth - 1)] + columns[0])
-            for j in range(0, n, TILE_COLUMNS):
+            row, ahead = b + (rows[k] + columns[0]), b + (rows[min(k + _AHEAD, depth - 1)] + columns[0])
+            for j in range(0, whole, TILE_COLUMNS):
                 for line in range(0, TILE_COLUMNS, LINE):
                     prefetch(ahead + (j + line))
-                store(panels + (j * depth + k * TILE_COLUMNS), ALL, load(row + j, n - j, blank))
+                store(panels + (j * depth + k * TILE_COLUMNS), ALL, load(row + j, ALL, wide))
+            for j in range(whole, n, LANES):
+                prefetch(ahead + j)
+                store(panels + (whole * depth + k * last_pitch + j - whole), ALL, load(row + j, n - j, blank))
         return
     for j in range(0, n, LANES):
         strip = panels + (j // TILE_COLUMNS * TILE_COLUMNS * depth + j % TILE_COLUMNS)
+        pitch = TILE_COLUMNS if j < whole else last_pitch
         sources = listed(b, columns + j, n - j, LANES)
         for k in range(0, depth, LANES):
             count = min(LANES, depth - k)
             if count == LANES and _adjacent(rows + k, LANES):
-                square = transpose(load(sources + rows[k], ALL, full(1, 1, 0)))
-                store(spaced(strip + k * TILE_COLUMNS, TILE_COLUMNS, ALL, LANES), ALL, square)
+                square = transpose(load(sources + rows[k], ALL, blank))
+                store(spaced(strip + k * pitch, pitch, ALL, LANES), ALL, square)
                 continue
             for row in range(k, k + count):
-                store(strip + row * TILE_COLUMNS, ALL, full(1, 1, 0))
+                store(strip + row * pitch, ALL, blank)
                 for lane in range(min(LANES, n - j)):
-                    strip[row * TILE_COLUMNS + lane] = b[rows[row] + columns[j + lane]]
+                    strip[row * pitch + lane] = b[rows[row] + columns[j + lane]]
 
 
 @inline
 def _multiply(tile: Block, a: Rows, columns: Integers, panel: Floats, depth: int, out: Floats) -> None:
     """out(TILE_ROWS, TILE_COLUMNS) = a(TILE_ROWS, depth) panel(depth, ·), over as many columns as `tile`."""
     for k in range(depth):
-        tile += broadcast(a + columns[k]) * load(panel + k * TILE_COLUMNS, ALL, tile)
+        tile += broadcast(a + columns[k]) * load(panel + k * width(tile), ALL, tile)
     store(spaced(out, TILE_COLUMNS, ALL, TILE_ROWS), ALL, tile)
 
 

@@ -56,6 +56,8 @@ def test_backward(conv, layout, seed):
     [
         pytest.param(Conv(2, 3, 67, 67, 32, Window((11, 11), (4, 4), (2, 2)), bias=True), id="first layer"),
         pytest.param(Conv(2, 3, 40, 47, 3, Window((24, 31), pad=(2, 0)), bias=True), id="few filters"),
+        pytest.param(Conv(5, 3, 140, 140, 40, Window((7, 7))), id="patches of a few images at a time"),
+        pytest.param(Conv(2, 3, 70, 70, 3, Window((34, 34), dilation=(2, 2))), id="tiny output"),
         pytest.param(Conv(40, 32, 8, 8, 20, Window((8, 8))), id="filter as large as the input"),
         pytest.param(Conv(60, 32, 8, 8, 32, Window((8, 8), (2, 2), (5, 5))), id="mostly padding"),
         pytest.param(Conv(1, 2, 3, 3, 2, Window((2, 2), (700, 700), (3500, 3500))), id="vast padding"),
@@ -75,6 +77,18 @@ def test_plans_for_any_number_of_threads_can_be_run_again(conv, threads):
     exact = (y, *reference.conv2d_backward(x, w, dy, conv.window, conv.groups))
     for name, expected in zip(("y", "dx", "dw", "dbias"), exact, strict=True):
         assert_close(operator.outputs[name], expected)
+
+
+@pytest.mark.parametrize(
+    ("conv", "name", "algorithm"),
+    [
+        (Conv(2, 3, 64, 64, 2, Window((16, 16))), "fw", "bands"),
+        (Conv(2, 2, 64, 64, 2, Window((16, 16))), "bw", "bands"),
+        (Conv(2, 3, 70, 70, 3, Window((34, 34), dilation=(2, 2))), "bw", "patches"),
+    ],
+)
+def test_few_channels_do_not_leave_the_lanes_idle(conv, name, algorithm):
+    assert algorithm in conv_operator(conv, 2, (name,)).algorithms["convolution"]
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
