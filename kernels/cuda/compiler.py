@@ -21,7 +21,7 @@ from unittest.mock import patch
 import numpy as np
 
 from ..cache import cache_folder
-from .errors import NoExtra, OldGpu
+from .errors import CudaError, NoExtra, OldGpu
 from .launch import Kernel
 
 EXTRAS = "install benchbook[cu13], or benchbook[cu12] for a driver before 580 or a GPU before Turing"
@@ -102,9 +102,11 @@ def read_kept(path: Path) -> dict[str, str] | None:
 
 def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
     vars(np).setdefault("row_stack", np.vstack)  # gone in NumPy 2.5, but numba-cuda still overloads it
-    from numba import cuda
-    from numba.cuda.cudadrv.error import NvvmSupportError
-
+    try:
+        from numba import cuda
+        from numba.cuda.cudadrv.error import NvvmSupportError
+    except ImportError as error:
+        raise NoExtra(f"numba-cuda cannot be imported ({error}): {EXTRAS}") from None
     from .device.intrinsics import signature
 
     module = import_module(f".device.{kernel.module}", __package__)
@@ -132,6 +134,11 @@ def _assemble(ptx: str, capability: tuple[int, int]) -> tuple[bytes, str]:
         linker.get_linked_cubin(handle, cubin)
         log = bytearray(linker.get_info_log_size(handle))
         linker.get_info_log(handle, log)
+    except linker.nvJitLinkError as error:
+        log = bytearray(linker.get_error_log_size(handle))
+        linker.get_error_log(handle, log)
+        cause = f"{error}: {log.decode().strip(chr(0)).strip()}"
+        raise CudaError(f"nvJitLink refused a kernel; are it and NVVM of one release? {cause}") from None
     finally:
         linker.destroy(handle)
     return bytes(cubin), log.decode().strip("\0")

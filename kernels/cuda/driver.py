@@ -181,6 +181,9 @@ def _bindings() -> Any:
         from cuda.bindings import driver
     except ImportError:
         raise NoExtra(f"the CUDA packages are not installed: {EXTRAS}") from None
+    supported, installed = driver.cuDriverGetVersion()[1] or 0, driver.CUDA_VERSION
+    if 0 < supported // 1000 < installed // 1000:
+        raise NoExtra(f"the driver runs CUDA {supported // 1000}, not {installed // 1000}: {EXTRAS}")
     return driver
 
 

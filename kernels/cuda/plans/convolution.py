@@ -28,6 +28,7 @@ _MOST_FOLDED_WORDS = 2**28  # more patches than this are folded a few images at 
 _MOST_UNFOLDED_WORDS = 2**30
 _THIN = 32  # with fewer channels, the implicit data gradient wastes much of even the narrowest tile
 _LEAST_WINOGRAD_CHANNELS = 8
+_LONGEST_WINOGRAD_SUM = 4096  # the transforms magnify rounding; this holds F(4, 5)'s dw near 2e-5
 
 
 def weight_rows(conv: Conv) -> int:
@@ -281,7 +282,10 @@ def _winograd(m: int, r: int, planner: Planner, o: Operands) -> Stages:
             *multiply(planner.within("dx"), Product("nt", dy, u, Output(*dx), x_tiles, c, k, planes)),
             from_planes("y", dx, o.dx, tiling(x_shape, x_shape, m - 1, m - 1, -1)),
             to_planes("dy", o.dy, spread, tiling(y_shape, y_shape)),
-            *multiply(planner.within("dw"), Product("tn", v, spread, Output(*du), c, k, y_tiles, planes)),
+            *multiply(
+                planner.within("dw"),
+                Product("tn", v, spread, Output(*du), c, k, y_tiles, planes, _LONGEST_WINOGRAD_SUM),
+            ),
             from_planes("dw", du, o.dw._replace(pitch=c * k), one_tile),
         ]
 

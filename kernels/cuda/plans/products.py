@@ -1,6 +1,5 @@
 """Matrix products: which tile, and into how many parts to cut the sum."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,6 +31,7 @@ class Product:
     n: int
     k: int
     batch: int = 1
+    longest: int = 2**18  # terms added one after another: the rounding error grows with its square root
 
     @property
     def width(self) -> int:
@@ -90,20 +90,18 @@ def _blocks(product: Product, tile: Tile) -> int:
     return ceil_div(product.m, tile.m) * ceil_div(product.n, tile.n) * product.batch
 
 
-def _chunks(planner: Planner, product: Product, tile: Tile) -> Iterator[int]:
-    """The whole sum, a few small cuts, and those that give every multiprocessor the same number of blocks."""
+def _chunks(planner: Planner, product: Product, tile: Tile) -> set[int]:
+    """The fewest parts, a few more, and those that give every multiprocessor the same number of blocks."""
     room = planner.device.multiprocessors
     even = [
         room * each // _blocks(product, tile)
         for each in (1, 2, tile.resident, 2 * tile.resident, 4 * tile.resident)
     ]
     words = product.m * product.n * product.batch
-    chunks = {
-        round_up(ceil_div(product.k, parts), tile.depth)
-        for parts in (2, 3, 4, *even)
-        if parts > 1 and product.k >= parts * _LEAST_CHUNK and parts * words <= _MOST_PARTIAL_WORDS
-    }
-    yield from chunks | {round_up(product.k, tile.depth)}
+    fewest = ceil_div(product.k, product.longest)
+    most = min(product.k // _LEAST_CHUNK, _MOST_PARTIAL_WORDS // words)
+    counts = {fewest, *(parts for parts in (2, 3, 4, fewest + 1, *even) if fewest < parts <= most)}
+    return {round_up(ceil_div(product.k, parts), tile.depth) for parts in counts}
 
 
 def _cycles(planner: Planner, product: Product, tile: Tile, chunk: int) -> float:
