@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # The CUDA kernels are compiled and interpreted in the tests, with or without a GPU.
 TEST_EXTRAS ?= dev,torch$(if $(filter Linux,$(shell uname)),$(shell echo ,cu13))
 
-.PHONY: run test lint bench cuda-report gpu-check gpu-wheels schema
+.PHONY: run test lint bench calibrate cuda-report gpu-check gpu-wheels schema
 
 run: .venv/installed  ## Measure the default grid.
 	$(BIN)/snakemake --cores $(CORES) results/summary.csv
@@ -26,6 +26,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev  ## Our CPU kernels beside PyTorch's, as ratios.
 	$(BIN)/python -P benchmarks/side_by_side.py config/peers.yaml
+
+calibrate: .venv/installed  ## How often verdicts are wrong on this machine.
+	$(BIN)/python benchmarks/calibrate.py
 
 cuda-report: .venv/installed-dev  ## Registers, shared memory and FFMA share of each CUDA kernel.
 	$(BIN)/python tests/support/cuda_report.py

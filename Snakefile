@@ -4,3 +4,8 @@
 include: "rules/common.smk"
 include: "rules/measure.smk"
 include: "rules/tables.smk"
+include: "rules/replay.smk"
+
+
+# An included file cannot set the default target.
+workflow.default_target = "tables"

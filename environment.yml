@@ -10,13 +10,14 @@ dependencies:
       - filelock==4.7.0
       - numba==0.68.1
       - numpy
-      - nvidia-ml-py
+      - nvidia-ml-py==13.620.70
       - pandas==3.1.2
       - platformdirs==4.16.0
       - psutil==7.2.2
       - pydantic==2.14.4
       - pyyaml==6.0.5
       - rich==15.0.0
+      - scipy
       - snakemake==9.27.2
       - threadpoolctl==3.8.0
       - typer==0.29.5

@@ -21,7 +21,7 @@ step() {
     echo "== $name took $((SECONDS - start)) s"
 }
 pytest=("$python" -m pytest --quiet -p no:cacheprovider)
-on_device=(tests/kernels/cuda/test_{engine,library,tiles}*.py)
+on_device=(tests/ptx tests/kernels/cuda/test_{engine,library,tiles}*.py)
 
 step tests "${pytest[@]}" --numprocesses auto --maxprocesses 8 "${on_device[@]}" tests/workflow/measure/test_on_gpu.py
 if command -v compute-sanitizer >/dev/null; then

@@ -20,7 +20,7 @@ STEP = [sys.executable, "-P", "-m", "benchbook.workflow.grid.steps"]
 
 
 onstart:
-    RUN.freeze()
+    RUN.freeze_if_planned()
 
 
 onsuccess:

@@ -12,8 +12,5 @@ rule measure:
     params:
         step=STEP,
         folder=RUN.folder.path,
-        cells=lambda wildcards: RUN.describe(wildcards.job),
-    message:
-        "measure {params.cells}"
     shell:
         "{params.step:q} measure {wildcards.job} {params.folder:q} {log:q}"

@@ -1,8 +1,7 @@
-# The tables are built from the store. The profile forces this rule, since the store can change unseen.
+# The tables are built from the store. The markers only make them wait.
 rule tables:
-    default_target: True
     input:
-        RUN.markers,
+        lambda _: RUN.markers(workflow.output_settings.dryrun),
     output:
         "results/summary.csv",
         "results/summary.md",
@@ -14,7 +13,5 @@ rule tables:
     params:
         step=STEP,
         folder=RUN.folder.path,
-    message:
-        "write the tables"
     shell:
         "{params.step:q} tables {params.folder:q} {log:q}"

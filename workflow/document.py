@@ -177,7 +177,7 @@ class _Builder:
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
             raise InputError(
-                f"{self.path}: YAML aliases expand past the limit of {MAX_VALUES} values or {MAX_DEPTH} levels"
+                f"{self.path}: its aliases expand past the limit of {MAX_VALUES} values or {MAX_DEPTH} levels"
             )
         self.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):

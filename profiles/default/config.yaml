@@ -4,5 +4,5 @@ nolock: true            # the supervisor's own lock cannot go stale
 rerun-incomplete: true  # resume after kill -9
 keep-going: true
 drop-metadata: true     # the store, not Snakemake's notes, says what is measured
-forcerun: [tables]
+force: true             # rebuild the target on every request, since the store can change unseen
 quiet: [progress, rules, host]  # the jobs report their own progress

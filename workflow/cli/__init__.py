@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..errors import exits_cleanly
-from . import init, listing, platform, run, show
+from . import compare, export, importing, init, listing, platform, replay, run, show
 
 app = typer.Typer(
     help="A lab book for compute benchmarks. Results are kept in ./results.",
@@ -18,6 +18,10 @@ app.command("run")(run.run)
 app.command("list")(listing.list_records)
 app.command("show")(show.show)
 app.command("platform")(platform.platform)
+app.command("replay")(replay.replay)
+app.command("compare")(compare.compare)
+app.command("export")(export.export)
+app.command("import")(importing.import_files)
 
 
 def _print_version(wanted: bool) -> None:

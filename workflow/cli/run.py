@@ -45,10 +45,10 @@ def run(
         report = Path(folder, "outcome.json")
         config = {"grid": configfile, "again": again, "retry_failed": retry_failed, "report_to": report}
         _snakemake(
-            [*(snakemake_args or []), "--cores", cores, *(["--dry-run"] if dry_run else ["--quiet", "all"])],
+            [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, "--quiet", "all"],
             [f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in config.items() if value],
         )
-        if not report.exists():  # a dry run, or another of Snakemake's modes
+        if dry_run or (snakemake_args and not report.exists()):  # another target, or another mode
             return
         outcome = Outcome.model_validate_json(report.read_bytes())
     if as_json:

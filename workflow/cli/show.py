@@ -9,14 +9,19 @@ from .options import AsJson, print_json
 
 def show(
     record_id: Annotated[str, typer.Argument(metavar="ID", help="A record's ID, or the start of it.")],
+    pins: Annotated[bool, typer.Option("--requirements", help="Print the pins of its environment.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show one record: its times, checks, layers, machine and log."""
     from ..records.store import Store
     from ..report.details import print_record
+    from ..report.requirements import requirements
+    from ..report.terminal import print_lines
 
     record = Store().find(record_id)
-    if as_json:
+    if pins:
+        print_lines(requirements(record))
+    elif as_json:
         print_json(record.model_dump(mode="json"))
     else:
         print_record(record)

@@ -1,5 +1,6 @@
 """From an engine's name to its code and libraries, and whether it can run here. Imports no engine."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,7 +52,12 @@ class EngineSource:
     software: Software
     ops: tuple[str, ...]
     obstacle: str | None = None  # why it cannot run here
-    user_folder: Path | None = None
+    code: UserCode | None = None
+    is_recorded: bool = False  # it comes from a snapshot, not from today's files
+
+    @property
+    def user_folder(self) -> Path | None:
+        return self.code.folder if self.code else None
 
     def obstacle_to(self, op: str) -> str | None:
         return self.obstacle if op in self.ops else f"this engine runs only {', '.join(self.ops)}"
@@ -68,7 +74,7 @@ def built_in(name: str) -> EngineSource:
         code_hash=snapshot.hash,
         libraries=versions({"numpy", *spec.libraries}),
     )
-    return EngineSource(engine, snapshot, software(files), spec.ops, _obstacle(name))
+    return EngineSource(engine, snapshot, software(files), spec.ops, obstacle(name, spec.device))
 
 
 def users(name: str, device: Device, code: UserCode) -> EngineSource:
@@ -88,19 +94,25 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
         version=snapshot.hash[:8],
         code_hash=snapshot.hash,
         libraries=versions(libraries),
+        file=next(iter(_within_this_folder([code.file] if code.file else [])), None),
+        depends=_within_this_folder(code.depends),
     )
-    obstacle = numba_cuda_obstacle() if device == "cuda" else None
-    return EngineSource(engine, snapshot, software(list(code.files)), _OPERATORS, obstacle, code.folder)
+    return EngineSource(
+        engine, snapshot, software(list(code.files)), _OPERATORS, obstacle(name, device), code
+    )
 
 
-def _obstacle(name: str) -> str | None:
-    if name == "numba-cuda":
-        return numba_cuda_obstacle()
-    if name.startswith("torch") and not version("torch"):
+def obstacle(name: str, device: Device) -> str | None:
+    if name not in ("torch-cpu", "torch-cuda"):
+        return numba_cuda_obstacle() if device == "cuda" else None
+    if not version("torch"):
         return "PyTorch is not installed; install benchbook's extra torch"
-    if name == "torch-cuda" and isinstance(gpu := visible_gpu(), str):
-        return gpu
-    return None
+    return gpu if device == "cuda" and isinstance(gpu := visible_gpu(), str) else None
+
+
+def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:
+    """Any other path could give away the names of the user's folders."""
+    return tuple(path.relative_to(Path.cwd()).as_posix() for path in paths if path.is_relative_to(Path.cwd()))
 
 
 def _our_files(adapter: str, patterns: tuple[str, ...]) -> list[Path]:

@@ -11,10 +11,8 @@ import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
-import io
 import json
 import sys
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,11 +21,13 @@ from types import ModuleType
 
 from ...kernels.cache import cache_root
 from ..errors import BenchbookError
+from ..records import archives
 from ..records.identity import canonical, content_id
 from ..records.store import write_whole
 
 INTERFACE = 1  # of interface.py; raise it when that changes in a way that older snapshots cannot follow
 MANIFEST = "engine.json"
+_MAX_BYTES = 128 << 20
 _PACKAGE = "benchbook_snapshot"
 
 
@@ -41,15 +41,18 @@ class Snapshot:
         return cls({MANIFEST: canonical(manifest), **files})
 
     @classmethod
+    def parse(cls, source: Path | bytes, code_hash: str) -> "Snapshot":
+        snapshot = cls(archives.unpack(source, _MAX_BYTES))
+        if snapshot.hash != code_hash:
+            raise ValueError("it does not match its hash, so it was edited or damaged")
+        return snapshot
+
+    @classmethod
     def read(cls, path: Path) -> "Snapshot":
         try:
-            with zipfile.ZipFile(path) as archive:
-                snapshot = cls({name: archive.read(name) for name in archive.namelist()})
-        except Exception as error:  # zipfile reports damage through many unrelated types
-            raise BenchbookError(f"{path} cannot be read: {error}") from None
-        if snapshot.hash != path.stem:
-            raise BenchbookError(f"{path} does not match its hash, so it was edited or damaged")
-        return snapshot
+            return cls.parse(path, path.stem)
+        except ValueError as error:
+            raise BenchbookError(f"{path}: {error}") from None
 
     @cached_property
     def hash(self) -> str:
@@ -60,30 +63,26 @@ class Snapshot:
         try:
             Snapshot.read(path)
         except BenchbookError:
-            buffer = io.BytesIO()
-            with zipfile.ZipFile(buffer, "w") as archive:
-                for name in sorted(self.files):
-                    archive.writestr(zipfile.ZipInfo(name), self.files[name], zipfile.ZIP_DEFLATED)
-            write_whole(path, buffer.getvalue())
+            write_whole(path, archives.pack(self.files))
 
     def unpack(self) -> Path:
         """The folder of these files. Sound files are left alone, since numba's cache goes by their dates."""
         folder = cache_root() / f"code-{self.hash}"
         for name, content in self.files.items():
             path = folder / name
-            if ".." in path.relative_to(folder).parts:
-                raise BenchbookError(f"the snapshot {self.hash} has a path that leaves it: {name}")
             if not (path.is_file() and path.read_bytes() == content):
                 write_whole(path, content)
         return folder
 
+    def user_files(self) -> list[str]:
+        return sorted(name.removeprefix("user/") for name in self.files if name.startswith("user/"))
+
     def changed_user_files(self, folder: Path) -> list[str]:
         """A user's code runs where it lies, so that it finds its neighbours. These files differ by now."""
-        paths = {name: folder / name.removeprefix("user/") for name in self.files if name.startswith("user/")}
         return [
-            path.name
-            for name, path in paths.items()
-            if not (path.is_file() and path.read_bytes() == self.files[name])
+            name
+            for name in self.user_files()
+            if not ((folder / name).is_file() and (folder / name).read_bytes() == self.files[f"user/{name}"])
         ]
 
 

@@ -5,7 +5,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -21,6 +21,8 @@ class UserCode:
     module: str
     files: tuple[Path, ...]  # the engine's own file first
     distributions: frozenset[str]
+    depends: tuple[Path, ...]
+    file: Path | None  # None for an installed package
 
     @property
     def folder(self) -> Path:
@@ -50,7 +52,7 @@ def from_entry_point(entry: metadata.EntryPoint, depends: list[Path]) -> UserCod
         raise ValueError(f"the entry point {entry.name} = {entry.value} must name an installed module")
     code = _collect(Path(place).parent.resolve(), entry.module, depends, package)
     own = {entry.dist.name} if entry.dist else set()
-    return UserCode(code.root, code.module, code.files, code.distributions | own)
+    return replace(code, distributions=code.distributions | own)
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
@@ -87,7 +89,8 @@ def _collect(root: Path, module: str, depends: list[Path], package: str | None) 
         raise ValueError(f"the engine's files are larger than the limit of {MAX_BYTES >> 20} MiB")
     outside -= sys.stdlib_module_names
     owners = metadata.packages_distributions() if outside - {"numpy"} else {}
-    return UserCode(root, module, paths, frozenset(name for top in outside for name in owners.get(top, [])))
+    distributions = frozenset(name for top in outside for name in owners.get(top, []))
+    return UserCode(root, module, paths, distributions, tuple(depends), None if package else paths[0])
 
 
 def _locate(root: Path, name: str) -> Path | None:

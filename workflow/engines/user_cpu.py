@@ -24,6 +24,9 @@ def import_user_module(setup: Setup) -> ModuleType:
         source = Path(setup.options["folder"], copy.relative_to(Path(setup.options["snapshot"], "user")))
         with suppress(OSError):
             Path(importlib.util.cache_from_source(str(source))).unlink()
+    kernels = Path(setup.options["snapshot"], "engine", "kernels")
+    if (kernels / "cpu").is_dir():  # the engine calls benchbook's kernels: give it those of its snapshot
+        sys.modules["benchbook.kernels"].__path__.insert(0, str(kernels))
     if name not in sys.modules:
         return importlib.import_module(name)
     # The file is named like a module that the worker has loaded, such as random.py.

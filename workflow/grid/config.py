@@ -9,13 +9,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from ..document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
-from ..engines import registry, user_code
-from ..engines.cuda_support import resolve_automatic
-from ..engines.registry import AUTOMATIC, BUILT_IN, EngineSource
+from ..document import Count, Document, Label, Natural, Place, Section, Several, read_document
+from ..engines.lookup import EngineEntry, find_engine
+from ..engines.registry import AUTOMATIC, EngineSource
 from ..errors import InputError, unknown
 from ..records.provenance import PACKAGE
-from ..records.schema import Device
 from ..workloads import catalogue
 from ..workloads.network_file import read_network
 from ..workloads.operators import expand_operator
@@ -42,13 +40,6 @@ class GridFile(Section):
     seed: Natural = 0
     user: Label | None = None
     cold_cache: bool = False
-
-
-class EngineEntry(Section):
-    name: Label | None = None
-    file: str | None = None
-    device: Annotated[Device, choice("device", Device)] = "cpu"
-    depends: Several[str] = Field([])
 
 
 class PlatformFile(Section):
@@ -163,25 +154,8 @@ class _Loader:
     def _engines(self) -> Iterator[tuple[Place, str, EngineSource]]:
         for document, place, entry in self._entries("engines"):
             parsed = document.parse(EngineEntry, {"name": entry} if isinstance(entry, str) else entry, place)
-            source = document.attempt(place, partial(self._engine, document, parsed))
+            source = document.attempt(place, partial(find_engine, document, parsed, self.notices.append))
             yield place, source.engine.name, source
-
-    def _engine(self, document: Document, entry: EngineEntry) -> EngineSource:
-        file = entry.file or (entry.name if entry.name and entry.name.endswith(".py") else None)
-        name = Path(file).stem if file and entry.name in (None, file) else entry.name
-        if name is None:
-            raise ValueError("an engine needs a name or a file")
-        if (ours := name.lower().replace("_", "-")) in (AUTOMATIC, *BUILT_IN):
-            if file or entry.model_fields_set != {"name"}:
-                raise ValueError(f"{ours} is a built-in engine and takes no options; give yours another name")
-            return registry.built_in(resolve_automatic(self.notices.append) if ours == AUTOMATIC else ours)
-        depends = [path for pattern in entry.depends for path in user_code.matching(document.folder, pattern)]
-        if file:
-            return registry.users(name, entry.device, user_code.from_file(document.path(file), depends))
-        installed = user_code.installed_engines()
-        if name not in installed:
-            raise ValueError(unknown("engine", name, [AUTOMATIC, *BUILT_IN, *installed]))
-        return registry.users(name, entry.device, user_code.from_entry_point(installed[name], depends))
 
 
 def _is_path(entry: str) -> bool:

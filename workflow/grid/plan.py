@@ -76,7 +76,7 @@ def _tasks(grid: Grid, site: Site, cores: int | None) -> Iterator[tuple[Task, in
         environment=environment(),
         method=Method(),
     )
-    settings = {"cpu": warm, "cuda": warm.model_copy(update={"cold_cache": options.cold_cache})}
+    settings = {"cpu": warm, "cuda": warm.changed(cold_cache=options.cold_cache)}
     for workload, (platform, place) in product(grid.workloads, grid.platforms.items()):
         for threads, source in product(options.threads or [place.threads or allowed], grid.engines.values()):
             on_gpu = source.engine.device == "cuda"

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...platforms.probe import probe
 from ..document import Document, Section
+from ..engines import authorship
 from ..errors import exits_cleanly, notify
 from ..measure.messages import Job, Site
 from ..records.provenance import origin
@@ -88,19 +89,23 @@ class Run:
         notify(f"{len(slots)} cell{'s' * (len(slots) != 1)} in the grid, {len(missing)} to measure")
         return Plan(grid, header, Rows(rows=tuple(rows)), jobs)
 
-    def markers(self, _wildcards: object = None) -> list[str]:
+    def markers(self, dry_run: bool) -> list[str]:
+        """The outputs of the jobs that are needed. A dry run says what they are."""
         with exits_cleanly():
+            for job in self.plan.jobs.values() if dry_run else ():
+                notify(f"would measure {job.title}: {', '.join(task.cell.engine.name for task in job.tasks)}")
             return [str(self.folder.marker(name)) for name in self.plan.jobs]
 
-    def describe(self, name: str) -> str:
-        job = self.plan.jobs[name]
-        return f"{job.title}: {', '.join(task.cell.engine.name for task in job.tasks)}"
+    def freeze_if_planned(self) -> None:
+        """A target that needs no grid, such as a replay, never asks for the plan."""
+        if "plan" in vars(self):
+            self.freeze()
 
     def freeze(self) -> None:
         with exits_cleanly():
             for source in self.plan.grid.engines.values():
                 if not source.obstacle:
-                    source.snapshot.save(self._store.source_path(source.snapshot.hash))
+                    authorship.keep(source, self._store)
             self.folder.write(self.plan.header, self.plan.rows, self.plan.jobs)
 
 

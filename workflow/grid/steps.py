@@ -1,5 +1,6 @@
-"""What the rules execute: `python -m benchbook.workflow.grid.steps {measure JOB | tables} RUN_FOLDER LOG`."""
+"""What the rules execute: `-m ...steps {measure JOB RUN | tables RUN | replay ID OUTPUT} LOG`."""
 
+import json
 import sys
 import tempfile
 from collections.abc import Callable
@@ -47,8 +48,18 @@ def tables(run: RunFolder, say: Say) -> None:
         report.show()
 
 
+def replay(record_id: str, output: Path, say: Say) -> None:
+    from ..replay import requests
+    from ..report.verdicts import overall, print_comparison, to_json
+
+    (comparison,) = requests.replay(Store(), [record_id], None, requests.Options())
+    write_whole(output, json.dumps(to_json([comparison]), indent=2).encode())
+    print_comparison(comparison)
+    say(f"verdict: {overall([comparison])}")
+
+
 def main() -> None:
-    step, *job, folder, log = sys.argv[1:]
+    step, *name, path, log = sys.argv[1:]
 
     def say(line: str) -> None:
         notify(line)
@@ -57,9 +68,11 @@ def main() -> None:
 
     with exits_cleanly():
         if step == "measure":
-            measure(RunFolder(Path(folder)), job[0], say)
+            measure(RunFolder(Path(path)), name[0], say)
+        elif step == "replay":
+            replay(name[0], Path(path), say)
         else:
-            tables(RunFolder(Path(folder)), say)
+            tables(RunFolder(Path(path)), say)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,15 @@ class Trial:
 class Bench:
     """`scratch` lasts as long as this object, and `shared` for a whole run."""
 
-    def __init__(self, site: Site, scratch: Path, shared: Path, tick: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        site: Site,
+        scratch: Path,
+        shared: Path,
+        tick: Callable[[], None],
+        every_layer_time: bool = False,
+    ) -> None:
+        self._every_layer_time = every_layer_time  # in each repetition, not only the first
         self._site, self._scratch, self._shared, self._tick = site, scratch, shared, tick
         self._references: dict[Path, tuple[Reply, float]] = {}
 
@@ -67,9 +75,11 @@ class Bench:
             )
         reference, trial.reference_s = self._references[answers]
         if reference.status != "ok":
-            trial.last = reference.model_copy(update={"reason": f"the reference failed: {reference.reason}"})
+            trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
             return
-        trial.last = self._ask_engine("repetition", trial, answers=answers, with_layers=not trial.repetitions)
+        trial.last = self._ask_engine(
+            "repetition", trial, answers=answers, with_layers=self._every_layer_time or not trial.repetitions
+        )
         if trial.last.repetition:
             trial.repetitions.append(trial.last.repetition)
 
@@ -95,7 +105,7 @@ class Bench:
             repetitions=tuple(trial.repetitions) if trial.is_sound else (),
             log=scrub(reply.log, *folders) if reply.status == "failed" else None,
         )
-        return record.model_copy(update={"warnings": (*warnings_for(record), *reply.warnings)})
+        return record.changed(warnings=(*warnings_for(record), *reply.warnings))
 
     def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
         engine, folder = trial.task.cell.engine, trial.task.user_folder

@@ -93,7 +93,8 @@ def projections(folded: Exact) -> tuple[float, ...]:
 def _weights(count: int) -> Exact:
     """Near ±1, but no two in a fold of one size, so that equal or swapped errors cannot cancel."""
     rng = np.random.default_rng(0)
-    return np.resize(rng.permutation(np.linspace(0.6, 1.4, FOLD)), count) * rng.choice([-1, 1], count)
+    sizes = np.resize(rng.permutation(np.linspace(0.6, 1.4, FOLD)), count)
+    return np.where(rng.random(count) < 0.5, sizes, -sizes)
 
 
 def _rms(values: Exact) -> float:

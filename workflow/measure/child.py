@@ -55,7 +55,7 @@ def run_worker(request: Request, tick: Callable[[], None]) -> Reply:
             reap(token)
     log = re.sub(r"\n+", "\n", output.decode(errors="replace")).strip()
     if status == 0 and reply:
-        return Reply.model_validate_json(reply).model_copy(update={"log": log})
+        return Reply.model_validate_json(reply).changed(log=log)
     stage = "".join(f" while {each}" for each in re.findall(f"^{STAGE}(.*)", log, re.MULTILINE)[-1:])
     if status is None:
         reason = f"timed out after {timeout_s:g} s{stage}; raise timeout_s if it needs longer"
@@ -73,7 +73,7 @@ def _environment(request: Request) -> dict[str, str]:
     variables |= {"VECLIB_MAXIMUM_THREADS": str(request.threads), "OMP_DYNAMIC": "false"}
     for name in ("OMP_THREAD_LIMIT", "NUMBA_ENABLE_CUDASIM"):  # either would make the row's labels untrue
         variables.pop(name, None)
-    if request.code and request.task.user_folder:
+    if request.code and (request.code / "user").is_dir():
         # A user's `cache=True` would miss an edit to a helper, so each version of the code gets its own.
         variables["NUMBA_CACHE_DIR"] = str(cache_root() / f"user-{request.code.name}")
     return variables

@@ -42,8 +42,7 @@ class Job(Model):
     @property
     def title(self) -> str:
         cell = self.tasks[0].cell
-        batch = f", batch {cell.batch_size}" if cell.batch_size else ""
-        return f"{cell.workload}{batch}, {self.threads} thread{'s' * (self.threads != 1)} on {cell.platform}"
+        return f"{cell.title}, {self.threads} thread{'s' * (self.threads != 1)} on {cell.platform}"
 
 
 class Request(Model):

@@ -28,6 +28,7 @@ PACKAGE = Path(__file__).resolve().parents[2]
 _HARNESS_PACKAGES = ("numpy", "llvmlite", "psutil", "pydantic", "snakemake", "threadpoolctl")
 _RECORDED_VARIABLES = (
     "ATEN_CPU_CAPABILITY",
+    "BENCHBOOK_CPU_LANES",
     "CUDA_DEVICE_ORDER",
     "CUDA_LAUNCH_BLOCKING",
     "CUDA_VISIBLE_DEVICES",

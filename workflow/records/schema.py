@@ -4,9 +4,18 @@ import json
 from datetime import datetime
 from functools import cached_property
 from statistics import median
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from ...kernels.problems import Pass, Problem
 from ...platforms.facts import Machine
@@ -17,19 +26,26 @@ FORMAT = 1
 
 Device = Literal["cpu", "cuda"]
 Status = Literal["ok", "failed", "skipped"]
+Id = Annotated[str, Field(pattern=r"^[a-f][0-9a-f]{15}$")]
 Seconds = Annotated[float, Field(ge=0)]
 
 
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
+    def changed(self, **changes: object) -> Self:
+        """A validated copy. Unlike `model_copy`, it carries over no cached property."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
 
 class Engine(Model):
     name: str
     device: Device
     version: str | None = None
-    code_hash: str | None = Field(None, description="Names the snapshot results/sources/<code_hash>.zip.")
+    code_hash: Id | None = Field(None, description="Names the snapshot results/sources/<code_hash>.zip.")
     libraries: dict[str, str] = {}
+    file: str | None = Field(None, description="A user's file, if it lay within the folder of the run.")
+    depends: tuple[str, ...] = ()
 
 
 class Cell(Model):
@@ -38,12 +54,16 @@ class Cell(Model):
     passes: Annotated[tuple[Pass, ...], Field(min_length=1)]
     engine: Engine
     platform: str
-    threads: int | None = Field(description="Null on a GPU.")
+    threads: PositiveInt | None = Field(description="Null on a GPU.")
     gpu: str | None = Field(None, description="The GPU that a cuda cell ran on.")
 
     @property
     def batch_size(self) -> int | None:
         return self.problem.batch if self.problem.op == "network" else None
+
+    @property
+    def title(self) -> str:
+        return self.workload + (f", batch {self.batch_size}" if self.batch_size else "")
 
     @cached_property
     def workload_id(self) -> str:
@@ -67,10 +87,10 @@ class Method(Model):
 
 
 class Settings(Model):
-    seed: int
-    repetitions: int
-    num_batches: int
-    timeout_s: float
+    seed: NonNegativeInt
+    repetitions: PositiveInt
+    num_batches: PositiveInt
+    timeout_s: PositiveFloat
     cold_cache: bool = False
     environment: dict[str, str] = Field({}, description="The variables that are known to bear on speed.")
     method: Method
@@ -86,7 +106,7 @@ class Software(Model):
 class Timing(Model):
     """One pass in one repetition. Times are seconds per call."""
 
-    samples_s: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1)]
+    samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
     calls_per_sample: int
     first_call_s: Seconds = Field(description="Includes whatever was compiled on first use.")
     warmup_s: Seconds
@@ -94,7 +114,7 @@ class Timing(Model):
     other_cpus: float | None = Field(None, description="CPUs that other processes took from this one.")
     own_cpus: float | None = Field(None, description="This process's CPU time over the wall time.")
     gpu: GpuState | None = None
-    layers_s: dict[str, float] = Field({}, description="From an extra step, in the first repetition.")
+    layers_s: dict[str, float] = Field({}, description="From an extra step, outside the samples.")
 
     @property
     def value(self) -> float:
@@ -127,8 +147,8 @@ class Repetition(Model):
 class Peaks(Model):
     """Measured in the same run, on the same threads or GPU."""
 
-    gflops: Annotated[float, Field(gt=0)]
-    gbytes_per_s: Annotated[float, Field(gt=0)] = Field(description="Of a large copy: read plus written.")
+    gflops: PositiveFloat
+    gbytes_per_s: PositiveFloat = Field(description="Of a large copy: read plus written.")
 
 
 class Record(Model):
@@ -136,6 +156,7 @@ class Record(Model):
     id: Annotated[str, Field(pattern=r"^([a-f][0-9a-f]{15})?$")] = ""  # empty until it is stored
     date: AwareDatetime
     source: str = "benchbook"
+    replay_of: Id | None = None
     user: str
     origin: str
     status: Status
@@ -151,6 +172,13 @@ class Record(Model):
     reference_s: Seconds | None = Field(None, description="Spent on the reference, once for all engines.")
     repetitions: tuple[Repetition, ...] = Field((), description="Empty unless the status is ok.")
     log: str | None = None
+
+    @model_validator(mode="after")
+    def _has_times_only_if_ok(self) -> "Record":
+        whole = all(set(each.timings) == set(self.cell.passes) for each in self.repetitions)
+        if not whole or bool(self.repetitions) != (self.status == "ok"):
+            raise ValueError("a record has a time for every pass if its status is ok, and otherwise none")
+        return self
 
     @cached_property
     def key(self) -> str:

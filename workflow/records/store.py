@@ -71,7 +71,7 @@ class Store:
             f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"id": record_id, **data}.items()
         )
         write_whole(self.path(record_id), ("{\n" + ",\n".join(lines) + "\n}\n").encode())
-        return record.model_copy(update={"id": record_id})
+        return record.changed(id=record_id)
 
     def source_path(self, code_hash: str) -> Path:
         return self.sources / f"{code_hash}.zip"

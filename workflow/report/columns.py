@@ -64,7 +64,7 @@ def row(record: Record) -> Row:
         "user": record.user,
         "date": record.date.isoformat(timespec="seconds"),
         "raw_file": f"{RESULTS}/records/{record.id}.json",
-        "replay": None,
+        "replay": f"benchbook replay {record.id}",
         "source": record.source,
         "dtype": "float32",
         "workload_id": cell.workload_id,

@@ -85,6 +85,7 @@ def _about(record: Record) -> Facts:
         ("sampling", sampling + (", cold cache" if settings.cold_cache else "")),
         ("date", record.date.isoformat(timespec="seconds")),
         ("user", record.user),
+        ("replay of", record.replay_of),
         ("commit", record.software.commit),
         ("libraries", _pairs({"Python": record.software.python} | cell.engine.libraries, " ")),
         ("environment", _pairs(settings.environment, "=")),

@@ -12,7 +12,7 @@ from ..errors import unknown
 
 _PER_AXIS = Field(min_length=1, max_length=2)
 _POOL_KEYS = ({"kernel"}, {"stride", "pad"})
-_KEYS: dict[LayerOp, tuple[set[str], set[str]]] = {  # required, optional
+KEYS: dict[LayerOp, tuple[set[str], set[str]]] = {  # required, optional
     "conv": ({"out", "kernel"}, {"stride", "pad", "dilation", "groups", "relu"}),
     "fc": ({"out"}, {"relu"}),
     "maxpool": _POOL_KEYS,
@@ -59,6 +59,9 @@ class Graph:
         used = {name for layer in self.layers for name in layer.inputs}
         return [layer.name for layer in self.layers[:-1] if layer.name not in used]
 
+    def ends_in_classes(self) -> bool:
+        return self._shapes[self.last][1:] in ((), (1, 1))
+
     def _infer(self, name: str, entry: LayerEntry) -> Layer:
         if name in self._shapes or name == "loss":
             raise ValueError("the name is already taken")
@@ -89,7 +92,7 @@ class Graph:
 
 
 def _check_keys(entry: LayerEntry) -> None:
-    required, optional = _KEYS[entry.op]
+    required, optional = KEYS[entry.op]
     if missing := required - entry.model_fields_set:
         raise ValueError(f"{entry.op} needs {' and '.join(sorted(missing))}")
     if extra := entry.model_fields_set - required - optional - {"op", "name", "inputs"}:

@@ -48,7 +48,7 @@ def read_network(path: Path) -> Workload:
     for name in graph.unused():
         raise document.error(places[name], f"no later layer uses the output of {name!r}")
     last = graph.layers[-1]
-    if last.out_shape[1:] not in ((), (1, 1)):
+    if not graph.ends_in_classes():
         raise document.error(
             places[last.name],
             f"the last layer must give one value per class, but {last.name!r} gives {list(last.out_shape)}; "

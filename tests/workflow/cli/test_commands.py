@@ -12,9 +12,7 @@ def test_from_init_to_show():
     assert "wrote config/config.yaml" in benchbook("init").stdout
     write_grid("config/config.yaml", operators=[TINY | {"m": [8, 16]}])
     assert "kept config/config.yaml" in benchbook("init").stdout
-    assert "measure gemm-m16-n9-k10" in "".join(
-        vars(benchbook("run", "--dry-run"))[each] for each in ("stdout", "stderr")
-    )
+    assert benchbook("run", "--dry-run").stderr.count("would measure gemm-m16-n9-k10") == 1
     assert not Path("results").exists()
 
     done = benchbook("run", "--strict")

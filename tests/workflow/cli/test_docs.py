@@ -10,7 +10,7 @@ from pathlib import Path
 from benchbook.workflow import load_results
 from benchbook.workflow.grid.config import load_grid
 from benchbook.workflow.workloads.network_file import read_network
-from running import BIN, CHECKOUT, benchbook, needs, stored
+from running import BIN, CHECKOUT, benchbook, needs, stored, write_engine, write_grid
 
 
 def blocks(page, language):
@@ -53,3 +53,15 @@ def test_the_yaml_examples():
     assert len(read_network(Path("net.yaml")).problem.layers) == 12
     Path("grid.yaml").write_text(blocks("grids.md", "yaml")[0])
     assert len(load_grid([Path("grid.yaml")]).workloads) == 18
+
+
+def test_the_regression_gate(tmp_path):
+    *_, record, gate = blocks("replay.md", "sh")
+    write_grid(engines=[write_engine("mine", "gemm = np.matmul")])
+    shell(record)
+    shutil.copytree(".", tmp_path / "ci", ignore=shutil.ignore_patterns("results"))
+    (tmp_path / "ci/mine.py").write_text(
+        "import time\ndef gemm(a, b):\n    time.sleep(0.3)\n    return a @ b"
+    )
+    home = str(tmp_path / "fresh home")
+    assert "verdict: slower" in shell(f"cd ../ci; {gate}", status=3, HOME=home, XDG_CONFIG_HOME=home)

@@ -50,7 +50,8 @@ def test_each_fault_is_a_failed_row_and_the_rest_is_measured():
 
 
 def test_a_hang_times_out_and_takes_its_children_along():
-    body = "import subprocess; subprocess.Popen(['sleep', '999'], start_new_session=True); os.fork(); time.sleep(999)"
+    body = "import subprocess; subprocess.Popen(['sleep', '999'], start_new_session=True)"
+    body += "; os.fork(); time.sleep(999)"
     (record,) = measure(engines=[engine("hangs", body)], timeout_s=6)
     assert record.timed_out
     assert "timed out after 6 s while making the first call of fw" in record.reason
@@ -106,7 +107,8 @@ def test_a_record_is_fit_to_share(monkeypatch):
         monkeypatch.setenv(name, value)
     body = (
         "import getpass, json, socket; json.dump(dict(os.environ), open('seen', 'w'));"
-        "print('\\x1b[31m', socket.gethostname(), getpass.getuser(), sys.prefix); open(os.path.expanduser('~/none/x'))"
+        "print('\\x1b[31m', socket.gethostname(), getpass.getuser(), sys.prefix);"
+        "open(os.path.expanduser('~/none/x'))"
     )
     (record,) = measure(engines=[engine("leaky", body)])
     assert variables.items() <= json.loads(Path("seen").read_text()).items()

@@ -26,7 +26,8 @@ def test_names_and_inputs_have_defaults():
 
 
 def test_a_repeated_block_follows_on_from_itself():
-    head = "input: 6\nblocks:\n  res: [{name: f<i>, op: fc, out: <n>}, {name: s<i>, op: sum, inputs: [<input>, f<i>]}]"
+    head = "input: 6\nblocks:\n  res: [{name: f<i>, op: fc, out: <n>},"
+    head += " {name: s<i>, op: sum, inputs: [<input>, f<i>]}]"
     layers = read("block: res, repeat: 2, n: 6", head=head).problem.layers
     assert [layer.inputs for layer in layers] == [("data",), ("data", "f1"), ("s1",), ("s1", "f2")]
 

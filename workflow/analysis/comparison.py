@@ -1,0 +1,143 @@
+"""Two records side by side: their verdicts, and all that differs between them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from math import dist, hypot
+from statistics import median
+
+from ...kernels.problems import Pass
+from ..records.schema import Record, Repetition
+from .verdict import Judgement, Observation, Rule, judge_apart
+
+_AGREE = 1e-3  # of the projections' size. Each side is within 1e-4 of the truth.
+# A layer's time comes from few steps, so only a large move of a layer that matters is believed.
+_LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Record
+    new: Record
+    judgements: Mapping[Pass, Judgement]
+    # What the times of `new` were held against: `old` itself, or its code as it ran beside `new`.
+    baseline: Record
+
+
+def shared_passes(old: Record, new: Record) -> list[Pass]:
+    return [name for name in old.cell.passes if name in new.cell.passes]
+
+
+def observe(repetition: Repetition, name: Pass) -> Observation:
+    """A GPU's pace is its clock, which the canary on the host does not see."""
+    timing = repetition.timings[name]
+    if timing.gpu:
+        return Observation(timing.value, 1 / timing.gpu.sm_mhz if timing.gpu.sm_mhz else None)
+    return Observation(timing.value, timing.canary_s)
+
+
+def observations(record: Record, name: Pass) -> list[Observation]:
+    return [observe(each, name) for each in record.repetitions]
+
+
+def compare_stored(old: Record, new: Record, rule: Rule) -> Comparison:
+    passes = shared_passes(old, new)
+    if old.status == new.status == "ok":
+        judgements = {
+            name: judge_apart(observations(old, name), observations(new, name), rule) for name in passes
+        }
+        return Comparison(old, new, qualify(judgements, old, new), old)
+    return Comparison(old, new, dict.fromkeys(passes, without_times(old, new)), old)
+
+
+def without_times(old: Record, new: Record) -> Judgement:
+    if new.status != "ok":
+        cause = new.reason if new.status == "failed" else f"it cannot run here: {new.reason}"
+        return Judgement("failed", reason=cause)
+    return Judgement("inconclusive", reason=f"the new code is right, but the old has no time: {old.reason}")
+
+
+def is_same_machine(old: Record, new: Record) -> bool:
+    gpus = {old.cell.gpu, new.cell.gpu} - {None}
+    return (old.fingerprint, old.origin) == (new.fingerprint, new.origin) and len(gpus) < 2
+
+
+def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
+    """Times from two sittings keep their ratio, but lose their verdict if more than the code differs."""
+    threads = {old.cell.threads, new.cell.threads} - {None}
+    if not is_same_machine(old, new):
+        reason = "these are two machines, so the ratio is no verdict on the code; --paired runs both here"
+        return {
+            name: replace(each, verdict="other-machine", reason=reason) for name, each in judgements.items()
+        }
+    if old.settings.method != new.settings.method or len(threads) > 1:
+        reason = "the thread counts or measuring methods differ; --paired runs both alike"
+        return {
+            name: replace(each, verdict="inconclusive", reason=reason) for name, each in judgements.items()
+        }
+    return dict(judgements)
+
+
+def outputs_agree(old: Record, new: Record) -> bool | None:
+    """None where the two had different inputs, or one has no output."""
+    if (old.settings.seed, old.settings.method) != (new.settings.seed, new.settings.method):
+        return None
+    before, after = (each.repetitions[0].projections if each.repetitions else {} for each in (old, new))
+    pairs = [(before[name], after[name]) for name in before if len(after.get(name, ())) == len(before[name])]
+    return all(dist(a, b) <= _AGREE * max(hypot(*a), 0.1) for a, b in pairs) if pairs else None
+
+
+def differences(old: Record, new: Record) -> list[str]:
+    before, after = _facts(old), _facts(new)
+    return [
+        f"{name}: {before.get(name) or 'none'} -> {after.get(name) or 'none'}"
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
+    """New time over old for the layers that moved, the weightiest first. Empty unless the code changed."""
+    if old.cell.engine.code_hash == new.cell.engine.code_hash or not is_same_machine(old, new):
+        return {}
+    before, after = _layer_times(old, name), _layer_times(new, name)
+    moves = {
+        layer: abs(after[layer] - before[layer]) for layer in before if before[layer] and after.get(layer)
+    }
+    least = _LAYER_SHARE * sum(before.values())
+    ratios = {layer: after[layer] / before[layer] for layer in sorted(moves, key=lambda layer: -moves[layer])}
+    return {
+        k: ratio for k, ratio in ratios.items() if moves[k] > least and max(ratio, 1 / ratio) > _LAYER_MOVE
+    }
+
+
+def _layer_times(record: Record, name: Pass) -> dict[str, float]:
+    steps = [each.timings[name].layers_s for each in record.repetitions if each.timings[name].layers_s]
+    return {layer: median(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
+
+
+def _facts(record: Record) -> dict[str, object]:
+    cell, software, settings = record.cell, record.software, record.settings
+    machine = {key: value for key, value in asdict(record.machine).items() if key not in ("unknown", "gpus")}
+    algorithms = record.repetitions[0].algorithms if record.repetitions else {}
+    return {
+        "engine": cell.engine.name,
+        "code": cell.engine.code_hash,
+        "commit": software.commit,
+        "benchbook": software.benchbook,
+        "python": software.python,
+        **{
+            f"library {name}": version
+            for name, version in (software.packages | cell.engine.libraries).items()
+        },
+        **{f"variable {name}": repr(value) for name, value in settings.environment.items()},
+        **{f"{name} version": version for name, version in settings.method.model_dump().items()},
+        "threads": cell.threads,
+        "seed": str(settings.seed),
+        "num_batches": settings.num_batches,
+        "cold_cache": settings.cold_cache,
+        "origin": record.origin,
+        "GPU": cell.gpu,
+        **{f"machine {name}": value for name, value in machine.items()},
+        "machine gpus": ", ".join(gpu.name for gpu in record.machine.gpus),
+        **{f"algorithm {name}": choice for name, choice in algorithms.items()},
+    }

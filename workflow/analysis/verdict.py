@@ -1,0 +1,122 @@
+"""Verdicts from plain numbers. docs/replay.md gives the reasons for each rule."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import exp, log, sqrt
+from statistics import fmean, variance
+from typing import Literal
+
+from scipy.special import stdtrit
+
+Verdict = Literal["same", "faster", "other-machine", "inconclusive", "slower", "failed"]
+# From best to worst.
+EXIT_STATUS: dict[Verdict, int] = {
+    "same": 0,
+    "faster": 0,
+    "other-machine": 6,
+    "inconclusive": 4,
+    "slower": 3,
+    "failed": 5,
+}
+
+# Repetitions taken back to back share the machine's mood, so their spread understates how far two sittings
+# differ. This much of their variance is added for that, and no number of repetitions removes it.
+_DRIFT_SHARE = 0.5
+_PACE_GAIN = 2.0  # a kernel may feel a change of pace this many times as much as the canary does
+_TRIMMED = 0.2  # of the pairs, at each end
+_WIDEST = 20.0  # in logarithms; an interval from two repetitions could overflow
+_USE_PAIRED = "use --paired, which cancels the machine's drift"
+
+
+@dataclass(frozen=True)
+class Rule:
+    threshold: float = 0.05  # the least change that is called one
+    tolerance: float = 0.10  # how close to 1 the whole interval must be for `same`
+    alpha: float = 0.02  # the chance that the interval misses
+
+    def shared_by(self, tests: int) -> "Rule":
+        """Bonferroni: so many tests, or looks at growing data, together err no more than one."""
+        return replace(self, alpha=self.alpha / tests)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One repetition's time, and the time of a fixed yardstick beside it."""
+
+    seconds: float
+    pace: float | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    ratio: float | None = None  # new time over old
+    interval: tuple[float, float] | None = None
+    reason: str | None = None
+    is_final: bool = True  # whether more repetitions would be in vain
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=list(EXIT_STATUS).index)
+
+
+def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Rule) -> Judgement:
+    """For repetitions from two sittings. A change must show in the times, and also relative to the pace."""
+    raw = _apart([log(each.seconds) for each in old], [log(each.seconds) for each in new], rule)
+    before, after = ([log(each.seconds / each.pace) for each in side if each.pace] for side in (old, new))
+    if raw.interval is None or (len(before), len(after)) != (len(old), len(new)):
+        return raw
+    relative = _apart(before, after, rule)
+    assert raw.ratio is not None and relative.ratio is not None
+    pace = raw.ratio / relative.ratio
+    changed_pace = abs(log(pace)) > log(1 + rule.threshold)
+    if raw.verdict == "same":
+        agrees = not changed_pace and abs(relative.ratio - 1) <= rule.tolerance
+    else:
+        beyond_pace = abs(log(raw.ratio)) > _PACE_GAIN * abs(log(pace))
+        agrees = raw.verdict == relative.verdict != "inconclusive" and beyond_pace
+    if agrees:
+        return raw
+    if changed_pace:
+        reason = f"the machine changed pace: a fixed kernel takes {pace - 1:+.0%}; {_USE_PAIRED}"
+        return replace(
+            raw, verdict="inconclusive", reason=reason, is_final=abs(log(pace)) > log(1 + rule.tolerance)
+        )
+    reason = raw.reason or f"the change is not clear once the machine's pace is allowed for; {_USE_PAIRED}"
+    return replace(raw, verdict="inconclusive", reason=reason, is_final=False)
+
+
+def judge_pairs(ratios: Sequence[float], rule: Rule) -> Judgement:
+    """For alternated repetitions: the trimmed mean of the log ratios, with its winsorized error."""
+    logs, count = sorted(map(log, ratios)), len(ratios)
+    cut = int(_TRIMMED * count)
+    kept = logs[cut : count - cut]
+    if len(kept) < 2:
+        return Judgement("inconclusive", exp(fmean(kept)), None, "one pair is no evidence", is_final=False)
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    error = sqrt(variance(winsorized) * (count - 1) / (len(kept) * (len(kept) - 1)))
+    return _decide(fmean(kept), error, len(kept) - 1, rule, f"after {count} pairs; raise --budget")
+
+
+def _apart(old: list[float], new: list[float], rule: Rule) -> Judgement:
+    difference, freedom = fmean(new) - fmean(old), len(old) + len(new) - 2
+    if min(len(old), len(new)) < 2:
+        reason = f"one repetition has no spread to judge by; measure with more, or {_USE_PAIRED}"
+        return Judgement("inconclusive", exp(difference), None, reason)
+    pooled = ((len(old) - 1) * variance(old) + (len(new) - 1) * variance(new)) / freedom
+    error = sqrt(pooled * (1 / len(old) + 1 / len(new) + _DRIFT_SHARE))
+    return _decide(
+        difference, error, freedom, rule, f"from {len(old)} and {len(new)} repetitions; {_USE_PAIRED}"
+    )
+
+
+def _decide(centre: float, error: float, freedom: int, rule: Rule, advice: str) -> Judgement:
+    reach = min(_WIDEST, float(stdtrit(freedom, 1 - rule.alpha / 2)) * error)
+    ratio, low, high = exp(centre), exp(centre - reach), exp(centre + reach)
+    if low > 1 and ratio >= 1 + rule.threshold:
+        return Judgement("slower", ratio, (low, high))
+    if high < 1 and ratio <= 1 / (1 + rule.threshold):
+        return Judgement("faster", ratio, (low, high))
+    if 1 - rule.tolerance <= low and high <= 1 + rule.tolerance:
+        return Judgement("same", ratio, (low, high))
+    return Judgement("inconclusive", ratio, (low, high), f"the evidence is too thin {advice}", is_final=False)

@@ -1,0 +1,29 @@
+"""benchbook replay"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .judging import Budget, Paired, Threshold, Tolerance, Trust, conclude
+from .options import AsJson
+
+
+def replay(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="IDs, or their starts.")] = None,
+    baseline: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Replay a bundle's cells.")] = None,
+    paired: Paired = False,
+    engine: Annotated[str | None, typer.Option(help="Run on this engine, or this Python file.")] = None,
+    trust: Trust = False,
+    threshold: Threshold = 0.05,
+    tolerance: Tolerance = 0.10,
+    budget: Budget = 120.0,
+    as_json: AsJson = False,
+) -> None:
+    """Run records again with today's code, and give a verdict that allows for noise."""
+    from ..analysis.verdict import Rule
+    from ..records.store import Store
+    from ..replay import requests
+
+    options = requests.Options(paired, trust, engine, budget, Rule(threshold, tolerance))
+    conclude(requests.replay(Store(), ids or [], baseline, options), as_json)

@@ -1,0 +1,35 @@
+"""Which snapshots this user made, and from which files. The notes are private: they hold full paths."""
+
+from pathlib import Path
+
+from platformdirs import user_config_path
+from pydantic import ValidationError
+
+from ..records.schema import Model
+from ..records.store import Store, write_whole
+from .registry import EngineSource
+
+
+class Note(Model):
+    file: Path | None = None
+    depends: tuple[Path, ...] = ()
+
+
+def keep(source: EngineSource, store: Store) -> None:
+    """Stores the snapshot of code that this user chose to run, and notes it as theirs."""
+    source.snapshot.save(store.source_path(source.snapshot.hash))
+    note = Note(file=source.code.file, depends=source.code.depends) if source.code else Note()
+    if note_of(source.snapshot.hash) != note:
+        write_whole(_path(source.snapshot.hash), note.model_dump_json().encode())
+
+
+def note_of(code_hash: str | None) -> Note | None:
+    """None for code that this user never snapshotted."""
+    try:
+        return Note.model_validate_json(_path(code_hash).read_bytes()) if code_hash else None
+    except (OSError, ValidationError):
+        return None
+
+
+def _path(code_hash: str) -> Path:
+    return user_config_path("benchbook") / "snapshots" / f"{code_hash}.json"

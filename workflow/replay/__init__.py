@@ -1,0 +1,1 @@
+"""Runs records again, alone or in alternation with today's code."""

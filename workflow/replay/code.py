@@ -1,0 +1,122 @@
+"""Which code stands for a record: today's version of its engine, or its snapshot. And who may run it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..document import Document
+from ..engines import authorship, registry, user_code
+from ..engines.lookup import EngineEntry, find_engine
+from ..engines.registry import BUILT_IN, EngineSource
+from ..engines.snapshot import Snapshot
+from ..errors import BenchbookError, InputError, notify
+from ..records.provenance import software, versions
+from ..records.schema import Record
+from ..records.store import Store
+
+
+@dataclass(frozen=True)
+class CodeFinder:
+    """`received` has the snapshots of a bundle that is not yet in the store."""
+
+    store: Store
+    trust: bool
+    received: Mapping[str, Snapshot]
+
+    def today(self, record: Record) -> EngineSource:
+        """A user's engine that is no longer to be found is run from its snapshot."""
+        engine = record.cell.engine
+        if engine.name in BUILT_IN:
+            return registry.built_in(engine.name)
+        try:
+            code = _users_code(record)
+        except ValueError as error:
+            raise InputError(f"today's code of the engine {engine.name}: {error}") from None
+        if code is None:
+            source = self.recorded(record)
+            notify(
+                f"the engine {engine.name} is not to be found here, so its recorded code stands for today's"
+            )
+            return source
+        source = registry.users(engine.name, engine.device, code)
+        if code.file and not any(map(authorship.note_of, (engine.code_hash, source.snapshot.hash))):
+            self._require_trust(record, f"{engine.file} in this folder, which the record names")
+        return source
+
+    def named(self, name: str, record: Record) -> EngineSource:
+        """For --engine: a built-in or installed engine, or a file, which is given the record's device."""
+        document, fields = Document("--engine", Path(), {}), {"name": name}
+        if name.endswith(".py"):
+            fields["device"] = record.cell.engine.device
+        entry = document.parse(EngineEntry, fields)
+        return document.attempt((), lambda: find_engine(document, entry, notify))
+
+    def recorded(self, record: Record) -> EngineSource:
+        engine = record.cell.engine
+        if (
+            engine.name in BUILT_IN
+            and (ours := registry.built_in(engine.name)).snapshot.hash == engine.code_hash
+        ):
+            return ours
+        snapshot = self._snapshot(record)
+        if not authorship.note_of(snapshot.hash):
+            self._require_trust(record, _describe(snapshot, self.store))
+        libraries = versions(engine.libraries)
+        version = registry.built_in(engine.name).engine.version if engine.name in BUILT_IN else engine.version
+        return EngineSource(
+            engine.changed(libraries=libraries, version=version),
+            snapshot,
+            software([]).changed(commit=record.software.commit),
+            (record.cell.problem.op,),
+            registry.obstacle(engine.name, engine.device),
+            is_recorded=True,
+        )
+
+    def _snapshot(self, record: Record) -> Snapshot:
+        code_hash = record.cell.engine.code_hash or ""
+        if code_hash in self.received:
+            return self.received[code_hash]
+        path = self.store.source_path(code_hash)
+        if not path.exists():
+            raise InputError(
+                f"the code of record {record.id} is not here ({path}); import a bundle that has its sources, "
+                "or replay without --paired, on an engine that you have (--engine)"
+            )
+        try:
+            return Snapshot.read(path)
+        except BenchbookError as error:
+            raise InputError(f"{error}; import it again") from None
+
+    def _require_trust(self, record: Record, what: str) -> None:
+        about = f"record {record.id}, by {record.user}, runs code that you did not snapshot: {what}"
+        if not self.trust:
+            raise InputError(f"{about}. It would run with your rights. Read it, and then pass --trust.")
+        notify(about)
+
+
+def _users_code(record: Record) -> user_code.UserCode | None:
+    """Where this user had the files, else where the record says within this folder, else a package."""
+    engine = record.cell.engine
+    places = [(note.file, note.depends)] if (note := authorship.note_of(engine.code_hash)) else []
+    if engine.file:  # first, so that a copied or second checkout measures its own code
+        inside = [path for name in engine.depends if (path := _inside_this_folder(name))]
+        places.insert(0, (_inside_this_folder(engine.file), tuple(inside)))
+    for file, depends in places:
+        if file and file.is_file():
+            return user_code.from_file(file, [path for path in depends if path.is_file()])
+    if entry := user_code.installed_engines().get(engine.name):
+        return user_code.from_entry_point(
+            entry, [path for path in (note.depends if note else ()) if path.is_file()]
+        )
+    return None
+
+
+def _inside_this_folder(name: str) -> Path | None:
+    path = Path(name)
+    return None if path.is_absolute() or ".." in path.parts else path.absolute()
+
+
+def _describe(snapshot: Snapshot, store: Store) -> str:
+    users = snapshot.user_files()
+    ours = f"{len(snapshot.files) - len(users) - 1} files that claim to be benchbook's"
+    return f"{' and '.join(filter(None, [', '.join(users), ours]))}, in {store.source_path(snapshot.hash)}"

@@ -1,0 +1,76 @@
+"""What `replay` and `compare` do. Everything is looked up and allowed before anything runs or is written."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..analysis.comparison import Comparison, compare_stored, shared_passes
+from ..analysis.verdict import Rule
+from ..errors import InputError
+from ..records.bundle import Bundle, read_bundle
+from ..records.schema import Record
+from ..records.store import Store
+from ..workloads.validation import check_problem
+from .code import CodeFinder
+from .session import Session, Side
+
+
+@dataclass(frozen=True)
+class Options:
+    paired: bool = False
+    trust: bool = False
+    engine: str | None = None
+    budget_s: float = 120.0
+    rule: Rule = field(default_factory=Rule)
+
+
+def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Options) -> Iterator[Comparison]:
+    bundle = read_bundle(baseline) if baseline else Bundle()
+    records = {record.id: record for record in (*(_find(store, each) for each in ids), *_newest_good(bundle))}
+    if not records:
+        raise InputError(
+            f"{baseline} has no record with a time" if baseline else "give an ID, or --baseline BUNDLE"
+        )
+    finder = CodeFinder(store, options.trust, bundle.snapshots)
+    sides = [
+        (
+            Side(record, finder.recorded(record)) if options.paired else None,
+            Side(record, finder.named(options.engine, record) if options.engine else finder.today(record)),
+        )
+        for record in records.values()
+    ]
+    bundle.merge_into(store)
+    tests = sum(len(record.cell.passes) for record in records.values())
+    session = Session(store, options.rule.shared_by(tests), options.budget_s)
+    return (session.paired(before, after) if before else session.apart(after) for before, after in sides)
+
+
+def compare(store: Store, first: str, second: str, options: Options) -> Comparison:
+    old, new = _find(store, first), _find(store, second)
+    passes = shared_passes(old, new)
+    if old.cell.problem != new.cell.problem or not passes:
+        old_is, new_is = (
+            f"{each.id} is {each.cell.title} ({', '.join(each.cell.passes)})" for each in (old, new)
+        )
+        raise InputError(f"these records do different work: {old_is}, and {new_is}")
+    rule = options.rule.shared_by(len(passes))
+    if not options.paired:
+        return compare_stored(old, new, rule)
+    finder = CodeFinder(store, options.trust, {})
+    before, after = (Side(record, finder.recorded(record)) for record in (old, new))
+    return Session(store, rule, options.budget_s).paired(before, after)
+
+
+def _find(store: Store, prefix: str) -> Record:
+    record = store.find(prefix)
+    try:
+        check_problem(record.cell.problem, record.cell.passes)
+    except ValueError as error:
+        raise InputError(f"{store.path(record.id)}: {error}") from None
+    return record
+
+
+def _newest_good(bundle: Bundle) -> list[Record]:
+    """One record for each cell, so that a bundle with a history gates on its latest state."""
+    records = sorted(bundle.records.values(), key=lambda record: (record.replay_of is None, record.order))
+    return list({record.cell.point: record for record in records if record.status == "ok"}.values())

@@ -1,0 +1,154 @@
+"""Measures records again, stores what it measured, and judges it."""
+
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from ...kernels.problems import Pass
+from ...platforms.probe import probe
+from ..analysis import stopping
+from ..analysis.comparison import Comparison, observations, observe, qualify, without_times
+from ..analysis.verdict import Observation, Rule
+from ..engines import authorship
+from ..engines.cuda_support import visible_gpu
+from ..engines.registry import EngineSource
+from ..errors import notify
+from ..measure.bench import Bench, Trial
+from ..measure.lock import machine_lock
+from ..measure.messages import Site, Task
+from ..records.provenance import environment, origin
+from ..records.schema import Method, Record
+from ..records.store import Store
+
+
+class _NoTime(Exception):
+    """A side failed or was skipped."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """A record's cell and sampling, to be run with this code."""
+
+    record: Record
+    source: EngineSource
+
+
+class Session:
+    """`rule` is already shared among all the tests. `budget_s` is for each comparison."""
+
+    def __init__(self, store: Store, rule: Rule, budget_s: float) -> None:
+        self._store, self._rule, self._budget_s = store, rule, budget_s
+        token = origin()
+        self._site = Site(results=store.results, machine=probe(), origin=token, user=token)
+
+    def apart(self, side: Side) -> Comparison:
+        """Today's repetitions against the record's stored ones."""
+        old, passes = side.record, side.record.cell.passes
+        with self._bench(old, side) as bench:
+            trial = self._start(bench, side, passes)
+            # Another machine gets only a ratio, so more repetitions would not change its verdict.
+            here = (old.fingerprint, old.origin) == (self._site.machine.fingerprint, self._site.origin)
+            has_time = self._timer() if here else lambda: False
+            judgements = None
+
+            def repeat() -> dict[Pass, Observation]:
+                notify(f"  repetition {len(trial.repetitions) + 1}")
+                return _repeat(bench, trial)
+
+            with suppress(_NoTime):
+                if old.status == "ok":
+                    stored = {name: observations(old, name) for name in passes}
+                    judgements = stopping.replay_apart(stored, repeat, has_time, self._rule)
+                while judgements is None and len(trial.repetitions) < old.settings.repetitions:
+                    repeat()
+            new = self._finish(bench, trial, old)
+        if judgements is None:
+            return Comparison(old, new, dict.fromkeys(passes, without_times(old, new)), old)
+        return Comparison(old, new, qualify(judgements, old, new), old)
+
+    def paired(self, before: Side, after: Side) -> Comparison:
+        """Both sides here and now, in fresh processes, each pair in random order."""
+        passes = tuple(name for name in before.record.cell.passes if name in after.record.cell.passes)
+        with self._bench(before.record, before, after) as bench:
+            old, new = (self._start(bench, side, passes) for side in (before, after))
+            numbers, judgements = count(1), None
+
+            def pair() -> dict[Pass, float]:
+                notify(f"  pair {next(numbers)}")
+                times = {id(trial): _repeat(bench, trial) for trial in random.sample([old, new], 2)}
+                return {name: times[id(new)][name].seconds / times[id(old)][name].seconds for name in passes}
+
+            with suppress(_NoTime):
+                judgements = stopping.replay_pairs(pair, self._timer(), self._rule)
+            for trial in (old, new):
+                if trial.is_sound and not trial.repetitions:  # the other side stopped it: is this one right?
+                    bench.repeat(trial)
+            baseline, record = self._finish(bench, old, before.record), self._finish(bench, new, after.record)
+        return Comparison(
+            before.record,
+            record,
+            judgements or dict.fromkeys(passes, without_times(baseline, record)),
+            baseline,
+        )
+
+    @contextmanager
+    def _bench(self, subject: Record, *sides: Side) -> Iterator[Bench]:
+        engines = " and ".join(side.source.engine.name for side in sides)
+        notify(f"{subject.id}: {subject.cell.title}, on {engines}")
+        for source in (side.source for side in sides):
+            if source.is_recorded:
+                source.snapshot.save(self._store.source_path(source.snapshot.hash))
+            else:
+                authorship.keep(source, self._store)
+        # A replay is made by whoever made the record, if that was this user.
+        site = self._site.changed(user=subject.user) if subject.origin == self._site.origin else self._site
+        with machine_lock(notify, _never), tempfile.TemporaryDirectory() as scratch:
+            yield Bench(site, Path(scratch), Path(scratch), _never, every_layer_time=True)
+
+    def _start(self, bench: Bench, side: Side, passes: tuple[Pass, ...]) -> Trial:
+        old, source, usable = side.record, side.source, self._site.machine.usable_cpus
+        on_gpu = source.engine.device == "cuda"
+        threads, gpu = min(old.cell.threads or usable, usable), visible_gpu() if on_gpu else ""
+        place = {"threads": None if on_gpu else threads, "gpu": None if isinstance(gpu, str) else gpu.name}
+        here = {
+            "environment": environment(),
+            "method": Method(),
+            "cold_cache": old.settings.cold_cache and on_gpu,
+        }
+        task = Task(
+            cell=old.cell.changed(engine=source.engine, passes=passes, **place),
+            settings=old.settings.changed(**here),
+            software=source.software,
+            obstacle=source.obstacle_to(old.cell.problem.op),
+            user_folder=source.user_folder,
+        )
+        return bench.start(task, threads)
+
+    def _finish(self, bench: Bench, trial: Trial, old: Record) -> Record:
+        """A skip says nothing about the cell, so it is not stored."""
+        if trial.is_sound:
+            settings = trial.task.settings.changed(repetitions=len(trial.repetitions))
+            trial = replace(trial, task=trial.task.changed(settings=settings))
+        record = bench.record(trial).changed(replay_of=old.id)
+        return record if record.status == "skipped" else self._store.add(record)
+
+    def _timer(self) -> Callable[[], bool]:
+        deadline = time.monotonic() + self._budget_s
+        return lambda: time.monotonic() < deadline
+
+
+def _repeat(bench: Bench, trial: Trial) -> dict[Pass, Observation]:
+    if trial.is_sound:
+        bench.repeat(trial)
+    if not trial.is_sound:
+        raise _NoTime
+    return {name: observe(trial.repetitions[-1], name) for name in trial.task.cell.passes}
+
+
+def _never() -> None:
+    """Nothing calls a replay off but an interrupt, which its own process receives."""

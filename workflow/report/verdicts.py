@@ -1,0 +1,84 @@
+"""Comparisons as text and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...kernels.problems import Pass
+from ..analysis.comparison import Comparison, differences, moved_layers, outputs_agree
+from ..analysis.statistics import summarise
+from ..analysis.verdict import Verdict, worst
+from ..records.schema import Record
+from .terminal import print_lines, print_table
+from .text import duration
+
+_OUTPUTS = {True: "The outputs agree.", False: "The outputs differ.", None: "The outputs cannot be compared."}
+
+
+def overall(comparisons: Sequence[Comparison]) -> Verdict:
+    return worst(judgement.verdict for each in comparisons for judgement in each.judgements.values())
+
+
+def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    cells = [
+        {
+            "id": each.old.id,
+            "pass": name,
+            "verdict": judgement.verdict,
+            "ratio": judgement.ratio,
+            "interval": judgement.interval,
+            "reason": judgement.reason,
+            "new_id": each.new.id or None,
+            "outputs_agree": outputs_agree(each.old, each.new),
+            "differences": differences(each.old, each.new),
+            "moved_layers": moved_layers(each.baseline, each.new, name),
+        }
+        for each in comparisons
+        for name, judgement in each.judgements.items()
+    ]
+    return {"verdict": overall(comparisons), "cells": cells}
+
+
+def print_comparison(comparison: Comparison) -> None:
+    old, new, cell = comparison.old, comparison.new, comparison.old.cell
+    print_lines([f"{old.id} -> {new.id or 'not run'}: {cell.title}, {new.cell.engine.name}", ""])
+    rows = [
+        [
+            name,
+            _time(comparison.baseline, name),
+            _time(new, name),
+            each.ratio and f"{each.ratio:.3f}",
+            each.interval and "{:.3g} to {:.3g}".format(*each.interval),
+            each.verdict,
+        ]
+        for name, each in comparison.judgements.items()
+    ]
+    heads = [
+        "pass",
+        "old" if comparison.baseline is old else "old, here",
+        "new",
+        "ratio",
+        "interval",
+        "verdict",
+    ]
+    print_table(heads, rows, heads[1:-1])
+    reasons = dict.fromkeys(
+        f"{each.verdict}: {each.reason}" for each in comparison.judgements.values() if each.reason
+    )
+    lines = ["", *reasons, _OUTPUTS[outputs_agree(old, new)]]
+    for name in comparison.judgements:
+        if moved := moved_layers(comparison.baseline, new, name):
+            lines.append(
+                f"Layers that moved in {name}: {', '.join(f'{k} ×{v:.2f}' for k, v in moved.items())}"
+            )
+    found = differences(old, new)
+    lines += (
+        ["Differences:", *(f"  {each}" for each in found)]
+        if found
+        else ["Code, libraries and machine match."]
+    )
+    print_lines([*lines, ""])
+
+
+def _time(record: Record, name: Pass) -> str | None:
+    summary = summarise(record.values(name))
+    return duration(summary.mean, summary.std) if summary else None
