@@ -110,7 +110,7 @@ def along_rows(kind: Kind, width: int) -> Callable[..., None]:
         index = block_x() * (REDUCTION_THREADS >> level) + (thread_index() >> level)
         member = thread_index() & (team - 1)
         row, part = split(least(index, teams - 1), parts)
-        stop = least((part + 1) * chunk, length)
+        stop = part * chunk + least(chunk, length - part * chunk)
         lanes = reduce_run(a + row * length * width, width, part * chunk + member, stop, team, sign)
         total = lanes[0]
         for lane in unrolled(width - 1):
