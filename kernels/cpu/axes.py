@@ -38,6 +38,11 @@ class Axis:
     def inside(self) -> NDArray[np.bool_]:
         return self.linked & (self.source >= 0) & (self.source < self.size)
 
+    def links(self) -> tuple[Table, Table, Table]:
+        """(starts, sources, terms) of the pairs inside the source. Result i has starts[i]:starts[i + 1]."""
+        results, terms = np.nonzero(self.inside)
+        return np.searchsorted(results, np.arange(len(self.source) + 1)), self.source[results, terms], terms
+
     def runs(self, *, skip_padding: bool) -> list[Run]:
         used = self.inside if skip_padding else self.linked
         # A result's terms are evenly spaced, so the first and the count tell them all.

@@ -1,7 +1,7 @@
 """Chooses the algorithm for each pass of one convolution."""
 
 from ..problems import Conv, Shape
-from . import direct, winograd
+from . import depthwise, direct, winograd
 from .memory import Array, Workspace, empty, steps
 from .plan import Stage
 from .product import column_sums, offsets, side_by_side
@@ -29,6 +29,9 @@ class Convolution:
         return names.pop() if len(names) == 1 else "; ".join(map(": ".join, self._chosen.items()))
 
     def forward(self, x: Array, w: Array, y: Sink) -> list[Stage]:
+        if depthwise.applies(self._conv):
+            self._chosen["y"] = "depthwise"
+            return [[depthwise.forward(self._space, self._conv, x, w, y)]]
         if fast := self._winograd(backward=False):
             self._chosen["y"] = fast.name
             return fast.forward(x, w, y)
@@ -37,7 +40,11 @@ class Convolution:
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
         """dx comes first, so `dw` may be an update of w itself."""
         space, conv = self._space, self._conv
-        if fast := self._winograd(backward=True):
+        if depthwise.applies(conv):
+            self._chosen["dx"] = self._chosen["dw"] = "depthwise"
+            stages = [[depthwise.data_gradient(space, conv, dy, w, dx)]]
+            stages.append([depthwise.weight_gradient(space, conv, x, dy, dw)])
+        elif fast := self._winograd(backward=True):
             self._chosen["dx"] = self._chosen["dw"] = fast.name
             stages = fast.backward(x, w, dy, dx, dw)
         else:

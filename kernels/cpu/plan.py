@@ -16,7 +16,7 @@ import numpy as np
 from numba import types
 
 from .compiler import Launch, entry_point, inline, record_type
-from .memory import empty
+from .memory import Array, empty
 from .pointers import Floats, Integers, Ir, call, increment, observe, reader, yield_core
 
 Stage = list[Launch]  # launches that do not depend on each other
@@ -90,24 +90,21 @@ def _runner(parallel: bool) -> Callable[[int], None]:
     return entry_point(_together if parallel else _alone, parallel=parallel)
 
 
+@cache
+def _scratch(threads: int) -> Array:
+    return empty((threads, SCRATCH))
+
+
 class _Pool:
-    """numba's threads. Its fallback pool aborts if entered twice at once, and GNU OpenMP after a fork."""
+    """Plans run one at a time: they share scratch, and numba's fallback pool aborts if entered twice."""
 
     lock = threading.Lock()
     used = False
-    lost = False
+    lost = False  # GNU OpenMP aborts in a process forked after it has started
 
     @classmethod
     def after_fork(cls) -> None:
-        cls.lost = cls.used
-
-    @classmethod
-    def run(cls, address: int) -> None:
-        if cls.lost:
-            _runner(False)(address)
-            return
-        with cls.lock:
-            _runner(True)(address)
+        cls.lock, cls.lost = threading.Lock(), cls.used
 
 
 os.register_at_fork(after_in_child=_Pool.after_fork)
@@ -138,15 +135,15 @@ class Plan:
         self._jobs = np.array(jobs, np.int64)
 
         self.threads = threads if shareable > _WAKE_TASKS else 1
-        counters, scratch = np.zeros(2 * _DONE, np.int64), empty((self.threads, SCRATCH))
+        counters, scratch = np.zeros(2 * _DONE, np.int64), _scratch(self.threads)
         self._team = _Team(self._jobs.ctypes.data, tasks, self.threads, counters, scratch)
         self._header = np.array(list(_words(self._team, record_type(_Team))), np.int64)
         self._address = self._header.ctypes.data
-        runner = _runner(self.threads > 1)
-        self._run = _Pool.run if self.threads > 1 else runner
+        self._run = _runner(self.threads > 1)
 
     def run(self) -> None:
-        self._run(self._address)
+        with _Pool.lock:
+            (_runner(False) if _Pool.lost else self._run)(self._address)
 
 
 def _words(record: tuple[Any, ...], kind: Ir) -> Iterator[int]:

@@ -123,8 +123,7 @@ def _averaging(window: Window, sink: Sink) -> Sink:
 
 
 def _links(axis: Axis, source_step: int, tap_step: int, pixels_per_source: int, taps_per_tap: int) -> _Links:
-    results, taps = np.nonzero(axis.inside)
-    starts, sources = np.searchsorted(results, np.arange(len(axis.source) + 1)), axis.source[results, taps]
+    starts, sources, taps = axis.links()
     offsets, numbers = sources * source_step + taps * tap_step, (taps * taps_per_tap).astype(np.float32)
     return _Links(len(axis.source), starts, offsets, sources * pixels_per_source, numbers)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
@@ -47,6 +49,18 @@ def test_backward(conv, layout, seed):
     gradients = cpu.conv2d_backward(layout(x), layout(w), layout(dy), **options(conv))
     exact = reference.conv2d_backward(x, w, dy, conv.window, conv.groups)
     for actual, expected in zip(gradients, exact, strict=True):
+        assert_close(actual, expected, scale=1)
+
+
+@examples(60)
+@given(convs(), st.sampled_from([2, 16, 37, 130]), seeds)
+def test_depthwise(conv, channels, seed):
+    conv = replace(conv, c=channels, k=channels, groups=channels)
+    x, w, bias, dy = arrays(conv, seed)
+    y = reference.conv2d(x, w, bias, conv.window, channels)
+    exact = (y, *reference.conv2d_backward(x, w, dy, conv.window, channels))
+    results = (cpu.conv2d(x, w, bias, **options(conv)), *cpu.conv2d_backward(x, w, dy, **options(conv)))
+    for actual, expected in zip(results, exact, strict=True):
         assert_close(actual, expected, scale=1)
 
 

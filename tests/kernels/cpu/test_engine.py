@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from benchbook.kernels import reference
@@ -74,6 +76,20 @@ def test_pooling_with_any_window(data, op, channels, relu, seed):
     pad = tuple(data.draw(st.integers(0, size // 2)) for size in kernel)
     layers = ("conv", channels, Window((1, 1)), relu), (op, None, Window(kernel, stride, pad), False)
     check_training(chain(2, (3, 7, 9), *layers, ("fc", 4, None, False)), seed)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "window", "groups"),
+    [("Winograd", Window((3, 3), pad=(1, 1)), 1), ("depthwise", Window((3, 3), (2, 1), (1, 1)), 48)],
+)
+def test_training_through_the_special_convolutions(algorithm, window, groups):
+    # Without ReLU, so that no decision can flip on a rounding error.
+    layers = ("conv", 48, Window((1, 1)), False), ("conv", 48, window, False), ("fc", 5, None, False)
+    network = chain(3, (3, 16, 16), *layers)
+    first, special, last = network.layers
+    network = replace(network, layers=(first, replace(special, groups=groups), last))
+    assert algorithm in prepare(network, "fwbw").algorithms()[special.name]
+    check_training(network)
 
 
 def test_a_tie_in_max_pooling_goes_to_the_first():
