@@ -1,6 +1,5 @@
 """A network's loss and gradients in float64, straight from its layers."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import prod
 
@@ -9,9 +8,9 @@ import numpy as np
 from ..problems import DATA, Layer, Network
 from .operators import Array, Exact, conv2d, conv2d_backward, padded, taps, unpadded
 
-# float32 activations stray by a few 1e-6 of a layer's RMS, and by more in the tails. A ReLU or a max-pool
-# that is decided by less than this may go the other way in a correct engine.
-CLOSE_CALL = 5e-5
+# float32 activations stray by up to a few 1e-6 of a layer's RMS, Winograd's by some 1e-5. A ReLU or a
+# max-pool that is decided by less than this may go the other way in a correct engine.
+CLOSE_CALL = 1e-4
 
 
 class Evaluation:
@@ -24,10 +23,9 @@ class Evaluation:
         self._layers = network.layers
         self._inputs = inputs
         self._values = {DATA: np.asarray(inputs[DATA], np.float64)}
-        self._close_calls: dict[str, Array] = {}  # which outputs of a layer were decided narrowly
+        self._close_calls: set[str] = set()
         #: The gradients yielded so far that depend on a close call, and so may differ by more than rounding.
-        #: Each has an estimate of the relative L2 error that the weightiest one would cause by flipping.
-        self.fragile: dict[str, float] = {}
+        self.fragile: set[str] = set()
         for layer in self._layers:
             y = self._forward(layer, [self._values[name] for name in layer.inputs])
             if layer.relu:
@@ -48,29 +46,21 @@ class Evaluation:
         """The gradient of each parameter, one at a time to bound memory, and last that of `data`."""
         last = self._layers[-1].name
         pending = {last: self._dlogits.reshape(self._values[last].shape)}
-        slack: dict[str, float] = defaultdict(float)  # how far one flip moves a pending gradient, in L2
         for layer in reversed(self._layers):
             dy = pending.pop(layer.name)
-            if layer.name in self._close_calls:
-                slack[layer.name] = max(slack[layer.name], np.abs(dy[self._close_calls[layer.name]]).max())
             if layer.relu:
                 dy = dy * (self._values[layer.name] > 0)
-            share = _share(slack[layer.name], dy)
-            if share:
-                self.fragile.update(dict.fromkeys(layer.parameters, share))
+            if layer.name in self._close_calls or layer.name in self.fragile:
+                self.fragile.update(layer.inputs, layer.parameters)
             dxs, dparameters = self._backward(layer, dy)
             for name, dx in zip(layer.inputs, dxs, strict=True):
                 pending[name] = pending[name] + dx if name in pending else dx
-                slack[name] = max(slack[name], share * float(np.linalg.norm(dx)))
             yield from zip(layer.parameters, dparameters, strict=True)
-        if slack[DATA]:
-            self.fragile[DATA] = _share(slack[DATA], pending[DATA])
         yield DATA, pending[DATA]
 
     def _note_close_calls(self, layer: Layer, margins: Exact, values: Exact) -> None:
-        close = (margins > 0) & (margins < CLOSE_CALL * np.linalg.norm(values) / np.sqrt(values.size))
-        if close.any():
-            self._close_calls[layer.name] = close | self._close_calls.get(layer.name, False)
+        if np.any((margins > 0) & (margins < CLOSE_CALL * np.linalg.norm(values) / np.sqrt(values.size))):
+            self._close_calls.add(layer.name)
 
     def _forward(self, layer: Layer, xs: list[Exact]) -> Exact:
         x = xs[0]
@@ -84,7 +74,8 @@ class Evaluation:
                 view = taps(padded(x, layer.window, -np.inf), layer.window)
                 y: Exact = view.max(axis=(2, 3))
                 for r, s in np.ndindex(layer.window.kernel):
-                    self._note_close_calls(layer, y - view[:, :, r, s], y)
+                    if layer.name not in self._close_calls:
+                        self._note_close_calls(layer, y - view[:, :, r, s], y)
                 return y
             case "avgpool":
                 return np.asarray(taps(padded(x, layer.window), layer.window).mean(axis=(2, 3)))
@@ -111,10 +102,6 @@ class Evaluation:
                 return np.split(dy, ends[:-1], axis=1), []
             case "sum":
                 return [dy] * len(layer.inputs), []
-
-
-def _share(slack: float, gradient: Exact) -> float:
-    return slack / max(float(np.linalg.norm(gradient)), slack) if slack else 0.0
 
 
 def _pool_backward(layer: Layer, x: Exact, y: Exact, dy: Exact) -> Exact:

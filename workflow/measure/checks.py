@@ -25,6 +25,10 @@ class WrongAnswer(Exception):
     pass
 
 
+class MaybeFlipped(WrongAnswer):
+    """A gradient is off, but one weighty ReLU or max-pool decision that flipped could explain it."""
+
+
 @dataclass(frozen=True)
 class Expected:
     name: str
@@ -81,7 +85,8 @@ def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
         cause = f"{name} has an element off by {check.max_error:.2g} of its RMS, against {ELEMENT_LIMIT}"
     else:
         return check, folded
-    raise WrongAnswer(f"{cause}; " + (_worst(expected, errors, got) if got.any() else "it is all zeros"))
+    kind = MaybeFlipped if expected.limit == FRAGILE_LIMIT else WrongAnswer
+    raise kind(f"{cause}; " + (_worst(expected, errors, got) if got.any() else "it is all zeros"))
 
 
 def projections(folded: Exact) -> tuple[float, ...]:

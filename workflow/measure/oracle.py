@@ -23,9 +23,13 @@ Answers = dict[str, Expected]
 def answers(problem: Problem, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
     """One set for each draw of the inputs: two for an operator, one for a network."""
     if problem.op == "network":
-        return [{each.name: each for each in _network(problem, seed)}]
+        return [network_answers(problem, seed, 0)]
     draws = (make_inputs(problem, seed, draw, backward=passes != ("fw",)) for draw in (0, 1))
     return [{each.name: each for each in _operator(problem, passes, inputs)} for inputs in draws]
+
+
+def network_answers(network: Network, seed: int, draw: int) -> Answers:
+    return {each.name: each for each in _network(network, seed, draw)}
 
 
 def _operator(problem: Problem, passes: tuple[Pass, ...], inputs: Inputs) -> Iterator[Expected]:
@@ -64,18 +68,17 @@ def _conv(conv: Conv, passes: tuple[Pass, ...], inputs: Inputs, axis: int | None
         yield Expected("dbias", (conv.k,), dbias, typical=typical)
 
 
-def _network(network: Network, seed: int) -> Iterator[Expected]:
+def _network(network: Network, seed: int, draw: int) -> Iterator[Expected]:
     """The logits, the loss, the input's gradient, and each parameter after one step of CHECK_STEP."""
     sources = image_sources(network.batch, seed)
     copies = np.bincount(sources)
     distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
-    inputs = make_inputs(distinct, seed)
+    inputs = make_inputs(distinct, seed, draw)
     evaluation = reference.Evaluation(distinct, inputs, copies / network.batch)
     yield Expected("logits", (network.batch, network.classes), evaluation.logits[sources], typical=1.0)
     yield Expected("loss", (), np.array(evaluation.loss), typical=1.0)
     for name, gradient in evaluation.gradients():
-        flip = evaluation.fragile.get(name)
-        limit = GRADIENT_LIMIT if flip is None else max(FRAGILE_LIMIT, 3 * flip)
+        limit = FRAGILE_LIMIT if name in evaluation.fragile else GRADIENT_LIMIT
         if name == DATA:
             gradient = (gradient.T / copies).T[sources]
         axis = 0 if gradient.size > _FULL_GRADIENT and gradient.ndim > 1 and len(gradient) >= FOLD else None

@@ -11,17 +11,18 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from ...kernels.problems import Pass
+from ...kernels.problems import Network, Pass
 from ...platforms.load import Load
 from ..engines.interface import Program
 from ..records.schema import Cell, Check, Repetition, Settings, Timing
 from .canary import Canary
-from .checks import WrongAnswer, compare, projections
+from .checks import Expected, MaybeFlipped, WrongAnswer, compare, projections
 from .inputs import STEP_SIZE, Inputs, make_inputs
-from .oracle import CHECK_STEP, Answers
+from .oracle import CHECK_STEP, Answers, network_answers
 from .sampling import Clock, warm_up
 
-_BACKWARD_OUTPUTS = ("dx", "dw", "dbias", "ddata")
+_BACKWARD_OUTPUTS = ("dx", "dw", "dbias")
+_DRAWS = 3
 
 
 class Measurement:
@@ -68,8 +69,8 @@ class Measurement:
         pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
 
         self._announce("checking again")
-        if is_network:
-            self._check_training_step(inputs)
+        if self._cell.problem.op == "network":
+            self._check_training(self._cell.problem, inputs)
         else:
             self._check_unaltered(inputs)
             inputs.clear()
@@ -123,28 +124,44 @@ class Measurement:
         )
 
     def _check(self, name: Pass, draw: int, when: str) -> None:
-        parameters = self._cell.problem.parameters if self._cell.problem.op == "network" else {}
-        for output in self._answers[draw]:
-            if output not in parameters and name in ("fwbw", "bw" if output in _BACKWARD_OUTPUTS else "fw"):
-                self._compare(output, draw, when)
+        for output, expected in self._answers[draw].items():
+            if expected.kind == "output" and name in ("fwbw", "bw" if output in _BACKWARD_OUTPUTS else "fw"):
+                self._compare(expected, when)
 
-    def _compare(self, output: str, draw: int, when: str) -> None:
+    def _compare(self, expected: Expected, when: str) -> None:
         with self._checking():
             try:
-                check, folded = compare(self._answers[draw][output], self._program.read(output))
+                check, folded = compare(expected, self._program.read(expected.name))
             except WrongAnswer as error:
-                raise WrongAnswer(f"{when}, {error}") from None
+                raise type(error)(f"{when}, {error}") from None
             rival = self._worst.setdefault(check.kind, check)
             self._worst[check.kind] = max(rival, check, key=lambda each: each.rel_error / each.limit)
-            if check.kind == "output" and output not in self._projections:
-                self._projections[output] = projections(folded)
+            if check.kind == "output" and check.name not in self._projections:
+                self._projections[check.name] = projections(folded)
 
-    def _check_training_step(self, inputs: Inputs) -> None:
+    def _check_training(self, network: Network, inputs: Inputs) -> None:
+        """A flip comes back on the same inputs and goes away on others. A fault does not do both."""
+        answers = self._answers[0]
+        for draw in range(1, _DRAWS + 1):
+            if (doubt := self._check_step(inputs, answers)) is None:
+                return
+            if draw == _DRAWS or self._check_step(inputs, answers) is None:
+                raise doubt
+            self._announce("checking the gradients on other inputs")
+            inputs.clear()
+            with self._checking():
+                answers, inputs = network_answers(network, self._settings.seed, draw), self._inputs(draw)
+
+    def _check_step(self, inputs: Inputs, answers: Answers) -> MaybeFlipped | None:
         with self._checking():
             self._program.load(inputs | _step_size(CHECK_STEP))
             self._call("fwbw")
-        for output in self._answers[0]:
-            self._compare(output, 0, "in a training step after the timing")
+        try:
+            for expected in answers.values():
+                self._compare(expected, "in a training step after the timing")
+        except MaybeFlipped as doubt:
+            return doubt
+        return None
 
     def _check_unaltered(self, inputs: Inputs) -> None:
         with self._checking():

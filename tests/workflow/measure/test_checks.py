@@ -92,6 +92,16 @@ class Trainer:
 
     def load(self, inputs):
         self.arrays |= inputs
+        self.first = getattr(self, "first", inputs.get("data"))
+
+    def scale(self, key):
+        """Of the step for this parameter."""
+        if key == "stem.weight" and self.arrays["step_size"] > 1:
+            self.checks = getattr(self, "checks", 0) + 1
+            on_first_draw = np.array_equal(self.arrays["data"], self.first)
+            if {"flip": on_first_draw, "race": self.checks == 1, "3% off": True}.get(self.fault):
+                return 1.03
+        return {key: 0.0, "half a step": 0.5}.get(self.fault, 1.0)
 
     def runner(self, name, calls):
         return lambda: self.step(name)
@@ -103,7 +113,7 @@ class Trainer:
             if key == "data":
                 self.arrays["ddata"] = gradient[::-1] if self.fault == "ddata" else gradient
             else:
-                step = self.arrays["step_size"] * {key: 0.0, "half a step": 0.5}.get(self.fault, 1.0)
+                step = self.arrays["step_size"] * self.scale(key)
                 self.arrays[key] = self.arrays[key] * (self.fault != "weights lost") - step * gradient
 
     def poison(self):
@@ -133,7 +143,14 @@ def test_a_batch_of_repeated_images_is_checked_in_full():
     }
 
 
-@pytest.mark.parametrize("fault", ["ddata", "stem.weight", "right.bias", "half a step", "weights lost"])
+@pytest.mark.parametrize(
+    "fault", ["ddata", "stem.weight", "right.bias", "half a step", "weights lost", "race", "3% off"]
+)
 def test_a_wrong_training_step_fails(fault):
     with pytest.raises(WrongAnswer):
         train(fault)
+
+
+def test_a_flip_on_one_draw_of_the_inputs_is_no_fault(capsys):
+    assert all(check.rel_error < 1e-6 for check in train("flip").checks)
+    assert capsys.readouterr().out.count("on other inputs") == 1
