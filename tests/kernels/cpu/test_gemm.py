@@ -33,6 +33,7 @@ def test_alpha_and_beta_update_out_in_place(m, n, k, alpha, beta, layout, seed):
     [
         *[(10, 576, 75), (17, 10, 10), (1000, 10, 100), (10, 10, 10)],  # darknet's accuracy shapes
         *[(7, 40_000, 5), (70, 2100, 300), (3200, 33, 20)],  # partial sums, several blocks, many rows
+        *[(301, 999, 1), (1, 999, 301), (4, 999, 301), (1, 100_000, 1)],  # vectors
     ],
 )
 def test_every_transpose(m, k, n, trans_a, trans_b):
