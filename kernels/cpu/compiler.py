@@ -17,7 +17,7 @@ from numba.core import caching, ccallback, compiler, serialize
 
 from ..cache import cache_folder
 from .pointers import FLOATS, Floats, Ir, reader
-from .target import LANES, MACHINE
+from .target import LANES, MACHINE, REGISTERS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
@@ -31,7 +31,7 @@ FOLDER = cache_folder(
     [*_HERE.glob("*.py"), *_HERE.parent.glob("*.py")],
     __package__,  # cached code names the classes of its arguments
     (sys.version, numba.__version__, llvmlite.__version__),
-    (MACHINE, LANES, int(numba.config.OPT)),
+    (MACHINE, LANES, REGISTERS, int(numba.config.OPT)),
 )
 
 

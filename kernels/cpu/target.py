@@ -23,17 +23,18 @@ def native_lanes(triple: str, cpu: str, features: str) -> int:
     return 16 if "zmm" in assembly else 8 if "ymm" in assembly else 4
 
 
-def _lanes() -> int:
+def _register_file() -> tuple[int, int]:
+    """Floats per vector register, and how many there are. A forced width imitates NEON, AVX2 or AVX-512."""
     forced = os.environ.get("BENCHBOOK_CPU_LANES")
     if not forced:
-        return native_lanes(*MACHINE)
+        lanes = native_lanes(*MACHINE)
+        return lanes, 32 if lanes == 16 or MACHINE[0].startswith(("aarch64", "arm64")) else 16
     if forced not in ("4", "8", "16"):
         raise ValueError(f"BENCHBOOK_CPU_LANES must be 4, 8 or 16, not {forced!r}")
-    return int(forced)
+    return int(forced), 16 if forced == "8" else 32
 
 
-LANES = _lanes()
-REGISTERS = 32 if LANES == 16 or MACHINE[0].startswith(("aarch64", "arm64")) else 16
+LANES, REGISTERS = _register_file()
 
 # The tile takes three quarters of the registers. The rest hold one row of B and one value of A.
 TILE_ROWS = 6

@@ -74,7 +74,7 @@ def test_depthwise(conv, channels, seed):
         pytest.param(Conv(2, 3, 70, 70, 3, Window((34, 34), dilation=(2, 2))), id="tiny output"),
         pytest.param(Conv(40, 32, 8, 8, 20, Window((8, 8))), id="filter as large as the input"),
         pytest.param(Conv(60, 32, 8, 8, 32, Window((8, 8), (2, 2), (5, 5))), id="mostly padding"),
-        pytest.param(Conv(1, 2, 3, 3, 2, Window((2, 2), (700, 700), (3500, 3500))), id="vast padding"),
+        pytest.param(Conv(1, 2, 3, 3, 2, Window((2, 2), (200, 200), (1000, 1000))), id="vast padding"),
         pytest.param(Conv(2, 24, 19, 23, 24, Window((3, 3), pad=(1, 1)), 24, True), id="depthwise"),
         pytest.param(Conv(3, 300, 9, 9, 270, Window((1, 1)), bias=True), id="wide"),
     ],

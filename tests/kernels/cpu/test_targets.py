@@ -44,6 +44,7 @@ def test_the_width_follows_the_cpu(triple, cpu, lanes):
         ({"NUMBA_CPU_NAME": "generic"}, "4 8"),
         ({"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+avx2,+fma"}, "8 16"),
         ({"NUMBA_CPU_NAME": "generic", "BENCHBOOK_CPU_LANES": "16"}, "16 64"),
+        ({"BENCHBOOK_CPU_LANES": "4"}, "4 16"),
     ],
 )
 def test_the_environment_chooses_the_target(environment, expected):
