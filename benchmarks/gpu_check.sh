@@ -14,25 +14,28 @@ export PYTHONPATH=$site PYTHONSAFEPATH=1 PYTHONUNBUFFERED=1 BENCHBOOK_REQUIRE_GP
 
 failed=()
 step() {
-    local name=$1 start=$SECONDS
-    shift
+    local name=$1 limit=$2 start=$SECONDS
+    shift 2
     echo "== $name"
-    "$@" || failed+=("$name")
+    timeout "$limit" "$@" || failed+=("$name")
     echo "== $name took $((SECONDS - start)) s"
 }
 pytest=("$python" -m pytest --quiet -p no:cacheprovider)
 on_device=(tests/ptx tests/kernels/cuda/test_{engine,library,tiles}*.py)
 
-step tests "${pytest[@]}" --numprocesses auto --maxprocesses 8 "${on_device[@]}" tests/workflow/measure/test_on_gpu.py
+table=("$python" benchmarks/side_by_side.py config/gpu.yaml)
+
+step tests 120 "${pytest[@]}" --numprocesses auto --maxprocesses 12 "${on_device[@]}" tests/workflow/measure/test_on_gpu.py
 if command -v compute-sanitizer >/dev/null; then
     for tool in memcheck racecheck; do
-        step "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no \
+        step "$tool" 60 compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no \
             "${pytest[@]}" tests/kernels/cuda/test_{engine,tiles}*.py
     done
 else
     echo "== compute-sanitizer is not on the PATH, so it is left out"
 fi
-step table "$python" benchmarks/side_by_side.py config/gpu.yaml
+step operators 90 "${table[@]}" 'networks=[]'
+step networks 360 "${table[@]}" 'operators=[]'
 
 echo "== gpu-check took $SECONDS s; failed: ${failed[*]:-nothing}"
 [ ${#failed[@]} -eq 0 ]

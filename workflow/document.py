@@ -4,6 +4,7 @@ Scalars stay text until a model says what they should be. So `1e3` is a number w
 layer named `no` keeps its name.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
@@ -117,7 +118,7 @@ class Document:
             raise self.error(place, str(error)) from None
 
     def path(self, text: str) -> Path:
-        return self.folder / Path(text).expanduser()
+        return self.folder / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def read_document(path: Path) -> Document:

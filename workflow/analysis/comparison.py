@@ -7,7 +7,7 @@ from statistics import median
 
 from ...kernels.problems import Pass
 from ..records.schema import Record, Repetition
-from .verdict import Judgement, Observation, Rule, judge_apart
+from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
 _AGREE = 1e-3  # of the projections' size. Each side is within 1e-4 of the truth.
 # A layer's time comes from few steps, so only a large move of a layer that matters is believed.
@@ -31,7 +31,7 @@ def observe(repetition: Repetition, name: Pass) -> Observation:
     """A GPU's pace is its clock, which the canary on the host does not see."""
     timing = repetition.timings[name]
     if timing.gpu:
-        return Observation(timing.value, 1 / timing.gpu.sm_mhz if timing.gpu.sm_mhz else None)
+        return Observation(timing.value, 1 / timing.gpu.sm_mhz if timing.gpu.sm_mhz else None, on_gpu=True)
     return Observation(timing.value, timing.canary_s)
 
 
@@ -63,18 +63,20 @@ def is_same_machine(old: Record, new: Record) -> bool:
 
 def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
     """Times from two sittings keep their ratio, but lose their verdict if more than the code differs."""
-    threads = {old.cell.threads, new.cell.threads} - {None}
+    verdict: Verdict = "inconclusive"
     if not is_same_machine(old, new):
+        verdict = "other-machine"
         reason = "these are two machines, so the ratio is no verdict on the code; --paired runs both here"
-        return {
-            name: replace(each, verdict="other-machine", reason=reason) for name, each in judgements.items()
-        }
-    if old.settings.method != new.settings.method or len(threads) > 1:
-        reason = "the thread counts or measuring methods differ; --paired runs both alike"
-        return {
-            name: replace(each, verdict="inconclusive", reason=reason) for name, each in judgements.items()
-        }
-    return dict(judgements)
+    elif old.settings.method != new.settings.method:
+        reason = "the measuring method has changed; --paired runs both alike"
+    elif (
+        len({old.cell.threads, new.cell.threads} - {None}) > 1
+        or old.settings.cold_cache != new.settings.cold_cache
+    ):
+        reason = "the threads or cold_cache differ, so the ratio is no verdict on the code; use --paired"
+    else:
+        return dict(judgements)
+    return {name: replace(each, verdict=verdict, reason=reason) for name, each in judgements.items()}
 
 
 def outputs_agree(old: Record, new: Record) -> bool | None:

@@ -45,6 +45,7 @@ class Observation:
 
     seconds: float
     pace: float | None = None
+    on_gpu: bool = False  # a GPU's yardstick says nothing about a CPU's
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Ru
     """For repetitions from two sittings. A change must show in the times, and also relative to the pace."""
     raw = _apart([log(each.seconds) for each in old], [log(each.seconds) for each in new], rule)
     before, after = ([log(each.seconds / each.pace) for each in side if each.pace] for side in (old, new))
-    if raw.interval is None or (len(before), len(after)) != (len(old), len(new)):
+    two_devices = len({each.on_gpu for each in (*old, *new)}) > 1
+    if raw.interval is None or two_devices or (len(before), len(after)) != (len(old), len(new)):
         return raw
     relative = _apart(before, after, rule)
     assert raw.ratio is not None and relative.ratio is not None

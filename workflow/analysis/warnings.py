@@ -7,6 +7,10 @@ from ...platforms.noise import BUSY_CPUS
 from ..records.schema import Record, Timing
 from .statistics import rates, summarise
 
+IGNORES_INPUTS = (
+    "prepared outside the timing, from copies of all its inputs"  # as engines/functions.py says it
+)
+UNHASHED = "unhashed code"
 SPREAD = 0.10
 DRIFT = 0.10
 PACE = 0.15
@@ -65,8 +69,10 @@ def _doubtful(record: Record, timings: list[Timing]) -> Iterator[str]:
     own = median(timing.own_cpus or 0.0 for timing in timings)
     if cell.threads and own > cell.threads + 0.5:
         yield f"extra threads: it kept {own:.1f} CPUs busy, not {cell.threads}; have it obey OMP_NUM_THREADS"
+    if IGNORES_INPUTS in record.repetitions[0].algorithms.values():
+        yield "unproven work: the prepared call reads none of its inputs, so it could be repeating an answer"
     gflops, _ = rates(record)
-    if cell.problem.op in ("gemm", "reduce") and gflops and record.peaks:
+    if cell.problem.op in ("gemm", "gemm_bin", "reduce") and gflops and record.peaks:
         times = gflops / record.peaks.gflops
         if times > IMPLAUSIBLE:
             yield f"implausible: {times:.0f} times this machine's peak; is the work in the timed call?"

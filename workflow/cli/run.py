@@ -41,11 +41,12 @@ def run(
         raise InputError(f"--cores takes a number from 1 up, or all, not {cores!r}")
     if not snakemake_args:  # refuse a bad grid before Snakemake leaves its folder here
         load_grid([grid_path(configfile)])
+    quiet = [] if snakemake_args else ["--quiet", "all"]  # that would hide Snakemake's word on its arguments
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "outcome.json")
         config = {"grid": configfile, "again": again, "retry_failed": retry_failed, "report_to": report}
         _snakemake(
-            [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, "--quiet", "all"],
+            [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, *quiet],
             [f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in config.items() if value],
         )
         if dry_run or (snakemake_args and not report.exists()):  # another target, or another mode
@@ -79,8 +80,11 @@ def _snakemake(arguments: list[str], config: list[str]) -> None:
         parser, args = parse_args(
             [*arguments, "--snakefile", str(PACKAGE / "Snakefile"), "--workflow-profile", str(profile)]
         )
+        _check_config(args.config, args.configfile or [])
         args.config = [*config, *(args.config or [])]
         succeeded = args_to_api(args, parser)
+    except InputError:
+        raise
     except KeyboardInterrupt:
         succeeded = False
     except Exception as error:
@@ -91,3 +95,17 @@ def _snakemake(arguments: list[str], config: list[str]) -> None:
         raise typer.Exit(INTERRUPTED)
     if not succeeded:
         raise BenchbookError("the workflow stopped early; finished cells are kept")
+
+
+def _check_config(entries: list[str] | None, files: list[str]) -> None:
+    """Snakemake reads these before the Snakefile does, and would call a mistake in them a fault."""
+    from snakemake.cli import parse_config
+
+    from ..document import read_document
+
+    try:
+        parse_config(entries)
+    except ValueError as error:
+        raise InputError(f"--config: {error}") from None
+    for file in files:
+        read_document(Path(file))

@@ -37,11 +37,19 @@ class FunctionProgram:
         self._inputs: dict[str, Any] = {}
         self._calls: dict[str, Callable[[], Any]] = {}
         self._results: dict[str, Any] = {}
+        self._lazy: set[str] = set()
+        self._ignores_inputs: set[str] = set()
 
     def load(self, inputs: Arrays) -> None:
+        prepared = [name for name in self._results if self._function(name)[1]]
+        answers = {name: self.read(_OUTPUTS[name][0]).copy() for name in prepared}
         # New values go into the same arrays, which shows up an engine that remembers answers by address.
         for name, values in inputs.items():
             self._inputs[name] = self._put(values, self._inputs.get(name))
+        for name, answer in answers.items():
+            self._results[name] = self._calls[name]()
+            if np.array_equal(self.read(_OUTPUTS[name][0]), answer):
+                self._ignores_inputs.add(name)
         for name in self._used:
             arguments, options = self._arguments(name)
             function, prepares = self._function(name)
@@ -53,7 +61,7 @@ class FunctionProgram:
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
         def run() -> None:
             for function in self._functions[name]:
-                call, result = self._calls[function], None
+                call, result = self._timed_call(function), None
                 for _ in repeat(None, calls):
                     result = call()
                 self._results[function] = result
@@ -80,10 +88,27 @@ class FunctionProgram:
         return self._get(values[names.index(name)])
 
     def algorithms(self) -> dict[str, str]:
-        return {name: "prepared outside the timing" for name in self._used if self._function(name)[1]}
+        return {
+            name: "prepared outside the timing"
+            + ", from copies of all its inputs" * (name in self._ignores_inputs)
+            for name in self._used
+            if self._function(name)[1]
+        }
 
     def layer_times(self, name: Pass) -> dict[str, float]:
         return {}
+
+    def _timed_call(self, name: str) -> Callable[[], Any]:
+        """Some libraries return a promise and do the work when it is read, so reading it is timed too."""
+        call, several = self._calls[name], len(_OUTPUTS[name]) > 1
+        last = self._results.get(name)
+        if last is not None and not all(
+            isinstance(each, np.ndarray) for each in (last if several else [last])
+        ):
+            self._lazy.add(name)
+        if name not in self._lazy:
+            return call
+        return (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(call())
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         held = np.empty_like(values) if held is None else held  # keeps a transposed operand transposed

@@ -59,6 +59,10 @@ class EngineSource:
     def user_folder(self) -> Path | None:
         return self.code.folder if self.code else None
 
+    @property
+    def user_files(self) -> dict[str, Path]:
+        return self.code.files if self.code else {}
+
     def obstacle_to(self, op: str) -> str | None:
         return self.obstacle if op in self.ops else f"this engine runs only {', '.join(self.ops)}"
 
@@ -81,7 +85,8 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
     adapter = "user_cuda" if device == "cuda" else "user_cpu"
     ours = _our_files(adapter, (_FUNCTIONS, "workflow/engines/user_cpu.py"))
     options = {"module": code.module, "root": code.root.relative_to(code.folder).as_posix()}
-    files = _read(ours, PACKAGE, "engine") | _read(list(code.files), code.folder, "user")
+    files = _read(ours, PACKAGE, "engine")
+    files |= {f"user/{name}": path.read_bytes() for name, path in code.files.items()}
     libraries = {"numpy", *code.distributions, *(_NUMBA_CUDA if device == "cuda" else ())}
     if "benchbook" in libraries:  # it calls our kernels, and our version does not move with every edit
         files |= _read(sorted(PACKAGE.glob("kernels/**/*.py")), PACKAGE, "engine")
@@ -98,7 +103,7 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
         depends=_within_this_folder(code.depends),
     )
     return EngineSource(
-        engine, snapshot, software(list(code.files)), _OPERATORS, obstacle(name, device), code
+        engine, snapshot, software(list(code.files.values())), _OPERATORS, obstacle(name, device), code
     )
 
 

@@ -77,12 +77,12 @@ class Snapshot:
     def user_files(self) -> list[str]:
         return sorted(name.removeprefix("user/") for name in self.files if name.startswith("user/"))
 
-    def changed_user_files(self, folder: Path) -> list[str]:
+    def changed(self, user_files: Mapping[str, Path]) -> list[str]:
         """A user's code runs where it lies, so that it finds its neighbours. These files differ by now."""
         return [
             name
-            for name in self.user_files()
-            if not ((folder / name).is_file() and (folder / name).read_bytes() == self.files[f"user/{name}"])
+            for name, path in user_files.items()
+            if not (path.is_file() and path.read_bytes() == self.files[f"user/{name}"])
         ]
 
 

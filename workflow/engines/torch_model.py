@@ -162,6 +162,12 @@ class NetworkModel(Model):
                 y = functional.linear(x.flatten(1), weight, bias)
             case "maxpool":
                 y = torch.max_pool2d(x, window.kernel, window.stride, window.pad)
+            case "avgpool" if x.is_cuda and any(window.pad):
+                # PyTorch's channels-last CUDA kernel is reported to drop the padding in its gradient.
+                top, left = window.pad
+                y = functional.avg_pool2d(
+                    functional.pad(x, (left, left, top, top)), window.kernel, window.stride
+                )
             case "avgpool":
                 y = functional.avg_pool2d(x, window.kernel, window.stride, window.pad)
             case "concat":

@@ -4,30 +4,63 @@ import ast
 import glob
 import os
 import sys
+import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from ...kernels.cache import cache_root
+from ..records.provenance import PACKAGE
+
 ENTRY_POINT_GROUP = "benchbook.engines"
 MAX_BYTES = 64 << 20
+
+
+_INSTALLED = ("site-packages", "dist-packages")
 
 
 @dataclass(frozen=True)
 class UserCode:
     root: Path  # goes on sys.path
     module: str
-    files: tuple[Path, ...]  # the engine's own file first
+    modules: dict[str, Path]  # by their paths under a root, the engine's own first
     distributions: frozenset[str]
     depends: tuple[Path, ...]
     file: Path | None  # None for an installed package
 
     @property
     def folder(self) -> Path:
-        """The deepest folder that holds everything."""
-        return Path(os.path.commonpath([self.root, *self.files]))
+        """The deepest folder that holds the root and the `depends` near it."""
+        return Path(os.path.commonpath([self.root, *filter(self._is_near, self.depends)]))
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """By their names in a snapshot. Modules from other roots join this one's, to import there."""
+        folder = self.folder
+        named = {
+            (self.root / name).relative_to(folder).as_posix(): path for name, path in self.modules.items()
+        }
+        for index, path in enumerate(self.depends):
+            near = self._is_near(path)
+            named[path.relative_to(folder).as_posix() if near else f"elsewhere/{index}/{path.name}"] = path
+        return named
+
+    def _is_near(self, path: Path) -> bool:
+        """Whether it can be named from a shared folder without naming the user's home."""
+        shared = Path(os.path.commonpath([self.root, path]))
+        return shared == self.root or shared not in Path.home().resolve().parents
+
+
+def is_local(path: Path) -> bool:
+    """Whether no version speaks for this module: it is not Python's, benchbook's or an installed one."""
+    ours = [PACKAGE / name for name in ("kernels", "platforms", "workflow")]
+    versioned = (Path(sysconfig.get_path("stdlib")).resolve(), cache_root().resolve(), *ours)
+    path = path.resolve()
+    return not (set(path.parts) & set(_INSTALLED) or any(map(path.is_relative_to, versioned)))
 
 
 def installed_engines() -> dict[str, metadata.EntryPoint]:
@@ -46,18 +79,16 @@ def from_file(file: Path, depends: list[Path]) -> UserCode:
 
 def from_entry_point(entry: metadata.EntryPoint, depends: list[Path]) -> UserCode:
     package = entry.module.split(".")[0]
-    spec = find_spec(package)  # of a top-level name, this imports nothing
-    place = spec and next(iter(spec.submodule_search_locations or []), spec.origin)
-    if not place or entry.attr:
+    if entry.attr or not (root := _root_of(package)):
         raise ValueError(f"the entry point {entry.name} = {entry.value} must name an installed module")
-    code = _collect(Path(place).parent.resolve(), entry.module, depends, package)
+    code = _collect(root, entry.module, depends, package)
     own = {entry.dist.name} if entry.dist else set()
     return replace(code, distributions=code.distributions | own)
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
     """The files that a `depends` pattern names. A folder stands for all that is in it."""
-    found = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    found = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
     paths = [(folder / name).resolve() for name in found]
     files = [each for path in paths for each in (path.rglob("*") if path.is_dir() else [path])]
     if not (files := [path for path in files if path.is_file() and "__pycache__" not in path.parts]):
@@ -66,31 +97,49 @@ def matching(folder: Path, pattern: str) -> list[Path]:
 
 
 def _collect(root: Path, module: str, depends: list[Path], package: str | None) -> UserCode:
-    """Follows imports through `root`, or only through `package` where the root holds other libraries too."""
-    files: dict[str, Path | None] = {}
-    outside: set[str] = set()
+    """Follows imports through `root` (only through `package`, if given) and through other local folders."""
+
+    @cache
+    def home_of(top: str) -> Path | None:
+        if package in (None, top) and PathFinder.find_spec(top, [str(root)]):
+            return root
+        other = None if top in sys.stdlib_module_names or top == "benchbook" else _root_of(top)
+        return other if other and is_local(other) else None
+
+    modules: dict[str, Path] = {}
+    seen: set[str] = set()
     pending = [module]
     while pending:
-        name = pending.pop()
-        top = name.split(".")[0]
-        if name in files:
+        if (name := pending.pop()) in seen or not name:
             continue
-        files[name] = path = _locate(root, name) if package in (None, top) else None
-        if "." in name:
-            pending.append(name.rpartition(".")[0])
-        elif path is None:
-            outside.add(top)
-        if path and path.suffix == ".py":
-            pending += _imports(path, name)
-    if files[module] is None:
-        raise ValueError(f"there is no module {module} in {root}")
-    paths = tuple(dict.fromkeys([*filter(None, files.values()), *depends]))
-    if sum(path.stat().st_size for path in paths) > MAX_BYTES:
+        seen.add(name)
+        pending.append(name.rpartition(".")[0])
+        if (home := home_of(name.split(".")[0])) and (path := _locate(home, name)):
+            modules[path.relative_to(home).as_posix()] = path
+            pending += _imports(path, name) if path.suffix == ".py" else ()
+        elif name == module:
+            raise ValueError(f"there is no module {module} in {root}")
+    if sum(path.stat().st_size for path in {*modules.values(), *depends}) > MAX_BYTES:
         raise ValueError(f"the engine's files are larger than the limit of {MAX_BYTES >> 20} MiB")
-    outside -= sys.stdlib_module_names
+    outside = {name for name in seen if "." not in name and not home_of(name)} - sys.stdlib_module_names
     owners = metadata.packages_distributions() if outside - {"numpy"} else {}
-    distributions = frozenset(name for top in outside for name in owners.get(top, []))
-    return UserCode(root, module, paths, distributions, tuple(depends), None if package else paths[0])
+    distributions = frozenset(name for top in outside for name in owners.get(top, [])) | (
+        outside & {"benchbook"}
+    )
+    file = None if package else next(iter(modules.values()))
+    return UserCode(root, module, modules, distributions, tuple(dict.fromkeys(depends)), file)
+
+
+def _root_of(top: str) -> Path | None:
+    """The folder from which a top-level module would be imported. Looking imports nothing."""
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    place = spec and next(
+        iter(spec.submodule_search_locations or []), spec.origin if spec.has_location else None
+    )
+    return Path(place).parent.resolve() if place else None
 
 
 def _locate(root: Path, name: str) -> Path | None:

@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import sys
-from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -19,11 +18,6 @@ def prepare(problem: Problem, setup: Setup) -> Program:
 def import_user_module(setup: Setup) -> ModuleType:
     root, name = Path(setup.options["folder"], setup.options["root"]), setup.options["module"]
     sys.path.insert(0, str(root))
-    # Bytecode is trusted by size and whole-second date, so a quick edit could run the old code.
-    for copy in Path(setup.options["snapshot"], "user").rglob("*.py"):
-        source = Path(setup.options["folder"], copy.relative_to(Path(setup.options["snapshot"], "user")))
-        with suppress(OSError):
-            Path(importlib.util.cache_from_source(str(source))).unlink()
     kernels = Path(setup.options["snapshot"], "engine", "kernels")
     if (kernels / "cpu").is_dir():  # the engine calls benchbook's kernels: give it those of its snapshot
         sys.modules["benchbook.kernels"].__path__.insert(0, str(kernels))

@@ -71,6 +71,9 @@ class DeviceFunctionProgram(FunctionProgram):
             else prepare()
         )
 
+    def _timed_call(self, name: str) -> Callable[[], Any]:
+        return self._calls[name]  # the harness waits for the device
+
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         if held is None:
             return cuda.to_device(values)
@@ -82,6 +85,7 @@ class DeviceFunctionProgram(FunctionProgram):
             raise TypeError(
                 f"an engine with `device: cuda` must return device arrays, not {type(array).__name__}"
             )
+        cuda.synchronize()
         return np.asarray(cuda.as_cuda_array(array).copy_to_host())
 
     def _spoil(self, result: Any) -> None:

@@ -36,7 +36,7 @@ class GridFile(Section):
     threads: Annotated[Several[Count], _NOT_EMPTY] | None = None
     repetitions: Annotated[Count, Field(le=10_000)] = 3
     num_batches: Annotated[Count, Field(le=100_000)] = 5
-    timeout_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 900.0
+    timeout_s: Annotated[float, Field(gt=0, le=1e9)] = 900.0
     seed: Natural = 0
     user: Label | None = None
     cold_cache: bool = False

@@ -100,5 +100,6 @@ def _tasks(grid: Grid, site: Site, cores: int | None) -> Iterator[tuple[Task, in
                 software=source.software,
                 obstacle=obstacle,
                 user_folder=source.user_folder,
+                user_files=source.user_files,
             )
             yield task, min(threads, allowed) if on_gpu else threads

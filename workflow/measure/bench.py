@@ -3,8 +3,10 @@
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +96,7 @@ class Bench:
             user=site.user,
             origin=site.origin,
             status=reply.status,
-            reason=reply.reason and scrub(reply.reason, *folders),
+            reason=reply.reason and scrub(reply.reason, *folders)[:500],
             timed_out=reply.timed_out,
             cell=task.cell,
             settings=task.settings,
@@ -108,10 +110,15 @@ class Bench:
         return record.changed(warnings=(*warnings_for(record), *reply.warnings))
 
     def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
-        engine, folder = trial.task.cell.engine, trial.task.user_folder
+        engine, files = trial.task.cell.engine, trial.task.user_files
+        for (
+            path
+        ) in files.values():  # bytecode is trusted by size and date, so a quick edit could run old code
+            with suppress(OSError):
+                Path(cache_from_source(str(path.with_suffix(".py")))).unlink()
         snapshot = Snapshot.read(Store(self._site.results).source_path(engine.code_hash or ""))
         reply = self._ask(action, trial, code=snapshot.unpack(), scratch=trial.scratch, **more)
-        if folder and (changed := snapshot.changed_user_files(folder)):
+        if changed := snapshot.changed(files):
             raise BenchbookError(
                 f"{', '.join(changed)} changed during the run, so the engine {engine.name} is no longer "
                 "the one that was planned; run the same command again"

@@ -4,23 +4,22 @@ import time
 from statistics import median
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-_SIZE, _CALLS = 192, 40
+_ROWS_PER_THREAD, _SIZE, _CALLS = 256, 384, 21
 
 
 class Canary:
-    """It runs on one thread, so that it leaves no pool spinning beside the engine's."""
+    """It runs on all the worker's threads: on one, it would not notice two virtual CPUs sharing a core."""
 
-    def __init__(self) -> None:
-        self._pools = ThreadpoolController()
-        self._a, self._b, self._c = np.random.default_rng(0).random((3, _SIZE, _SIZE), np.float32)
+    def __init__(self, threads: int) -> None:
+        rng = np.random.default_rng(0)
+        self._a, self._c = rng.random((2, threads * _ROWS_PER_THREAD, _SIZE), np.float32)
+        self._b = rng.random((_SIZE, _SIZE), np.float32)
 
     def time(self) -> float:
         times = []
-        with self._pools.limit(limits=1, user_api="blas"):
-            for _ in range(_CALLS):
-                start = time.perf_counter()
-                np.matmul(self._a, self._b, self._c)
-                times.append(time.perf_counter() - start)
+        for _ in range(_CALLS):
+            start = time.perf_counter()
+            np.matmul(self._a, self._b, self._c)
+            times.append(time.perf_counter() - start)
         return median(times)

@@ -53,6 +53,8 @@ def run_worker(request: Request, tick: Callable[[], None]) -> Reply:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(worker.pid, signal.SIGKILL)
             reap(token)
+    if len(output) >= LOG_BYTES:  # the cut may have left half a path, which would not be scrubbed
+        output = output.partition(b"\n")[2]
     log = re.sub(r"\n+", "\n", output.decode(errors="replace")).strip()
     if status == 0 and reply:
         return Reply.model_validate_json(reply).changed(log=log)

@@ -18,6 +18,7 @@ class Task(Model):
     software: Software
     obstacle: str | None = None  # why it must be skipped
     user_folder: Path | None = None
+    user_files: dict[str, Path] = {}  # where each of the snapshot's user files lies  # noqa: RUF012
 
 
 class Site(Model):

@@ -45,7 +45,7 @@ class Measurement:
 
     def run(self, prepare: Callable[[], Program], with_layers: bool) -> Repetition:
         started, passes = datetime.now(UTC), self._cell.passes
-        canary, is_network = Canary(), self._cell.problem.op == "network"
+        canary, is_network = Canary(self._cell.threads or 1), self._cell.problem.op == "network"
         self._announce("setting up")
         start = time.perf_counter()
         self._program = prepare()

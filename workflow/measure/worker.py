@@ -12,13 +12,15 @@ from pathlib import Path
 
 from ...platforms import nvml
 from ...platforms.libcuda import Libcuda
+from ..analysis.warnings import UNHASHED
 from ..engines.interface import Program, Setup
 from ..engines.snapshot import Imported, import_snapshot
+from ..engines.user_code import is_local
 from . import oracle
 from .checks import WrongAnswer
 from .child import STAGE
 from .cuda_clock import CudaClock
-from .messages import Reply, Request
+from .messages import Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
 
@@ -51,7 +53,7 @@ def _serve(request: Request) -> Reply:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return Reply(status="fault", reason=f"a worker cannot write: {error}")
         traceback.print_exc()
-        message = " ".join(str(error).encode(errors="replace").decode().split())[:400]
+        message = " ".join(str(error).encode(errors="replace").decode().split())[:10_000]
         return Reply(status="failed", reason=f"{type(error).__name__}: {message}".removesuffix(": "))
 
 
@@ -89,6 +91,7 @@ def _repetition(request: Request, clock: Clock) -> Reply:
     task, cell, code = request.task, request.task.cell, request.code
     assert code is not None
     imported: Imported | None = None
+    loaded = set(sys.modules)
 
     def prepare() -> Program:
         nonlocal imported
@@ -114,24 +117,25 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         return Reply(
             status="failed", reason="the kernels did not run on a real GPU, so their time means nothing"
         )
-    return Reply(status="ok", repetition=repetition, warnings=_unhashed_modules(task.user_folder, code))
+    return Reply(status="ok", repetition=repetition, warnings=_unhashed_modules(task, code, loaded))
 
 
-def _unhashed_modules(folder: Path | None, code: Path) -> tuple[str, ...]:
-    """Modules from beside a user's engine that planning could not see, such as those imported by name."""
-    if folder is None or folder.name in ("site-packages", "dist-packages"):
+def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[str, ...]:
+    """Local modules that planning could not see, such as those imported by name or after a change of path."""
+    if not (code / "user").is_dir():
         return ()
-    files = (
-        Path(file)
-        for module in list(sys.modules.values())
-        if (file := getattr(module, "__dict__", {}).get("__file__"))
+    modules = [
+        getattr(module, "__dict__", {})
+        for name, module in list(sys.modules.items())
+        if name not in loaded_before
+    ]
+    files = {Path(file) for module in modules if isinstance(file := module.get("__file__"), str)}
+    known = {path.resolve() for path in task.user_files.values()}
+    names = sorted(
+        file.name for file in files if file.is_file() and is_local(file) and file.resolve() not in known
     )
-    return tuple(
-        f"unhashed code: the engine imports {file.name} indirectly, so editing it will not re-measure; "
-        "list it under `depends`"
-        for file in files
-        if file.parent == folder and not (code / "user" / file.name).exists()
-    )
+    remedy = "so editing it will not re-measure; import it plainly, or list it under `depends`"
+    return (f"{UNHASHED}: the engine imports {', '.join(names[:5])} indirectly, {remedy}",) if names else ()
 
 
 if __name__ == "__main__":

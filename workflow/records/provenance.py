@@ -119,7 +119,7 @@ def _commit(code: list[Path]) -> str | None:
 
 def scrub(text: str, *folders: Path) -> str:
     """Text fit to share: no control code, and no path, host name or login of this machine."""
-    text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+    text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
     places = {
         Path(tempfile.gettempdir()): "<tmp>",
         Path.home(): "~",

@@ -106,7 +106,7 @@ class Software(Model):
 class Timing(Model):
     """One pass in one repetition. Times are seconds per call."""
 
-    samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+    samples_s: Annotated[tuple[Annotated[float, Field(ge=1e-15)], ...], Field(min_length=1)]
     calls_per_sample: int
     first_call_s: Seconds = Field(description="Includes whatever was compiled on first use.")
     warmup_s: Seconds

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -93,6 +94,7 @@ def parse_record(content: bytes) -> Record:
         data = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is damaged or cut short: not valid JSON ({error})") from None
+    _check_values(data)
     if not isinstance(data, dict) or not isinstance(data.get("format"), int):
         raise ValueError("it is not a benchbook record")
     if data["format"] > FORMAT:
@@ -106,6 +108,20 @@ def parse_record(content: bytes) -> Record:
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _check_values(value: object, depth: int = 0) -> None:
+    """Refuses what JSON can hold but a table cannot, so that one strange record does not break every run."""
+    if depth > 20:
+        raise ValueError("it is nested too deeply to be a record")
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_values(item, depth + 1)
+    elif isinstance(value, str):
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise ValueError("it has text that is not Unicode")
+    elif isinstance(value, int | float) and not abs(value) < 2**63:
+        raise ValueError("it has a number that is out of range")
 
 
 def write_whole(path: Path, content: bytes, durable: bool = True) -> None:

@@ -23,8 +23,8 @@ class CodeFinder:
     trust: bool
     received: Mapping[str, Snapshot]
 
-    def today(self, record: Record) -> EngineSource:
-        """A user's engine that is no longer to be found is run from its snapshot."""
+    def today(self, record: Record, is_gate: bool) -> EngineSource:
+        """A user's engine that is not to be found is run from its snapshot, unless that would pass a gate."""
         engine = record.cell.engine
         if engine.name in BUILT_IN:
             return registry.built_in(engine.name)
@@ -33,14 +33,23 @@ class CodeFinder:
         except ValueError as error:
             raise InputError(f"today's code of the engine {engine.name}: {error}") from None
         if code is None:
+            if is_gate:
+                raise InputError(
+                    f"today's code of the engine {engine.name} is not to be found, so there is nothing "
+                    "to judge; name its file with --engine"
+                )
             source = self.recorded(record)
             notify(
                 f"the engine {engine.name} is not to be found here, so its recorded code stands for today's"
             )
             return source
         source = registry.users(engine.name, engine.device, code)
-        if code.file and not any(map(authorship.note_of, (engine.code_hash, source.snapshot.hash))):
-            self._require_trust(record, f"{engine.file} in this folder, which the record names")
+        note = authorship.note_of(engine.code_hash)
+        # The record's own word for its hash and files proves nothing: anyone can write a record.
+        is_own = note and note.file == code.file and set(code.depends) <= set(note.depends)
+        if code.file and not (is_own or authorship.note_of(source.snapshot.hash)):
+            files = ", ".join(code.files)
+            self._require_trust(record, f"the files in this folder that the record names ({files})")
         return source
 
     def named(self, name: str, record: Record) -> EngineSource:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..analysis.comparison import Comparison, compare_stored, shared_passes
 from ..analysis.verdict import Rule
+from ..engines.authorship import note_of
 from ..errors import InputError
 from ..records.bundle import Bundle, read_bundle
 from ..records.schema import Record
@@ -32,10 +33,20 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
             f"{baseline} has no record with a time" if baseline else "give an ID, or --baseline BUNDLE"
         )
     finder = CodeFinder(store, options.trust, bundle.snapshots)
+
+    def is_gate(record: Record) -> bool:
+        """Whether the user means to judge code of their own, rather than to try someone else's."""
+        return bool(baseline or (options.paired and note_of(record.cell.engine.code_hash)))
+
     sides = [
         (
             Side(record, finder.recorded(record)) if options.paired else None,
-            Side(record, finder.named(options.engine, record) if options.engine else finder.today(record)),
+            Side(
+                record,
+                finder.named(options.engine, record)
+                if options.engine
+                else finder.today(record, is_gate(record)),
+            ),
         )
         for record in records.values()
     ]

@@ -14,6 +14,7 @@ from ...platforms.probe import probe
 from ..analysis import stopping
 from ..analysis.comparison import Comparison, observations, observe, qualify, without_times
 from ..analysis.verdict import Observation, Rule
+from ..analysis.warnings import UNHASHED
 from ..engines import authorship
 from ..engines.cuda_support import visible_gpu
 from ..engines.registry import EngineSource
@@ -89,6 +90,12 @@ class Session:
                 if trial.is_sound and not trial.repetitions:  # the other side stopped it: is this one right?
                     bench.repeat(trial)
             baseline, record = self._finish(bench, old, before.record), self._finish(bench, new, after.record)
+        if judgements and (unhashed := [each for each in record.warnings if each.startswith(UNHASHED)]):
+            doubt = f"both sides ran today's version of some code ({unhashed[0]})"
+            judgements = {
+                name: replace(each, verdict="inconclusive", reason=doubt) if each.verdict == "same" else each
+                for name, each in judgements.items()
+            }
         return Comparison(
             before.record,
             record,
@@ -126,6 +133,7 @@ class Session:
             software=source.software,
             obstacle=source.obstacle_to(old.cell.problem.op),
             user_folder=source.user_folder,
+            user_files=source.user_files,
         )
         return bench.start(task, threads)
 

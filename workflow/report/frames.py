@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..errors import printable
 from ..records.store import Store
 from .columns import COLUMNS, Row, row
 
@@ -13,6 +14,7 @@ _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless 
 
 
 def frame(rows: list[Row]) -> pd.DataFrame:
+    rows = [{k: printable(v) if isinstance(v, str) else v for k, v in each.items()} for each in rows]
     return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
 
 

@@ -11,7 +11,7 @@ def check_problem(problem: Problem, passes: tuple[Pass, ...]) -> None:
     elif problem.op == "conv":
         sizes, fits = [*problem.x_shape, problem.k], True
     elif problem.op == "reduce":
-        sizes, fits = list(problem.shape), passes == ("fw",) and 0 <= problem.axis < len(problem.shape)
+        sizes, fits = list(problem.shape), passes == ("fw",) and 0 <= problem.axis < len(problem.shape) <= 16
     else:
         sizes, fits = [problem.m, problem.n, problem.k], passes == ("fw",)
     if not (fits and all(1 <= size < 2**53 for size in sizes)):

@@ -99,6 +99,7 @@ def steady(seconds, pace=1.0):
         (steady(1.3, pace=1.3), Rule(), "inconclusive"),
         (steady(1.0, pace=0.8), Rule(), "inconclusive"),
         (steady(3.0, pace=1.1), Rule(), "slower"),
+        ([Observation(0.2, 5.0, on_gpu=True)] * 3, Rule(), "faster"),
         (steady(2.0)[:1], Rule(), "inconclusive"),
     ],
 )

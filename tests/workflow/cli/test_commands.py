@@ -73,6 +73,14 @@ def test_bad_input_is_one_message_and_writes_nothing(arguments, message):
     assert [path.name for path in Path().iterdir()] == ["grid.yaml"]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--config", "seed"], "name=value"), (["--configfile", "gone.yaml"], "No such file")],
+)
+def test_bad_arguments_for_snakemake(arguments, message):
+    assert message in benchbook("run", "--", *arguments, status=2).stderr
+
+
 def test_snakemake_refuses_a_bad_grid_too():
     assert "did you mean 'seed'" in snakemake("--config", "sede=1", status=2).stderr
     assert not Path("results").exists()

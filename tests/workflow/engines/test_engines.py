@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from benchbook.workflow.engines.snapshot import Snapshot
 from benchbook.workflow.errors import InputError
 from benchbook.workflow.records.store import Store
 from networks import EVERY_LAYER
@@ -133,3 +134,37 @@ def test_an_installed_package_is_an_engine(tmp_path, monkeypatch):
     assert (record.status, record.cell.engine.libraries["fast"]) == ("ok", "1.2")
     (tmp_path / "site/fast/core.py").write_text("")
     assert missing(engines=["speedy"])
+
+
+def test_code_elsewhere_on_the_path_is_hashed_without_naming_its_place(tmp_path, monkeypatch):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/faraway.py").write_text("def gemm(a, b): return a @ b")
+    monkeypatch.syspath_prepend(tmp_path / "src")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"), prepend=os.pathsep)
+    engines = [write_engine("mine", "from faraway import gemm", depends=["/bin/sh"])]
+    (record,) = measure(engines=engines)
+    assert record.status == "ok" and not any("unhashed" in warning for warning in record.warnings)
+    kept = Snapshot.read(Store().source_path(record.cell.engine.code_hash)).user_files()
+    assert kept == [f"elsewhere/0/{Path('/bin/sh').resolve().name}", "faraway.py", "mine.py"]
+    (tmp_path / "src/faraway.py").write_text("")
+    assert missing(engines=engines)
+
+
+def test_a_lazy_result_is_evaluated_inside_the_timing():
+    source = """
+    class Lazy:
+        def __init__(self, a, b): self.work = lambda: time.sleep(0.02) or a @ b
+        def __array__(self, dtype=None, copy=None): return self.work()
+    gemm = Lazy
+    """
+    (record,) = measure(engines=[write_engine("lazy", source)], timeout_s=60)
+    assert record.values("fw")[0] >= 0.02
+
+
+def test_a_prepared_call_that_reads_no_input_is_marked():
+    memo = write_engine("memo", "def prepare_gemm(a, b):\n    return (a @ b).copy")
+    marks = [
+        any("unproven work" in each for each in record.warnings)
+        for record in measure(engines=[memo, "numpy"])
+    ]
+    assert marks == [True, False]

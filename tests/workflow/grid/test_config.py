@@ -62,6 +62,7 @@ def test_a_grid_as_people_save_it(content):
         ("timeout_s: .nan", "timeout_s: must"),
         ("seed: 1\nseed: 2", "line 2: the key 'seed' is already given on line 1"),
         ("networks: []", "names no network and no operator"),
+        ("networks: [~nobody9/net.yaml]", "there is no file ~nobody9"),
         ("networks: [gone.yaml]", "there is no file gone.yaml"),
         ("engines: [{name: mine, file: gone.py}]", "there is no file gone.py"),
         ("engines: [{name: numpy, file: grid.yaml}]", "numpy is a built-in engine"),

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from benchbook.workflow import load_results
 from benchbook.workflow.analysis.verdict import EXIT_STATUS
+from benchbook.workflow.records.store import Store
 from running import BIN, CHECKOUT, TINY, benchbook, measure, snakemake, stored, write_engine
 
 # Says which version ran, and takes so long that no noise could hide the difference between two.
@@ -129,8 +130,19 @@ def test_code_of_an_earlier_release_still_runs():
     fixture = CHECKOUT / "tests/fixtures/format-1/bundle.zip"
     assert "--trust" in benchbook("replay", "--baseline", fixture, "--paired", status=2).stderr
     assert not Path("results").exists()
-    (cell,) = judged("replay", "--baseline", str(fixture), "--trust")
+    assert "nothing to judge" in benchbook("replay", "--baseline", fixture, "--trust", status=2).stderr
+    benchbook("import", fixture)
+    (cell,) = judged("replay", stored()[0].id, "--trust")
     assert (cell["verdict"], cell["outputs_agree"]) == ("other-machine", True)
+
+
+@pytest.mark.parametrize("claim", [{"file": "other.py"}, {"depends": ("other.py",)}])
+def test_a_record_cannot_borrow_the_trust_in_a_known_hash(claim):
+    (own,) = measure(engines=[version("mine")])
+    Path("other.py").write_text("open('was run', 'w')")
+    forged = Store().add(own.changed(cell=own.cell.changed(engine=own.cell.engine.changed(**claim))))
+    assert "other.py" in benchbook("replay", forged.id, status=2).stderr
+    assert not Path("was run").exists()
 
 
 @pytest.mark.parametrize("arguments", [["replay"], ["replay", "abc"], ["replay", "abc", "--threshold", "1"]])

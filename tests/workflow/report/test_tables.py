@@ -77,7 +77,7 @@ def test_rows_and_their_order():
 def test_shared_text_stays_text(capsys, name):
     (row,), outcome = tables([make_record(user=name, cell=make_cell(workload=name), warnings=[name])])
     assert row["user"][0] != "="
-    assert load_results()["user"][0] == name
+    assert load_results()["user"][0] == name.replace("\x1b", " ")
     pd.testing.assert_frame_equal(load_results(), load_results(records=True))
     outcome.show()
     print_record(Store().find(row["id"]))
