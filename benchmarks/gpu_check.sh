@@ -25,6 +25,7 @@ on_device=(tests/ptx tests/kernels/cuda/test_{engine,library,tiles}*.py)
 
 table=("$python" benchmarks/side_by_side.py config/gpu.yaml)
 
+step compile 600 "$python" benchmarks/precompile.py
 step tests 120 "${pytest[@]}" --numprocesses auto --maxprocesses 12 "${on_device[@]}" tests/workflow/measure/test_on_gpu.py
 if command -v compute-sanitizer >/dev/null; then
     for tool in memcheck racecheck; do
