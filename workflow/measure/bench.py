@@ -10,6 +10,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
+from ...kernels.cache import cache_root
 from ..analysis.warnings import warnings_for
 from ..engines.snapshot import Snapshot
 from ..errors import BenchbookError
@@ -133,7 +134,23 @@ class Bench:
 
     def _peaks(self, trial: Trial) -> Peaks | None:
         """Measured once in a run for each device and thread count."""
-        path = self._shared / f"peaks-{trial.task.cell.engine.device}-{trial.task.cell.threads}.json"
+        cell = trial.task.cell
+        name = f"peaks-{content_id([self._site.machine.fingerprint, cell.gpu, cell.threads])}.json"
+        path = self._shared / name
         if not path.exists():
-            write_whole(path, self._ask("peaks", trial).model_dump_json().encode(), durable=False)
+            peaks = self._ask("peaks", trial).peaks
+            best = _OK.changed(peaks=peaks and best_so_far(peaks, cache_root() / name))
+            write_whole(path, best.model_dump_json().encode(), durable=False)
         return Reply.model_validate_json(path.read_bytes()).peaks
+
+
+def best_so_far(peaks: Peaks, kept: Path) -> Peaks:
+    """A peak is a ceiling: a slow spell during one measurement of it must not lower it."""
+    with suppress(OSError, ValueError):
+        earlier = Peaks.model_validate_json(kept.read_bytes())
+        peaks = Peaks(
+            gflops=max(peaks.gflops, earlier.gflops),
+            gbytes_per_s=max(peaks.gbytes_per_s, earlier.gbytes_per_s),
+        )
+    write_whole(kept, peaks.model_dump_json().encode(), durable=False)
+    return peaks

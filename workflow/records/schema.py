@@ -145,7 +145,7 @@ class Repetition(Model):
 
 
 class Peaks(Model):
-    """Measured in the same run, on the same threads or GPU."""
+    """The best measured so far on this machine, with the same threads or GPU."""
 
     gflops: PositiveFloat
     gbytes_per_s: PositiveFloat = Field(description="Of a large copy: read plus written.")
