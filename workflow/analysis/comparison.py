@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from math import dist, hypot
-from statistics import median
 
 from ...kernels.problems import Pass
 from ..records.schema import Record, Repetition
@@ -21,6 +20,11 @@ class Comparison:
     judgements: Mapping[Pass, Judgement]
     # What the times of `new` were held against: `old` itself, or its code as it ran beside `new`.
     baseline: Record
+
+    def moved(self, name: Pass) -> dict[str, float]:
+        """Unless the whole pass has clearly changed, a layer's move is more likely noise."""
+        changed = self.judgements[name].verdict in ("slower", "faster")
+        return moved_layers(self.baseline, self.new, name) if changed else {}
 
 
 def shared_passes(old: Record, new: Record) -> list[Pass]:
@@ -114,7 +118,7 @@ def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
 
 def _layer_times(record: Record, name: Pass) -> dict[str, float]:
     steps = [each.timings[name].layers_s for each in record.repetitions if each.timings[name].layers_s]
-    return {layer: median(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
+    return {layer: min(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
 
 
 def _facts(record: Record) -> dict[str, object]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...kernels.problems import Pass
-from ..analysis.comparison import Comparison, differences, moved_layers, outputs_agree
+from ..analysis.comparison import Comparison, differences, outputs_agree
 from ..analysis.statistics import summarise
 from ..analysis.verdict import Verdict, worst
 from ..records.schema import Record
@@ -30,7 +30,7 @@ def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
             "new_id": each.new.id or None,
             "outputs_agree": outputs_agree(each.old, each.new),
             "differences": differences(each.old, each.new),
-            "moved_layers": moved_layers(each.baseline, each.new, name),
+            "moved_layers": each.moved(name),
         }
         for each in comparisons
         for name, judgement in each.judgements.items()
@@ -66,7 +66,7 @@ def print_comparison(comparison: Comparison) -> None:
     )
     lines = ["", *reasons, _OUTPUTS[outputs_agree(old, new)]]
     for name in comparison.judgements:
-        if moved := moved_layers(comparison.baseline, new, name):
+        if moved := comparison.moved(name):
             lines.append(
                 f"Layers that moved in {name}: {', '.join(f'{k} ×{v:.2f}' for k, v in moved.items())}"
             )

@@ -145,4 +145,5 @@ def test_what_differs_is_listed():
     new = record(2, {"big": 1.5, "steady": 1.05, "tiny": 0.003}, 5.0001)
     assert [each.split(":")[0] for each in differences(old, new)] == ["code", "library numba"]
     assert moved_layers(old, new, "fw") == {"big": 1.5}
+    assert not compare_stored(old, new, Rule()).moved("fw")  # the verdict is inconclusive
     assert (outputs_agree(old, new), outputs_agree(old, record(1, {}, 5.1))) == (True, False)
