@@ -23,6 +23,7 @@ from .memory import shortage
 from .messages import Action, Reply, Request, Site, Task
 
 _OK = Reply(status="ok")
+_PEAKS_FRESH_S = 600
 
 
 @dataclass
@@ -133,15 +134,22 @@ class Bench:
         return reply
 
     def _peaks(self, trial: Trial) -> Peaks | None:
-        """Measured once in a run for each device and thread count."""
+        """Taken once in a run for each device and thread count. Runs in quick succession share them."""
         cell = trial.task.cell
         name = f"peaks-{content_id([self._site.machine.fingerprint, cell.gpu, cell.threads])}.json"
-        path = self._shared / name
+        path, kept = self._shared / name, cache_root() / name
         if not path.exists():
-            peaks = self._ask("peaks", trial).peaks
-            best = _OK.changed(peaks=peaks and best_so_far(peaks, cache_root() / name))
-            write_whole(path, best.model_dump_json().encode(), durable=False)
+            if not (peaks := recent_peaks(kept)) and (peaks := self._ask("peaks", trial).peaks):
+                peaks = best_so_far(peaks, kept)
+            write_whole(path, _OK.changed(peaks=peaks).model_dump_json().encode(), durable=False)
         return Reply.model_validate_json(path.read_bytes()).peaks
+
+
+def recent_peaks(kept: Path) -> Peaks | None:
+    with suppress(OSError, ValueError):
+        if 0 <= time.time() - kept.stat().st_mtime < _PEAKS_FRESH_S:
+            return Peaks.model_validate_json(kept.read_bytes())
+    return None
 
 
 def best_so_far(peaks: Peaks, kept: Path) -> Peaks:

@@ -13,10 +13,9 @@ from contextlib import contextmanager, suppress
 
 from ...kernels.cache import cache_root
 from ..records.provenance import ALLOCATOR_POLICY
-from .messages import Reply, Request
+from .messages import STAGE, Reply, Request
 from .reaper import MARK, reap
 
-STAGE = "benchbook: now "
 LOG_BYTES = 16_000  # the tail that is kept
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "GOTO", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
 _PYTHON = (sys.executable, "-P", "-m")  # -P: a checkout's `kernels` must not be importable by its bare name

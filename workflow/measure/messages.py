@@ -8,6 +8,7 @@ from ..records.schema import Cell, Model, Peaks, Repetition, Settings, Software,
 
 # A probe only sets an engine up, to learn whether it still skips the cell.
 Action = Literal["reference", "probe", "repetition", "peaks"]
+STAGE = "benchbook: now "  # starts a line of a worker's output that says what it is doing
 
 
 class Task(Model):

@@ -15,14 +15,15 @@ from ...platforms.libcuda import Libcuda
 from ..analysis.warnings import UNHASHED
 from ..engines.interface import Program, Setup
 from ..engines.snapshot import Imported, import_snapshot
-from ..engines.user_code import is_local
 from . import oracle
 from .checks import WrongAnswer
-from .child import STAGE
 from .cuda_clock import CudaClock
-from .messages import Reply, Request, Task
+from .messages import STAGE, Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
+
+# While an engine is set up. At Python's default of 700, collections are an eighth of a large import.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
@@ -95,11 +96,14 @@ def _repetition(request: Request, clock: Clock) -> Reply:
 
     def prepare() -> Program:
         nonlocal imported
+        thresholds = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         imported = import_snapshot(code)
         options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
         setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch)
         program: Program = imported.adapter.prepare(cell.problem, setup)
         gc.freeze()  # a full collection over numba's or PyTorch's objects would outlast a sample
+        gc.set_threshold(*thresholds)
         return program
 
     try:
@@ -124,6 +128,8 @@ def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[
     """Local modules that planning could not see, such as those imported by name or after a change of path."""
     if not (code / "user").is_dir():
         return ()
+    from ..engines.user_code import is_local  # slow to import, and only users' engines need it
+
     modules = [
         getattr(module, "__dict__", {})
         for name, module in list(sys.modules.items())
