@@ -1,11 +1,17 @@
-"""Statistics over repetitions."""
+"""Statistics over repetitions, or as another tool states them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, median, stdev
+from math import fsum, sqrt
+from statistics import fmean, median
+from typing import Literal
 
+from ...kernels.problems import Pass
 from ..records.schema import Record
 from ..workloads.costs import forward_bytes, forward_flops
+
+Statistic = Literal["mean", "median", "min"]
+_BY_PREFERENCE: tuple[Statistic, ...] = ("mean", "median", "min")
 
 
 @dataclass(frozen=True)
@@ -17,16 +23,53 @@ class Summary:
     std: float | None  # of a sample, so a lone value has none
 
 
+@dataclass(frozen=True)
+class Statistics:
+    """One pass of any record, in seconds. None is what an import does not state; nothing stands in for it."""
+
+    min: float | None
+    median: float | None
+    mean: float | None
+    max: float | None
+    std: float | None
+
+    @property
+    def known(self) -> dict[Statistic, float]:
+        """The best guide to the usual time comes first. There is at least one."""
+        return {name: value for name in _BY_PREFERENCE if (value := getattr(self, name)) is not None}
+
+    @property
+    def kind(self) -> Statistic:
+        """Which statistic `typical` is. Wherever that is not the mean, say so."""
+        return next(iter(self.known))
+
+    @property
+    def typical(self) -> float:
+        return self.known[self.kind]
+
+
+def statistics_of(record: Record, name: Pass) -> Statistics | None:
+    """None if the record has no time for this pass."""
+    if summary := summarise(record.values(name)):
+        return Statistics(**vars(summary))
+    if record.imported and (stated := record.imported.times.get(name)):
+        return Statistics(stated.min_s, stated.median_s, stated.mean_s, stated.max_s, stated.std_s)
+    return None
+
+
 def summarise(values: Sequence[float]) -> Summary | None:
     if not values:
         return None
-    std = stdev(values) if len(values) > 1 else None
-    return Summary(min(values), median(values), fmean(values), max(values), std)
+    mean, freedom = fmean(values), len(values) - 1
+    # As statistics.stdev, whose exact fractions are too slow for a large store.
+    squares = fsum((value - mean) ** 2 for value in values) if min(values) < max(values) else 0.0
+    std = sqrt(squares / freedom) if freedom else None
+    return Summary(min(values), median(values), mean, max(values), std)
 
 
 def rates(record: Record) -> tuple[float, float] | tuple[None, None]:
     """Effective GFLOP/s and GB/s of the forward pass, from its mean."""
-    if not (forward := summarise(record.values("fw"))):
+    problem, forward = record.cell.problem, statistics_of(record, "fw")
+    if problem.op == "other" or not (forward and forward.mean):
         return None, None
-    problem = record.cell.problem
     return forward_flops(problem) / forward.mean / 1e9, forward_bytes(problem) / forward.mean / 1e9

@@ -22,7 +22,8 @@ def warnings_for(record: Record) -> tuple[str, ...]:
     timings = [timing for each in record.repetitions for timing in each.timings.values()]
     if not timings:
         return ()
-    return (*_unsteady(record), *_disturbed(record, timings), *_doubtful(record, timings))
+    unchecked = [f"unchecked: {record.unchecked}"] if record.unchecked else []
+    return (*unchecked, *_unsteady(record), *_disturbed(record, timings), *_doubtful(record, timings))
 
 
 def _unsteady(record: Record) -> Iterator[str]:
@@ -76,5 +77,6 @@ def _doubtful(record: Record, timings: list[Timing]) -> Iterator[str]:
         times = gflops / record.peaks.gflops
         if times > IMPLAUSIBLE:
             yield f"implausible: {times:.0f} times this machine's peak; is the work in the timed call?"
-    if cell.engine.name == "numpy" and (core := record.settings.environment.get("OPENBLAS_CORETYPE")):
+    core = record.settings and record.settings.environment.get("OPENBLAS_CORETYPE")
+    if cell.engine.name == "numpy" and core:
         yield f"forced kernels: OPENBLAS_CORETYPE={core} may hold NumPy back; unset it"

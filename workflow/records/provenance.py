@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -20,8 +21,8 @@ from platformdirs import user_config_path
 
 from ...kernels.cache import cache_root
 from ..errors import BenchbookError, InputError
-from .schema import Software
-from .store import write_whole
+from .schema import Project, Software
+from .store import RESULTS, write_whole
 
 PACKAGE = Path(__file__).resolve().parents[2]
 
@@ -99,15 +100,33 @@ def software(code: list[Path]) -> Software:
         python=platform.python_version(),
         packages=versions(_HARNESS_PACKAGES),
         commit=_commit(code),
+        project=project(code),
     )
+
+
+def project(code: list[Path]) -> Project | None:
+    """The checkout around the working folder. Only tracked files and the engine's code make it dirty."""
+    here = Path.cwd()
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        commit, committed = _git(here, "log", "-1", "--no-show-signature", "--format=%H %cI").split()
+        top = _git(here, "rev-parse", "--show-toplevel")
+        changes = _git(here, "status", "--porcelain", "--untracked-files=no", "--", ":/", f":!{RESULTS}")
+        if own := [path for path in code if path.is_relative_to(top)]:
+            changes += _git(here, "status", "--porcelain", "--untracked-files=all", "--", *own)
+        return Project(commit=commit, dirty=bool(changes), committed=datetime.fromisoformat(committed))
+    return None
+
+
+def _git(folder: Path, *arguments: str | Path) -> str:
+    command = ["git", "--no-optional-locks", "-C", folder, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
 
 
 def _commit(code: list[Path]) -> str | None:
     """The commit of the checkout that tracks the first file, if any does."""
 
     def git(*arguments: str | Path) -> str:
-        command = ["git", "--no-optional-locks", "-C", code[0].parent, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
+        return _git(code[0].parent, *arguments)
 
     with suppress(OSError, subprocess.SubprocessError):
         if code and git("ls-files", "--", code[0]):

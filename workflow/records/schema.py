@@ -1,7 +1,7 @@
-"""The record of one measured cell. `docs/record.schema.json` is generated from these models."""
+"""The record of one cell, measured or imported. `docs/record.schema.json` is generated from it."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from statistics import median
 from typing import Annotated, Literal, Self
@@ -22,12 +22,14 @@ from ...platforms.facts import Machine
 from ...platforms.nvml import GpuState
 from .identity import content_id
 
-FORMAT = 1
+FORMAT = 2
+IMPORTED = "imported"  # the origin of every result of another tool
 
 Device = Literal["cpu", "cuda"]
 Status = Literal["ok", "failed", "skipped"]
 Id = Annotated[str, Field(pattern=r"^[a-f][0-9a-f]{15}$")]
 Seconds = Annotated[float, Field(ge=0)]
+Time = Annotated[float, Field(ge=1e-15)]
 
 
 class Model(BaseModel):
@@ -38,9 +40,19 @@ class Model(BaseModel):
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
-class Engine(Model):
+class Unrecognised(Model):
+    """Another tool's workload that we have no definition of. It cannot be run, and has no FLOP count."""
+
     name: str
-    device: Device
+    batch: PositiveInt | None = None
+    op: Literal["other"] = "other"
+
+
+class AnyEngine(Model):
+    """An engine as far as a source describes it."""
+
+    name: str
+    device: Device | None
     version: str | None = None
     code_hash: Id | None = Field(None, description="Names the snapshot results/sources/<code_hash>.zip.")
     libraries: dict[str, str] = {}
@@ -48,18 +60,24 @@ class Engine(Model):
     depends: tuple[str, ...] = ()
 
 
-class Cell(Model):
+class Engine(AnyEngine):
+    device: Device
+
+
+class AnyCell(Model):
+    """A cell as far as a source describes it."""
+
     workload: str = Field(description="A label. The workload's identity is its problem.")
-    problem: Annotated[Problem, Field(discriminator="op")]
+    problem: Annotated[Problem | Unrecognised, Field(discriminator="op")]
     passes: Annotated[tuple[Pass, ...], Field(min_length=1)]
-    engine: Engine
-    platform: str
-    threads: PositiveInt | None = Field(description="Null on a GPU.")
+    engine: AnyEngine
+    platform: str | None
+    threads: PositiveInt | None = Field(description="Null on a GPU, or if an import does not say.")
     gpu: str | None = Field(None, description="The GPU that a cuda cell ran on.")
 
     @property
     def batch_size(self) -> int | None:
-        return self.problem.batch if self.problem.op == "network" else None
+        return self.problem.batch if self.problem.op == "network" or self.problem.op == "other" else None
 
     @property
     def title(self) -> str:
@@ -78,6 +96,14 @@ class Cell(Model):
         return self.workload_id, self.batch_size, self.passes, self.engine.name, self.platform, self.threads
 
 
+class Cell(AnyCell):
+    """A cell that is known well enough to be measured."""
+
+    problem: Annotated[Problem, Field(discriminator="op")]
+    engine: Engine
+    platform: str
+
+
 class Method(Model):
     """Versions of the harness's parts. Raising one re-measures every cell."""
 
@@ -94,19 +120,30 @@ class Settings(Model):
     cold_cache: bool = False
     environment: dict[str, str] = Field({}, description="The variables that are known to bear on speed.")
     method: Method
+    cpus: tuple[NonNegativeInt, ...] | None = Field(None, description="What the platform pinned workers to.")
+
+
+class Project(Model):
+    """The git checkout that the run was started in."""
+
+    commit: str
+    dirty: bool | None = Field(description="Whether the checkout differed from the commit.")
+    committed: AwareDatetime | None = None
 
 
 class Software(Model):
     benchbook: str | None
-    python: str
+    python: str | None
     packages: dict[str, str]
     commit: str | None = Field(description="Of the engine's code. Ends in -dirty if that differs from it.")
+    project: Project | None = None
+    restored: bool = Field(False, description="Whether older code ran, from its snapshot.")
 
 
 class Timing(Model):
     """One pass in one repetition. Times are seconds per call."""
 
-    samples_s: Annotated[tuple[Annotated[float, Field(ge=1e-15)], ...], Field(min_length=1)]
+    samples_s: Annotated[tuple[Time, ...], Field(min_length=1)]
     calls_per_sample: int
     first_call_s: Seconds = Field(description="Includes whatever was compiled on first use.")
     warmup_s: Seconds
@@ -138,6 +175,7 @@ class Repetition(Model):
     check_s: Seconds
     timings: dict[Pass, Timing]
     checks: tuple[Check, ...]
+    unchecked: str | None = Field(None, description="Why the outputs could not be checked.")
     projections: dict[str, tuple[float, ...]] = Field({}, description="Seeded sums over each output.")
     algorithms: dict[str, str] = {}
     thread_pools: dict[str, int] = {}
@@ -151,56 +189,129 @@ class Peaks(Model):
     gbytes_per_s: PositiveFloat = Field(description="Of a large copy: read plus written.")
 
 
+class Reported(Model):
+    """One pass as another tool gives it, in seconds per call. Null is what the tool does not state."""
+
+    values_s: tuple[Time, ...] = Field((), description="A value per repetition, or a lone timing.")
+    min_s: Time | None = None
+    median_s: Time | None = None
+    mean_s: Time | None = None
+    max_s: Time | None = None
+    std_s: Seconds | None = None
+    expected_s: Seconds | None = Field(None, description="Collective Knowledge's density peak; no mean.")
+    half_range_s: Seconds | None = Field(None, description="Half of max - min; no standard deviation.")
+
+    @model_validator(mode="after")
+    def _has_a_time(self) -> "Reported":
+        if not (self.values_s or self.min_s or self.median_s or self.mean_s):
+            raise ValueError("a reported pass needs values, a minimum, a median or a mean")
+        return self
+
+
+class Imported(Model):
+    """What another tool's file says. We have neither timed nor checked it."""
+
+    alias: str | None = Field(None, description="The source's own ID. Commands take it for the record's.")
+    run: PositiveInt = Field(1, description="Counts the runs of this cell in the file.")
+    times: dict[Pass, Reported] = Field({}, description="Empty unless the status is ok.")
+    repetitions: PositiveInt | None = None
+    num_batches: PositiveInt | None = None
+    dtype: str | None = None
+    stated: dict[str, str] = Field({}, description="The source's other statements, such as a throughput.")
+    assumptions: tuple[str, ...] = Field((), description="What the file does not say, and was assumed.")
+
+
 class Record(Model):
     format: int = FORMAT
     id: Annotated[str, Field(pattern=r"^([a-f][0-9a-f]{15})?$")] = ""  # empty until it is stored
-    date: AwareDatetime
+    date: AwareDatetime | None = Field(description="Of the measurement. Null if an import does not say.")
     source: str = "benchbook"
     replay_of: Id | None = None
-    user: str
+    planned_key: Id | None = Field(
+        None, description="If the node differed from its platform's probe: the key of the cell as planned."
+    )
+    user: str | None
     origin: str
     status: Status
     reason: str | None = None
     timed_out: bool = False
     warnings: tuple[str, ...] = ()
-    cell: Cell
-    settings: Settings
+    cell: Annotated[Cell | AnyCell, Field(union_mode="left_to_right")]
+    settings: Settings | None = Field(description="Null for an import.")
     fingerprint: str
     machine: Machine
     software: Software
     peaks: Peaks | None = None
     reference_s: Seconds | None = Field(None, description="Spent on the reference, once for all engines.")
-    repetitions: tuple[Repetition, ...] = Field((), description="Empty unless the status is ok.")
+    repetitions: tuple[Repetition, ...] = Field((), description="Empty unless we timed it, and it is ok.")
     log: str | None = None
+    imported: Imported | None = None
+
+    @model_validator(mode="after")
+    def _is_either_measured_or_imported(self) -> "Record":
+        if self.imported:
+            if self.repetitions or self.settings or self.cell.engine.code_hash or self.origin != IMPORTED:
+                raise ValueError("an imported record has no repetitions, settings, code or origin of ours")
+        elif not (self.date and self.settings and isinstance(self.cell, Cell)):
+            raise ValueError("a measured record needs its date, its settings and a whole cell")
+        return self
 
     @model_validator(mode="after")
     def _has_times_only_if_ok(self) -> "Record":
-        whole = all(set(each.timings) == set(self.cell.passes) for each in self.repetitions)
-        if not whole or bool(self.repetitions) != (self.status == "ok"):
+        timed = [set(each.timings) for each in self.repetitions]
+        if self.imported and self.imported.times:
+            timed.append(set(self.imported.times))
+        if any(each != set(self.cell.passes) for each in timed) or bool(timed) != (self.status == "ok"):
             raise ValueError("a record has a time for every pass if its status is ok, and otherwise none")
         return self
 
     @cached_property
     def key(self) -> str:
+        """An import measures no cell of a grid, so no grid has its key."""
+        if not self.settings:
+            return content_id([IMPORTED, self.cell.point, self.cell.gpu, self.fingerprint])
         return measurement_key(self.cell, self.settings, self.fingerprint, self.origin)
 
     @property
     def order(self) -> tuple[datetime, str]:
-        return self.date, self.id
+        """Imports without a date come first, and the runs of one cell in their file's order."""
+        run = f"{self.imported.run:010}" if self.imported else ""
+        return self.date or datetime.min.replace(tzinfo=UTC), run + self.id
+
+    @property
+    def alias(self) -> str | None:
+        return self.imported.alias if self.imported else None
+
+    @property
+    def checked(self) -> bool:
+        """Whether it has times, and we held the outputs behind them against the reference."""
+        return bool(self.repetitions) and all(each.checks and not each.unchecked for each in self.repetitions)
+
+    @property
+    def unchecked(self) -> str | None:
+        """Why its times are not checked. None if they are, or if it has none."""
+        if self.checked or self.status != "ok":
+            return None
+        if self.imported:
+            return f"imported from {self.source}"
+        return next((each.unchecked for each in self.repetitions if each.unchecked), "no reference ran")
 
     def values(self, name: Pass) -> list[float]:
-        """One time per repetition: the unit of all statistics."""
+        """One time per repetition: the unit of all statistics. An import may have only a summary."""
+        if self.imported:
+            return list(self.imported.times[name].values_s) if name in self.imported.times else []
         return [each.timings[name].value for each in self.repetitions if name in each.timings]
 
 
-def measurement_key(cell: Cell, settings: Settings, fingerprint: str, origin: str) -> str:
+def measurement_key(cell: AnyCell, settings: Settings, fingerprint: str, origin: str) -> str:
     """Records with one key measure the same thing, so one of them spares the others."""
     engine = cell.engine
     on_gpu = engine.device == "cuda"
     environment = {k: v for k, v in settings.environment.items() if on_gpu or not k.startswith("CUDA_")}
     sampling = [settings.seed, settings.repetitions, settings.num_batches, settings.cold_cache]
+    pinning = [settings.cpus] if settings.cpus else []
     code = [engine.device, engine.code_hash, engine.libraries, settings.method.model_dump()]
-    return content_id([cell.point, cell.gpu, sampling, environment, code, fingerprint, origin])
+    return content_id([cell.point, cell.gpu, [*sampling, *pinning], environment, code, fingerprint, origin])
 
 
 if __name__ == "__main__":

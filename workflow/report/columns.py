@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...kernels.problems import Pass
-from ..analysis.statistics import rates, summarise
+from ..analysis.statistics import rates, statistics_of
 from ..records.schema import Record
 from ..records.store import RESULTS
 
@@ -22,17 +22,20 @@ COLUMNS = {
     "checked": "boolean",
     "rel_error": "float64",
     **dict.fromkeys(["user", "date", "raw_file", "replay", "source", "dtype", "workload_id"], "string"),
-    **dict.fromkeys(["fingerprint", "origin", "code_hash", "commit"], "string"),
+    **dict.fromkeys(["fingerprint", "origin", "code_hash", "commit", "project_commit"], "string"),
+    "project_dirty": "boolean",
+    "alias": "string",
 }
 
 
 def row(record: Record) -> Row:
     """What is unknown is None."""
-    cell, machine = record.cell, record.machine
+    cell, machine, imported, project = record.cell, record.machine, record.imported, record.software.project
+    sampling = imported or record.settings
     errors = [
         check.rel_error for each in record.repetitions for check in each.checks if check.kind == "output"
     ]
-    summaries = {name: summarise(record.values(name)) for name in PASSES}
+    summaries = {name: statistics_of(record, name) for name in PASSES}
     gflops, gbytes_per_s = rates(record)
     return {
         "id": record.id,
@@ -41,8 +44,8 @@ def row(record: Record) -> Row:
         "engine_version": cell.engine.version,
         "workload": cell.workload,
         "batch_size": cell.batch_size,
-        "num_batches": record.settings.num_batches,
-        "repetitions": len(record.repetitions) or None,
+        "num_batches": sampling and sampling.num_batches,
+        "repetitions": imported.repetitions if imported else len(record.repetitions) or None,
         "threads": cell.threads,
         **{
             f"{name}_{each}_s": getattr(summaries[name], each, None)
@@ -59,19 +62,22 @@ def row(record: Record) -> Row:
         "status": record.status,
         "reason": record.reason,
         "warnings": " | ".join(record.warnings) or None,
-        "checked": bool(errors),
+        "checked": record.checked,
         "rel_error": max(errors, default=None),
         "user": record.user,
-        "date": record.date.isoformat(timespec="seconds"),
+        "date": record.date and record.date.isoformat(timespec="seconds"),
         "raw_file": f"{RESULTS}/records/{record.id}.json",
-        "replay": f"benchbook replay {record.id}",
+        "replay": None if cell.problem.op == "other" else f"benchbook replay {record.id}",
         "source": record.source,
-        "dtype": "float32",
+        "dtype": imported.dtype if imported else "float32",
         "workload_id": cell.workload_id,
         "fingerprint": record.fingerprint,
         "origin": record.origin,
         "code_hash": cell.engine.code_hash,
         "commit": record.software.commit,
+        "project_commit": project and project.commit,
+        "project_dirty": project and project.dirty,
+        "alias": record.alias,
     }
 
 
@@ -81,4 +87,15 @@ def warning_kinds(each: Row) -> dict[str, str]:
 
 
 def timed_passes(rows: list[Row]) -> list[Pass]:
-    return [name for name in PASSES if any(each[f"{name}_mean_s"] is not None for each in rows)]
+    return [name for name in PASSES if any(typical(each, name) for each in rows)]
+
+
+def typical(each: Row, name: Pass) -> float | None:
+    """The time to sort by: the mean, or for an import without one its median, or else its minimum."""
+    times = (each[f"{name}_{statistic}_s"] for statistic in ("mean", "median", "min"))
+    return next(filter(None, times), None)
+
+
+def is_unchecked(each: Row) -> bool:
+    """Whether the row has times that must be marked wherever they appear."""
+    return each["status"] == "ok" and not each["checked"]

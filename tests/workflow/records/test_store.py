@@ -48,7 +48,7 @@ def test_a_record_survives_reformatting():
         (lambda text: text.replace("[1.0]", "[1.7e308]"), "out of range"),
         (lambda text: "[]", "not a benchbook record"),
         (lambda text: text.replace("[1.0]", "[0.5]"), "does not match its ID"),
-        (lambda text: text.replace('"format": 1', '"format": 99'), "its format is 99"),
+        (lambda text: text.replace(f'"format": {FORMAT}', '"format": 99'), "its format is 99"),
     ],
 )
 def test_a_damaged_record_is_named_and_passed_over(damage, cause):

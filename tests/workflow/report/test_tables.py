@@ -16,7 +16,7 @@ CONTRACT = """id type engine engine_version workload batch_size num_batches repe
 fwbw_min_s fwbw_median_s fwbw_mean_s fwbw_std_s fw_min_s fw_median_s fw_mean_s fw_std_s
 bw_min_s bw_median_s bw_mean_s bw_std_s gflops gbytes_per_s platform machine cpu gpgpu os
 status reason warnings checked rel_error user date raw_file replay source dtype workload_id fingerprint origin
-code_hash commit"""
+code_hash commit project_commit project_dirty alias"""
 
 
 def tables(own, others=()):
