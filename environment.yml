@@ -1,4 +1,5 @@
-# All that `snakemake --cores 4 results/summary.csv` needs in a clone. For a GPU, add `pip install ".[cu13]"`.
+# All that `snakemake --cores 4 results/summary.csv` needs in a clone.
+# The extras, such as `.[cu13]` or `.[slurm]`, come from pip.
 name: benchbook
 channels:
   - conda-forge
@@ -8,11 +9,14 @@ dependencies:
   - pip
   - pip:
       - filelock==4.7.0
+      - itables==2.9.1
+      - jinja2==3.1.6
       - numba==0.68.1
       - numpy
       - nvidia-ml-py==13.620.70
       - pandas==3.1.2
       - platformdirs==4.16.0
+      - plotly==7.3.0
       - psutil==7.2.2
       - pydantic==2.14.4
       - pyyaml==6.0.5
