@@ -1,0 +1,123 @@
+"""summary.tex: the table for a paper."""
+
+import unicodedata
+from itertools import groupby
+
+from ...kernels.problems import Pass
+from .columns import Row, is_unchecked, timed_passes
+from .text import duration, figure
+
+_ROWS_ON_A_PAGE = 40
+_SYMBOLS = {char: "\\" + char for char in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after \\ or a rule, a bare [ or * would be read as that command's argument
+    "*": "{*}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "µ": r"$\mu$",
+    "®": r"\textregistered{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "–": "--",
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def to_latex(rows: list[Row]) -> bytes:
+    """Rows of one workload and batch size must be adjacent. A column that says nothing is left out."""
+    passes = timed_passes(rows)
+    groups = [list(group) for _, group in groupby(rows, lambda r: (r["workload_id"], r["batch_size"]))]
+    cells = [[_cells(row, group, passes) for row in group] for group in groups]
+    heads = [
+        "Workload",
+        "Batch",
+        "Engine",
+        "Threads",
+        "Machine",
+        *map(str.upper, passes),
+        "GFLOP/s",
+        "Status",
+    ]
+    seen = {head: {each[head] for group in cells for each in group} for head in heads}
+    heads = [head for head in heads if head == "Workload" or seen[head] - {""}]
+    if len(seen["Machine"]) == 1:
+        heads = [head for head in heads if head != "Machine"]
+
+    notes = ["Time per batch: mean $\\pm$ standard deviation over repetitions."]
+    if len(seen["Machine"]) == 1 and (machine := min(seen["Machine"])):
+        notes.append(f"Measured on {machine}.")
+    if any(_is_fastest(row, group, name) for group in groups for row in group for name in passes):
+        notes.append("Bold: the lowest checked mean on its machine and threads.")
+    if any(map(is_unchecked, rows)):
+        notes.append("$^\\dagger$Not checked against a reference.")
+
+    kind = "longtable" if len(rows) > _ROWS_ON_A_PAGE else "tabular"
+    align = "".join("l" if head in ("Workload", "Engine", "Machine", "Status") else "r" for head in heads)
+    lines = [
+        f"% Needs \\usepackage{{booktabs{',longtable' * (kind == 'longtable')}}}.",
+        f"\\begin{{{kind}}}{{{align}}}",
+        "\\toprule",
+        " & ".join(heads) + " \\\\",
+        "\\midrule" + " \\endhead" * (kind == "longtable"),
+    ]
+    for index, group in enumerate(cells):
+        lines += ["\\addlinespace"] * bool(index and max(len(group), len(cells[index - 1])) > 1)
+        lines += [" & ".join(each[head] for head in heads) + " \\\\" for each in group]
+    lines.append("\\bottomrule")
+    lines += [f"\\multicolumn{{{len(heads)}}}{{l}}{{\\footnotesize {note}}} \\\\" for note in notes]
+    return "\n".join([*lines, f"\\end{{{kind}}}", ""]).encode("ascii")
+
+
+def _cells(row: Row, group: list[Row], passes: list[Pass]) -> dict[str, str]:
+    dagger = "$^\\dagger$" * is_unchecked(row)
+    cells = {
+        "Workload": escape(row["workload"]) if row is group[0] else "",
+        "Batch": escape(row["batch_size"]) if row is group[0] else "",
+        "Engine": escape(row["engine"]),
+        "Threads": escape(row["threads"]),
+        "Machine": escape(row["gpgpu"] or row["cpu"] or row["machine"] or row["platform"]),
+        "GFLOP/s": figure(row["gflops"]) + dagger if row["gflops"] else "",
+        "Status": "" if row["status"] == "ok" else row["status"],
+    }
+    for name in passes:
+        text = escape(_time(row, name))
+        cells[name.upper()] = (
+            f"\\textbf{{{text}}}" if _is_fastest(row, group, name) else text and text + dagger
+        )
+    return cells
+
+
+def _time(row: Row, name: Pass) -> str:
+    if mean := row[f"{name}_mean_s"]:
+        return duration(mean, row[f"{name}_std_s"])
+    stated = {statistic: row[f"{name}_{statistic}_s"] for statistic in ("median", "min")}
+    return next((f"{statistic} {duration(time)}" for statistic, time in stated.items() if time), "")
+
+
+def _is_fastest(row: Row, group: list[Row], name: Pass) -> bool:
+    place = ("origin", "fingerprint", "gpgpu", "threads")
+    rivals = [
+        each
+        for each in group
+        if each["checked"] and each[f"{name}_mean_s"] and all(each[key] == row[key] for key in place)
+    ]
+    return len(rivals) > 1 and row is min(rivals, key=lambda each: each[f"{name}_mean_s"])
+
+
+def escape(value: object) -> str:
+    """ASCII that any TeX engine prints as the text it stands for. A character that plain LaTeX lacks is ?."""
+    return "".join(map(_character, "" if value is None else " ".join(str(value).split())))
+
+
+def _character(char: str) -> str:
+    if char in _SYMBOLS:
+        return _SYMBOLS[char]
+    base, *marks = unicodedata.normalize("NFD", char)
+    if not (base.isascii() and base.isalpha() if marks else " " <= char <= "~"):
+        return "?"
+    return f"\\{_ACCENTS[marks[0]]}{{{base}}}" if marks and marks[0] in _ACCENTS else base
