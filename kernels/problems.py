@@ -5,31 +5,44 @@ and only ever add fields.
 """
 
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from typing import Literal
 
 Pair = tuple[int, int]
 Shape = tuple[int, ...]
 Pass = Literal["fw", "bw", "fwbw"]
 ReduceFn = Literal["sum", "mean", "max", "min"]
-LayerOp = Literal["conv", "fc", "maxpool", "avgpool", "concat", "sum"]
+TrainableOp = Literal["conv", "fc", "maxpool", "avgpool", "concat", "sum"]
+Function = Literal["sigmoid", "silu", "hardswish"]
+LayerOp = Literal[TrainableOp, Function, "mul", "scale", "constant", "reshape", "softmax"]
 
 DATA = "data"  # the name by which layers refer to a network's input
 
 
 @dataclass(frozen=True)
 class Window:
-    """A sliding window. Each pair is (height, width); padding goes on both sides."""
+    """A sliding window. Each pair is (height, width).
+
+    `pad` goes before the map, and `pad + extra_pad` after it. So `extra_pad`, which may be negative, changes
+    only how many positions there are. It stands for both uneven padding and sizes that round up.
+    """
 
     kernel: Pair
     stride: Pair = (1, 1)
     pad: Pair = (0, 0)
     dilation: Pair = (1, 1)
+    extra_pad: Pair = (0, 0)
 
     def __post_init__(self) -> None:
         for name, least in (("kernel", 1), ("stride", 1), ("pad", 0), ("dilation", 1)):
             if min(getattr(self, name)) < least:
                 raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}")
+        if min(self.pad_after) < 0:
+            raise ValueError(f"extra_pad {self.extra_pad} takes away more than the pad {self.pad}")
+
+    @property
+    def pad_after(self) -> Pair:
+        return self.pad[0] + self.extra_pad[0], self.pad[1] + self.extra_pad[1]
 
     def output_size(self, h: int, w: int) -> Pair:
         """Positions of the window on an h × w map, rounded down. Raises ValueError if there are none."""
@@ -37,7 +50,7 @@ class Window:
 
     def _positions(self, axis: int, size: int) -> int:
         span = (self.kernel[axis] - 1) * self.dilation[axis] + 1
-        padded = size + 2 * self.pad[axis]
+        padded = self.pad[axis] + size + self.pad_after[axis]
         if span > padded:
             raise ValueError(
                 f"the output would be empty: the window's {('height', 'width')[axis]} is {span} "
@@ -131,6 +144,14 @@ class Layer:
 
     `conv` and `fc` have a bias. `fc` flattens its input in CHW order. `concat` joins channels. Padding
     never wins a `maxpool`, whose gradient goes to the first maximum, and counts as zeros in an `avgpool`.
+
+    Only a network for inference may have the following:
+
+    - `clip`, `counted_pad`, a window's `extra_pad`, and a pool's dilation.
+    - `sum` and `mul` (of two) broadcast any extent of 1. A `constant` is the same for every image.
+    - `scale` is x × weight + bias for each channel. `softmax` runs over the channels of each pixel.
+    - `silu` is x × sigmoid(x), and `hardswish` is x × clip(x / 6 + 1 / 2, 0, 1).
+    - `reshape` is x.reshape(view).transpose(axes).reshape(out_shape) for each image, in CHW order.
     """
 
     name: str
@@ -140,7 +161,19 @@ class Layer:
     out_shape: Shape
     window: Window = Window((1, 1))
     groups: int = 1
-    relu: bool = False  # conv, fc and sum
+    relu: bool = False  # conv, fc, sum, mul and scale
+    clip: tuple[float | None, float | None] = (None, None)  # the same layers, in place of `relu`
+    batchnorm: bool = False  # one is folded into the weights and bias, so it only counts as parameters
+    # An average divides by its taps on the map and on this much of the padding (top, left, bottom, right).
+    counted_pad: tuple[int, int, int, int] | None = None  # None is all of it
+    view: Shape = ()
+    axes: tuple[int, ...] = ()
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The output is min(max(y, low), high). This covers both `relu` and `clip`."""
+        low, high = (0.0, None) if self.relu else self.clip
+        return -inf if low is None else low, inf if high is None else high
 
     @property
     def parameters(self) -> dict[str, Shape]:
@@ -149,6 +182,10 @@ class Layer:
             weight: Shape = (k, self.in_shape[0] // self.groups, *self.window.kernel)
         elif self.op == "fc":
             weight = (k, prod(self.in_shape))
+        elif self.op == "scale":
+            weight = (k,)
+        elif self.op == "constant":
+            return {f"{self.name}.weight": self.out_shape}
         else:
             return {}
         return {f"{self.name}.weight": weight, f"{self.name}.bias": (k,)}
@@ -156,8 +193,9 @@ class Layer:
     @property
     def macs(self) -> int:
         """Multiply-accumulates of the forward pass, per image."""
-        weight = self.parameters.get(f"{self.name}.weight")
-        return prod(weight) * prod(self.out_shape[1:]) if weight else 0
+        if self.op not in ("conv", "fc"):
+            return 0
+        return prod(self.parameters[f"{self.name}.weight"]) * prod(self.out_shape[1:])
 
     def as_conv(self, batch: int) -> Conv:
         c, h, w = self.in_shape
@@ -165,20 +203,32 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class ModelFile:
+    """The ONNX file that a network was read from, and that has its weights."""
+
+    sha256: str  # of the file, followed by any external weights
+    operators: tuple[tuple[str, int], ...]  # how many nodes it has of each
+    lacking: tuple[str, ...] = ()  # what no layer stands for. With any, the network has no layers.
+
+
+@dataclass(frozen=True)
 class Network:
     """Layers in running order. Each feeds a later one, but for the last, which gives one logit per class.
 
-    The loss is softmax cross-entropy, averaged over the batch.
+    The loss is softmax cross-entropy, averaged over the batch. A network for `inference` has no loss and no
+    backward pass, and its `logits` are its last layer's output of any shape, flattened in CHW order.
     """
 
     batch: int
     input_shape: Shape
     layers: tuple[Layer, ...]
     op: Literal["network"] = "network"
+    inference: bool = False
+    model: ModelFile | None = None
 
     @property
     def classes(self) -> int:
-        return self.layers[-1].out_shape[0]
+        return prod(self.layers[-1].out_shape)
 
     @property
     def parameters(self) -> dict[str, Shape]:

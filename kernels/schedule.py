@@ -2,15 +2,25 @@
 
 All decisions about the graph are made here: where tensors live, which gradient is written first and which
 is added, and where a ReLU's derivative is applied. A device only supplies a kernel for each kind of step.
+
+A schedule with a backward half has only Forward, Backward, Copy and Loss steps. One without may also have
+Map, Gather and Softmax steps, and Forward steps that accumulate.
 """
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import inf, prod
+from typing import assert_never
 
-from .problems import DATA, Layer, Network, Shape
+import numpy as np
+from numpy.typing import NDArray
+
+from .problems import DATA, Function, Layer, Network, Shape
 
 LOSS = "loss"  # the label of the loss step in per-layer times
+UNBOUNDED = (-inf, inf)
+_NEVER_SLICES = ("concat", "sum", "constant", "reshape", "softmax")
 
 
 @dataclass(frozen=True)
@@ -40,11 +50,16 @@ class Target:
 
 @dataclass(frozen=True)
 class Forward:
-    """A conv, fc or pool with its bias and ReLU. x is a whole buffer; y may be a slice of a concat."""
+    """A conv, fc or pool, with its bias and `layer.bounds`. x is a whole buffer; y may be part of a concat.
+
+    With `accumulate`, y holds a residual, which is added before the bounds. An average always divides by the
+    size of its kernel: where it should not, a Map follows.
+    """
 
     layer: Layer
     x: Tensor
     y: Tensor
+    accumulate: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,25 +94,71 @@ class Loss:
     gradient: Tensor
 
 
-Step = Forward | Backward | Copy | Loss
+@dataclass(frozen=True)
+class Map:
+    """y = function(clip(x × times + plus)), where an operand's n, h, w or c of 1 is broadcast to that of y.
+
+    The operands are whole buffers, or else y itself. y may be a slice.
+    """
+
+    layer: Layer
+    x: Tensor
+    y: Tensor
+    times: Tensor | None = None
+    plus: Tensor | None = None
+    bounds: tuple[float, float] = UNBOUNDED
+    function: Function | None = None
+
+
+@dataclass(frozen=True)
+class Gather:
+    """y[i] = x[sources[i]] within each image, both being whole buffers."""
+
+    layer: Layer
+    x: Tensor
+    y: Tensor
+
+    @property
+    def sources(self) -> NDArray[np.int32]:
+        x, y, layer = self.x, self.y, self.layer
+        places = np.arange(x.h * x.w * x.c, dtype=np.int32).reshape(x.h, x.w, x.c).transpose(2, 0, 1)
+        moved = places.reshape(layer.view).transpose(layer.axes) if layer.axes else places
+        return moved.reshape(y.c, y.h, y.w).transpose(1, 2, 0).ravel()
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Over the channels of each pixel. Both are whole buffers."""
+
+    layer: Layer
+    x: Tensor
+    y: Tensor
+
+
+Step = Forward | Backward | Copy | Loss | Map | Gather | Softmax
 
 
 @dataclass(frozen=True)
 class Schedule:
     buffers: dict[str, tuple[int, int, int, int]]  # name -> (n, h, w, pitch)
     data: Tensor
-    data_gradient: Tensor
+    data_gradient: Tensor  # it has a buffer only if there is a backward half
     logits: Tensor
-    forward: tuple[Step, ...]  # ends with the loss
+    forward: tuple[Step, ...]  # ends with the loss, unless the network is for inference
     backward: tuple[Step, ...]
+    # Buffers that no step writes, with n = 1: those to load with the parameter of that name, as CHW to HWC,
+    parameters: dict[str, Tensor] = field(default_factory=dict)
+    # and those to fill with these values, which have the buffer's shape.
+    tables: dict[Tensor, NDArray[np.float32]] = field(default_factory=dict)
 
 
 def label(step: Step) -> str:
     return LOSS if isinstance(step, Loss) else step.layer.name
 
 
-def schedule(network: Network) -> Schedule:
-    return _Scheduler(network).build()
+def schedule(network: Network, backward: bool = True) -> Schedule:
+    """A network for inference never has a backward half."""
+    return (_Scheduler if backward and not network.inference else _ForwardScheduler)(network).build()
 
 
 def _whole(buffer: str, batch: int, shape: Shape) -> Tensor:
@@ -138,7 +199,7 @@ class _Scheduler:
     def _place_inside_concats(self) -> None:
         """Let a layer that only feeds a concat write straight into it, so that nothing is copied."""
         readers = Counter(name for layer in self.layers for name in layer.inputs)
-        computed = {layer.name for layer in self.layers if layer.op not in ("concat", "sum")}
+        computed = {layer.name for layer in self.layers if layer.op not in _NEVER_SLICES}
         for layer in self.layers:
             if layer.op == "concat":
                 for name, part in self._parts(layer):
@@ -177,3 +238,115 @@ class _Scheduler:
         target = Target(_gradient(value), name in self.written, value if name in self.rectified else None)
         self.written.add(name)
         return target
+
+
+class _ForwardScheduler(_Scheduler):
+    """With no gradients to come, a tensor may be overwritten once its last reader has run."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(network)
+        self.has_loss = not network.inference
+        self.parameters: dict[str, Tensor] = {}
+        self.tables: dict[Tensor, NDArray[np.float32]] = {}
+        self.residuals = self._find_residuals()
+
+    def build(self) -> Schedule:
+        fused = {layer.name for layer, _ in self.residuals.values()}
+        forward = [step for layer in self.layers if layer.name not in fused for step in self._forward(layer)]
+        data, logits = self.values[DATA], self.values[self.layers[-1].name]
+        tensors = [*self.values.values(), *self.parameters.values(), *self.tables]
+        if self.has_loss:
+            forward.append(Loss(logits, _gradient(logits)))
+            tensors.append(_gradient(logits))
+        buffers = {t.buffer: (t.n, t.h, t.w, t.pitch) for t in tensors}
+        return Schedule(
+            buffers, data, _gradient(data), logits, tuple(forward), (), self.parameters, self.tables
+        )
+
+    def _find_residuals(self) -> dict[str, tuple[Layer, str]]:
+        """Each conv or fc that can add itself onto the other input of its sum, with that sum and input."""
+        order = {DATA: -1} | {layer.name: index for index, layer in enumerate(self.layers)}
+        readers: dict[str, list[Layer]] = {}
+        for layer in self.layers:
+            for name in layer.inputs:
+                readers.setdefault(name, []).append(layer)
+        found = {}
+        for layer in self.layers:
+            if layer.op != "sum" or len(layer.inputs) != 2 or DATA in layer.inputs:
+                continue
+            kept, last = (self.layers[index] for index in sorted(order[name] for name in layer.inputs))
+            others = [reader for reader in readers[kept.name] if reader is not layer]
+            if (
+                last.op in ("conv", "fc")
+                and last.bounds == UNBOUNDED
+                and len(readers[last.name]) == 1
+                and last.out_shape == kept.out_shape
+                and kept.op not in ("constant", "reshape")  # a reshape may share its input's buffer
+                and all(order[each.name] < order[last.name] and each.op != "reshape" for each in others)
+            ):
+                found[last.name] = layer, kept.name
+        return found
+
+    def _forward(self, layer: Layer) -> Iterator[Step]:
+        xs, y = [self.values[name] for name in layer.inputs], self.values[layer.name]
+        match layer.op:
+            case "conv" | "fc" if layer.name in self.residuals:
+                total, kept = self.residuals[layer.name]
+                y = self.values[layer.name] = self.values[total.name] = self.values[kept]
+                yield Forward(replace(layer, relu=total.relu, clip=total.clip), xs[0], y, accumulate=True)
+            case "conv" | "fc" | "maxpool" | "avgpool":
+                yield Forward(layer, xs[0], y)
+                if layer.counted_pad:
+                    yield Map(layer, y, y, times=self._average_correction(layer))
+            case "concat":
+                for name, part in self._parts(layer):
+                    if (x := self.values[name]) != part:
+                        yield Copy(layer, x, Target(part)) if x.n == part.n else Map(layer, x, part)
+            case "sum" | "mul":
+                yield from self._combine(layer, xs, y)
+            case "scale":
+                weight, bias = self._parameters(layer)
+                yield Map(layer, xs[0], y, weight, bias, layer.bounds)
+            case "constant":
+                (self.values[layer.name],) = self._parameters(layer)
+            case "reshape":
+                (x,), moves = xs, Gather(layer, xs[0], y)
+                in_order = np.array_equal(moves.sources, np.arange(y.h * y.w * y.c))
+                if in_order and replace(x, buffer=y.buffer) == y and x.buffer != DATA:
+                    self.values[layer.name] = x
+                else:
+                    yield moves
+            case "softmax":
+                yield Softmax(layer, xs[0], y)
+            case "sigmoid" | "silu" | "hardswish":
+                yield Map(layer, xs[0], y, function=layer.op)
+            case _:
+                assert_never(layer.op)
+
+    def _combine(self, layer: Layer, xs: list[Tensor], y: Tensor) -> Iterator[Map]:
+        x, *others = sorted(xs, key=lambda each: -each.n * each.h * each.w * each.c)
+        if layer.op == "mul":
+            yield Map(layer, x, y, times=others[0], bounds=layer.bounds)
+            return
+        for other in others[:-1]:
+            yield Map(layer, x, y, plus=other)
+            x = y
+        yield Map(layer, x, y, plus=others[-1] if others else None, bounds=layer.bounds)
+
+    def _parameters(self, layer: Layer) -> tuple[Tensor, ...]:
+        own = {name: _whole(f"p/{name}", 1, shape) for name, shape in layer.parameters.items()}
+        self.parameters |= own
+        return tuple(own.values())
+
+    def _average_correction(self, layer: Layer) -> Tensor:
+        """For each position, the size of the kernel over the number of taps that count."""
+        assert layer.counted_pad
+        window, counts = layer.window, []
+        for axis in (0, 1):
+            starts = np.arange(layer.out_shape[1 + axis]) * window.stride[axis] - window.pad[axis]
+            taps = starts[:, None] + np.arange(window.kernel[axis]) * window.dilation[axis]
+            before, after = layer.counted_pad[axis::2]
+            counts.append(((taps >= -before) & (taps < layer.in_shape[1 + axis] + after)).sum(axis=1))
+        table = _whole(f"t/{layer.name}", 1, (1, *layer.out_shape[1:]))
+        self.tables[table] = (prod(window.kernel) / np.outer(*counts)).astype(np.float32)[None, :, :, None]
+        return table

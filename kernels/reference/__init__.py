@@ -1,6 +1,16 @@
 """The oracle: plain float64 NumPy that shares no code with the kernels."""
 
-from .network import Evaluation
+from .network import Evaluation, logits
 from .operators import conv2d, conv2d_backward, conv2d_dw, conv2d_dx, gemm, gemm_bin, reduce
 
-__all__ = ["Evaluation", "conv2d", "conv2d_backward", "conv2d_dw", "conv2d_dx", "gemm", "gemm_bin", "reduce"]
+__all__ = [
+    "Evaluation",
+    "conv2d",
+    "conv2d_backward",
+    "conv2d_dw",
+    "conv2d_dx",
+    "gemm",
+    "gemm_bin",
+    "logits",
+    "reduce",
+]

@@ -1,4 +1,4 @@
-"""A network's loss and gradients in float64, straight from its layers."""
+"""A network's output, loss and gradients in float64, straight from its layers."""
 
 from collections.abc import Iterator, Mapping
 from math import prod
@@ -6,11 +6,25 @@ from math import prod
 import numpy as np
 
 from ..problems import DATA, Layer, Network
-from .operators import Array, Exact, conv2d, conv2d_backward, padded, taps, unpadded
+from .layers import forward
+from .operators import Array, Exact, conv2d_backward, padded, taps, unpadded
 
 # float32 activations stray by up to a few 1e-6 of a layer's RMS, Winograd's by some 1e-5. A ReLU or a
 # max-pool that is decided by less than this may go the other way in a correct engine.
 CLOSE_CALL = 1e-4
+
+
+def logits(network: Network, inputs: Mapping[str, Array]) -> Exact:
+    """The forward pass alone, without the loss. It keeps no output past its last reader."""
+    values = {DATA: np.asarray(inputs[DATA], np.float64)}
+    batch = len(values[DATA])
+    last_reader = {name: layer for layer in network.layers for name in layer.inputs}
+    for layer in network.layers:
+        y = forward(layer, [values[name] for name in layer.inputs], inputs)
+        y = np.minimum(np.maximum(y, layer.bounds[0]), layer.bounds[1])
+        values = {name: x for name, x in values.items() if last_reader.get(name) is not layer}
+        values[layer.name] = np.broadcast_to(y, (batch, *layer.out_shape))
+    return values[network.layers[-1].name].reshape(batch, -1)
 
 
 class Evaluation:
@@ -20,6 +34,8 @@ class Evaluation:
     """
 
     def __init__(self, network: Network, inputs: Mapping[str, Array], shares: Exact | None = None) -> None:
+        if network.inference:
+            raise ValueError("a network for inference has no loss and no gradients")
         self._layers = network.layers
         self._inputs = inputs
         self._values = {DATA: np.asarray(inputs[DATA], np.float64)}
@@ -27,7 +43,10 @@ class Evaluation:
         #: The gradients yielded so far that depend on a close call, and so may differ by more than rounding.
         self.fragile: set[str] = set()
         for layer in self._layers:
-            y = self._forward(layer, [self._values[name] for name in layer.inputs])
+            xs = [self._values[name] for name in layer.inputs]
+            y = forward(layer, xs, inputs)
+            if layer.op == "maxpool":
+                self._note_close_maxima(layer, xs[0], y)
             if layer.relu:
                 self._note_close_calls(layer, np.abs(y), y)
                 y = np.maximum(y, 0)
@@ -62,27 +81,11 @@ class Evaluation:
         if np.any((margins > 0) & (margins < CLOSE_CALL * np.linalg.norm(values) / np.sqrt(values.size))):
             self._close_calls.add(layer.name)
 
-    def _forward(self, layer: Layer, xs: list[Exact]) -> Exact:
-        x = xs[0]
-        parameters = [self._inputs[name] for name in layer.parameters]
-        match layer.op:
-            case "conv":
-                return conv2d(x, parameters[0], parameters[1], layer.window, layer.groups)
-            case "fc":
-                return np.asarray(x.reshape(len(x), -1) @ parameters[0].astype(np.float64).T + parameters[1])
-            case "maxpool":
-                view = taps(padded(x, layer.window, -np.inf), layer.window)
-                y: Exact = view.max(axis=(2, 3))
-                for r, s in np.ndindex(layer.window.kernel):
-                    if layer.name not in self._close_calls:
-                        self._note_close_calls(layer, y - view[:, :, r, s], y)
-                return y
-            case "avgpool":
-                return np.asarray(taps(padded(x, layer.window), layer.window).mean(axis=(2, 3)))
-            case "concat":
-                return np.concatenate(xs, axis=1)
-            case "sum":
-                return np.asarray(np.sum(xs, axis=0))
+    def _note_close_maxima(self, layer: Layer, x: Exact, y: Exact) -> None:
+        view = taps(padded(x, layer.window, -np.inf), layer.window)
+        for r, s in np.ndindex(layer.window.kernel):
+            if layer.name not in self._close_calls:
+                self._note_close_calls(layer, y - view[:, :, r, s], y)
 
     def _backward(self, layer: Layer, dy: Exact) -> tuple[list[Exact], list[Exact]]:
         """The gradients of the layer's inputs, and of its parameters."""
@@ -102,6 +105,8 @@ class Evaluation:
                 return np.split(dy, ends[:-1], axis=1), []
             case "sum":
                 return [dy] * len(layer.inputs), []
+            case _:
+                raise ValueError(f"{layer.op} has no backward pass")
 
 
 def _pool_backward(layer: Layer, x: Exact, y: Exact, dy: Exact) -> Exact:

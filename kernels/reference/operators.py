@@ -25,13 +25,13 @@ def reduce(a: Array, axis: int, fn: str = "sum") -> Exact:
 
 
 def padded(x: Array, window: Window, fill: float = 0.0) -> Exact:
-    widths = [(0, 0)] * (x.ndim - 2) + [(pad, pad) for pad in window.pad]
+    widths = [(0, 0)] * (x.ndim - 2) + list(zip(window.pad, window.pad_after, strict=True))
     return np.pad(np.asarray(x, np.float64), widths, constant_values=fill)
 
 
 def unpadded(x: Exact, window: Window) -> Exact:
-    top, left = window.pad
-    return x[..., top : x.shape[-2] - top, left : x.shape[-1] - left]
+    (top, left), (bottom, right) = window.pad, window.pad_after
+    return x[..., top : x.shape[-2] - bottom, left : x.shape[-1] - right]
 
 
 def taps(x: Exact, window: Window) -> Exact:

@@ -7,10 +7,15 @@ from benchbook.workflow.workloads import catalogue
 from benchbook.workflow.workloads.network_file import read_network
 
 EVERY_LAYER = Path(__file__).with_name("every_layer.yaml")
+EVERY_INFERENCE_LAYER = Path(__file__).with_name("every_inference_layer.yaml")
 
 
 def every_layer(batch):
     return replace(read_network(EVERY_LAYER).problem, batch=batch)
+
+
+def every_inference_layer(batch):
+    return replace(read_network(EVERY_INFERENCE_LAYER).problem, batch=batch)
 
 
 def builtin(name, batch):

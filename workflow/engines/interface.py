@@ -14,6 +14,8 @@ Arrays cross the interface on the host, by name, in the layout that `problems` d
 
 All are float32, but for flags (uint8) and labels (int32). `step_size` and `loss` have no dimensions.
 `fwbw` gives the outputs of both halves, and on a network takes step_size × gradient off every parameter.
+A network for inference has no labels, step_size or loss. If `fw` is a network's only pass, its parameters
+change only in `load` and are never read back, so they may be packed there.
 """
 
 from collections.abc import Callable, Mapping

@@ -17,15 +17,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
+from typing import TYPE_CHECKING, Protocol
 
 from ...kernels.cache import cache_root
+from ...kernels.problems import Problem
 from ..errors import BenchbookError
 from ..records import archives
 from ..records.identity import canonical, content_id
 from ..records.store import write_whole
 
-INTERFACE = 1  # of interface.py; raise it when that changes in a way that older snapshots cannot follow
+if TYPE_CHECKING:  # it imports NumPy, which planning does without
+    from .interface import Program, Setup
+
+# Of interface.py; raise it when that changes in a way that older snapshots cannot follow.
+INTERFACE = 2  # 2 added networks for inference
 MANIFEST = "engine.json"
 _MAX_BYTES = 128 << 20
 _PACKAGE = "benchbook_snapshot"
@@ -86,9 +91,26 @@ class Snapshot:
         ]
 
 
+class Adapter(Protocol):
+    def prepare(self, problem: Problem, setup: "Setup") -> "Program": ...
+
+
+@dataclass(frozen=True)
+class _BeforeInference:
+    """Such code would pass over the fields that it does not know, and compute something else."""
+
+    adapter: Adapter
+    unsupported: type[Exception]
+
+    def prepare(self, problem: Problem, setup: "Setup") -> "Program":
+        if problem.op == "network" and problem.inference:
+            raise self.unsupported("this recorded code is older than networks for inference")
+        return self.adapter.prepare(problem, setup)
+
+
 @dataclass(frozen=True)
 class Imported:
-    adapter: ModuleType
+    adapter: Adapter
     options: dict[str, str]
     unsupported: type[Exception]  # the snapshot's own `interface.Unsupported`
 
@@ -101,8 +123,8 @@ def import_snapshot(folder: Path) -> Imported:
     spec.submodule_search_locations = [str(folder / "engine")]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
     engines = f"{_PACKAGE}.workflow.engines"
-    return Imported(
-        importlib.import_module(f"{engines}.{manifest['adapter']}"),
-        manifest["options"],
-        importlib.import_module(f"{engines}.interface").Unsupported,
-    )
+    adapter: Adapter = importlib.import_module(f"{engines}.{manifest['adapter']}")
+    unsupported = importlib.import_module(f"{engines}.interface").Unsupported
+    if manifest["interface"] < 2:
+        adapter = _BeforeInference(adapter, unsupported)
+    return Imported(adapter, manifest["options"], unsupported)

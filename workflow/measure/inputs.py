@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.problems import Conv, Network, Problem, Reduce, Shape
+from ...kernels.problems import Conv, Layer, Network, Problem, Reduce, Shape
 
 STEP_SIZE = 1e-8
 # A larger batch repeats these in a seeded order. Engines do the full work, and the reference does not.
@@ -61,17 +61,21 @@ def image_sources(batch: int, seed: int) -> NDArray[np.intp]:
 def _network_inputs(network: Network, streams: Streams) -> Inputs:
     sources = image_sources(network.batch, streams.seed)
     distinct = min(network.batch, DISTINCT_IMAGES)
-    inputs: Inputs = {
-        "data": streams.normal("data", (distinct, *network.input_shape))[sources],
-        "labels": streams("labels").integers(0, network.classes, distinct, np.int32)[sources],
-        "step_size": np.array(STEP_SIZE, np.float32),
-    }
+    inputs: Inputs = {"data": streams.normal("data", (distinct, *network.input_shape))[sources]}
+    if not network.inference:
+        inputs["labels"] = streams("labels").integers(0, network.classes, distinct, np.int32)[sources]
+        inputs["step_size"] = np.array(STEP_SIZE, np.float32)
     for layer in network.layers:
         for name, shape in layer.parameters.items():
-            # Weights keep the activations' scale from layer to layer, far from subnormals and overflow.
-            std = sqrt((2 if layer.relu else 1) / prod(shape[1:])) if len(shape) > 1 else 0.05
-            inputs[name] = streams.uniform(name, shape, std)
+            inputs[name] = streams.uniform(name, shape, _spread(layer, name, shape))
     return inputs
+
+
+def _spread(layer: Layer, name: str, shape: Shape) -> float:
+    """Weights keep the activations' scale from layer to layer, far from subnormals and overflow."""
+    if name.endswith(".bias"):
+        return 0.05
+    return 1.0 if layer.op == "constant" else sqrt((2 if layer.bounds[0] == 0 else 1) / prod(shape[1:]))
 
 
 def _conv_inputs(conv: Conv, streams: Streams, backward: bool) -> Inputs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from math import prod, sqrt
 
 import numpy as np
@@ -21,7 +22,9 @@ Answers = dict[str, Expected]
 
 
 def answers(problem: Problem, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
-    """One set for each draw of the inputs: two for an operator, one for a network."""
+    """One set for each draw of the inputs: one for a network that is trained, and otherwise two."""
+    if problem.op == "network" and passes == ("fw",):
+        return [{each.name: each for each in _forward(problem, seed, draw)} for draw in (0, 1)]
     if problem.op == "network":
         return [network_answers(problem, seed, 0)]
     draws = (make_inputs(problem, seed, draw, backward=passes != ("fw",)) for draw in (0, 1))
@@ -66,6 +69,16 @@ def _conv(conv: Conv, passes: tuple[Pass, ...], inputs: Inputs, axis: int | None
         yield Expected("dw", conv.w_shape, dw, channels, typical=typical)
         dbias = np.asarray(inputs["dy"].sum(axis=(0, 2, 3), dtype=np.float64))
         yield Expected("dbias", (conv.k,), dbias, typical=typical)
+
+
+def _forward(network: Network, seed: int, draw: int) -> Iterator[Expected]:
+    if not network.inference:
+        yield from islice(_network(network, seed, draw), 2)
+        return
+    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    logits = reference.logits(distinct, make_inputs(distinct, seed, draw))
+    sources = image_sources(network.batch, seed)
+    yield Expected("logits", (network.batch, network.classes), logits[sources], typical=1.0)
 
 
 def _network(network: Network, seed: int, draw: int) -> Iterator[Expected]:

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from ...kernels.problems import Network, Pass
+from ...kernels.problems import DATA, Network, Pass
 from ...platforms.load import Load
 from ..engines.interface import Program
 from ..records.schema import Cell, Check, Repetition, Settings, Timing
@@ -45,7 +45,8 @@ class Measurement:
 
     def run(self, prepare: Callable[[], Program], with_layers: bool) -> Repetition:
         started, passes = datetime.now(UTC), self._cell.passes
-        canary, is_network = Canary(self._cell.threads or 1), self._cell.problem.op == "network"
+        problem, canary = self._cell.problem, Canary(self._cell.threads or 1)
+        trains = problem.op == "network" and "fwbw" in passes
         self._announce("setting up")
         start = time.perf_counter()
         self._program = prepare()
@@ -53,7 +54,7 @@ class Measurement:
         inputs = self._inputs(0)
         start = time.perf_counter()
         # A network's first step has size zero, so the fw after it shows that the update keeps the weights.
-        self._program.load(inputs | _step_size(0.0) if is_network else inputs)
+        self._program.load(inputs | _step_size(0.0) if trains else inputs)
         setup_s += time.perf_counter() - start
 
         first_calls = {}
@@ -61,7 +62,7 @@ class Measurement:
             self._announce(f"making the first call of {name}")
             first_calls[name] = self._call(name)
             self._check(name, 0, "on the first call")
-        if is_network:
+        if trains:
             self._program.load(_step_size(STEP_SIZE))
         else:
             self._check_unaltered(inputs)
@@ -69,8 +70,8 @@ class Measurement:
         pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
 
         self._announce("checking again")
-        if self._cell.problem.op == "network":
-            self._check_training(self._cell.problem, inputs)
+        if problem.op == "network" and trains:
+            self._check_training(problem, inputs)
         else:
             self._check_unaltered(inputs)
             inputs.clear()
@@ -164,8 +165,11 @@ class Measurement:
         return None
 
     def _check_unaltered(self, inputs: Inputs) -> None:
+        """A network's weights are left out: an engine may keep them only in a packed form."""
         with self._checking():
             for name, values in inputs.items():
+                if self._cell.problem.op == "network" and name != DATA:
+                    continue
                 if not np.array_equal(self._program.read(name), values):
                     raise WrongAnswer(f"the engine altered its input {name}")
 

@@ -22,7 +22,7 @@ def forward_bytes(problem: Problem) -> int:
     """The least traffic: every input read once and every output written once. A flag is one bit."""
     if problem.op == "network":
         images = problem.batch * (prod(problem.input_shape) + problem.classes)
-        return _FLOAT * (images + parameter_count(problem))
+        return _FLOAT * (images + _elements(*problem.parameters.values()))
     if problem.op == "conv":
         bias = problem.k if problem.bias else 0
         return _FLOAT * (_elements(problem.x_shape, problem.w_shape, problem.y_shape) + bias)
@@ -35,7 +35,9 @@ def forward_bytes(problem: Problem) -> int:
 
 
 def parameter_count(network: Network) -> int:
-    return _elements(*network.parameters.values())
+    """As published: a folded batch normalisation has a scale for each channel, besides the bias."""
+    scales = sum(layer.out_shape[0] for layer in network.layers if layer.batchnorm)
+    return _elements(*network.parameters.values()) + scales
 
 
 def activation_count(network: Network) -> int:

@@ -12,7 +12,7 @@ from ...kernels.problems import Network
 from ..document import Count, Document, Label, Natural, Place, Section, Several, listed, read_document
 from ..errors import unknown
 from .layers import Graph, LayerEntry
-from .workload import Workload
+from .workload import Workload, passes_of
 
 MAX_LAYERS = 10_000
 _PLACEHOLDER = re.compile(r"<([\w-]+)>")
@@ -21,6 +21,7 @@ _PLACEHOLDER = re.compile(r"<([\w-]+)>")
 class NetworkFile(Section):
     name: Label | None = None
     input: Several[Count]
+    inference: bool = False
     blocks: dict[str, Annotated[list[dict[str, Any]], Field(min_length=1)]] = Field(default_factory=dict)
     layers: Annotated[list[dict[str, Any]], Field(min_length=1)]
 
@@ -38,7 +39,7 @@ def read_network(path: Path) -> Workload:
     file = document.parse(NetworkFile, document.data)
     if len(file.input) not in (1, 3):
         raise document.error(("input",), "must be [channels, height, width] or [features]")
-    graph = Graph(tuple(file.input))
+    graph = Graph(tuple(file.input), file.inference)
     places: dict[str, Place] = {}
     for place, fields in _entries(document, file, graph):
         if len(graph.layers) == MAX_LAYERS:
@@ -54,8 +55,8 @@ def read_network(path: Path) -> Workload:
             f"the last layer must give one value per class, but {last.name!r} gives {list(last.out_shape)}; "
             "end with an fc layer or a pool over the whole map",
         )
-    network = Network(1, tuple(file.input), tuple(graph.layers))
-    return Workload(file.name or path.stem, network, ("fw", "fwbw"))
+    network = Network(1, tuple(file.input), tuple(graph.layers), inference=file.inference)
+    return Workload(file.name or path.stem, network, passes_of(network))
 
 
 def _entries(document: Document, file: NetworkFile, graph: Graph) -> Iterator[tuple[Place, Any]]:
