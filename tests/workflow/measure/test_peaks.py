@@ -1,6 +1,5 @@
-from pathlib import Path
-
 import os
+from pathlib import Path
 
 from benchbook.workflow.measure.bench import best_so_far, recent_peaks
 from benchbook.workflow.records.schema import Peaks
