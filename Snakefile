@@ -4,6 +4,7 @@
 include: "rules/common.smk"
 include: "rules/measure.smk"
 include: "rules/tables.smk"
+include: "rules/report.smk"
 include: "rules/replay.smk"
 
 

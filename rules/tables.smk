@@ -3,9 +3,10 @@ rule tables:
     input:
         lambda _: RUN.markers(workflow.output_settings.dryrun),
     output:
-        "results/summary.csv",
-        "results/summary.md",
-        "results/records.csv",
+        report("results/summary.csv", category="Tables"),
+        report("results/summary.md", category="Tables"),
+        report("results/summary.tex", category="Tables"),
+        report("results/records.csv", category="Tables"),
     log:
         "results/logs/tables.log",
     conda:

@@ -9,6 +9,7 @@ from ..records.schema import Record
 from ..records.store import Store, write_whole
 from .columns import PASSES, Row, row
 from .frames import to_csv
+from .latex import to_latex
 from .markdown import to_markdown
 from .outcome import Outcome
 from .text import change
@@ -27,6 +28,7 @@ def write_tables(store: Store, cells: Sequence[GridRow], origin: str, warn: Call
 
     write_whole(store.results / "records.csv", to_csv([row(record) for record in records]))
     write_whole(store.results / "summary.md", to_markdown(rows))
+    write_whole(store.results / "summary.tex", to_latex(rows))
     write_whole(store.results / "summary.csv", to_csv(rows))
     return Outcome(
         rows=rows,
