@@ -19,15 +19,17 @@ def list_records(
     status: Literal["ok", "failed", "skipped"] | None = None,
     last: Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")] = None,
     as_json: AsJson = False,
+    source: Name = None,
+    machine: Name = None,
 ) -> None:
     """List the records in the store, oldest first."""
     from ..errors import notify
     from ..records.store import Store
-    from ..report.columns import row
     from ..report.terminal import print_rows
 
-    records = Store().read(notify)
+    entries = Store().entries(notify)
     filters = {"workload": workload, "engine": engine, "platform": platform, "user": user}
+    filters |= {"source": source, "machine": machine}
     wanted = {
         key: str(value)
         for key, value in (filters | {"batch_size": batch_size, "status": status}).items()
@@ -35,9 +37,9 @@ def list_records(
     }
     rows = [
         each
-        for each in map(row, records)
+        for each in (entry.row for entry in entries)
         if all(
-            each[key] == text or fnmatchcase(str(each[key]).lower(), text.lower())
+            each[key] == text or fnmatchcase(str(each[key] or "").lower(), text.lower())
             for key, text in wanted.items()
         )
     ][-(last or 0) :]
@@ -45,7 +47,7 @@ def list_records(
         print_json(rows)
     elif rows:
         print_rows(rows, dated=True)
-    elif records:
-        notify(f"None of the {len(records)} records matches.")
+    elif entries:
+        notify(f"None of the {len(entries)} records matches.")
     else:
         notify("There are no records in ./results yet. `benchbook run` makes some.")

@@ -1,21 +1,28 @@
 """The folder of records and code snapshots. Files are added whole, and never changed or removed."""
 
+import gc
 import json
 import os
-import re
 import secrets
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from ..errors import BenchbookError, InputError
-from .identity import content_id
+from .identity import content_id, encode_plain, id_of
 from .schema import FORMAT, Record
+
+if TYPE_CHECKING:
+    from .index import Entry
 
 RESULTS = Path("results")
 MAX_RECORD_BYTES = 64 << 20
+_MAX_DEPTH = 20
+_TELLING = 8  # digits of an ID that no alias shares by chance, so that the index need not be read
+_LARGEST = float(2**63)
 
 
 class DamagedRecord(ValueError):
@@ -33,49 +40,79 @@ class Store:
 
     def names(self) -> list[str]:
         """Hidden files are half-written records, or the metadata that macOS leaves beside a file."""
-        return sorted(path.stem for path in self.records.glob("*.json") if not path.name.startswith("."))
+        try:
+            files = os.listdir(self.records)  # noqa: PTH208 (a Path for each would be most of the cost)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(name[:-5] for name in files if name.endswith(".json") and not name.startswith("."))
 
     def read(self, warn: Callable[[str], None], names: Iterable[str] | None = None) -> list[Record]:
         """Oldest first. A damaged record is named and passed over."""
-        records = {}
-        for name in self.names() if names is None else names:
+        with uncollected():
+            records = self.scan(warn, self.names() if names is None else dict.fromkeys(names))
+            return sorted(records, key=lambda record: record.order)
+
+    def scan(self, warn: Callable[[str], None], names: Iterable[str]) -> Iterator[Record]:
+        """As `read`, but one at a time and in the order given."""
+        for name in names:
             try:
                 record = read_record(self.path(name))
             except DamagedRecord as error:
                 warn(f"passing over {error}")
                 continue
             if name == record.id:
-                records[name] = record
+                yield record
             elif not self.path(record.id).exists():
                 warn(f"passing over {self.path(name)}: rename it to {record.id}.json")
-        return sorted(records.values(), key=lambda record: record.order)
+
+    def entries(self, warn: Callable[[str], None]) -> "list[Entry]":
+        """As `read`, but only each record's key and row, which come from an index."""
+        from .index import entries  # it builds on this module
+
+        return entries(self, warn)
 
     def find(self, prefix: str) -> Record:
-        names = self.names()
-        matches = [name for name in names if name.startswith(prefix.strip().lower())]
+        """By its ID, by the ID that another tool gave it, or by the start of either."""
+        text, names = prefix.strip().lower(), self.names()
+        matches = [name for name in names if name.startswith(text)]
+        # A copy named "<id> (1).json" does not make the ID ambiguous.
+        if matches and all(name.startswith(min(matches, key=len)) for name in matches):
+            matches = [min(matches, key=len)]
+        if not (matches and len(text) >= _TELLING):
+            aliases = self._aliases()
+            matches = [text] if text in aliases else [*matches, *(a for a in aliases if a.startswith(text))]
+            matches = [aliases.get(matches[0], matches[0])] if len(matches) == 1 else matches
         if not matches:
-            near = [name for name in names if name.startswith(prefix[:2].lower())]
+            near = [name for name in names if name.startswith(text[:2])]
             hint = f"similar: {_some(near)}" if near else "`benchbook list` shows what there is"
             raise InputError(f"no record in {self.records} has an ID that starts with {prefix!r}; {hint}")
-        # A copy named "<id> (1).json" does not make the ID ambiguous.
-        if not all(name.startswith(min(matches, key=len)) for name in matches):
+        if len(matches) > 1:
             raise InputError(f"the ID {prefix!r} is ambiguous: {_some(matches)}")
         try:
-            return read_record(self.path(min(matches, key=len)))
+            return read_record(self.path(matches[0]))
         except DamagedRecord as error:
             raise InputError(str(error)) from None
 
+    def _aliases(self) -> dict[str, str]:
+        """The newest record under each."""
+        rows = (entry.row for entry in self.entries(lambda _: None))
+        return {each["alias"].lower(): each["id"] for each in rows if each["alias"]}
+
     def add(self, record: Record) -> Record:
-        data = record.model_dump(mode="json", exclude={"id"})
-        record_id = content_id(data)
-        lines = (
-            f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"id": record_id, **data}.items()
-        )
-        write_whole(self.path(record_id), ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        record_id, content = encode_record(record)
+        write_whole(self.path(record_id), content)
         return record.changed(id=record_id)
 
     def source_path(self, code_hash: str) -> Path:
         return self.sources / f"{code_hash}.zip"
+
+
+def encode_record(record: Record) -> tuple[str, bytes]:
+    """Its ID, and the content of its file."""
+    data = record.model_dump(mode="json", exclude={"id"})
+    record_id = content_id(data)
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"id": record_id, **data}.items())
+    return record_id, ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
 def read_record(path: Path) -> Record:
@@ -90,18 +127,27 @@ def read_record(path: Path) -> Record:
 
 
 def parse_record(content: bytes) -> Record:
+    """Also refuses what JSON can hold but a table cannot, so that no strange record breaks every run."""
     try:
-        data = json.loads(content)
+        data = json.loads(content, parse_float=_real, parse_int=_whole, parse_constant=_real)
+    except OverflowError:
+        raise ValueError("it has a number that is out of range") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is damaged or cut short: not valid JSON ({error})") from None
-    _check_values(data)
+    _check_depth(data)
     if not isinstance(data, dict) or not isinstance(data.get("format"), int):
         raise ValueError("it is not a benchbook record")
     if data["format"] > FORMAT:
         raise ValueError(
             f"its format is {data['format']}, and this benchbook reads up to {FORMAT}: upgrade it"
         )
-    if data.get("id") != content_id({key: value for key, value in data.items() if key != "id"}):
+    canonical = encode_plain({key: value for key, value in data.items() if key != "id"})
+    if rb"\ud" in canonical:
+        try:
+            json.dumps(data, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise ValueError("it has text that is not Unicode") from None
+    if data.get("id") != id_of(canonical):
         raise ValueError("its content does not match its ID, so it was edited or damaged")
     try:
         return Record.model_validate(data)
@@ -110,18 +156,44 @@ def parse_record(content: bytes) -> Record:
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
-def _check_values(value: object, depth: int = 0) -> None:
-    """Refuses what JSON can hold but a table cannot, so that one strange record does not break every run."""
-    if depth > 20:
-        raise ValueError("it is nested too deeply to be a record")
-    if isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_values(item, depth + 1)
-    elif isinstance(value, str):
-        if not value.isascii() and re.search("[\ud800-\udfff]", value):
-            raise ValueError("it has text that is not Unicode")
-    elif isinstance(value, int | float) and not abs(value) < 2**63:
-        raise ValueError("it has a number that is out of range")
+def _real(text: str) -> float | int:
+    """A whole number comes as an int, as canonical JSON has it."""
+    number = float(text)
+    if not -_LARGEST < number < _LARGEST:
+        raise OverflowError
+    return int(number) if number.is_integer() else number
+
+
+def _whole(text: str) -> int:
+    if len(text) > 18 and (len(text) > 20 or abs(int(text)) >= _LARGEST):
+        raise OverflowError
+    return int(text)
+
+
+def _check_depth(value: object) -> None:
+    level: list[Any] = [[value]]
+    for _ in range(_MAX_DEPTH + 1):
+        level = [
+            item
+            for each in level
+            for item in (each.values() if type(each) is dict else each)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return
+    raise ValueError("it is nested too deeply to be a record")
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For building many objects that all stay alive: the garbage collector would go over them in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def write_whole(path: Path, content: bytes, durable: bool = True) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..errors import printable
 from ..records.store import Store
-from .columns import COLUMNS, Row, row
+from .columns import COLUMNS, Row
 
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
 _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless a ' stands before it
@@ -44,4 +44,4 @@ def read_store(results: Path) -> pd.DataFrame:
     store = Store(results)
     if not store.records.is_dir():
         raise FileNotFoundError(f"there is no {store.records}: `benchbook run` makes it")
-    return frame([row(record) for record in store.read(warnings.warn)])
+    return frame([entry.row for entry in store.entries(warnings.warn)])
