@@ -94,6 +94,7 @@ class Launch(NamedTuple):
     kernel: "Kernel[Any]"
     arguments: tuple[Any, ...]
     tasks: int
+    memory: object = None  # kept alive with the launch
 
 
 class Kernel(Generic[Arguments]):

@@ -1,76 +1,82 @@
 """Runs a list of kernel launches in one call from Python, and in one parallel region.
 
-Threads take tasks in order from a shared counter. A task waits only for the earlier stages, whose tasks
-some running thread already holds, so a plan ends however few of its threads the system lets run.
+Each thread has a queue with its share of every launch, so it meets the same data from layer to layer and from
+run to run. A thread that has waited a while takes tasks from the other queues, so a plan ends however few of
+its threads the system lets run.
 """
 
 import os
-import struct
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import NamedTuple
 
 import numba
 import numpy as np
-from numba import types
 
 from .compiler import Launch, entry_point, inline, record_type
 from .memory import Array, empty
-from .pointers import Floats, Integers, Ir, call, increment, observe, reader, yield_core
+from .pointers import Floats, Integers, advance, increment, observe, reader, yield_core
+from .tasks import TASK_WORDS, arguments_of, run_task, words
 
 Stage = list[Launch]  # launches that do not depend on each other
 
 SCRATCH = 1 << 17  # floats for each thread
 
-_SPINS = 20_000  # some microseconds, after which a waiting thread offers its core to others
+_PATIENCE = 4_000  # spins, about two microseconds, after which a waiting thread helps the others
+_SPINS = 20_000  # after which it offers its core to other processes
 _WAKE_TASKS = 2  # waking the threads takes about as long as this many of the smallest tasks
-_DONE = 16  # where the second counter is, two cache lines from the first
-
-
-class _Job(NamedTuple):
-    function: int
-    arguments: int
-    first: int  # the launch has tickets [first, end)
-    end: int
-    after: int  # tasks in earlier stages
+_APART = 16  # words between two counters: a pair of cache lines
+_ENTRY = TASK_WORDS + 1  # a task, and how many tasks there are in earlier stages
 
 
 class _Team(NamedTuple):
-    jobs: int
-    tasks: int
+    entries: Integers  # the queues, one after another
+    starts: Integers  # of each queue, and the end of the last
     threads: int
-    counters: Integers  # tasks taken, and tasks done
+    counters: Integers  # tasks done, and then the next entry of each queue
     scratch: Floats
 
 
-_JOB_BYTES = 8 * len(_Job._fields)
-_read_job, _read_team = reader(record_type(_Job)), reader(record_type(_Team))
+_read_team = reader(record_type(_Team))
+
+
+@inline
+def _take(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
+    """Run the queue's next task, if its turn has come once `done` tasks are over."""
+    counter = team.counters + (queue + 1) * _APART
+    index = observe(counter)
+    entry = team.entries + index * _ENTRY
+    if index == team.starts[queue + 1] or done < entry[TASK_WORDS] or not advance(counter, index):
+        return False
+    run_task(entry, scratch)
+    increment(team.counters)
+    return True
 
 
 @inline
 def _work(address: int, thread: int) -> None:
     team = _read_team(address)
-    at = team.jobs
-    ticket = increment(team.counters)
-    while ticket < team.tasks:
-        while ticket >= _read_job(at).end:
-            at += _JOB_BYTES
-        job = _read_job(at)
-        spins = 0
-        while observe(team.counters + _DONE) < job.after:
-            spins += 1
-            if spins > _SPINS:
-                yield_core()
-        call(job.function, job.arguments, ticket - job.first, team.scratch + thread * SCRATCH)
-        increment(team.counters + _DONE)
-        ticket = increment(team.counters)
+    scratch, done, spins = team.scratch + thread * SCRATCH, 0, 0
+    while done < team.starts[team.threads]:
+        if _take(team, thread, done, scratch):
+            spins = 0
+            continue
+        spins += 1
+        if spins > _PATIENCE and _take(team, spins % team.threads, done, scratch):
+            spins = _PATIENCE
+        elif spins > _SPINS:
+            yield_core()
+        done = observe(team.counters)
 
 
 @inline
 def _reset(address: int) -> int:
     team = _read_team(address)
-    team.counters[0] = team.counters[_DONE] = 0
+    team.counters[0] = 0
+    for queue in range(team.threads):
+        team.counters[(queue + 1) * _APART] = team.starts[queue]
     threads: int = team.threads
     return threads
 
@@ -119,44 +125,34 @@ class Plan:
     """Stages, compiled and ready to run any number of times. It keeps their arrays alive."""
 
     def __init__(self, stages: Iterable[Stage], threads: int) -> None:
-        self._stages = [[launch for launch in stage if launch.tasks] for stage in stages]
-        launches = [launch for stage in self._stages for launch in stage]
-        records = [list(_words(launch.arguments, launch.kernel.record)) for launch in launches]
-        self._records = np.array([word for record in records for word in record], np.int64)
+        self._stages = [[launch for launch in stage if launch.tasks] for stage in stages if stage]
+        sizes = [sum(launch.tasks for launch in stage) for stage in self._stages]
+        worthwhile = sum(max(size - 1, 0) for size in sizes) > _WAKE_TASKS
+        lanes = any(launch.memory and launch.tasks > 1 for stage in self._stages for launch in stage)
+        self.threads = threads if worthwhile or lanes else 1
 
-        jobs, tasks, shareable, address = [], 0, 0, self._records.ctypes.data
-        for stage in self._stages:
-            after = tasks
+        self._arguments, starts = arguments_of([launch for stage in self._stages for launch in stage])
+        base = self._arguments.ctypes.data
+        addresses = (base + 8 * start for start in starts)
+        queues: list[list[int]] = [[] for _ in range(self.threads)]
+        for stage, after in zip(self._stages, accumulate(sizes, initial=0), strict=False):
+            first = 0  # the queue that gets the launch's first task; odd tasks go round
             for launch in stage:
-                jobs.append(_Job(launch.kernel.compiled.address, address, tasks, tasks + launch.tasks, after))
-                address += 8 * len(records[len(jobs) - 1])
-                tasks += launch.tasks
-            shareable += max(tasks - after - 1, 0)
-        self._jobs = np.array(jobs, np.int64)
+                function, arguments = launch.kernel.compiled.address, next(addresses)
+                hands = min(self.threads, launch.tasks)
+                for task in range(launch.tasks):
+                    queue = (first + task * hands // launch.tasks) % self.threads
+                    queues[queue] += function, arguments, task, after
+                first += launch.tasks
 
-        self.threads = threads if shareable > _WAKE_TASKS else 1
-        counters, scratch = np.zeros(2 * _DONE, np.int64), _scratch(self.threads)
-        self._team = _Team(self._jobs.ctypes.data, tasks, self.threads, counters, scratch)
-        self._header = np.array(list(_words(self._team, record_type(_Team))), np.int64)
+        entries = np.array([word for queue in queues for word in queue], np.int64)
+        ends = np.array([0, *accumulate(len(queue) // _ENTRY for queue in queues)], np.int64)
+        counters = np.zeros((self.threads + 2) * _APART, np.int64)[_APART // 2 :]
+        self._team = _Team(entries, ends, self.threads, counters, _scratch(self.threads))
+        self._header = np.array(list(words(self._team, record_type(_Team))), np.int64)
         self._address = self._header.ctypes.data
         self._run = _runner(self.threads > 1)
 
     def run(self) -> None:
         with _Pool.lock:
             (_runner(False) if _Pool.lost else self._run)(self._address)
-
-
-def _words(record: tuple[Any, ...], kind: Ir) -> Iterator[int]:
-    """A NamedTuple as it lies in memory."""
-    for value, field in zip(record, kind.types, strict=True):
-        if field is types.int64:
-            yield value
-        elif field is types.float64:
-            yield struct.unpack("q", struct.pack("d", value))[0]
-        elif isinstance(value, tuple):
-            yield from _words(value, field)
-        elif value is None:
-            yield 0
-        else:
-            assert value.dtype.char in ("f" if field.dtype is types.float32 else "lq") and value.flags.aligned
-            yield value.ctypes.data

@@ -179,6 +179,17 @@ def increment(typing: Ir, counter: Ir) -> Ir:
 
 
 @instruction
+def advance(typing: Ir, counter: Ir, value: Ir) -> Ir:
+    """Add one atomically, unless the counter has moved on from `value`. Tells whether it was added."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        outcome = builder.cmpxchg(args[0], args[1], builder.add(args[1], I64(1)), "monotonic")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(INTEGERS, types.int64), emit
+
+
+@instruction
 def observe(typing: Ir, counter: Ir) -> Ir:
     """Read a counter, and see the writes of the threads that incremented it."""
     return types.int64(INTEGERS), lambda context, builder, _, args: builder.load_atomic(args[0], "acquire", 8)
