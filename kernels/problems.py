@@ -4,7 +4,7 @@ Snapshots of older engines are handed today's objects. So tell problems apart by
 and only ever add fields.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf, prod
 from typing import Literal
 
@@ -209,6 +209,7 @@ class ModelFile:
     sha256: str  # of the file, followed by any external weights
     operators: tuple[tuple[str, int], ...]  # how many nodes it has of each
     lacking: tuple[str, ...] = ()  # what no layer stands for. With any, the network has no layers.
+    name: str = field(default="", compare=False)  # the file's, as a label: it is no part of the identity
 
 
 @dataclass(frozen=True)

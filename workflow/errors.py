@@ -20,6 +20,10 @@ class InputError(BenchbookError):
     exit_status = 2
 
 
+class ModelChanged(BenchbookError):
+    """A model file is no longer the one that was planned, which says nothing about the cell."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not known: it suggests the nearest, or else lists the choices."""
     by_lower = {each.lower(): each for each in known}

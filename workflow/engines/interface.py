@@ -44,6 +44,7 @@ class Setup:
         default_factory=dict
     )  # the manifest's, `snapshot`, and a user's `folder`
     scratch: Path | None = None  # a folder that all repetitions of the cell share
+    model: Path | None = None  # the file of a network that has a `model`
 
 
 class Program(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...kernels.problems import Pass, Problem
 from ..records.provenance import PACKAGE, software, version, versions
 from ..records.schema import Device, Engine, Software
 from .cuda_support import numba_cuda_obstacle, visible_gpu
@@ -11,6 +12,7 @@ from .snapshot import Snapshot
 from .user_code import UserCode
 
 AUTOMATIC = "numba"
+ONNX_RUNTIME = "onnxruntime-cpu"
 
 _OPERATORS = ("gemm", "gemm_bin", "reduce", "conv")
 _EVERY_ENGINE = ("kernels/problems.py", "workflow/engines/interface.py")
@@ -39,6 +41,9 @@ BUILT_IN = {
     ),
     "torch-cpu": BuiltIn("cpu", "torch_engine", (_TORCH,), ("torch",)),
     "torch-cuda": BuiltIn("cuda", "torch_engine", (_TORCH,), ("torch", *_CUDA_PEERS)),
+    ONNX_RUNTIME: BuiltIn(
+        "cpu", "onnxruntime_cpu", ("workflow/engines/onnx_*.py",), ("onnxruntime", "onnx"), ops=("network",)
+    ),
     "numpy": BuiltIn("cpu", "numpy_engine", (_FUNCTIONS,), ("numpy",), ops=("gemm", "gemm_bin", "reduce")),
 }
 
@@ -65,6 +70,17 @@ class EngineSource:
 
     def obstacle_to(self, op: str) -> str | None:
         return self.obstacle if op in self.ops else f"this engine runs only {', '.join(self.ops)}"
+
+    def lacks(self, problem: Problem) -> str | None:
+        """Why this engine cannot run a model anywhere, if it has an operator that no layer stands for."""
+        lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
+        if not lacking or self.engine.name == ONNX_RUNTIME:
+            return None
+        return f"benchbook lacks the model's {', '.join(lacking)}; only {ONNX_RUNTIME} can run it"
+
+    def passes_of(self, problem: Problem, passes: tuple[Pass, ...]) -> tuple[Pass, ...]:
+        """Those of a workload's passes that this engine runs."""
+        return ("fw",) if self.engine.name == ONNX_RUNTIME and problem.op == "network" else passes
 
 
 def built_in(name: str) -> EngineSource:
@@ -108,6 +124,8 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
 
 
 def obstacle(name: str, device: Device) -> str | None:
+    if name == ONNX_RUNTIME and not (version("onnxruntime") and version("onnx")):
+        return "ONNX Runtime is not installed; install benchbook's extra onnx"
     if name not in ("torch-cpu", "torch-cuda"):
         return numba_cuda_obstacle() if device == "cuda" else None
     if not version("torch"):

@@ -2,6 +2,7 @@
 
 import zlib
 from math import prod, sqrt
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,16 @@ class Streams:
         return values
 
 
-def make_inputs(problem: Problem, seed: int, draw: int = 0, backward: bool = True) -> Inputs:
-    """The arrays that `engines.interface` names. Another `draw` gives other values."""
+def make_inputs(
+    problem: Problem, seed: int, draw: int = 0, backward: bool = True, weights: Inputs | None = None
+) -> Inputs:
+    """The arrays that `engines.interface` names. Another `draw` gives other values.
+
+    A network from a model file takes its parameters from `weights`.
+    """
     streams = Streams(seed, draw)
     if problem.op == "network":
-        return _network_inputs(problem, streams)
+        return _network_inputs(problem, streams, weights)
     if problem.op == "conv":
         return _conv_inputs(problem, streams, backward)
     if problem.op == "reduce":
@@ -51,6 +57,10 @@ def make_inputs(problem: Problem, seed: int, draw: int = 0, backward: bool = Tru
     }
 
 
+def model_weights(problem: Problem, model: Path | None) -> Inputs | None:
+    return None
+
+
 def image_sources(batch: int, seed: int) -> NDArray[np.intp]:
     """Which distinct image stands at each place of a batch. The distinct ones come first."""
     sources = Streams(seed)("sources").integers(0, DISTINCT_IMAGES, batch, np.intp)
@@ -58,13 +68,16 @@ def image_sources(batch: int, seed: int) -> NDArray[np.intp]:
     return sources
 
 
-def _network_inputs(network: Network, streams: Streams) -> Inputs:
+def _network_inputs(network: Network, streams: Streams, weights: Inputs | None) -> Inputs:
     sources = image_sources(network.batch, streams.seed)
     distinct = min(network.batch, DISTINCT_IMAGES)
     inputs: Inputs = {"data": streams.normal("data", (distinct, *network.input_shape))[sources]}
     if not network.inference:
         inputs["labels"] = streams("labels").integers(0, network.classes, distinct, np.int32)[sources]
         inputs["step_size"] = np.array(STEP_SIZE, np.float32)
+    if network.model:
+        assert weights is not None, "a model's weights are never made up"
+        return inputs | weights
     for layer in network.layers:
         for name, shape in layer.parameters.items():
             inputs[name] = streams.uniform(name, shape, _spread(layer, name, shape))

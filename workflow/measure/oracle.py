@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from math import prod, sqrt
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ...kernels import reference
 from ...kernels.problems import DATA, Conv, Network, Pass, Problem
 from ..workloads.costs import forward_bytes, forward_flops
 from .checks import FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold
-from .inputs import DISTINCT_IMAGES, Inputs, image_sources, make_inputs
+from .inputs import DISTINCT_IMAGES, Inputs, image_sources, make_inputs, model_weights
 
 # The timed step of 1e-8 barely moves a float32 weight. After this one, the weights show their gradients.
 CHECK_STEP = 2.0**20
@@ -21,10 +22,13 @@ _FULL_FLOPS, _FULL_BYTES, _FULL_GRADIENT = 2e9, 32 << 20, 1 << 16
 Answers = dict[str, Expected]
 
 
-def answers(problem: Problem, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
+def answers(
+    problem: Problem, passes: tuple[Pass, ...], seed: int, model: Path | None = None
+) -> list[Answers]:
     """One set for each draw of the inputs: one for a network that is trained, and otherwise two."""
     if problem.op == "network" and passes == ("fw",):
-        return [{each.name: each for each in _forward(problem, seed, draw)} for draw in (0, 1)]
+        weights = model_weights(problem, model)
+        return [{each.name: each for each in _forward(problem, seed, draw, weights)} for draw in (0, 1)]
     if problem.op == "network":
         return [network_answers(problem, seed, 0)]
     draws = (make_inputs(problem, seed, draw, backward=passes != ("fw",)) for draw in (0, 1))
@@ -71,12 +75,14 @@ def _conv(conv: Conv, passes: tuple[Pass, ...], inputs: Inputs, axis: int | None
         yield Expected("dbias", (conv.k,), dbias, typical=typical)
 
 
-def _forward(network: Network, seed: int, draw: int) -> Iterator[Expected]:
+def _forward(network: Network, seed: int, draw: int, weights: Inputs | None) -> Iterator[Expected]:
+    if not network.layers:  # a model with an operator that the reference lacks
+        return
     if not network.inference:
         yield from islice(_network(network, seed, draw), 2)
         return
     distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
-    logits = reference.logits(distinct, make_inputs(distinct, seed, draw))
+    logits = reference.logits(distinct, make_inputs(distinct, seed, draw, weights=weights))
     sources = image_sources(network.batch, seed)
     yield Expected("logits", (network.batch, network.classes), logits[sources], typical=1.0)
 

@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from ...kernels.problems import DATA, Network, Pass
+from ...kernels.problems import DATA, Network, Pass, Problem
 from ...platforms.load import Load
 from ..engines.interface import Program
 from ..records.schema import Cell, Check, Repetition, Settings, Timing
 from .canary import Canary
 from .checks import Expected, MaybeFlipped, WrongAnswer, compare, projections
-from .inputs import STEP_SIZE, Inputs, make_inputs
+from .inputs import STEP_SIZE, Inputs, make_inputs, model_weights
 from .oracle import CHECK_STEP, Answers, network_answers
 from .sampling import Clock, warm_up
 
@@ -35,7 +36,9 @@ class Measurement:
         answers: list[Answers],
         clock: Clock,
         announce: Callable[[str], None],
+        model: Path | None = None,
     ) -> None:
+        self._weights = model_weights(cell.problem, model)
         self._cell, self._settings, self._answers = cell, settings, answers
         self._clock, self._announce = clock, announce
         self._worst: dict[str, Check] = {}
@@ -83,6 +86,7 @@ class Measurement:
             check_s=self._check_s,
             timings=timings,
             checks=tuple(self._worst.values()),
+            unchecked=_why_unchecked(problem),
             projections=self._projections,
             algorithms=self._program.algorithms(),
             thread_pools=pools,
@@ -90,7 +94,8 @@ class Measurement:
         )
 
     def _inputs(self, draw: int) -> Inputs:
-        return make_inputs(self._cell.problem, self._settings.seed, draw, self._cell.passes != ("fw",))
+        backward = self._cell.passes != ("fw",)
+        return make_inputs(self._cell.problem, self._settings.seed, draw, backward, self._weights)
 
     def _call(self, name: Pass) -> float:
         """One call on poisoned outputs. Gives its time on the host, with any compilation."""
@@ -187,6 +192,11 @@ class Measurement:
         start = time.perf_counter()
         yield
         self._check_s += time.perf_counter() - start
+
+
+def _why_unchecked(problem: Problem) -> str | None:
+    lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
+    return f"the reference lacks the model's {', '.join(lacking)}" if lacking else None
 
 
 def _step_size(size: float) -> Inputs:

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from benchbook.kernels import reference
+from benchbook.kernels.reference.layers import forward
 from benchbook.workflow.measure.inputs import make_inputs
 from benchbook.workflow.workloads import catalogue, costs
 from networks import builtin
@@ -10,6 +11,7 @@ from running import CHECKOUT
 
 SHARED = CHECKOUT.parent / "shared" / "workloads"
 needs_definitions = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside definitions are absent")
+TRAINED = ("alexnet", "overfeat", "vgga", "inception", "mlp")
 
 
 @pytest.mark.parametrize(
@@ -20,6 +22,9 @@ needs_definitions = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside 
         ("VGG-A", 132_863_336, 7_764_777_664),
         ("inception", 6_998_552, 1_582_671_872),
         ("mlp", 4_204_520, 4_188_160),
+        ("ResNet-18", 11_689_512, 1_814_073_344),
+        ("resnet50", 25_557_032, 4_089_184_256),
+        ("mobilenet_v2", 3_504_872, 300_774_272),
     ],
 )
 def test_counts(name, parameters, macs):
@@ -28,7 +33,7 @@ def test_counts(name, parameters, macs):
 
 
 @needs_definitions
-@pytest.mark.parametrize("name", catalogue.NETWORKS)
+@pytest.mark.parametrize("name", TRAINED)
 def test_networks_match_their_definitions(name):
     defined, network = json.loads((SHARED / "networks.json").read_text())["networks"][name], builtin(name, 1)
     assert list(network.input_shape) == defined["input_shape"]
@@ -56,7 +61,7 @@ def test_suites_match_their_definitions(name):
         assert {key: found[key] for key in expected} == expected
 
 
-@pytest.mark.parametrize("name", catalogue.NETWORKS)
+@pytest.mark.parametrize("name", TRAINED)
 def test_no_activation_or_gradient_is_subnormal_or_infinite(name):
     network = builtin(name, 1)
     evaluation = reference.Evaluation(network, make_inputs(network, 0))
@@ -65,3 +70,14 @@ def test_no_activation_or_gradient_is_subnormal_or_infinite(name):
             sizes = np.abs(array.ravel()[:: 1 + array.size // 100_003])
             assert 1e-6 < sizes.max() < 1e4, label
             assert np.mean((sizes > 0) & (sizes < np.finfo(np.float32).tiny)) < 1e-6, label
+
+
+@pytest.mark.parametrize("name", sorted(catalogue.NETWORKS.keys() - TRAINED))
+def test_seeded_weights_keep_every_activation_of_a_network_for_inference_in_range(name):
+    network = builtin(name, 1)
+    inputs = make_inputs(network, 0)
+    values = {"data": inputs["data"]}
+    for layer in network.layers:
+        y = forward(layer, [values[each] for each in layer.inputs], inputs)
+        values[layer.name] = y = np.clip(y, *layer.bounds)
+        assert 0.1 < y.std() < 1e3, layer.name

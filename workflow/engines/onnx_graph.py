@@ -1,0 +1,134 @@
+"""A network's layers as an ONNX graph, in the operators that an exporter would write."""
+
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from ...kernels.problems import DATA, Layer, Network, Shape
+
+OPSET, IR_VERSION = 19, 9  # the first with dilated averages
+
+
+def to_onnx(network: Network) -> ModelProto:
+    """Parameters are external initializers under their own names: the caller supplies them."""
+    writer = _Writer(network)
+    for layer in network.layers:
+        writer.add(layer)
+    writer.node("Flatten", [writer.values[network.layers[-1].name]], "logits")
+    inputs = [helper.make_tensor_value_info(DATA, TensorProto.FLOAT, (network.batch, *network.input_shape))]
+    outputs = [helper.make_tensor_value_info("logits", TensorProto.FLOAT, (network.batch, network.classes))]
+    if not network.inference:
+        writer.add_loss()
+        inputs.append(helper.make_tensor_value_info("labels", TensorProto.INT32, (network.batch, 1)))
+        outputs.append(helper.make_tensor_value_info("loss", TensorProto.FLOAT, ()))
+    parameters = [_external(name, shape) for name, shape in network.parameters.items()]
+    graph = helper.make_graph(writer.nodes, "network", inputs, outputs, parameters + writer.constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+
+
+def _external(name: str, shape: Shape) -> TensorProto:
+    tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=shape)
+    tensor.data_location = TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="memory")
+    return tensor
+
+
+class _Writer:
+    def __init__(self, network: Network) -> None:
+        self.batch = network.batch
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.values = {DATA: DATA}
+        self.shapes = {DATA: network.input_shape} | {layer.name: layer.out_shape for layer in network.layers}
+        self.unbatched = {layer.name for layer in network.layers if layer.op == "constant"}
+
+    def node(self, op: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
+        output = output or f"/{len(self.nodes)}"  # no layer's name has a slash
+        self.nodes.append(helper.make_node(op, inputs, [output], **attributes))
+        return output
+
+    def constant(self, value: Any, dtype: type = np.int64) -> str:
+        name = f"/constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.array(value, dtype), name))
+        return name
+
+    def add(self, layer: Layer) -> None:
+        y = self._compute(layer)
+        if layer.relu:
+            y = self.node("Relu", [y])
+        elif layer.clip != (None, None):
+            bounds = ("" if bound is None else self.constant(bound, np.float32) for bound in layer.clip)
+            y = self.node("Clip", [y, *bounds])
+        self.values[layer.name] = y
+
+    def add_loss(self) -> None:
+        chosen = self.node("GatherElements", [self.node("LogSoftmax", ["logits"], axis=1), "labels"], axis=1)
+        self.node("Neg", [self.node("ReduceMean", [chosen], keepdims=0)], "loss")
+
+    def _compute(self, layer: Layer) -> str:
+        parameters = list(layer.parameters)
+        if layer.op == "constant":
+            return parameters[0]
+        x, *others = xs = [self._input(layer, name) for name in layer.inputs]
+        match layer.op:
+            case "conv":
+                return self.node("Conv", [x, *parameters], group=layer.groups, **_window(layer))
+            case "fc":
+                rows = x if len(layer.in_shape) == 1 else self.node("Flatten", [x])
+                return self.node("Gemm", [rows, *parameters], transB=1)
+            case "maxpool":
+                return self.node("MaxPool", [x], **_window(layer))
+            case "avgpool":
+                return self._average(layer, x)
+            case "concat":
+                return self.node("Concat", xs, axis=1)
+            case "sum":
+                return self.node("Add" if len(others) == 1 else "Sum", xs)
+            case "mul":
+                return self.node("Mul", xs)
+            case "scale":
+                mean, variance = (self.constant(np.full(layer.in_shape[0], i), np.float32) for i in (0, 1))
+                return self.node("BatchNormalization", [x, *parameters, mean, variance], epsilon=0.0)
+            case "sigmoid":
+                return self.node("Sigmoid", [x])
+            case "silu":
+                return self.node("Mul", [x, self.node("Sigmoid", [x])])
+            case "hardswish":
+                return self.node("HardSwish", [x])
+            case "softmax":
+                return self.node("Softmax", [x], axis=1)
+            case "reshape":
+                if layer.axes:
+                    order = [0, *(axis + 1 for axis in layer.axes)]
+                    x = self.node("Transpose", [self._reshape(x, layer.view)], perm=order)
+                return self._reshape(x, layer.out_shape)
+
+    def _input(self, layer: Layer, name: str) -> str:
+        """A constant gains a batch dimension, unless the layer's other inputs give it one."""
+        if name in self.unbatched and (layer.op == "concat" or self.unbatched.issuperset(layer.inputs)):
+            return self.node("Expand", [self.values[name], self.constant([self.batch, *self.shapes[name]])])
+        return self.values[name]
+
+    def _reshape(self, x: str, shape: Shape) -> str:
+        return self.node("Reshape", [x, self.constant([self.batch, *shape])])
+
+    def _average(self, layer: Layer, x: str) -> str:
+        window = _window(layer)
+        if layer.window.kernel == layer.in_shape[1:] and not any(window["pads"]):
+            return self.node("GlobalAveragePool", [x])
+        if layer.counted_pad and any(layer.counted_pad):  # ONNX counts all of the padding or none
+            top, left, bottom, right = layer.counted_pad
+            x = self.node("Pad", [x, self.constant([0, 0, top, left, 0, 0, bottom, right])])
+            window["pads"] = [a - b for a, b in zip(window["pads"], layer.counted_pad, strict=True)]
+        return self.node("AveragePool", [x], count_include_pad=int(layer.counted_pad is None), **window)
+
+
+def _window(layer: Layer) -> dict[str, Any]:
+    window = layer.window
+    return {
+        "kernel_shape": window.kernel,
+        "strides": window.stride,
+        "dilations": window.dilation,
+        "pads": [*window.pad, *window.pad_after],
+    }

@@ -1,0 +1,41 @@
+"""Finds the network that a grid names: a built-in one, a YAML file or an ONNX model."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..document import Count, Document, Label, Place, Section, Several
+from . import catalogue
+from .network_file import read_network
+from .workload import Workload
+
+
+class NetworkEntry(Section):
+    file: str
+    name: Label | None = None
+    input: Several[Count] | None = None  # of a model that leaves its size open
+
+
+def find_network(document: Document, place: Place, entry: Any, passes: Collection[str] | None) -> Workload:
+    """At batch 1, with those of `passes` that it has."""
+    if isinstance(entry, Mapping):
+        workload = _from_file(document, place, document.parse(NetworkEntry, entry, place))
+    elif "/" in entry or Path(entry).suffix:
+        workload = _from_file(document, place, NetworkEntry(file=entry))
+    else:
+        workload = document.attempt(place, partial(catalogue.network, entry))
+    return replace(workload, passes=tuple(name for name in workload.passes if not passes or name in passes))
+
+
+def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workload:
+    path = document.path(entry.file)
+    if path.suffix.lower() not in (".yaml", ".yml", ".json", ".onnx"):
+        raise document.error(place, f"{entry.file!r} is not a .yaml file or an .onnx model")
+    if not path.is_file():
+        raise document.error(place, f"there is no file {path}")
+    if entry.input:
+        raise document.error((*place, "input"), "only an .onnx model takes this; a .yaml file has its own")
+    workload = read_network(path)
+    return replace(workload, name=entry.name or workload.name)
