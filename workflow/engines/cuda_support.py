@@ -18,16 +18,18 @@ def visible_gpu() -> CudaDevice | str:
         return str(error)
 
 
-def resolve_automatic(notify: Callable[[str], None]) -> str:
-    obstacle = numba_cuda_obstacle()
-    notify(
-        f"engine numba means numba-cpu here: {obstacle}" if obstacle else "engine numba means numba-cuda here"
-    )
-    return "numba-cpu" if obstacle else "numba-cuda"
+def resolve_automatic(
+    notify: Callable[[str], None], gpu: CudaDevice | str | None = None, where: str = "here"
+) -> str:
+    obstacle = numba_cuda_obstacle(gpu)
+    name = "numba-cpu" if obstacle else "numba-cuda"
+    notify(f"engine numba means {name} {where}" + (f": {obstacle}" if obstacle else ""))
+    return name
 
 
-def numba_cuda_obstacle() -> str | None:
-    gpu = visible_gpu()
+def numba_cuda_obstacle(gpu: CudaDevice | str | None = None) -> str | None:
+    """`gpu` is what `visible_gpu` gave on a platform. By default it is this process's."""
+    gpu = gpu or visible_gpu()
     if isinstance(gpu, str):
         return gpu
     bindings = version("cuda-bindings")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...kernels.problems import Pass, Problem
+from ...platforms.libcuda import CudaDevice
 from ..records.provenance import PACKAGE, software, version, versions
 from ..records.schema import Device, Engine, Software
 from .cuda_support import numba_cuda_obstacle, visible_gpu
@@ -123,14 +124,14 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
     )
 
 
-def obstacle(name: str, device: Device) -> str | None:
+def obstacle(name: str, device: Device, gpu: CudaDevice | str | None = None) -> str | None:
     if name == ONNX_RUNTIME and not (version("onnxruntime") and version("onnx")):
         return "ONNX Runtime is not installed; install benchbook's extra onnx"
     if name not in ("torch-cpu", "torch-cuda"):
-        return numba_cuda_obstacle() if device == "cuda" else None
+        return numba_cuda_obstacle(gpu) if device == "cuda" else None
     if not version("torch"):
         return "PyTorch is not installed; install benchbook's extra torch"
-    return gpu if device == "cuda" and isinstance(gpu := visible_gpu(), str) else None
+    return gpu if device == "cuda" and isinstance(gpu := gpu or visible_gpu(), str) else None
 
 
 def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:
