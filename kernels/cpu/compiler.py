@@ -94,6 +94,7 @@ class Launch(NamedTuple):
     kernel: "Kernel[Any]"
     arguments: tuple[Any, ...]
     tasks: int
+    weight: int = 1  # how many of the smallest tasks one of these is worth
     memory: object = None  # kept alive with the launch
 
 
@@ -106,8 +107,8 @@ class Kernel(Generic[Arguments]):
     def __init__(self, function: Callable[[Arguments, int, Floats], None]) -> None:
         self._function = function
 
-    def launch(self, arguments: Arguments, tasks: int) -> Launch:
-        return Launch(self, arguments, tasks)
+    def launch(self, arguments: Arguments, tasks: int, weight: int = 1) -> Launch:
+        return Launch(self, arguments, tasks, weight)
 
     @cached_property
     def record(self) -> Ir:

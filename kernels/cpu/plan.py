@@ -121,15 +121,19 @@ def allowed_threads() -> int:
     return 1 if _Pool.lost else int(numba.get_num_threads())
 
 
+def _shareable(stage: Stage) -> int:
+    """The work that other threads could take, in the smallest tasks."""
+    heaviest = max((launch.weight for launch in stage), default=0)
+    return sum(launch.tasks * launch.weight for launch in stage) - heaviest
+
+
 class Plan:
     """Stages, compiled and ready to run any number of times. It keeps their arrays alive."""
 
     def __init__(self, stages: Iterable[Stage], threads: int) -> None:
         self._stages = [[launch for launch in stage if launch.tasks] for stage in stages if stage]
         sizes = [sum(launch.tasks for launch in stage) for stage in self._stages]
-        worthwhile = sum(max(size - 1, 0) for size in sizes) > _WAKE_TASKS
-        lanes = any(launch.memory and launch.tasks > 1 for stage in self._stages for launch in stage)
-        self.threads = threads if worthwhile or lanes else 1
+        self.threads = threads if sum(map(_shareable, self._stages)) > _WAKE_TASKS else 1
 
         self._arguments, starts = arguments_of([launch for stage in self._stages for launch in stage])
         base = self._arguments.ctypes.data

@@ -13,6 +13,7 @@ from .memory import Table
 from .pointers import Floats, Integers, Ir, call
 
 TASK_WORDS = 3  # a kernel's address, that of its arguments, and the task's number
+_LANE_WEIGHT = 8  # work is cut into lanes only where each is worth a thread
 
 
 def words(record: tuple[Any, ...], kind: Ir) -> Iterator[int]:
@@ -108,4 +109,4 @@ def in_parallel(lanes: Sequence[Series]) -> Launch:
     """One task for each series. What a series writes and reads again stays in one core's cache."""
     whole = joined(lanes)
     starts = np.array([0, *accumulate(len(lane.tasks) for lane in lanes)], np.int64)
-    return Launch(_run_lane, _Lanes(whole.tasks, starts), len(lanes), whole.memory)
+    return Launch(_run_lane, _Lanes(whole.tasks, starts), len(lanes), _LANE_WEIGHT, whole.memory)
