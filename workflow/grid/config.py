@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from ..document import Count, Document, Label, Natural, Place, Section, Several, read_document
+from ..document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
 from ..engines.lookup import EngineEntry, find_engine
 from ..engines.registry import AUTOMATIC, EngineSource
 from ..errors import InputError, unknown
 from ..records.provenance import PACKAGE
 from ..workloads import catalogue
-from ..workloads.network_file import read_network
+from ..workloads.entries import find_network
 from ..workloads.operators import expand_operator
 from ..workloads.workload import Workload
 
@@ -27,9 +27,19 @@ T = TypeVar("T")
 _NOT_EMPTY = Field(min_length=1)
 
 
+def _has_fw(passes: list[str]) -> list[str]:
+    if "fw" not in passes:
+        raise ValueError("the networks' passes are [fw] or [fw, fwbw]")
+    return passes
+
+
+_HAS_FW = AfterValidator(_has_fw)
+
+
 class GridFile(Section):
-    networks: Several[str] = Field(["alexnet", "overfeat", "vgga", "inception", "mlp"])
+    networks: Several[Any] = Field(["alexnet", "overfeat", "vgga", "inception", "mlp"])
     operators: Several[Any] = Field([])
+    passes: Annotated[Several[Annotated[str, choice("pass", Literal["fw", "fwbw"])]], _HAS_FW] | None = None
     batch_sizes: Annotated[Several[Count], _NOT_EMPTY] = Field([1, 5])
     engines: Annotated[Several[Any], _NOT_EMPTY] = Field([AUTOMATIC, "numba-cpu"])
     platforms: Annotated[Several[str], _NOT_EMPTY] = Field(["local"])
@@ -133,10 +143,7 @@ class _Loader:
 
     def _networks(self) -> Iterator[tuple[Place, str, Workload]]:
         for document, place, entry in self._entries("networks"):
-            if not _is_path(entry):
-                network = document.attempt(place, partial(catalogue.network, entry))
-            else:
-                network = read_network(_yaml_file(document, place, entry))
+            network = find_network(document, place, entry, self.options.passes)
             yield place, network.name, network
 
     def _platforms(self) -> Iterator[tuple[Place, str, PlatformFile]]:

@@ -57,7 +57,8 @@ def jobs_for(slots: Iterable[Slot], site: Site) -> dict[str, Job]:
     groups: dict[str, list[Slot]] = {}
     for slot in slots:
         cell = slot.task.cell
-        name = content_id([cell.workload_id, cell.batch_size, cell.passes, cell.platform, slot.threads])
+        passes = None if cell.problem.op == "network" else cell.passes  # a peer may run only a network's fw
+        name = content_id([cell.workload_id, cell.batch_size, passes, cell.platform, slot.threads])
         groups.setdefault(name, []).append(slot)
     return {
         name: Job(site=site, threads=group[0].threads, tasks=tuple(slot.task for slot in group))
@@ -84,13 +85,13 @@ def _tasks(grid: Grid, site: Site, cores: int | None) -> Iterator[tuple[Task, in
             cell = Cell(
                 workload=workload.name,
                 problem=workload.problem,
-                passes=workload.passes,
+                passes=source.passes_of(workload.problem, workload.passes),
                 engine=source.engine,
                 platform=platform,
                 threads=None if on_gpu else threads,
                 gpu=None if isinstance(gpu, str) else gpu.name,
             )
-            obstacle = source.obstacle_to(workload.problem.op)
+            obstacle = source.lacks(workload.problem) or source.obstacle_to(workload.problem.op)
             if not (on_gpu or obstacle) and threads > allowed:
                 limit = "--cores" if threads <= usable else "this machine's affinity or CPU quota"
                 obstacle = f"{threads} threads are asked for, but {limit} allows {allowed}"
@@ -101,5 +102,6 @@ def _tasks(grid: Grid, site: Site, cores: int | None) -> Iterator[tuple[Task, in
                 obstacle=obstacle,
                 user_folder=source.user_folder,
                 user_files=source.user_files,
+                model=workload.model,
             )
             yield task, min(threads, allowed) if on_gpu else threads

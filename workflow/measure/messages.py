@@ -20,6 +20,7 @@ class Task(Model):
     obstacle: str | None = None  # why it must be skipped
     user_folder: Path | None = None
     user_files: dict[str, Path] = {}  # where each of the snapshot's user files lies  # noqa: RUF012
+    model: Path | None = None  # where the problem's model file lies, as an absolute path
 
 
 class Site(Model):

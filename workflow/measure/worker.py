@@ -15,6 +15,7 @@ from ...platforms.libcuda import Libcuda
 from ..analysis.warnings import UNHASHED
 from ..engines.interface import Program, Setup
 from ..engines.snapshot import Imported, import_snapshot
+from ..errors import ModelChanged
 from . import oracle
 from .checks import WrongAnswer
 from .cuda_clock import CudaClock
@@ -47,6 +48,8 @@ def _serve(request: Request) -> Reply:
             return _peaks(request, clock) if request.action == "peaks" else _repetition(request, clock)
     except WrongAnswer as error:
         return Reply(status="failed", reason=f"wrong answer: {error}")
+    except ModelChanged as error:
+        return Reply(status="fault", reason=str(error))
     except SystemExit as error:
         traceback.print_exc()
         return Reply(status="failed", reason=f"the engine called exit({error.code!r})")
@@ -67,7 +70,9 @@ def _reference(request: Request) -> Reply:
     cell = request.task.cell
     assert request.answers is not None
     with request.answers.open("wb") as file:
-        pickle.dump(oracle.answers(cell.problem, cell.passes, request.task.settings.seed), file)
+        pickle.dump(
+            oracle.answers(cell.problem, cell.passes, request.task.settings.seed, request.task.model), file
+        )
     return Reply(status="ok")
 
 
@@ -100,7 +105,7 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         imported = import_snapshot(code)
         options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
-        setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch)
+        setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch, task.model)
         program: Program = imported.adapter.prepare(cell.problem, setup)
         gc.freeze()  # a full collection over numba's or PyTorch's objects would outlast a sample
         gc.set_threshold(*thresholds)
@@ -111,7 +116,7 @@ def _repetition(request: Request, clock: Clock) -> Reply:
             prepare()
             return Reply(status="ok")
         answers = pickle.loads(request.answers.read_bytes())
-        measurement = Measurement(cell, task.settings, answers, clock, _announce)
+        measurement = Measurement(cell, task.settings, answers, clock, _announce, task.model)
         repetition = measurement.run(prepare, request.with_layers)
     except Exception as error:
         if imported and isinstance(error, imported.unsupported):
