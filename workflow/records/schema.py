@@ -88,6 +88,7 @@ class AnyCell(Model):
         """Defaults are left out, so that a field added later changes no ID."""
         data = self.model_dump(mode="json", include={"problem"}, exclude_defaults=True)["problem"]
         data.pop("batch", None)
+        data.get("model", {}).pop("name", None)
         return content_id(data | {"op": self.problem.op})
 
     @property
