@@ -161,6 +161,31 @@ def schedule(network: Network, backward: bool = True) -> Schedule:
     return (_Scheduler if backward and not network.inference else _ForwardScheduler)(network).build()
 
 
+def residuals(network: Network) -> dict[str, tuple[Layer, str]]:
+    """Each conv or fc that can add itself onto the other input of its sum, with that sum and input."""
+    order = {DATA: -1} | {layer.name: index for index, layer in enumerate(network.layers)}
+    readers: dict[str, list[Layer]] = {}
+    for layer in network.layers:
+        for name in layer.inputs:
+            readers.setdefault(name, []).append(layer)
+    found = {}
+    for layer in network.layers:
+        if layer.op != "sum" or len(layer.inputs) != 2 or DATA in layer.inputs:
+            continue
+        kept, last = (network.layers[index] for index in sorted(order[name] for name in layer.inputs))
+        others = [reader for reader in readers[kept.name] if reader is not layer]
+        if (
+            last.op in ("conv", "fc")
+            and last.bounds == UNBOUNDED
+            and len(readers[last.name]) == 1
+            and last.out_shape == kept.out_shape
+            and kept.op not in ("constant", "reshape")  # a reshape may share its input's buffer
+            and all(order[each.name] < order[last.name] and each.op != "reshape" for each in others)
+        ):
+            found[last.name] = layer, kept.name
+    return found
+
+
 def _whole(buffer: str, batch: int, shape: Shape) -> Tensor:
     c, h, w = (*shape, 1, 1)[:3]
     return Tensor(buffer, batch, h, w, c, 0, c)
@@ -248,7 +273,7 @@ class _ForwardScheduler(_Scheduler):
         self.has_loss = not network.inference
         self.parameters: dict[str, Tensor] = {}
         self.tables: dict[Tensor, NDArray[np.float32]] = {}
-        self.residuals = self._find_residuals()
+        self.residuals = residuals(network)
 
     def build(self) -> Schedule:
         fused = {layer.name for layer, _ in self.residuals.values()}
@@ -262,30 +287,6 @@ class _ForwardScheduler(_Scheduler):
         return Schedule(
             buffers, data, _gradient(data), logits, tuple(forward), (), self.parameters, self.tables
         )
-
-    def _find_residuals(self) -> dict[str, tuple[Layer, str]]:
-        """Each conv or fc that can add itself onto the other input of its sum, with that sum and input."""
-        order = {DATA: -1} | {layer.name: index for index, layer in enumerate(self.layers)}
-        readers: dict[str, list[Layer]] = {}
-        for layer in self.layers:
-            for name in layer.inputs:
-                readers.setdefault(name, []).append(layer)
-        found = {}
-        for layer in self.layers:
-            if layer.op != "sum" or len(layer.inputs) != 2 or DATA in layer.inputs:
-                continue
-            kept, last = (self.layers[index] for index in sorted(order[name] for name in layer.inputs))
-            others = [reader for reader in readers[kept.name] if reader is not layer]
-            if (
-                last.op in ("conv", "fc")
-                and last.bounds == UNBOUNDED
-                and len(readers[last.name]) == 1
-                and last.out_shape == kept.out_shape
-                and kept.op not in ("constant", "reshape")  # a reshape may share its input's buffer
-                and all(order[each.name] < order[last.name] and each.op != "reshape" for each in others)
-            ):
-                found[last.name] = layer, kept.name
-        return found
 
     def _forward(self, layer: Layer) -> Iterator[Step]:
         xs, y = [self.values[name] for name in layer.inputs], self.values[layer.name]

@@ -19,7 +19,7 @@ _OPERATORS = ("gemm", "gemm_bin", "reduce", "conv")
 _EVERY_ENGINE = ("kernels/problems.py", "workflow/engines/interface.py")
 _OUR_KERNELS = ("kernels/arguments.py", "kernels/cache.py", "kernels/schedule.py")
 _FUNCTIONS = "workflow/engines/functions.py"
-_TORCH = "workflow/engines/torch_*.py"
+_TORCH = ("workflow/engines/torch_*.py", "kernels/schedule.py")
 _NUMBA = ("numba", "llvmlite")
 _NUMBA_CUDA = (*_NUMBA, "numba-cuda", "cuda-bindings", "cuda-core")
 _CUDA_COMPILERS = ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12")
@@ -40,8 +40,8 @@ BUILT_IN = {
     "numba-cuda": BuiltIn(
         "cuda", "numba_cuda", (*_OUR_KERNELS, "kernels/cuda/**/*.py"), (*_NUMBA_CUDA, *_CUDA_COMPILERS)
     ),
-    "torch-cpu": BuiltIn("cpu", "torch_engine", (_TORCH,), ("torch",)),
-    "torch-cuda": BuiltIn("cuda", "torch_engine", (_TORCH,), ("torch", *_CUDA_PEERS)),
+    "torch-cpu": BuiltIn("cpu", "torch_engine", _TORCH, ("torch",)),
+    "torch-cuda": BuiltIn("cuda", "torch_engine", _TORCH, ("torch", *_CUDA_PEERS)),
     ONNX_RUNTIME: BuiltIn(
         "cpu", "onnxruntime_cpu", ("workflow/engines/onnx_*.py",), ("onnxruntime", "onnx"), ops=("network",)
     ),

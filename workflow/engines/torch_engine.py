@@ -1,9 +1,11 @@
-"""PyTorch as a peer, at its best: the faster of its layouts, and on a GPU, autotuned cuDNN in CUDA graphs."""
+"""PyTorch as a peer, at its best: the faster of its layouts, packed weights where they are fixed, and on
+a GPU, autotuned cuDNN in CUDA graphs.
+"""
 
 import gc
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,10 +14,12 @@ from numpy.typing import NDArray
 
 from ...kernels.problems import Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported, looped
+from .torch_fixed import MODES
 from .torch_model import Model, model_for
 
 _LAYOUTS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
 _TRIAL_ROUNDS = 5
+_TRIAL_LEAST_S = 0.1
 _TRIAL_BUDGET_S = 10.0
 
 
@@ -66,6 +70,8 @@ class TorchProgram:
 
     def algorithms(self) -> dict[str, str]:
         on_gpu = {"launch": "graph", "cudnn": "autotuned", "tf32": "off"}
+        if self._layout in MODES:
+            return {"mode": self._layout, "layout": "channels_last"}
         return {"mode": "eager", "layout": self._layout} | (on_gpu if self._on_gpu else {})
 
     def layer_times(self, name: Pass) -> dict[str, float]:
@@ -77,7 +83,10 @@ class TorchProgram:
         return time.perf_counter()
 
     def _build(self, layout: str, inputs: Arrays) -> Model:
-        model = model_for(self._problem, torch.device(self._setup.device), _LAYOUTS[layout])
+        make = MODES.get(layout, model_for)
+        model = make(
+            self._problem, torch.device(self._setup.device), _LAYOUTS.get(layout, torch.channels_last)
+        )
         model.load(inputs)
         return model
 
@@ -101,12 +110,21 @@ class TorchProgram:
 
     def _choose_layout(self, inputs: Arrays) -> str:
         """By a trial in the cell's first repetition, which the later ones follow."""
-        if not any(array.ndim == 4 for array in inputs.values()) or self._problem.op == "reduce":
-            return "contiguous"
+        has_images = any(array.ndim == 4 for array in inputs.values()) and self._problem.op != "reduce"
+        layouts = list(_LAYOUTS) if has_images else ["contiguous"]
+        is_fixed = self._problem.op == "network" and self._setup.passes == ("fw",)
+        if is_fixed and not self._on_gpu:
+            layouts += MODES  # they stand in the trial like layouts
+        if len(layouts) == 1:
+            return layouts[0]
         memo = self._setup.scratch and self._setup.scratch / "layout"
-        if memo and memo.exists() and memo.read_text() in _LAYOUTS:
+        if memo and memo.exists() and memo.read_text() in layouts:
             return memo.read_text()
-        times = {layout: self._trial(layout, inputs) for layout in _LAYOUTS}
+        times = {}
+        for layout in layouts:
+            # These modes lean on operators that a build or a version of PyTorch may lack.
+            with suppress(*((AttributeError, RuntimeError) if layout in MODES else ())):
+                times[layout] = self._trial(layout, inputs)
         gc.collect()
         fastest = min(times, key=times.__getitem__)
         if memo:
@@ -121,10 +139,12 @@ class TorchProgram:
         for name in self._setup.passes:
             run = capture(name, 1, model.step_size)[0].replay if self._on_gpu else model.step(name)
             times: list[float] = []
-            while len(times) < _TRIAL_ROUNDS and sum(times) < _TRIAL_BUDGET_S / len(self._setup.passes) / 2:
+            spent, budget_s = 0.0, _TRIAL_BUDGET_S / len(self._setup.passes) / 2
+            while (len(times) < _TRIAL_ROUNDS or spent < _TRIAL_LEAST_S) and spent < budget_s:
                 start = self._now()
                 run()
                 times.append(self._now() - start)
+                spent += times[-1]
             score *= min(times)
         return score
 

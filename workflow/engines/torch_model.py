@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ...kernels.problems import DATA, Conv, Layer, Network, Pass, Problem
 from .interface import Arrays
+from .torch_layers import bounded, compute
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "sum": torch.sum,
@@ -133,48 +134,37 @@ class NetworkModel(Model):
 
     def _loss(self, mark: Any) -> Tensor:
         """`mark`, if given, is called with a layer's name as the work on it begins, in either direction."""
-        values = {DATA: self.inputs[DATA]}
-        last_reader = {name: layer for layer in self.problem.layers for name in layer.inputs}
-        for layer in self.problem.layers:
-            if mark:
-                mark(layer.name)
-            y = values[layer.name] = self._layer(layer, [values[name] for name in layer.inputs])
-            for name in layer.inputs:
-                if last_reader[name] is layer:
-                    values.pop(name, None)
-            if mark and y.grad_fn:
-                y.grad_fn.register_prehook(partial(mark, layer.name))
+        logits = self.logits(self.inputs[DATA], mark)
+        self.outputs["logits"] = logits.detach()
+        if self.problem.inference:
+            return logits
         if mark:
             mark("loss")
-        logits = y.flatten(1)
         loss = functional.cross_entropy(logits, self.inputs["labels"])
-        self.outputs.update(logits=logits.detach(), loss=loss.detach())
+        self.outputs["loss"] = loss.detach()
         return loss
 
-    def _layer(self, layer: Layer, xs: list[Tensor]) -> Tensor:
-        x, window = xs[0], layer.window
-        if layer.op in ("conv", "fc"):
-            weight, bias = self.inputs[f"{layer.name}.weight"], self.inputs[f"{layer.name}.bias"]
-        match layer.op:
-            case "conv":
-                y = torch.conv2d(x, weight, bias, window.stride, window.pad, window.dilation, layer.groups)
-            case "fc":
-                y = functional.linear(x.flatten(1), weight, bias)
-            case "maxpool":
-                y = torch.max_pool2d(x, window.kernel, window.stride, window.pad)
-            case "avgpool" if x.is_cuda and any(window.pad):
-                # PyTorch's channels-last CUDA kernel is reported to drop the padding in its gradient.
-                top, left = window.pad
-                y = functional.avg_pool2d(
-                    functional.pad(x, (left, left, top, top)), window.kernel, window.stride
-                )
-            case "avgpool":
-                y = functional.avg_pool2d(x, window.kernel, window.stride, window.pad)
-            case "concat":
-                y = torch.cat(xs, 1)
-            case "sum":
-                y = reduce(torch.add, xs) if len(xs) > 1 else x.clone()
-        return y.relu_() if layer.relu else y
+    def logits(self, data: Tensor, mark: Any = None) -> Tensor:
+        values = {DATA: data}
+        for layer, finished in self._order:
+            if mark:
+                mark(layer.name)
+            y = values[layer.name] = self._layer(layer, values)
+            for name in finished:
+                del values[name]
+            if mark and y.grad_fn:
+                y.grad_fn.register_prehook(partial(mark, layer.name))
+        return y.flatten(1)
+
+    @cached_property
+    def _order(self) -> list[tuple[Layer, set[str]]]:
+        """Each layer, with the values that no later one reads."""
+        layers = self.problem.layers
+        last_reader = {name: layer for layer in layers for name in layer.inputs}
+        return [(layer, {name for name in layer.inputs if last_reader[name] is layer}) for layer in layers]
+
+    def _layer(self, layer: Layer, values: dict[str, Tensor]) -> Tensor:
+        return bounded(layer, compute(layer, [values[name] for name in layer.inputs], self.inputs))
 
 
 def model_for(problem: Problem, device: torch.device, layout: torch.memory_format) -> Model:

@@ -1,0 +1,127 @@
+"""PyTorch's faster ways to run a network on a CPU when its weights are fixed. Both pack them as they load."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from ...kernels.problems import DATA, Layer, Pass
+from ...kernels.schedule import residuals
+from .interface import Arrays
+from .torch_layers import bounded, evenly_padded
+from .torch_model import Model, NetworkModel
+
+_FUNCTIONS = {"sigmoid": "sigmoid", "silu": "swish", "hardswish": "hardswish"}  # in oneDNN's words
+
+Call = Callable[[dict[str, Tensor]], Tensor]
+
+
+class FusedModel(NetworkModel):
+    """On the operators that PyTorch's compiler picks, which apply activations and residuals as they write."""
+
+    _calls: dict[str, Call]
+
+    def load(self, inputs: Arrays) -> None:
+        super().load(inputs)
+        if self.problem.parameters.keys() & inputs.keys() or not hasattr(self, "_calls"):
+            self._calls = {}
+            for layer in self.problem.layers:
+                if layer.op == "conv":
+                    self._add_convolution(layer)
+                elif layer.op == "fc" and hasattr(torch.ops.mkl, "_mkl_linear") and self.problem.batch > 1:
+                    self._add_linear(layer)  # one row gains nothing from packing
+
+    def _layer(self, layer: Layer, values: dict[str, Tensor]) -> Tensor:
+        call = self._calls.get(layer.name)
+        return call(values) if call else super()._layer(layer, values)
+
+    @cached_property
+    def _residuals(self) -> dict[str, tuple[Layer, str]]:
+        """PyTorch fuses no other activation than a ReLU after a sum."""
+        return {name: each for name, each in residuals(self.problem).items() if each[0].clip == (None, None)}
+
+    @cached_property
+    def _functions(self) -> dict[str, Layer]:
+        """The sigmoid or the like that is an output's only reader."""
+        layers = self.problem.layers
+        readers = Counter(name for layer in layers for name in layer.inputs)
+        return {
+            each.inputs[0]: each for each in layers if each.op in _FUNCTIONS and readers[each.inputs[0]] == 1
+        }
+
+    def _add_convolution(self, layer: Layer) -> None:
+        weight, bias = (self.inputs[name] for name in layer.parameters)
+        window, (source,) = layer.window, layer.inputs
+        x, pad = evenly_padded(layer, torch.empty((self.problem.batch, *layer.in_shape), device="meta"))
+        geometry = (pad, window.stride, window.dilation, layer.groups)
+        packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, x.shape)
+        total, kept = self._residuals.get(layer.name, (None, ""))
+        follower = total or (self._functions.get(layer.name) if _activation(layer)[0] == "none" else None)
+        name, bounds = _activation(follower or layer)
+        convolve = torch.ops.mkldnn._convolution_pointwise.default
+        add_onto = torch.ops.mkldnn._convolution_pointwise_.binary
+
+        def call(values: dict[str, Tensor]) -> Any:
+            x = evenly_padded(layer, values[source])[0]
+            if not total:
+                return convolve(x, packed, bias, *geometry, name, bounds, "")
+            y = values[kept].contiguous(memory_format=torch.channels_last)
+            return add_onto(
+                y, x, packed, bias, *geometry, "add", 1.0, "relu" if total.relu else None, [], None
+            )
+
+        self._calls[layer.name] = call
+        if follower:
+            self._calls[follower.name] = lambda values: values[layer.name]
+
+    def _add_linear(self, layer: Layer) -> None:
+        weight, bias = (self.inputs[name] for name in layer.parameters)
+        batch, linear = self.problem.batch, torch.ops.mkl._mkl_linear.default
+        packed = torch.ops.mkl._mkl_reorder_linear_weight(weight, batch)
+        self._calls[layer.name] = lambda values: bounded(
+            layer, linear(values[layer.inputs[0]].flatten(1), packed, weight, bias, batch)
+        )
+
+
+def _activation(layer: Layer) -> tuple[str, list[float]]:
+    if layer.op in _FUNCTIONS:
+        return _FUNCTIONS[layer.op], []
+    if layer.clip != (None, None):
+        return "hardtanh", list(layer.bounds)
+    return "relu" if layer.relu else "none", []
+
+
+class FrozenModel(NetworkModel):
+    """Traced and optimised by TorchScript, which keeps oneDNN's blocked layout from layer to layer."""
+
+    _frozen: Any = None
+
+    def load(self, inputs: Arrays) -> None:
+        super().load(inputs)
+        if self.problem.parameters.keys() & inputs.keys() or self._frozen is None:
+            self._frozen, jit = None, cast(Any, torch.jit)
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # of fixed shapes, and of its age
+                traced = jit.trace(_Module(super().logits).eval(), self.inputs[DATA], check_trace=False)
+                self._frozen = jit.optimize_for_inference(jit.freeze(traced))
+
+    def logits(self, data: Tensor, mark: Any = None) -> Tensor:
+        return cast(Tensor, self._frozen(data))
+
+    def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
+        return {}
+
+
+class _Module(torch.nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self._function = function
+
+    def forward(self, data: Tensor) -> Tensor:
+        return self._function(data)
+
+
+MODES: dict[str, type[Model]] = {"fused": FusedModel, "frozen": FrozenModel}

@@ -1,0 +1,123 @@
+"""A network's layers in PyTorch's eager operators."""
+
+from collections.abc import Mapping
+from functools import reduce
+from math import inf
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...kernels.problems import DATA, Layer, Pair
+
+
+def bounded(layer: Layer, y: Tensor) -> Tensor:
+    """In place."""
+    if layer.relu:
+        return y.relu_()
+    return y if layer.clip == (None, None) else functional.hardtanh_(y, *layer.bounds)
+
+
+def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Tensor:
+    """The output before the layer's bounds. `inputs` has the data and the parameters."""
+    if layer.op == "constant":
+        return inputs[f"{layer.name}.weight"].expand(len(inputs[DATA]), *layer.out_shape)
+    x, window = xs[0], layer.window
+    if layer.op in ("conv", "fc", "scale"):
+        weight, bias = inputs[f"{layer.name}.weight"], inputs[f"{layer.name}.bias"]
+    match layer.op:
+        case "conv":
+            x, pad = evenly_padded(layer, x)
+            return torch.conv2d(x, weight, bias, window.stride, pad, window.dilation, layer.groups)
+        case "fc":
+            return functional.linear(x.flatten(1), weight, bias)
+        case "maxpool":
+            return _max_pool(layer, x)
+        case "avgpool":
+            return _average_pool(layer, x)
+        case "concat":
+            return torch.cat(xs, 1)
+        case "sum":
+            return reduce(torch.add, xs) if len(xs) > 1 else x.clone()
+        case "mul":
+            return x * xs[1]
+        case "scale":
+            shape = (-1, 1, 1)[: len(layer.in_shape)]
+            return torch.addcmul(bias.view(shape), x, weight.view(shape))
+        case "sigmoid":
+            return x.sigmoid()
+        case "silu":
+            return functional.silu(x)
+        case "hardswish":
+            return functional.hardswish(x)
+        case "softmax":
+            return x.softmax(1)
+        case "reshape":
+            if layer.axes:
+                x = x.reshape(-1, *layer.view).permute(0, *(axis + 1 for axis in layer.axes))
+            return x.reshape(-1, *layer.out_shape)
+
+
+def evenly_padded(layer: Layer, x: Tensor) -> tuple[Tensor, Pair]:
+    """The input, and what is left to pad on both sides. It is copied only if that changes the output."""
+    return (x, layer.window.pad) if _rounding(layer) is False else (_padded(layer, x), (0, 0))
+
+
+def _rounding(layer: Layer) -> bool | None:
+    """The ceil_mode with which even padding gives the layer's output size, if there is one."""
+    window = layer.window
+    if not any(window.extra_pad):
+        return False
+    down, up = [], []
+    for axis, size in enumerate(layer.in_shape[1:]):
+        pad, stride = window.pad[axis], window.stride[axis]
+        room = size + 2 * pad - (window.kernel[axis] - 1) * window.dilation[axis] - 1
+        down.append(room // stride + 1)
+        up.append(min(-(-room // stride), (size + pad - 1) // stride) + 1)
+    return {tuple(up): True, tuple(down): False}.get(layer.out_shape[1:])
+
+
+def _padded(layer: Layer, x: Tensor, fill: float = 0.0) -> Tensor:
+    (top, left), (bottom, right) = layer.window.pad, layer.window.pad_after
+    return functional.pad(x, (left, right, top, bottom), value=fill)
+
+
+def _pool_rounding(layer: Layer) -> bool | None:
+    """PyTorch's pools also take no more padding than half their kernel."""
+    window = layer.window
+    fits = 2 * window.pad[0] <= window.kernel[0] and 2 * window.pad[1] <= window.kernel[1]
+    return _rounding(layer) if fits else None
+
+
+def _max_pool(layer: Layer, x: Tensor) -> Tensor:
+    window, ceil = layer.window, _pool_rounding(layer)
+    if ceil is None:
+        return torch.max_pool2d(_padded(layer, x, -inf), window.kernel, window.stride, 0, window.dilation)
+    return torch.max_pool2d(x, window.kernel, window.stride, window.pad, window.dilation, ceil)
+
+
+def _average_pool(layer: Layer, x: Tensor) -> Tensor:
+    window, counted, ceil = layer.window, layer.counted_pad, _pool_rounding(layer)
+    whole = counted is None and ceil is False
+    if whole and x.is_cuda and any(window.pad):
+        # PyTorch's channels-last CUDA kernel is reported to drop the padding in its gradient.
+        return _window_means(layer, _padded(layer, x))
+    if window.dilation == (1, 1) and ceil is not None and (whole or counted in ((0,) * 4, window.pad * 2)):
+        return functional.avg_pool2d(x, window.kernel, window.stride, window.pad, ceil, counted != (0,) * 4)
+    means = _window_means(layer, _padded(layer, x))
+    if counted is None:
+        return means
+    (_, h, w), (top, left, bottom, right) = layer.in_shape, counted
+    (above, before), (below, after) = window.pad, window.pad_after
+    ones = x.new_ones((1, 1, top + h + bottom, left + w + right))
+    return means / _window_means(
+        layer, functional.pad(ones, (before - left, after - right, above - top, below - bottom))
+    )
+
+
+def _window_means(layer: Layer, x: Tensor) -> Tensor:
+    window = layer.window
+    if window.dilation == (1, 1):
+        return functional.avg_pool2d(x, window.kernel, window.stride)
+    filters = x.new_full((x.shape[1], 1, *window.kernel), 1 / (window.kernel[0] * window.kernel[1]))
+    return torch.conv2d(x, filters, None, window.stride, 0, window.dilation, x.shape[1])
