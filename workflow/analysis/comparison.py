@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from math import dist, hypot
 
 from ...kernels.problems import Pass
-from ..records.schema import Record, Repetition
+from ..records.schema import Record, Repetition, Settings
+from .statistics import Statistic, shared_statistic, statistics_of
 from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
 _AGREE = 1e-3  # of the projections' size. Each side is within 1e-4 of the truth.
@@ -45,12 +46,35 @@ def observations(record: Record, name: Pass) -> list[Observation]:
 
 def compare_stored(old: Record, new: Record, rule: Rule) -> Comparison:
     passes = shared_passes(old, new)
+    if old.imported or new.imported:
+        return Comparison(old, new, {name: _judge_imported(old, new, name) for name in passes}, old)
     if old.status == new.status == "ok":
         judgements = {
             name: judge_apart(observations(old, name), observations(new, name), rule) for name in passes
         }
         return Comparison(old, new, qualify(judgements, old, new), old)
     return Comparison(old, new, dict.fromkeys(passes, without_times(old, new)), old)
+
+
+def compared_by(old: Record, new: Record, name: Pass) -> Statistic | None:
+    """None if a side has no time, or the two have no statistic in common."""
+    before, after = statistics_of(old, name), statistics_of(new, name)
+    return shared_statistic([before, after]) if before and after else None
+
+
+def _judge_imported(old: Record, new: Record, name: Pass) -> Judgement:
+    """We saw neither how another tool timed nor whether it was right, so its time gives only a ratio."""
+    if not new.imported and new.status != "ok":
+        return without_times(old, new)
+    verdict: Verdict = "inconclusive" if is_same_machine(old, new) else "other-machine"
+    before, after = statistics_of(old, name), statistics_of(new, name)
+    if not (before and after):
+        timeless = new if before else old
+        return Judgement("inconclusive", reason=f"{timeless.id} has no time: {timeless.reason}")
+    if not (statistic := compared_by(old, new, name)):
+        return Judgement(verdict, reason=f"one has only a {before.kind}, and the other a {after.kind}")
+    reason = f"an imported time is unchecked, so the ratio ({statistic} over {statistic}) is no verdict"
+    return Judgement(verdict, after.known[statistic] / before.known[statistic], reason=reason)
 
 
 def without_times(old: Record, new: Record) -> Judgement:
@@ -67,6 +91,7 @@ def is_same_machine(old: Record, new: Record) -> bool:
 
 def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
     """Times from two sittings keep their ratio, but lose their verdict if more than the code differs."""
+    assert old.settings and new.settings, "imports are judged apart"
     verdict: Verdict = "inconclusive"
     if not is_same_machine(old, new):
         verdict = "other-machine"
@@ -85,6 +110,8 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
 
 def outputs_agree(old: Record, new: Record) -> bool | None:
     """None where the two had different inputs, or one has no output."""
+    if not (old.settings and new.settings):
+        return None
     if (old.settings.seed, old.settings.method) != (new.settings.seed, new.settings.method):
         return None
     before, after = (each.repetitions[0].projections if each.repetitions else {} for each in (old, new))
@@ -94,6 +121,11 @@ def outputs_agree(old: Record, new: Record) -> bool | None:
 
 def differences(old: Record, new: Record) -> list[str]:
     before, after = _facts(old), _facts(new)
+    if old.imported or new.imported:  # what a source does not say is no difference
+        before, after = (
+            {name: each[name] for name in before if before[name] and after.get(name)}
+            for each in (before, after)
+        )
     return [
         f"{name}: {before.get(name) or 'none'} -> {after.get(name) or 'none'}"
         for name in before | after
@@ -121,6 +153,17 @@ def _layer_times(record: Record, name: Pass) -> dict[str, float]:
     return {layer: min(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
 
 
+def _settings_facts(settings: Settings) -> dict[str, object]:
+    return {
+        **{f"variable {name}": repr(value) for name, value in settings.environment.items()},
+        **{f"{name} version": version for name, version in settings.method.model_dump().items()},
+        "seed": str(settings.seed),
+        "num_batches": settings.num_batches,
+        "cold_cache": settings.cold_cache,
+        "pinned CPUs": settings.cpus,
+    }
+
+
 def _facts(record: Record) -> dict[str, object]:
     cell, software, settings = record.cell, record.software, record.settings
     machine = {key: value for key, value in asdict(record.machine).items() if key not in ("unknown", "gpus")}
@@ -129,18 +172,15 @@ def _facts(record: Record) -> dict[str, object]:
         "engine": cell.engine.name,
         "code": cell.engine.code_hash,
         "commit": software.commit,
+        "project commit": software.project and software.project.label,
         "benchbook": software.benchbook,
         "python": software.python,
         **{
             f"library {name}": version
             for name, version in (software.packages | cell.engine.libraries).items()
         },
-        **{f"variable {name}": repr(value) for name, value in settings.environment.items()},
-        **{f"{name} version": version for name, version in settings.method.model_dump().items()},
+        **(_settings_facts(settings) if settings else {"engine version": cell.engine.version}),
         "threads": cell.threads,
-        "seed": str(settings.seed),
-        "num_batches": settings.num_batches,
-        "cold_cache": settings.cold_cache,
         "origin": record.origin,
         "GPU": cell.gpu,
         **{f"machine {name}": value for name, value in machine.items()},

@@ -1,6 +1,6 @@
 """Statistics over repetitions, or as another tool states them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum, sqrt
 from statistics import fmean, median
@@ -57,6 +57,12 @@ def statistics_of(record: Record, name: Pass) -> Statistics | None:
     return None
 
 
+def shared_statistic(every: Iterable[Statistics]) -> Statistic | None:
+    """The best that all of them have, so that a minimum is never held against a mean."""
+    known = [each.known for each in every]
+    return next((name for name in _BY_PREFERENCE if all(name in each for each in known)), None)
+
+
 def summarise(values: Sequence[float]) -> Summary | None:
     if not values:
         return None
@@ -72,4 +78,6 @@ def rates(record: Record) -> tuple[float, float] | tuple[None, None]:
     problem, forward = record.cell.problem, statistics_of(record, "fw")
     if problem.op == "other" or not (forward and forward.mean):
         return None, None
-    return forward_flops(problem) / forward.mean / 1e9, forward_bytes(problem) / forward.mean / 1e9
+    if not (flops := forward_flops(problem)):  # a model whose layers we lack
+        return None, None
+    return flops / forward.mean / 1e9, forward_bytes(problem) / forward.mean / 1e9

@@ -1,33 +1,109 @@
 """benchbook import"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ..errors import InputError, notify
+from .options import AsJson, print_json
+
+if TYPE_CHECKING:
+    from ..records.importing import Reading
+    from ..records.schema import Record
+
+_ROWS_SHOWN = 50
+_LINES_SHOWN = 100
+
+
+def _fills(what: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        metavar=metavar, help=what, rich_help_panel="For what another tool's file does not say"
+    )
+    return option
 
 
 def import_files(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Bundles, or raw records.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Bundles, raw records, or other tools' results.")
+    ],
+    machine: Annotated[str | None, _fills("The machine that it ran on.", "NAME")] = None,
+    engine: Annotated[str | None, _fills("The code that ran.", "NAME")] = None,
+    device: Annotated[Literal["cpu", "cuda"] | None, _fills("What it ran on.")] = None,
+    batch_size: Annotated[int | None, _fills("The batch size of a layer or network.", "N")] = None,
+    date: Annotated[str | None, _fills("When it ran, such as 2024-03-01T14:30+01:00.", "DATE")] = None,
+    commit: Annotated[str | None, _fills("Your project's commit.", "COMMIT")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Refuse a file that has a result that cannot be read.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Add other people's records to the store. No code is run."""
-    from ..records.bundle import read_bundle
+    """Add other people's records, or other tools' results, to the store. No code is run."""
+    from ..records.bundle import is_ours, read_bundle
+    from ..records.importing import Importer, read_results
+    from ..records.readers.reading import Hints
     from ..records.store import Store
     from ..report.columns import row
     from ..report.terminal import print_lines, print_rows
 
-    refused = False
+    hints, assumed = Hints.parse(machine, engine, device, batch_size, date, commit)
+    for text in assumed:
+        notify(f"--date: assuming that {text}")
+    store, reports, refused = Store(), [], False
+    importer = Importer(store)
     for path in files:
+        report: dict[str, object] = {"file": str(path)}
         try:
-            bundle = read_bundle(path)
+            if is_ours(path):
+                bundle = read_bundle(path)
+                records = sorted(bundle.records.values(), key=lambda record: record.order)
+                added = importer.merge(bundle)
+                if hints != Hints():
+                    notify(f"{path}: a record is never changed, so the flags do not apply to it")
+            else:
+                reading = read_results(path, hints)
+                report |= _tell(path, reading, strict)
+                records, added = importer.add(reading.records)
         except InputError as error:
             notify(f"error: {error}")
+            reports.append(report | {"error": str(error)})
             refused = True
             continue
-        added = bundle.merge_into(Store())
-        print_lines([f"{path}: {added} new, {len(bundle.records) - added} already here"])
-        if added and len(bundle.records) <= 50:
-            print_rows([row(record) for record in sorted(bundle.records.values(), key=lambda r: r.order)])
+        if as_json:
+            reports.append(report | {"new": added, "records": list(map(row, records))})
+            continue
+        print_lines([f"{path}: {added} new, {len(records) - added} already here"])
+        if added and len(records) <= _ROWS_SHOWN:
+            print_rows(list(map(row, records)))
+        if added:
+            print_lines(_audit(records))
+    if as_json:
+        print_json(reports)
     if refused:
         raise typer.Exit(InputError.exit_status)
+
+
+def _tell(path: Path, reading: "Reading", strict: bool) -> dict[str, object]:
+    """Says what could not be read and what was assumed, and gives the same for --json."""
+    faults = [f"{each.place}: {each.cause}" for each in reading.unreadable]
+    for text in faults[:_LINES_SHOWN]:
+        notify(f"{path}, {text}")
+    if len(faults) > _LINES_SHOWN:
+        notify(f"{path}: {len(faults) - _LINES_SHOWN} more cannot be read")
+    if not reading.records:
+        raise InputError(f"{path}: " + "; ".join(["it has no result that can be read", *reading.notes]))
+    if faults and strict:
+        raise InputError(f"{path}: {len(faults)} of its results cannot be read, so --strict refuses it")
+    for text in (*reading.notes, *(f"assuming that {each}" for each in reading.assumptions)):
+        notify(f"{path}: {text}")
+    return {"unreadable": faults, "notes": reading.notes, "assumptions": reading.assumptions}
+
+
+def _audit(records: "list[Record]") -> list[str]:
+    """Each kind of failure and warning once, with the figures of the first record that has it."""
+    kinds: dict[str, list[str]] = {}
+    for record in (each for each in records if each.imported):
+        for text in [f"{record.status}: {record.reason}"] if record.reason else record.warnings:
+            kind = text if record.reason else text.partition(":")[0]
+            kinds.setdefault(kind, []).append(f"{record.id} {record.cell.title}: {text}")
+    return [first + (f" ({len(more)} more like it)" if more else "") for first, *more in kinds.values()]

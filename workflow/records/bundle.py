@@ -6,6 +6,7 @@ logs/<id>.log        summary.md           copies for reading, which import passe
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from .store import MAX_RECORD_BYTES, DamagedRecord, Store, parse_record, read_re
 BUNDLE_FORMAT = 1
 MAX_BUNDLE_BYTES = 1 << 30
 _MANIFEST = "bundle.json"
+_START_BYTES = 1 << 20
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Bundle:
         if len(content) > MAX_RECORD_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
         record = parse_record(content)
-        check_problem(record.cell.problem, record.cell.passes)
+        check_record(record)
         self.records[record.id], self.contents[record.id] = record, content
 
     def merge_into(self, store: Store) -> int:
@@ -54,6 +56,13 @@ class Bundle:
         return len(fresh)
 
 
+def check_record(record: Record) -> None:
+    """Raises ValueError for a workload that no grid could have made. Other tools time other passes."""
+    problem, passes = record.cell.problem, record.cell.passes
+    if problem.op != "other":
+        check_problem(problem, ("fw",) if record.imported and problem.op == "network" else passes)
+
+
 def pack_bundle(
     store: Store, records: Sequence[Record], snapshots: Mapping[str, Snapshot], table: bytes
 ) -> bytes:
@@ -67,6 +76,18 @@ def pack_bundle(
             **{f"sources/{name}.zip": archives.pack(snapshot.files) for name, snapshot in snapshots.items()},
         }
     )
+
+
+def is_ours(path: Path) -> bool:
+    """Whether it is a zip or starts as a raw record does, rather than another tool's file."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(_START_BYTES).replace(b"\0", b"")  # UTF-16 has a zero in every ASCII letter
+    except OSError:
+        return False
+    keys = set(re.findall(rb'"(format|fingerprint|workload|benchmarks)"\s*:', start))
+    is_json = start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
+    return start.startswith(b"PK\x03") or (is_json and bool(keys) and b"benchmarks" not in keys)
 
 
 def read_bundle(path: Path) -> Bundle:

@@ -131,6 +131,10 @@ class Project(Model):
     dirty: bool | None = Field(description="Whether the checkout differed from the commit.")
     committed: AwareDatetime | None = None
 
+    @property
+    def label(self) -> str:
+        return self.commit + "-dirty" * bool(self.dirty)
+
 
 class Software(Model):
     benchbook: str | None
@@ -213,7 +217,7 @@ class Imported(Model):
     """What another tool's file says. We have neither timed nor checked it."""
 
     alias: str | None = Field(None, description="The source's own ID. Commands take it for the record's.")
-    run: PositiveInt = Field(1, description="Counts the runs of this cell in the file.")
+    run: PositiveInt = Field(1, description="Counts this cell's runs, in the order of their import.")
     times: dict[Pass, Reported] = Field({}, description="Empty unless the status is ok.")
     repetitions: PositiveInt | None = None
     num_batches: PositiveInt | None = None
@@ -275,7 +279,7 @@ class Record(Model):
 
     @property
     def order(self) -> tuple[datetime, str]:
-        """Imports without a date come first, and the runs of one cell in their file's order."""
+        """Imports without a date come first, and the runs of one cell in the order of their import."""
         run = f"{self.imported.run:010}" if self.imported else ""
         return self.date or datetime.min.replace(tzinfo=UTC), run + self.id
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from ..document import Document
 from ..engines import authorship, registry, user_code
 from ..engines.lookup import EngineEntry, find_engine
-from ..engines.registry import BUILT_IN, EngineSource
+from ..engines.registry import AUTOMATIC, BUILT_IN, EngineSource
 from ..engines.snapshot import Snapshot
 from ..errors import BenchbookError, InputError, notify
 from ..records.provenance import software, versions
-from ..records.schema import Record
+from ..records.schema import Engine, Record
 from ..records.store import Store
 
 
@@ -25,7 +25,9 @@ class CodeFinder:
 
     def today(self, record: Record, is_gate: bool) -> EngineSource:
         """A user's engine that is not to be found is run from its snapshot, unless that would pass a gate."""
-        engine = record.cell.engine
+        if record.imported:  # its own engine is another tool
+            return self.named("numba-cpu" if record.cell.engine.device == "cpu" else AUTOMATIC, record)
+        engine = _engine_of(record)
         if engine.name in BUILT_IN:
             return registry.built_in(engine.name)
         try:
@@ -56,12 +58,12 @@ class CodeFinder:
         """For --engine: a built-in or installed engine, or a file, which is given the record's device."""
         document, fields = Document("--engine", Path(), {}), {"name": name}
         if name.endswith(".py"):
-            fields["device"] = record.cell.engine.device
+            fields["device"] = record.cell.engine.device or "cpu"
         entry = document.parse(EngineEntry, fields)
         return document.attempt((), lambda: find_engine(document, entry, notify))
 
     def recorded(self, record: Record) -> EngineSource:
-        engine = record.cell.engine
+        engine = _engine_of(record)
         if (
             engine.name in BUILT_IN
             and (ours := registry.built_in(engine.name)).snapshot.hash == engine.code_hash
@@ -75,7 +77,9 @@ class CodeFinder:
         return EngineSource(
             engine.changed(libraries=libraries, version=version),
             snapshot,
-            software([]).changed(commit=record.software.commit),
+            software([]).changed(
+                commit=record.software.commit, project=record.software.project, restored=True
+            ),
             (record.cell.problem.op,),
             registry.obstacle(engine.name, engine.device),
             is_recorded=True,
@@ -101,6 +105,15 @@ class CodeFinder:
         if not self.trust:
             raise InputError(f"{about}. It would run with your rights. Read it, and then pass --trust.")
         notify(about)
+
+
+def _engine_of(record: Record) -> Engine:
+    if record.imported or not isinstance(record.cell.engine, Engine):
+        raise InputError(
+            f"record {record.id} is imported from {record.source}, so there is no code of its own to run; "
+            "leave out --paired"
+        )
+    return record.cell.engine
 
 
 def _users_code(record: Record) -> user_code.UserCode | None:

@@ -7,11 +7,10 @@ from pathlib import Path
 from ..analysis.comparison import Comparison, compare_stored, shared_passes
 from ..analysis.verdict import Rule
 from ..engines.authorship import note_of
-from ..errors import InputError
-from ..records.bundle import Bundle, read_bundle
+from ..errors import InputError, notify
+from ..records.bundle import Bundle, check_record, read_bundle
 from ..records.schema import Record
 from ..records.store import Store
-from ..workloads.validation import check_problem
 from .code import CodeFinder
 from .session import Session, Side
 
@@ -30,8 +29,12 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
     records = {record.id: record for record in (*(_find(store, each) for each in ids), *_newest_good(bundle))}
     if not records:
         raise InputError(
-            f"{baseline} has no record with a time" if baseline else "give an ID, or --baseline BUNDLE"
+            f"{baseline} has no record with a time that benchbook measured"
+            if baseline
+            else "give an ID, or --baseline BUNDLE"
         )
+    for record in records.values():
+        _require_runnable(record)
     finder = CodeFinder(store, options.trust, bundle.snapshots)
 
     def is_gate(record: Record) -> bool:
@@ -75,13 +78,24 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
 def _find(store: Store, prefix: str) -> Record:
     record = store.find(prefix)
     try:
-        check_problem(record.cell.problem, record.cell.passes)
+        check_record(record)
     except ValueError as error:
         raise InputError(f"{store.path(record.id)}: {error}") from None
     return record
 
 
+def _require_runnable(record: Record) -> None:
+    if record.cell.problem.op == "other":
+        raise InputError(
+            f"record {record.id} cannot be replayed: benchbook has no definition of its workload, "
+            f"{record.cell.workload}"
+        )
+
+
 def _newest_good(bundle: Bundle) -> list[Record]:
     """One record for each cell, so that a bundle with a history gates on its latest state."""
     records = sorted(bundle.records.values(), key=lambda record: (record.replay_of is None, record.order))
-    return list({record.cell.point: record for record in records if record.status == "ok"}.values())
+    if imports := sum(bool(record.imported) for record in records):
+        notify(f"passing over the {imports} imported from other tools: an unchecked time is no baseline")
+    good = (record for record in records if record.status == "ok" and not record.imported)
+    return list({record.cell.point: record for record in good}.values())

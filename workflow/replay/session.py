@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from ...kernels.problems import Pass
+from ...kernels.problems import Pass, Problem
 from ...platforms.probe import probe
 from ..analysis import stopping
-from ..analysis.comparison import Comparison, observations, observe, qualify, without_times
-from ..analysis.verdict import Observation, Rule
+from ..analysis.comparison import Comparison, compare_stored, observations, observe, qualify, without_times
+from ..analysis.verdict import Judgement, Observation, Rule
 from ..analysis.warnings import UNHASHED
 from ..engines import authorship
 from ..engines.cuda_support import visible_gpu
@@ -23,8 +23,13 @@ from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
 from ..measure.messages import Site, Task
 from ..records.provenance import environment, origin
-from ..records.schema import Method, Record
+from ..records.schema import Cell, Method, Record, Settings
 from ..records.store import Store
+from ..workloads.workload import passes_of
+
+# What a grid would measure by default, for the cell of an import, which has no settings of ours.
+_PLATFORM = "local"
+_SETTINGS = Settings(seed=0, repetitions=3, num_batches=5, timeout_s=900, method=Method())
 
 
 class _NoTime(Exception):
@@ -38,6 +43,15 @@ class Side:
     record: Record
     source: EngineSource
 
+    @property
+    def settings(self) -> Settings:
+        return self.record.settings or _SETTINGS
+
+    @property
+    def problem(self) -> Problem:
+        assert self.record.cell.problem.op != "other", "such a record is refused before anything runs"
+        return self.record.cell.problem
+
 
 class Session:
     """`rule` is already shared among all the tests. `budget_s` is for each comparison."""
@@ -50,6 +64,8 @@ class Session:
     def apart(self, side: Side) -> Comparison:
         """Today's repetitions against the record's stored ones."""
         old, passes = side.record, side.record.cell.passes
+        if old.imported:
+            return self._beside_import(side)
         with self._bench(old, side) as bench:
             trial = self._start(bench, side, passes)
             # Another machine gets only a ratio, so more repetitions would not change its verdict.
@@ -65,12 +81,28 @@ class Session:
                 if old.status == "ok":
                     stored = {name: observations(old, name) for name in passes}
                     judgements = stopping.replay_apart(stored, repeat, has_time, self._rule)
-                while judgements is None and len(trial.repetitions) < old.settings.repetitions:
+                while judgements is None and len(trial.repetitions) < side.settings.repetitions:
                     repeat()
             new = self._finish(bench, trial, old)
         if judgements is None:
             return Comparison(old, new, dict.fromkeys(passes, without_times(old, new)), old)
         return Comparison(old, new, qualify(judgements, old, new), old)
+
+    def _beside_import(self, side: Side) -> Comparison:
+        """It gets only a ratio, so more repetitions than the default would add nothing."""
+        old, problem = side.record, side.problem
+        passes = passes_of(problem) if problem.op == "network" else old.cell.passes
+        with self._bench(old, side) as bench:
+            trial = self._start(bench, side, side.source.passes_of(problem, passes))
+            while trial.is_sound and len(trial.repetitions) < side.settings.repetitions:
+                notify(f"  repetition {len(trial.repetitions) + 1}")
+                bench.repeat(trial)
+            new = self._finish(bench, trial, old)
+        comparison = compare_stored(old, new, self._rule)
+        lacking = Judgement("inconclusive", reason=f"{new.cell.engine.name} does not time this pass")
+        return replace(
+            comparison, judgements=dict.fromkeys(old.cell.passes, lacking) | {**comparison.judgements}
+        )
 
     def paired(self, before: Side, after: Side) -> Comparison:
         """Both sides here and now, in fresh processes, each pair in random order."""
@@ -121,15 +153,23 @@ class Session:
         old, source, usable = side.record, side.source, self._site.machine.usable_cpus
         on_gpu = source.engine.device == "cuda"
         threads, gpu = min(old.cell.threads or usable, usable), visible_gpu() if on_gpu else ""
-        place = {"threads": None if on_gpu else threads, "gpu": None if isinstance(gpu, str) else gpu.name}
+        cell = Cell(
+            workload=old.cell.workload,
+            problem=side.problem,
+            passes=passes,
+            engine=source.engine,
+            platform=_PLATFORM if old.imported else old.cell.platform or _PLATFORM,
+            threads=None if on_gpu else threads,
+            gpu=None if isinstance(gpu, str) else gpu.name,
+        )
         here = {
             "environment": environment(),
             "method": Method(),
-            "cold_cache": old.settings.cold_cache and on_gpu,
+            "cold_cache": side.settings.cold_cache and on_gpu,
         }
         task = Task(
-            cell=old.cell.changed(engine=source.engine, passes=passes, **place),
-            settings=old.settings.changed(**here),
+            cell=cell,
+            settings=side.settings.changed(**here),
             software=source.software,
             obstacle=source.obstacle_to(old.cell.problem.op),
             user_folder=source.user_folder,

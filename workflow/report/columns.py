@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...kernels.problems import Pass
-from ..analysis.statistics import rates, statistics_of
+from ..analysis.statistics import Statistics, rates, statistics_of
 from ..records.schema import Record
 from ..records.store import RESULTS
 
@@ -94,6 +94,11 @@ def typical(each: Row, name: Pass) -> float | None:
     """The time to sort by: the mean, or for an import without one its median, or else its minimum."""
     times = (each[f"{name}_{statistic}_s"] for statistic in ("mean", "median", "min"))
     return next(filter(None, times), None)
+
+
+def statistics_in(each: Row, name: Pass) -> Statistics | None:
+    known = {statistic: each[f"{name}_{statistic}_s"] for statistic in _STATISTICS}
+    return Statistics(max=None, **known) if typical(each, name) else None
 
 
 def is_unchecked(each: Row) -> bool:

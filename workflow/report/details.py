@@ -3,8 +3,8 @@
 from statistics import median
 
 from ...platforms.facts import Machine
-from ..analysis.statistics import rates, summarise
-from ..records.schema import Record
+from ..analysis.statistics import rates, statistics_of, summarise
+from ..records.schema import Imported, Record, Settings
 from ..workloads.costs import parameter_count
 from ..workloads.operators import shape_label
 from .terminal import print_lines, print_table
@@ -16,6 +16,9 @@ _LAYERS_SHOWN = 12
 
 def print_record(record: Record) -> None:
     print_table(["", ""], [fact for fact in _about(record) if fact[1]])
+    if record.imported:
+        _print_imported(record, record.imported)
+        return
     if record.repetitions:
         for section in (_print_times, _print_evidence, _print_layers):
             section(record)
@@ -70,26 +73,72 @@ def _about(record: Record) -> Facts:
         shape = (
             f"{len(problem.layers)} layers, {parameter_count(problem):,} parameters, batch {problem.batch}"
         )
+    elif problem.op == "other":
+        shape = (f"batch {problem.batch}; " if problem.batch else "") + "not one that benchbook can run"
     else:
         shape = shape_label(problem)
-    sampling = f"{settings.repetitions} repetitions of {settings.num_batches} samples, seed {settings.seed}"
+    engine, software = cell.engine, record.software
+    code = f", code {engine.code_hash}" if engine.code_hash else ""
     return [
         ("id", record.id),
         ("status", record.status + (f": {record.reason}" if record.reason else "")),
-        *(("warning", warning) for warning in record.warnings),
+        ("unchecked", record.unchecked),
+        *(("warning", warning) for warning in record.warnings if not warning.startswith("unchecked:")),
         ("workload", cell.workload + ("" if shape == cell.workload else f" ({shape})")),
-        ("engine", f"{cell.engine.name} {cell.engine.version or ''}, code {cell.engine.code_hash}"),
+        ("engine", f"{engine.name} {engine.version or ''}".strip() + code),
         ("platform", cell.platform),
         ("threads", cell.threads),
         ("GPU", cell.gpu),
-        ("sampling", sampling + (", cold cache" if settings.cold_cache else "")),
-        ("date", record.date.isoformat(timespec="seconds")),
+        ("sampling", settings and _sampling(settings)),
+        ("date", record.date.isoformat(timespec="seconds") if record.date else "unknown"),
         ("user", record.user),
         ("replay of", record.replay_of),
-        ("commit", record.software.commit),
-        ("libraries", _pairs({"Python": record.software.python} | cell.engine.libraries, " ")),
-        ("environment", _pairs(settings.environment, "=")),
+        ("commit", software.commit),
+        ("project commit", software.project and software.project.label),
+        ("libraries", software.python and _pairs({"Python": software.python} | engine.libraries, " ")),
+        ("environment", settings and _pairs(settings.environment, "=")),
     ]
+
+
+def _sampling(settings: Settings) -> str:
+    text = f"{settings.repetitions} repetitions of {settings.num_batches} samples, seed {settings.seed}"
+    return text + ", cold cache" * settings.cold_cache
+
+
+def _print_imported(record: Record, imported: Imported) -> None:
+    """Only what the source says, with each statistic under its own name."""
+    columns = [
+        {"pass": name, **vars(found), "expected value": stated.expected_s, "half range": stated.half_range_s}
+        for name, stated in imported.times.items()
+        if (found := statistics_of(record, name))
+    ]
+    if columns:
+        heads = [head for head in columns[0] if any(each[head] is not None for each in columns)]
+        rows = (
+            [each["pass"], *(None if each[head] is None else duration(each[head]) for head in heads[1:])]
+            for each in columns
+        )
+        print_lines([""])
+        print_table(heads, rows, heads[1:])
+    machine, (gflops, gbytes_per_s) = record.machine, rates(record)
+    facts: Facts = [
+        ("source", record.source),
+        ("its ID there", imported.alias),
+        ("repetitions", imported.repetitions),
+        ("samples", imported.num_batches),
+        ("type", record.cell.engine.device),
+        ("dtype", imported.dtype),
+        ("fw compute", gflops and f"{figure(gflops)} GFLOP/s effective"),
+        ("fw bandwidth", gbytes_per_s and f"{figure(gbytes_per_s)} GB/s effective"),
+        *((f"stated {name}", text) for name, text in imported.stated.items()),
+        *(("assumed", text) for text in imported.assumptions),
+        ("machine", machine.name or "unknown"),
+        ("CPU", machine.cpu),
+        ("hardware threads", machine.logical_cpus),
+        ("OS", machine.os),
+    ]
+    print_lines([""])
+    print_table(["", ""], [fact for fact in facts if fact[1]])
 
 
 def _print_times(record: Record) -> None:

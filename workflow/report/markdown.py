@@ -3,14 +3,15 @@
 import re
 from math import floor, log10
 
+from ...kernels.problems import Pass
 from ..errors import printable
-from .columns import Row, timed_passes
+from .columns import Row, is_unchecked, statistics_in, timed_passes
 from .text import figure
 
 _BEFORE = {"Type": "type", "Engine": "engine", "Version": "engine_version", "Workload": "workload"}
 _BEFORE |= {"Batch": "batch_size", "Batches": "num_batches", "Threads": "threads"}
 _AFTER = {"Platform": "platform", "Machine": "machine", "CPU": "cpu", "GPGPU": "gpgpu", "OS": "os"}
-_AFTER |= {"Status": "status", "User": "user", "ID": "id"}
+_AFTER |= {"Status": "status", "User": "user", "Source": "source", "ID": "id"}
 
 
 def to_markdown(rows: list[Row]) -> bytes:
@@ -26,6 +27,8 @@ def to_markdown(rows: list[Row]) -> bytes:
         before, after = ([_escape(row[key]) for key in keys.values()] for keys in (_BEFORE, _AFTER))
         table.append([*before, *figures, *after])
     lines = ["# Results", "", "Times are seconds per batch, as min (mean ± std) over repetitions.", ""]
+    if any(map(is_unchecked, rows)):
+        lines += ["An unchecked time is another tool's, or its outputs could not be checked.", ""]
     lines += ["| " + " | ".join(cells) + " |" for cells in table]
     notes = [
         f"- {row['id']}: {_escape(row[key])}" for row in rows for key in ("reason", "warnings") if row[key]
@@ -33,14 +36,19 @@ def to_markdown(rows: list[Row]) -> bytes:
     return "\n".join([*lines, *(["", "## Notes", "", *notes] if notes else []), ""]).encode()
 
 
-def _times(row: Row, name: str) -> str:
-    least, mean, std = (row[f"{name}_{statistic}_s"] for statistic in ("min", "mean", "std"))
-    if mean is None:
+def _times(row: Row, name: Pass) -> str:
+    if not (found := statistics_in(row, name)):
         return ""
-    places = max(0, 2 - floor(log10(least)))
-    if std is None:
-        return f"{mean:.{places}f}, 1 repetition"
-    return f"{least:.{places}f} ({mean:.{places}f} ± {std:.{places}f}), {row['repetitions']} repetitions"
+    places, count = max(0, 2 - floor(log10(min(found.known.values())))), row["repetitions"]
+    if count == 1 and found.mean:
+        parts = [f"{found.mean:.{places}f}"]
+    elif found.min and found.mean and found.std is not None:
+        parts = [f"{found.min:.{places}f} ({found.mean:.{places}f} ± {found.std:.{places}f})"]
+    else:  # an import with other statistics: each carries its name
+        parts = [f"{kind} {value:.{places}f}" for kind, value in reversed(found.known.items())]
+        parts += [f"std {found.std:.{places}f}"] if found.std is not None else []
+    parts += [f"{count} repetition{'s' * (count != 1)}"] if count else []
+    return ", ".join(parts + ["unchecked"] * is_unchecked(row))
 
 
 def _escape(value: object) -> str:

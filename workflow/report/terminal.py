@@ -7,10 +7,10 @@ from rich.table import Table
 from rich.text import Text
 
 from ..errors import printable
-from .columns import Row, timed_passes, warning_kinds
-from .text import duration, figure
+from .columns import Row, is_unchecked, statistics_in, timed_passes, warning_kinds
+from .text import figure, times
 
-_STYLES = {"failed": "red", "skipped": "yellow"}
+_STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
 ID_SHOWN = 8
 
 
@@ -37,7 +37,7 @@ def print_rows(rows: list[Row], dated: bool = False) -> None:
     """Times are mean ± std per batch. A column that says nothing for these rows is left out."""
     columns: dict[str, list[object]] = {"id": [each["id"][:ID_SHOWN] for each in rows]}
     if dated:
-        columns["date (UTC)"] = [each["date"][:16].replace("T", " ") for each in rows]
+        columns["date (UTC)"] = [(each["date"] or "")[:16].replace("T", " ") for each in rows]
     for head, key in {
         "workload": "workload",
         "batch": "batch_size",
@@ -48,14 +48,17 @@ def print_rows(rows: list[Row], dated: bool = False) -> None:
     for key in ("platform", "cpu", "user"):
         if len({each[key] for each in rows}) > 1:
             columns[key] = [each[key] for each in rows]
+    if any(each["source"] != "benchbook" for each in rows):
+        columns["source"] = [each["source"] for each in rows]
     passes = timed_passes(rows)
     for name in passes:
-        times = ((each[f"{name}_mean_s"], each[f"{name}_std_s"]) for each in rows)
-        columns[name] = [mean and duration(mean, std) for mean, std in times]
+        columns[name] = [(found := statistics_in(each, name)) and times(found) for each in rows]
     columns["GFLOP/s"] = [figure(each["gflops"]) for each in rows]
     columns["GB/s"] = [figure(each["gbytes_per_s"]) for each in rows]
-    columns["status"] = [each["status"] for each in rows]
-    columns["warnings"] = [", ".join(warning_kinds(each)) for each in rows]
+    columns["status"] = ["ok, unchecked" if is_unchecked(each) else each["status"] for each in rows]
+    columns["warnings"] = [
+        ", ".join(kind for kind in warning_kinds(each) if kind != "unchecked") for each in rows
+    ]
     columns = {head: cells for head, cells in columns.items() if any(cells)}
     numeric = ["batch", "threads", *passes, "GFLOP/s", "GB/s"]
     print_table(list(columns), zip(*columns.values(), strict=True), numeric)

@@ -1,6 +1,6 @@
 """Numbers and records in words."""
 
-from ..analysis.statistics import summarise
+from ..analysis.statistics import Statistic, Statistics, summarise
 from ..records.schema import Record
 from .columns import PASSES
 
@@ -21,6 +21,13 @@ def duration(seconds: float, std: float | None = None) -> str:
     return f"{value} ± {std / scale:.{len(value.partition('.')[2])}f} {unit}"
 
 
+def times(statistics: Statistics, kind: Statistic | None = None) -> str:
+    """Mean ± std. Any other statistic carries its name."""
+    kind = kind or statistics.kind
+    value = statistics.known[kind]
+    return duration(value, statistics.std) if kind == "mean" else f"{kind} {duration(value)}"
+
+
 def size(count: int) -> str:
     units = (("GiB", 1 << 30), ("MiB", 1 << 20))
     unit, scale = next((each for each in units if count >= each[1]), ("KiB", 1 << 10))
@@ -31,7 +38,8 @@ def outcome(record: Record) -> str:
     if record.status != "ok":
         return f"{record.status}: {record.reason}"
     summaries = {name: summarise(record.values(name)) for name in PASSES}
-    return ", ".join(f"{name} {duration(each.mean, each.std)}" for name, each in summaries.items() if each)
+    text = ", ".join(f"{name} {duration(each.mean, each.std)}" for name, each in summaries.items() if each)
+    return text + " (unchecked)" * bool(record.unchecked)
 
 
 def change(old: Record, new: Record) -> str:

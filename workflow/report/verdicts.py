@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...kernels.problems import Pass
-from ..analysis.comparison import Comparison, differences, outputs_agree
-from ..analysis.statistics import summarise
+from ..analysis.comparison import Comparison, compared_by, differences, outputs_agree
+from ..analysis.statistics import Statistic, statistics_of
 from ..analysis.verdict import Verdict, worst
 from ..records.schema import Record
 from .terminal import print_lines, print_table
-from .text import duration
+from .text import times
 
 _OUTPUTS = {True: "The outputs agree.", False: "The outputs differ.", None: "The outputs cannot be compared."}
 
@@ -27,6 +27,7 @@ def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
             "ratio": judgement.ratio,
             "interval": judgement.interval,
             "reason": judgement.reason,
+            "checked": not (each.old.unchecked or each.new.unchecked),
             "new_id": each.new.id or None,
             "outputs_agree": outputs_agree(each.old, each.new),
             "differences": differences(each.old, each.new),
@@ -44,8 +45,8 @@ def print_comparison(comparison: Comparison) -> None:
     rows = [
         [
             name,
-            _time(comparison.baseline, name),
-            _time(new, name),
+            _time(comparison.baseline, name, compared_by(comparison.baseline, new, name)),
+            _time(new, name, compared_by(comparison.baseline, new, name)),
             each.ratio and f"{each.ratio:.3f}",
             each.interval and "{:.3g} to {:.3g}".format(*each.interval),
             each.verdict,
@@ -64,7 +65,10 @@ def print_comparison(comparison: Comparison) -> None:
     reasons = dict.fromkeys(
         f"{each.verdict}: {each.reason}" for each in comparison.judgements.values() if each.reason
     )
-    lines = ["", *reasons, _OUTPUTS[outputs_agree(old, new)]]
+    marks = dict.fromkeys(
+        f"{each.id} is unchecked: {each.unchecked}" for each in (old, new) if each.unchecked
+    )
+    lines = ["", *marks, *reasons, _OUTPUTS[outputs_agree(old, new)]]
     for name in comparison.judgements:
         if moved := comparison.moved(name):
             lines.append(
@@ -74,11 +78,11 @@ def print_comparison(comparison: Comparison) -> None:
     lines += (
         ["Differences:", *(f"  {each}" for each in found)]
         if found
-        else ["Code, libraries and machine match."]
+        else ["Nothing that is known differs." if old.imported else "Code, libraries and machine match."]
     )
     print_lines([*lines, ""])
 
 
-def _time(record: Record, name: Pass) -> str | None:
-    summary = summarise(record.values(name))
-    return duration(summary.mean, summary.std) if summary else None
+def _time(record: Record, name: Pass, kind: Statistic | None) -> str | None:
+    found = statistics_of(record, name)
+    return times(found, kind) + " (unchecked)" * bool(record.unchecked) if found else None

@@ -105,6 +105,15 @@ def test_the_published_schema_is_current():
     assert json.loads(current) == json.loads(SCHEMA.read_text()), "run `make schema`"
 
 
+def holds(dumped, written):
+    """Whether all that was written is there. Fields that were added later come with their defaults."""
+    if isinstance(written, dict):
+        return all(key in dumped and holds(dumped[key], value) for key, value in written.items())
+    if isinstance(written, list):
+        return len(dumped) == len(written) and all(map(holds, dumped, written))
+    return dumped == written
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_records_of_every_format_open_whole(version):
     paths = sorted((FIXTURES / f"format-{version}" / "records").glob("*.json"))
@@ -112,7 +121,7 @@ def test_records_of_every_format_open_whole(version):
     assert [path.stem for path in paths] == sorted(known)
     for path in paths:
         record, data = read_record(path), json.loads(path.read_text())
-        assert record.model_dump(mode="json", exclude_unset=True) == data
+        assert holds(record.model_dump(mode="json"), data)
         assert {"workload_id": record.cell.workload_id, "fingerprint": record.machine.fingerprint} == known[
             record.id
         ]
