@@ -68,6 +68,12 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**_BARE, **options)(function))
 
 
+def outline(function: Function) -> Function:
+    """A large part of a kernel. It is compiled once, and has the registers to itself."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**_BARE, **options)(function))
+
+
 def entry_point(function: Callable[[int], None], *, parallel: bool) -> Callable[[int], None]:
     """Compile a function of one address, for Python to call."""
     dispatcher = numba.njit(parallel=parallel, error_model="numpy")(function)
