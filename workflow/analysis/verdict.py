@@ -22,7 +22,7 @@ EXIT_STATUS: dict[Verdict, int] = {
 # Repetitions taken back to back share the machine's mood, so their spread understates how far two sittings
 # differ. This much of their variance is added for that, and no number of repetitions removes it.
 _DRIFT_SHARE = 0.5
-_PACE_GAIN = 2.0  # a kernel may feel a change of pace this many times as much as the canary does
+PACE_GAIN = 2.0  # a kernel may feel a change of pace this many times as much as the canary does
 _TRIMMED = 0.2  # of the pairs, at each end
 _WIDEST = 20.0  # in logarithms; an interval from two repetitions could overflow
 _USE_PAIRED = "use --paired, which cancels the machine's drift"
@@ -75,7 +75,7 @@ def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Ru
     if raw.verdict == "same":
         agrees = not changed_pace and abs(relative.ratio - 1) <= rule.tolerance
     else:
-        beyond_pace = abs(log(raw.ratio)) > _PACE_GAIN * abs(log(pace))
+        beyond_pace = abs(log(raw.ratio)) > PACE_GAIN * abs(log(pace))
         agrees = raw.verdict == relative.verdict != "inconclusive" and beyond_pace
     if agrees:
         return raw

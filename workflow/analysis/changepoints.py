@@ -1,0 +1,117 @@
+"""Steps in a series of logarithms, from plain numbers. docs/history.md gives the reasons for each rule.
+
+Candidates come from PELT: Killick, Fearnhead and Eckley, "Optimal detection of changepoints with a linear
+computational cost" (2012), with a constant level in each segment.
+"""
+
+from dataclasses import dataclass
+from math import log, sqrt
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy.special import stdtr
+
+SHORTEST = 3  # points at one level. Fewer are a spike.
+ALPHA = 0.01  # the chance of a step anywhere in a flat series
+_OUTLIER = 3.5  # standard deviations from the running median
+_LEAST_NOISE = 0.005  # a coarse clock gives equal times, which prove no such precision
+_MOST_MEMORY = 0.8  # the largest autocorrelation that is allowed for
+_PLAUSIBLE = 7.35  # twice the log-likelihood that a step's place may lose: about 95%
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """`index` is the first point at the new level. Given the noise, it may be `first` to `last`."""
+
+    index: int
+    first: int
+    last: int
+
+
+def noise(values: Values) -> float:
+    """The standard deviation, from the differences of neighbours, which steps and spikes hardly move."""
+    return max(_LEAST_NOISE, float(np.median(np.abs(np.diff(values)))) / (0.6745 * sqrt(2)))
+
+
+def without_spikes(values: Values) -> Values:
+    """Hampel's filter. The median of five follows a level that holds for three points, also at the ends."""
+    width = 2 * SHORTEST - 1
+    level = np.pad(np.median(sliding_window_view(values, width), axis=1), width // 2, mode="edge")
+    return np.where(np.abs(values - level) > _OUTLIER * noise(values), level, values)
+
+
+def find_cuts(values: Values, least: float) -> list[Cut]:
+    """The steps of at least `least` that noise cannot explain, in order."""
+    if len(values) < 2 * SHORTEST:
+        return []
+    values = without_spikes(values - np.median(values))
+    bounds = _pelt(values, penalty=2 * log(len(values)) * noise(values) ** 2)
+    # The penalty is lenient, and knows nothing of slow waves, so each candidate must also pass a test.
+    while len(bounds) > 2:
+        chances = _chances(values, bounds, least)
+        if chances.max() * (len(values) - 2 * SHORTEST + 1) <= ALPHA:
+            break
+        # A candidate that is worse than both of its neighbours cannot be saved by dropping one further away.
+        padded = np.pad(chances, 1, constant_values=-1)
+        worst = (chances >= padded[:-2]) & (chances > padded[2:])
+        drop = worst & (chances * (len(values) - 2 * SHORTEST + 1) > ALPHA)
+        bounds = np.delete(bounds, np.flatnonzero(drop) + 1)
+    cuts = []
+    for at in range(1, len(bounds) - 1):
+        cuts.append(_locate(values, int(bounds[at - 1]), int(bounds[at + 1])))
+        bounds[at] = cuts[-1].index
+    return cuts
+
+
+def _pelt(values: Values, penalty: float) -> NDArray[np.intp]:
+    """The bounds of the segments, 0 and the length included, with the least squared error plus penalties."""
+    count = len(values)
+    sums = np.concatenate([[0.0], np.cumsum(values)])
+    best, previous = np.zeros(count + 1), np.zeros(count + 1, np.intp)
+    # A start that loses by more than the penalty at `end` can win nothing once `end` may itself be a start.
+    starts, expiry = np.array([0]), np.full(count + 1, count + 1)
+    for end in range(SHORTEST, count + 1):
+        if end >= 2 * SHORTEST:
+            starts = np.append(starts[expiry[starts] > end], end - SHORTEST)
+        # The sum of squares is the same for every partition, so it is left out.
+        costs = best[starts] - (sums[end] - sums[starts]) ** 2 / (end - starts)
+        winner = costs.argmin()
+        best[end], previous[end] = costs[winner] + penalty, starts[winner]
+        losers = starts[costs > best[end]]
+        expiry[losers] = np.minimum(expiry[losers], end + SHORTEST)
+    bounds = [count]
+    while bounds[-1]:
+        bounds.append(int(previous[bounds[-1]]))
+    return np.array(bounds[::-1])
+
+
+def _chances(values: Values, bounds: NDArray[np.intp], least: float) -> Values:
+    """For each inner bound, the p-value of a t-test between the segments beside it. 1 for a small step."""
+    sizes = np.diff(bounds)
+    means = np.add.reduceat(values, bounds[:-1]) / sizes
+    residuals = values - np.repeat(means, sizes)
+    freedom = len(values) - len(sizes)
+    squares = max(float(residuals @ residuals), freedom * _LEAST_NOISE**2)
+    # Points that follow one another share the machine's mood, and so count for less. Fitting a level to
+    # each segment hides some of that, which the second term puts back.
+    memory = float(residuals[1:] @ residuals[:-1]) / squares
+    memory = min(
+        max(memory + (1 + 3 * max(memory, 0)) * len(sizes) / len(values) * (memory > 0), 0), _MOST_MEMORY
+    )
+    variance = squares / freedom * (1 + memory) / (1 - memory)
+    steps = np.abs(np.diff(means))
+    chances = 2 * stdtr(freedom, -steps / np.sqrt(variance * (1 / sizes[:-1] + 1 / sizes[1:])))
+    return np.where(steps >= least, chances, 1 + least - steps)
+
+
+def _locate(values: Values, start: int, end: int) -> Cut:
+    """The best place for one step between two others."""
+    part = values[start:end] - values[start:end].mean()
+    before = np.arange(SHORTEST, len(part) - SHORTEST + 1)
+    gains = np.cumsum(part)[before - 1] ** 2 * len(part) / (before * (len(part) - before))
+    variance = max((float(part @ part) - gains.max()) / (len(part) - 2), _LEAST_NOISE**2)
+    plausible = start + before[gains >= gains.max() - _PLAUSIBLE * variance]
+    return Cut(start + int(before[gains.argmax()]), int(plausible[0]), int(plausible[-1]))

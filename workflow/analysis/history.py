@@ -1,0 +1,144 @@
+"""Each cell's times in order, and the steps in them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import median
+from typing import Literal
+
+from ...kernels.problems import Pass
+from ..records.schema import Record
+from .comparison import differences, observations
+from .statistics import Statistic, statistics_of
+from .steps import Shift, find_shifts, unconfirmed
+from .verdict import Observation, Rule
+
+Order = Literal["commit", "date"]
+# `machine`: the canary moved too. `unchecked`: the times are, so the step is no verdict on the code.
+Kind = Literal["slower", "faster", "machine", "unchecked"]
+
+
+@dataclass(frozen=True)
+class Point:
+    record: Record
+    seconds: float
+    pace: float | None  # the canary's time, or a GPU's clock period
+    commit: str | None
+    dirty: bool | None
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int  # of the first point at the new level
+    before_s: float
+    after_s: float
+    kind: Kind
+    commit: str | None  # the first that shows it
+    plausible: tuple[int, int]  # the first and the last point at which, given the noise, it may begin
+    pace: float | None  # the canary's ratio
+
+    @property
+    def ratio(self) -> float:
+        return self.after_s / self.before_s
+
+
+@dataclass(frozen=True)
+class Series:
+    """One pass of one cell, on one machine and measured in one way."""
+
+    name: Pass
+    statistic: Statistic
+    points: tuple[Point, ...]
+    steps: tuple[Step, ...]
+    unconfirmed: tuple[int, float] | None  # how many last points stand apart, and their ratio
+    failures: tuple[Record, ...]
+
+    @property
+    def latest(self) -> Record:
+        return self.points[-1].record
+
+    @property
+    def title(self) -> str:
+        cell = self.latest.cell
+        threads = cell.threads and f"{cell.threads} thread{'s' * (cell.threads != 1)}"
+        return ", ".join(
+            filter(None, [cell.title, self.name, cell.engine.name, threads, cell.platform, cell.gpu])
+        )
+
+    def changes(self, step: Step) -> list[str]:
+        """All that differs between the records on either side of a step, but for their commits."""
+        found = differences(self.points[step.index - 1].record, self.points[step.index].record)
+        return [each for each in found if not each.startswith(("commit:", "project commit:"))]
+
+
+def history(
+    records: Iterable[Record], by: Order = "commit", threshold: float = Rule.threshold
+) -> list[Series]:
+    """Old code that a paired replay ran again says nothing about the project's course, and is left out."""
+    cells: dict[tuple[Pass, object], list[Record]] = {}
+    for record in _in_order([each for each in records if not each.software.restored], by):
+        for name in record.cell.passes:
+            cells.setdefault((name, _cell_of(record)), []).append(record)
+    found = [series for (name, _), group in cells.items() for series in _series(group, name, threshold)]
+    return sorted(
+        found, key=lambda each: (each.latest.cell.workload, each.latest.cell.batch_size or 0, each.title)
+    )
+
+
+def commit_of(record: Record) -> tuple[str | None, bool | None]:
+    """The project's commit and dirty state. Records of format 1 have only those of the engine's code."""
+    if project := record.software.project:
+        return project.commit, project.dirty
+    if commit := record.software.commit:
+        return commit.removesuffix("-dirty"), commit.endswith("-dirty")
+    return None, None
+
+
+def _in_order(records: list[Record], by: Order) -> list[Record]:
+    """By commit, an old commit that is measured late still stands in its place."""
+
+    def committed(record: Record) -> datetime:
+        project = record.software.project
+        return (project and project.committed) or record.order[0]
+
+    records.sort(key=lambda record: record.order)
+    return sorted(records, key=committed) if by == "commit" else records
+
+
+def _cell_of(record: Record) -> tuple[object, ...]:
+    cell, settings = record.cell, record.settings
+    how = settings and (settings.method, settings.cold_cache, settings.cpus)
+    where = record.origin, record.fingerprint, cell.platform, cell.gpu, cell.threads
+    return cell.workload_id, cell.batch_size, cell.engine.name, record.source, where, how
+
+
+def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Series]:
+    """A point is a record's median. Imports that lack one make a series of what they have."""
+    points: dict[Statistic, list[Point]] = {}
+    for record in records:
+        if found := statistics_of(record, name):
+            statistic: Statistic = "median" if found.median else found.kind
+            paces = [each.pace for each in observations(record, name) if each.pace]
+            point = Point(
+                record, found.known[statistic], median(paces) if paces else None, *commit_of(record)
+            )
+            points.setdefault(statistic, []).append(point)
+    failures = tuple(record for record in records if record.status == "failed")
+    series = []
+    for statistic, group in points.items():
+        seen = [Observation(point.seconds, point.pace) for point in group]
+        steps = tuple(_step(shift, group) for shift in find_shifts(seen, threshold))
+        level = seen[steps[-1].index if steps else 0 :]
+        series.append(Series(name, statistic, tuple(group), steps, unconfirmed(level, threshold), failures))
+    return series
+
+
+def _step(shift: Shift, points: Sequence[Point]) -> Step:
+    cut = shift.cut
+    kind: Kind = "slower" if shift.after_s > shift.before_s else "faster"
+    if shift.is_paced:
+        kind = "machine"
+    elif any(point.record.unchecked for point in points[cut.index - 1 : cut.index + 1]):
+        kind = "unchecked"
+    commit = points[cut.index].commit
+    return Step(cut.index, shift.before_s, shift.after_s, kind, commit, (cut.first, cut.last), shift.pace)

@@ -1,0 +1,115 @@
+"""Estimates for one machine from another's times. They are never stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import exp, log
+
+import numpy as np
+
+from ..errors import InputError
+from .features import Features, features_of
+from .regression import Array, fit
+from .setups import Measurement, Setup, shared
+
+LEAST_SHARED = 5
+_LEAST_SPREAD = 0.25  # of a feature's logarithm: one that hardly varies is not blown up to look as if it did
+_WIDEST = 50.0  # in logarithms, against overflow
+
+
+@dataclass(frozen=True)
+class Estimate:
+    proxy: Measurement
+    predicted_s: float
+    low_s: float  # a 90% interval
+    high_s: float
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    shared: tuple[tuple[Measurement, Measurement], ...]
+    estimates: tuple[Estimate, ...]
+    error: float  # the median relative error when each shared measurement is predicted from the others
+    ratio: float  # the median of the target's times over the proxy's
+    ratio_error: float  # as `error`, if that one ratio were used for everything
+
+
+def predict(proxy: Setup, target: Setup) -> Prediction:
+    """Learns the logarithm of the target's time over the proxy's, as a function of the workload."""
+    pairs = sorted(shared(proxy, target), key=lambda pair: (pair[0].seconds, pair[0].title))
+    if len(pairs) < LEAST_SHARED:
+        raise InputError(
+            f"{proxy.label} and {target.label} share {len(pairs)} measurement{'s' * (len(pairs) != 1)}, "
+            f"and a prediction needs at least {LEAST_SHARED}; measure more of the same workloads on both"
+        )
+    wanted = [each for work, each in proxy.times.items() if work not in target.times]
+    known, asked = [features_of(each) for each, _ in pairs], list(map(features_of, wanted))
+    x, y = _matrix(known, asked), np.log([theirs.seconds / ours.seconds for ours, theirs in pairs])
+    found, seen = fit(x[: len(pairs)], y, x[len(pairs) :]), _Range(known)
+    estimates = (
+        Estimate(
+            each,
+            *(each.seconds * exp(np.clip(centre + side * reach, -_WIDEST, _WIDEST)) for side in (0, -1, 1)),
+            tuple(seen.warnings(features)),
+        )
+        for each, features, centre, reach in zip(wanted, asked, found.centre, found.reach, strict=True)
+    )
+    return Prediction(
+        tuple(pairs),
+        tuple(estimates),
+        _typical(found.left_out),
+        exp(np.median(y)),
+        _typical(_by_one_ratio(y)),
+    )
+
+
+def _matrix(known: Sequence[Features], asked: Sequence[Features]) -> Array:
+    """A row for each workload, standardised over all of them. A size that one lacks counts as the mean."""
+    every = [*known, *asked]
+    numbers = [each.sizes | each.rates for each in every]
+    columns = [
+        [log(each[name]) if name in each else np.nan for each in numbers]
+        for name in sorted(set().union(*numbers))
+    ]
+    kinds = sorted(frozenset().union(*(each.kinds for each in every)))
+    x = np.array(columns + [[float(kind in each.kinds) for each in every] for kind in kinds]).T
+    spread = np.nanstd(x, axis=0)
+    varies = spread > 1e-9
+    varies[0] = True  # so that there is always a column
+    return np.nan_to_num((x - np.nanmean(x, axis=0)) / np.maximum(spread, _LEAST_SPREAD))[:, varies]
+
+
+def _by_one_ratio(y: Array) -> Array:
+    """Each point's error against the median of the others."""
+    ordered, count = np.sort(y), len(y)
+    ranks = np.arange(count)
+    low, high = (ordered[middle + (ranks <= middle)] for middle in ((count - 2) // 2, (count - 1) // 2))
+    errors: Array = (low + high) / 2 - ordered
+    return errors
+
+
+def _typical(log_errors: Array) -> float:
+    return float(np.median(np.abs(np.expm1(log_errors))))
+
+
+class _Range:
+    """What the shared measurements span."""
+
+    def __init__(self, known: Sequence[Features]) -> None:
+        self._kinds = frozenset().union(*(each.kinds for each in known))
+        self._sizes = {
+            name: (min(values), max(values))
+            for name in set().union(*(each.sizes for each in known))
+            if (values := [each.sizes[name] for each in known if name in each.sizes])
+        }
+
+    def warnings(self, features: Features) -> Iterator[str]:
+        for kind in sorted(features.kinds - self._kinds):
+            yield f"outside the range seen: no shared measurement has {kind}"
+        for name, size in features.sizes.items():
+            low, high = self._sizes.get(name, (size, size))
+            if not low <= size <= high:
+                now, low_text, high_text = (
+                    f"{each:,}" if isinstance(each, int) else f"{each:.3g} s" for each in (size, low, high)
+                )
+                yield f"outside the range seen: {name} is {now}, and was {low_text} to {high_text}"

@@ -1,0 +1,113 @@
+"""Each machine's times, for each engine and thread count, so that two machines can be laid side by side."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from ...kernels.problems import Pass
+from ..errors import InputError, unknown
+from ..records.schema import Record
+from .statistics import statistics_of
+
+Work = tuple[str, int | None, Pass]  # workload_id, batch size and pass
+
+
+@dataclass(frozen=True)
+class Measurement:
+    record: Record  # the newest
+    name: Pass
+    seconds: float
+
+    @property
+    def title(self) -> str:
+        return f"{self.record.cell.title}, {self.name}"
+
+
+@dataclass(frozen=True)
+class Setup:
+    label: str  # no two have the same
+    machine_name: str
+    engine: str
+    names: frozenset[str]  # all that a user may call it, in lower case
+    times: Mapping[Work, Measurement]
+
+    @property
+    def is_unchecked(self) -> bool:
+        return any(each.record.unchecked for each in self.times.values())
+
+
+def setups(records: Iterable[Record]) -> list[Setup]:
+    """An import that names no machine could be from any, so it is in no setup."""
+    groups: dict[tuple[object, ...], list[Record]] = {}
+    for record in sorted(records, key=lambda record: record.order):
+        cell = record.cell
+        if record.status == "ok" and cell.platform and not record.software.restored:
+            where = record.origin, record.fingerprint, cell.platform, cell.gpu
+            groups.setdefault((where, cell.engine.name, cell.threads), []).append(record)
+    found = [(_setup(group), group[-1]) for group in groups.values()]
+    labels = Counter(setup.label for setup, _ in found)
+    distinct = (
+        replace(setup, label=f"{setup.label} / {record.origin} {record.fingerprint[:8]}")
+        if labels[setup.label] > 1
+        else setup
+        for setup, record in found
+    )
+    return sorted(distinct, key=lambda setup: setup.label)
+
+
+def shared(proxy: Setup, target: Setup) -> list[tuple[Measurement, Measurement]]:
+    return [(each, target.times[work]) for work, each in proxy.times.items() if work in target.times]
+
+
+def called(text: str, every: Sequence[Setup]) -> list[Setup]:
+    """By a label, by a name, by part of a name, or by one of its records. Case and spaces do not matter."""
+    wanted = _bare(text)
+    tests = (
+        lambda setup: _bare(setup.label) == wanted,
+        lambda setup: wanted in map(_bare, setup.names),
+        lambda setup: any(wanted in _bare(name) for name in (*setup.names, setup.label)),
+        lambda setup: len(wanted) >= 6 and any(m.record.id.startswith(wanted) for m in setup.times.values()),
+    )
+    for test in tests if wanted else ():
+        if matches := list(filter(test, every)):
+            return matches
+    hint = "; an import needs --machine NAME if its file names none"
+    raise InputError(unknown("machine", text, dict.fromkeys(each.machine_name for each in every)) + hint)
+
+
+def _bare(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def _setup(records: list[Record]) -> Setup:
+    newest = records[-1]
+    cell, machine = newest.cell, newest.machine
+    hardware = cell.gpu or machine.cpu or machine.name
+    name = f"{cell.platform}" + (f" ({hardware})" if hardware and hardware != cell.platform else "")
+    threads = cell.threads and f"{cell.threads} thread{'s' * (cell.threads != 1)}"
+    engine = cell.engine.name != "unknown" and cell.engine.name
+    names = {name, cell.platform, hardware, machine.name, newest.user, newest.origin, newest.fingerprint}
+    runs: dict[Work, list[Measurement]] = {}
+    for record in records:
+        for each in record.cell.passes:
+            if found := statistics_of(record, each):
+                work = record.cell.workload_id, record.cell.batch_size, each
+                runs.setdefault(work, []).append(Measurement(record, each, found.median or found.typical))
+    return Setup(
+        " / ".join(part for part in (name, engine, threads) if part),
+        name,
+        cell.engine.name,
+        frozenset(each.lower() for each in names if each),
+        {work: _current(group) for work, group in runs.items()},
+    )
+
+
+def _current(runs: list[Measurement]) -> Measurement:
+    """The median of the runs of the newest code."""
+
+    def code(record: Record) -> object:
+        return record.cell.engine, record.software.project if record.imported else None
+
+    newest = code(runs[-1].record)
+    return replace(runs[-1], seconds=median(each.seconds for each in runs if code(each.record) == newest))
