@@ -4,8 +4,8 @@ import unicodedata
 from itertools import groupby
 
 from ...kernels.problems import Pass
-from .columns import Row, is_unchecked, timed_passes
-from .text import duration, figure
+from .columns import Row, is_unchecked, statistics_in, timed_passes
+from .text import figure, times
 
 _ROWS_ON_A_PAGE = 40
 _SYMBOLS = {char: "\\" + char for char in "#$%&_{}"} | {
@@ -85,18 +85,11 @@ def _cells(row: Row, group: list[Row], passes: list[Pass]) -> dict[str, str]:
         "Status": "" if row["status"] == "ok" else row["status"],
     }
     for name in passes:
-        text = escape(_time(row, name))
+        text = escape(times(found)) if (found := statistics_in(row, name)) else ""
         cells[name.upper()] = (
             f"\\textbf{{{text}}}" if _is_fastest(row, group, name) else text and text + dagger
         )
     return cells
-
-
-def _time(row: Row, name: Pass) -> str:
-    if mean := row[f"{name}_mean_s"]:
-        return duration(mean, row[f"{name}_std_s"])
-    stated = {statistic: row[f"{name}_{statistic}_s"] for statistic in ("median", "min")}
-    return next((f"{statistic} {duration(time)}" for statistic, time in stated.items() if time), "")
 
 
 def _is_fastest(row: Row, group: list[Row], name: Pass) -> bool:

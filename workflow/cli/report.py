@@ -1,0 +1,38 @@
+"""benchbook report"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError, notify
+
+
+def report(
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="A page (.html), or a LaTeX table (.tex)."),
+    ] = Path("results/report.html"),
+    title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
+) -> None:
+    """Write the store as one page that works offline, or as a table for a paper. It measures nothing."""
+    from ..records.store import Store, write_whole
+
+    kind = output.suffix.lower()
+    if output.is_dir() or kind not in (".html", ".htm", ".tex"):
+        raise InputError(f"--output takes a file whose name ends in .html or .tex, not {output}")
+    if kind != ".tex":
+        from ..report.page.build import TITLE, write_page
+
+        print(write_page(Store(), output, notify, title or TITLE))
+        return
+    from ..report.latex import to_latex
+    from ..report.page.rows import current, in_reading_order
+
+    if title:
+        raise InputError("--title is for the page; the LaTeX table takes its caption from your document")
+    records = sorted(current(Store().read(notify)), key=lambda record: record.order)
+    if not records:
+        raise InputError("there are no records in ./results yet; `benchbook run` makes some")
+    write_whole(output, to_latex([row for _, row in in_reading_order(records)]), durable=False)
+    print(f"wrote {output}, with {len(records)} row{'s' * (len(records) != 1)}")

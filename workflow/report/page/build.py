@@ -1,0 +1,150 @@
+"""Puts the page together, within its size."""
+
+import hashlib
+import json
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ...analysis.statistics import statistics_of
+from ...errors import printable
+from ...records.schema import Record
+from ...records.store import Store, uncollected, write_whole
+from ..columns import PASSES, Row
+from ..text import times
+from . import findings, libraries
+from .packing import pack, pack_records
+from .rows import current, in_reading_order, page_row, place, place_names
+
+TITLE = "Benchmark results"
+MOST_BYTES = 18_000_000  # as an attachment it grows by a third, and mail commonly takes 25 MB
+MOST_ROWS = 20_000
+_PREVIEW_ROWS = 200
+_SPAN_BYTES = 32  # room for saying where one raw record lies
+_WHAT_STAYS = "Each cell's newest record was kept first, and then the most recent."
+_HERE = Path(__file__).parent
+# They share one scope. Each may use, as it loads, what stands before it.
+_SCRIPTS = (
+    *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "scaling", "layers"),
+    *("roofline", "history", "proxy", "record", "highlights", "main"),
+)
+
+
+def write_page(store: Store, output: Path, warn: Callable[[str], None], title: str = TITLE) -> str:
+    """Gives a line that says what was written."""
+    damaged: list[str] = []
+    with uncollected():
+        records = store.read(damaged.append)
+        page, left_out = _page(store, records, printable(title), len(damaged))
+    for line in damaged:
+        warn(line)
+    write_whole(output, page, durable=False)
+    return "\n".join(
+        [f"wrote {output}: {_count(len(records), 'record')}, {len(page) / 1e6:.1f} MB", *left_out]
+    )
+
+
+def _page(store: Store, records: list[Record], title: str, damaged: int) -> tuple[bytes, list[str]]:
+    left_out = []
+    if damaged:
+        left_out.append(
+            f"{_count(damaged, 'file')} in the store could not be read. `benchbook list` says why."
+        )
+    environment = Environment(
+        loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    render = environment.get_template("page.html").render
+    fields = {"title": title, "damaged": damaged, "left_out": left_out, "style": _read("page.css")}
+    if not records:
+        nothing: dict[str, object] = dict.fromkeys(["preview", "libraries", "script", "chunks"], ())
+        return render(fields | nothing, about=["No records"], hashes=["'none'"], parts={}).encode(), left_out
+
+    cells = {record.id for record in current(records)}
+    by_worth = sorted(records[::-1], key=lambda record: record.id not in cells)[:MOST_ROWS]
+    if len(by_worth) < len(records):
+        left_out.append(
+            f"{_count(len(records) - len(by_worth), 'record')} of {len(records):,}, rows and all. "
+            f"{_WHAT_STAYS} `benchbook list` has the rest."
+        )
+    kept = sorted(by_worth, key=lambda record: record.order)
+    names, rows = place_names(kept), in_reading_order(kept)
+    places = {key: index for index, key in enumerate(names)}
+    data = {
+        "rows": [page_row(record, each, places[place(record)], record.id in cells) for record, each in rows],
+        "places": list(names.values()),
+        "histories": findings.histories(kept),
+        "proxies": findings.proxies(kept, left_out),
+    }
+    charts, tables = libraries.charts(), libraries.tables()
+    script = '"use strict";\n' + "\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS)
+    parts = {
+        "data": _pack_json(data),
+        "tables": pack(tables.script.encode()),
+        "charts": pack(charts.script.encode()),
+    }
+    newest = [(record, each) for record, each in rows if record.id in cells]
+    fields |= {
+        "about": _about(kept, len(names)),
+        "cells": len(newest),
+        "preview": [_preview(record, each, names[place(record)]) for record, each in newest[:_PREVIEW_ROWS]],
+        "style": tables.style + _read("page.css"),
+        "libraries": [charts, tables],
+        "script": script,
+        "hashes": [_hash(each) for each in (script, tables.script, charts.script)],
+        "parts": parts,
+    }
+
+    room = MOST_BYTES - len(render(fields, chunks=()).encode()) - _SPAN_BYTES * len(kept)
+    raw = pack_records(store, by_worth, room)
+    parts["spans"] = _pack_json(raw.spans)
+    if missing := len(kept) - len(raw.spans):
+        left_out.append(
+            f"The samples, checks, layer times, log and file of {_count(missing, 'record')} of "
+            f"{len(kept):,}, to keep the page under {MOST_BYTES / 1e6:g} MB. Their rows and statistics are "
+            f"here. {_WHAT_STAYS} `benchbook show ID` has the rest."
+        )
+    return render(fields, chunks=raw.chunks).encode(), left_out
+
+
+def _about(records: Sequence[Record], places: int) -> list[str]:
+    days = sorted({f"{record.date:%Y-%m-%d}" for record in records if record.date})
+    return [
+        _count(len({record.cell.workload_id for record in records}), "workload"),
+        _count(len({record.cell.engine.name for record in records}), "engine"),
+        _count(places, "machine"),
+        _count(len(records), "record"),
+        *([" to ".join(dict.fromkeys([days[0], days[-1]]))] if days else []),
+    ]
+
+
+def _preview(record: Record, each: Row, machine: str) -> dict[str, object]:
+    """A row for a viewer that runs no scripts, such as a mail program's."""
+    found = {name.upper(): statistics_of(record, name) for name in PASSES}
+    return {
+        "Workload": record.cell.title[:80],
+        "Engine": each["engine"][:80],
+        **{name: times(statistics) if statistics else "" for name, statistics in found.items()},
+        "Status": "unchecked" if record.unchecked else "checked" if record.checked else record.status,
+        "Threads": each["threads"] or "",
+        "Machine": machine,
+        "ID": record.id,
+    }
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _read(name: str) -> str:
+    return (_HERE / name).read_text(encoding="utf-8")
+
+
+def _pack_json(value: object) -> str:
+    return pack(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())
+
+
+def _hash(script: str) -> str:
+    """The page's policy lets the browser run these scripts and no other."""
+    return f"'sha256-{b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

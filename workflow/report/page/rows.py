@@ -1,0 +1,128 @@
+"""Records as the page's rows: which are current, their order, and the fields that the scripts read."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import Any
+
+from ...analysis.statistics import statistics_of
+from ...records.schema import Record
+from ...workloads.operators import shape_label
+from ..columns import PASSES, Row, row, typical, warning_kinds
+
+Place = tuple[str, str, str | None]
+
+_KINDS = ("network", "conv", "gemm", "gemm_bin", "reduce", "other")
+_LONGEST_TEXT = 200  # the raw record has the rest
+_COPIED = (
+    *("id", "alias", "type", "engine", "engine_version", "workload", "workload_id", "batch_size"),
+    *("num_batches", "repetitions", "threads", "gflops", "gbytes_per_s", "platform", "machine", "cpu"),
+    *("gpgpu", "os", "status", "reason", "checked", "rel_error", "user", "date", "replay", "source"),
+)
+
+
+def place(record: Record) -> Place:
+    """A machine's CPUs, or one of its GPUs."""
+    return record.origin, record.fingerprint, record.cell.gpu
+
+
+def current(records: Sequence[Record]) -> list[Record]:
+    """The newest record of each cell on each machine, from records that are oldest first.
+
+    The old side of a paired replay says nothing of today's code, so it stands only for want of another.
+    """
+    by_recency = sorted(records, key=lambda record: not record.software.restored)
+    return list({(place(record), record.cell.point): record for record in by_recency}.values())
+
+
+def in_reading_order(records: Sequence[Record]) -> list[tuple[Record, Row]]:
+    """By kind, then by workload as first measured, then as in the summary. The records are oldest first."""
+    ours_first = sorted(records, key=lambda record: record.imported is not None)
+    workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
+
+    def rank(pair: tuple[Record, Row]) -> tuple[float, ...]:
+        record, each = pair
+        work = (_KINDS.index(record.cell.problem.op), workloads[each["workload_id"]], each["batch_size"] or 0)
+        standing = (("ok", "skipped", "failed").index(record.status), not record.checked)
+        return *work, *standing, *(typical(each, name) or inf for name in PASSES)
+
+    return sorted(((record, row(record)) for record in records), key=rank)
+
+
+def place_names(records: Sequence[Record]) -> dict[Place, str]:
+    """A name for each: its processor, and as much more as it takes to tell it from the others."""
+    newest = {place(record): record for record in records}
+    names = {
+        key: _short(
+            each.cell.gpu or _model(each.machine.cpu) or each.machine.name or each.cell.platform or ""
+        )
+        or "unknown machine"
+        for key, each in newest.items()
+    }
+    details: tuple[Callable[[Record], str | None], ...] = (
+        lambda record: record.cell.platform,
+        lambda record: record.source if record.imported else record.user,
+        lambda record: record.fingerprint,
+        lambda record: record.origin,
+    )
+    for detail in details:
+        namesakes = defaultdict(list)
+        for key, name in names.items():
+            namesakes[name].append(key)
+        for keys in namesakes.values():
+            texts = {key: detail(newest[key]) for key in keys}
+            if len(set(texts.values())) > 1:
+                names |= {key: f"{names[key]} ({_short(text)})" for key, text in texts.items() if text}
+    seen: Counter[str] = Counter()  # the scripts tell machines apart by name, whatever the records say
+    for key, name in names.items():
+        seen[name] += 1
+        names[key] += f" #{seen[name]}" * (seen[name] > 1)
+    return names
+
+
+def page_row(record: Record, each: Row, place_index: int, is_current: bool) -> dict[str, Any]:
+    """What is unknown or false is left out."""
+    problem, project, peaks = record.cell.problem, record.software.project, record.peaks
+    times = {name: found for name in PASSES if (found := statistics_of(record, name))}
+    first = record.repetitions[0].timings.values() if record.repetitions else ()
+    fields = {key: each[key] for key in _COPIED} | {
+        "op": problem.op,
+        "shape": None if problem.op == "network" or problem.op == "other" else shape_label(problem),
+        "place": place_index,
+        "current": is_current,
+        "imported": record.imported is not None,
+        "unchecked": record.unchecked,
+        "warnings": [_short(kind) for kind in warning_kinds(each)],
+        "commit": project.commit + "-dirty" * bool(project.dirty) if project else record.software.commit,
+        "times": {name: _known(vars(found)) for name, found in times.items()},
+        "peaks": peaks and [rounded(peaks.gflops), rounded(peaks.gbytes_per_s)],
+        "layers": max((len(timing.layers_s) for timing in first), default=0) or None,
+    }
+    return _known(fields)
+
+
+def rounded(value: float) -> float:
+    """Twice the digits that the page shows, and a third of the bytes."""
+    return float(f"{value:.6g}")
+
+
+def _known(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: rounded(value)
+        if isinstance(value, float)
+        else value[:_LONGEST_TEXT]
+        if isinstance(value, str)
+        else value
+        for key, value in fields.items()
+        if value is not None and value is not False
+    }
+
+
+def _model(cpu: str | None) -> str:
+    """Intel Xeon E5-2650 v3, for Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz."""
+    return re.sub(r"\((R|TM)\)|(?<=\)) CPU(?= [^@])|@ [\d.]+GHz$", "", cpu or "")
+
+
+def _short(text: str) -> str:
+    return " ".join(text[:_LONGEST_TEXT].split())

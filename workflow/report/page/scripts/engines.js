@@ -1,0 +1,122 @@
+// Engines side by side: a card for each piece of work, with a bar for each engine.
+
+const BARS_ON_A_CARD = 20;
+const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}">${text}</span>`;
+
+/** Bars from zero, or dots on a logarithmic axis if the range is wide. `name` gives two lines for a row. */
+function barsCard({ rows, pass, name, ranked, ...rest }) {
+  const timed = rows.filter((row) => row.times[pass]);
+  if (ranked) timed.sort((a, b) => typical(a, pass) - typical(b, pass));
+  const ends = timed.flatMap((row) => [typical(row, pass), row.times[pass].min, row.times[pass].max]).filter(Boolean);
+  const base = timed.find((row) => row.checked) ?? timed[0];
+  const log = isWide(timed.map((row) => typical(row, pass)));
+  const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
+
+  function draw(width) {
+    const room = Math.floor((0.36 * width) / 6.4); // characters
+    const traces = timed.map((row, y) => {
+      const [x, { min, max }] = [typical(row, pass), row.times[pass]];
+      const style = look(seriesIndex(row), row.unchecked);
+      const spread = min < max;
+      return {
+        ...(log ? { mode: "markers", marker: { ...style.marker, size: 10 } } : { type: "bar", orientation: "h", width: 15 / pitch, marker: style.bar }),
+        x: [x],
+        y: [y],
+        error_x: { ...whiskers([x], [min], [max], colour(log ? `series-${seriesIndex(row)}` : "text")), visible: spread },
+        ...pointing([row], () => [timeText(row, pass), spread && `from ${duration(min)} to ${duration(max)}`]),
+      };
+    });
+    const value = (row) => {
+      const alike = ranked && timed.filter((each) => statistic(each, pass) === statistic(base, pass));
+      const ratio = alike.length > 1 && alike.includes(row) && typical(row, pass) / typical(base, pass);
+      const time = row.unchecked ? `<i>${timeText(row, pass, false)}</i>` : timeText(row, pass, false);
+      return time + (ratio ? `  ${minor(row === base ? "1×" : factor(ratio))}` : "");
+    };
+    const tick = (row) => {
+      const [first, second] = name(row);
+      return label(first, room) + (second ? `<br>${minor(label(second, room + 3))}` : "");
+    };
+    const font = { color: colour("text"), size: 12 };
+    const values = timed.map(value);
+    const right = 14 + 6.6 * most(values.map((text) => text.replace(/<[^>]*>/g, "").length));
+    const layout = {
+      showlegend: false,
+      barmode: "overlay",
+      margin: { r: Math.max(right, 104), t: 6, l: Math.min(96, 0.3 * width) },
+      xaxis: timeAxis(ends, { log, ticks: width < 600 ? 3 : 6 }),
+      yaxis: { range: [timed.length - 0.5, -0.5], tickvals: timed.map((_, y) => y), ticktext: timed.map(tick), tickfont: font, showgrid: log, zeroline: false },
+      annotations: values.map((text, y) => ({ text, y, x: 1, xref: "paper", xanchor: "left", xshift: 6, showarrow: false, font })),
+    };
+    return { traces, layout };
+  }
+
+  const notes = rows.filter((row) => !row.times[pass]).map((row) => {
+    const why = row.status === "ok" ? `has no ${PASS_NAMES[pass]} time` : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
+    return h(row.status === "failed" ? "p.note.bad" : "p.note", {}, link({ record: row.id }, joined(...name(row))), ` ${why}`);
+  });
+  const shared = (text) => distinct(rows, text).length === 1 && text(rows[0]);
+  const subtitle = joined(timed.length && PASS_NAMES[pass], shared((row) => row.place), shared(threadsText), log && "log scale");
+  return card({ ...rest, subtitle, height: 34 + pitch * timed.length, draw: timed.length ? draw : null, notes, rows: rest.filters });
+}
+
+/** A whole suite at a glance: a mark for each workload, in a strip for each engine. */
+function overviewCard(groups) {
+  const ratios = new Map(groups.flatMap((rivals) => overLowest(rivals, passFor(rivals))));
+  const strips = lines([...ratios.keys()], (row) => row.series, { threads: false });
+
+  function draw() {
+    const traces = strips.map(({ rows, marker }, y) => ({
+      x: rows.map((row) => ratios.get(row)),
+      y: rows.map((_, i) => y + 0.6 * (((0.618 * i) % 1) - 0.5)), // scattered, so that equal ratios show
+      mode: "markers",
+      marker: { ...marker, opacity: 0.85 },
+      ...pointing(rows, (row) => `${factor(ratios.get(row))} the lowest time`),
+    }));
+    const wins = (rows) => `lowest in ${rows.filter((row) => ratios.get(row) === 1).length} of ${rows.length}`;
+    const ticktext = strips.map(({ name, rows }) => `${name}<br>${minor(wins(rows))}`);
+    const values = [...ratios.values(), 1.2];
+    const xaxis = isWide(values, 5) ? logAxis(values, (value) => `${value}×`) : { ticksuffix: "×" };
+    const yaxis = { range: [strips.length - 0.5, -0.5], tickvals: strips.map((_, y) => y), ticktext, tickfont: { color: colour("text"), size: 12 }, zeroline: false };
+    return { traces, layout: { showlegend: false, xaxis, yaxis } };
+  }
+
+  const subtitle = joined("time over the lowest for the same work", groups[0][0].place);
+  return card({ title: `All ${whole(groups.length)} at a glance`, subtitle, wide: true, height: 36 + 42 * strips.length, draw: strips.length ? draw : null });
+}
+
+/** Work that several engines or machines have done gets a card. The rest is gathered by engine. */
+function engineCards(rows) {
+  const works = groupBy(rows, (row) => row.work);
+  const rivalled = works.filter((own) => own.length > 1).map((own) => {
+    const first = ownFirst(own);
+    return { rows: own, title: workTitle(first), name: namer(own), ranked: true, filters: { workload: first.workload } };
+  });
+  const alone = groupBy(works.filter((own) => own.length === 1).flat(), (row) => `${row.series} ${row.threads} ${commonPass([row])}`);
+  const gathered = alone.flatMap((own) =>
+    Array.from({ length: Math.ceil(own.length / BARS_ON_A_CARD) }, (_, i) => ({
+      rows: own.slice(i * BARS_ON_A_CARD, (i + 1) * BARS_ON_A_CARD),
+      title: own[0].engine + dagger(own[0]),
+      name: (row) => [workTitle(row)],
+      filters: { engine: own[0].engine, machine: own[0].place },
+    })),
+  );
+  return [rivalled, gathered];
+}
+
+const enginesView = {
+  name: "Engines",
+  has: (rows) => rows.some((row) => row.status === "ok"),
+  lead: "Time per batch, so shorter is better. A bar is the mean, and its whisker runs from the fastest repetition to the slowest.",
+  menus: passMenu,
+  show(rows) {
+    const make = (each) => barsCard({ ...each, pass: passFor(each.rows) });
+    return groupBy(rows, (row) => row.op).map((own) => {
+      const [rivalled, gathered] = engineCards(own);
+      const title = KINDS.get(own[0].op);
+      const alone = [title, rivalled.length > 0 && h("small", {}, "that only one engine ran")];
+      const overviews = groupBy(contests(own).filter((rivals) => rivals.length > 1), ([row]) => row.place);
+      const above = cards(overviews.filter((groups) => groups.length > CARDS_AT_FIRST / 2), overviewCard);
+      return [cards(rivalled, make, { title, above }), cards(gathered, make, { title: alone, large: true })];
+    });
+  },
+};

@@ -1,0 +1,55 @@
+// The findings above the tabs. They are of the whole store, so that a filter does not move the page.
+
+const LEVEL = 1.05; // as in a verdict, a smaller difference is not called one
+const MOST_RANKINGS = 6;
+const rough = (ratio) => `${ratio < 9.95 ? ratio.toPrecision(2) : whole(ratio)}×`;
+
+/** The fastest engine against the next, over the work that all the widely measured engines have done. */
+function ranking(groups) {
+  const counts = groupBy(groups.flat(), (row) => row.engine);
+  const widest = most(counts.map((own) => own.length));
+  const engines = counts.filter((own) => 2 * own.length > widest).map((own) => own[0].engine);
+  const shared = groups.flatMap((rivals) => {
+    const pass = commonPass(rivals);
+    const times = engines.map((engine) => rivals.find((row) => row.engine === engine)?.times[pass]?.mean);
+    return times.every(Boolean) ? [times] : [];
+  });
+  if (engines.length < 2 || !shared.length) return null;
+  const means = engines.map((_, i) => geometricMean(shared.map((times) => times[i])));
+  const [best, next] = engines.map((_, i) => i).sort((a, b) => means[a] - means[b]);
+  const ratios = shared.map((times) => times[next] / times[best]);
+  const [first, ratio] = [groups[0][0], means[next] / means[best]];
+  return {
+    topic: joined(KINDS.get(first.op), first.place),
+    value: ratio < LEVEL ? engines[best] : `${engines[best]} ${rough(ratio)}`,
+    text: `${ratio < LEVEL ? "level with" : "as fast as"} ${engines[next]}`,
+    detail: ratios.length > 1 ? `geomean of ${ratios.length}, ${rough(least(ratios))} to ${rough(most(ratios))}` : "on one workload",
+    goal: { ...NO_FILTERS, view: "engines", kind: first.op },
+  };
+}
+
+function evidence(rows) {
+  const [checked, unchecked, failed] = ["checked", "unchecked", "failed"].map((name) => rows.filter(STATUSES.get(name)));
+  const error = most(checked.map((row) => row.rel_error ?? 0));
+  return {
+    topic: "Against the reference",
+    value: `${whole(checked.length)} checked`,
+    text: joined(failed.length ? `${whole(failed.length)} failed` : "none failed", unchecked.length && `${whole(unchecked.length)} unchecked`),
+    detail: checked.length && `largest output error ${error.toExponential(0)}`,
+    goal: { ...NO_FILTERS, view: null, status: failed.length ? "failed" : null },
+  };
+}
+
+function topRate(rows) {
+  const best = rows.filter((row) => row.checked && row.gflops).sort((a, b) => b.gflops - a.gflops)[0];
+  return best && { topic: "Highest effective rate", value: `${figure(best.gflops)} GFLOP/s`, text: workTitle(best), detail: joined(best.engine, best.place), goal: { record: best.id } };
+}
+
+function showHighlights(rows) {
+  const rivalled = contests(rows).filter((rivals) => rivals.length > 1);
+  const rankings = groupBy(rivalled, ([row]) => `${row.op} ${row.place}`).map(ranking).filter(Boolean);
+  const found = [stepsHighlight(rows), ...rankings.slice(0, MOST_RANKINGS), rankings.length < 3 && topRate(rows), evidence(rows)].filter(Boolean);
+  const item = ({ topic, value, text, detail, goal, bad }) =>
+    h(bad ? "li.bad" : "li", {}, link(goal, h("small", {}, topic), h("strong", {}, value), text, h("small", {}, detail || null)));
+  fill(byId("highlights"), found.map(item));
+}

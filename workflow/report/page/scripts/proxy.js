@@ -1,0 +1,80 @@
+// One machine against another on the work that both have done, with the estimates of analysis/prediction.py.
+
+/** The pairs with the points that pass the filters on either side. */
+function pairsOf(rows) {
+  const ids = new Set(rows.map((row) => row.id));
+  const pairs = data.proxies.map((pair) => ({
+    ...pair,
+    learnt: pair.shared.length,
+    shared: pair.shared.filter(([, proxy, , target]) => ids.has(proxy) || ids.has(target)),
+    estimates: (pair.estimates ?? []).filter(([, proxy]) => ids.has(proxy)),
+  }));
+  return pairs.filter((pair) => pair.shared.length);
+}
+
+function chosenPair(rows) {
+  const pairs = pairsOf(rows);
+  const { proxy } = pairs.find((pair) => pair.proxy === state.get("proxy")) ?? pairs[0];
+  const offered = pairs.filter((pair) => pair.proxy === proxy);
+  return { pairs, offered, pair: offered.find((pair) => pair.target === state.get("target")) ?? offered[0] };
+}
+
+function proxyCards(pair) {
+  const points = pair.shared.map(([pass, a, x, b, y]) => ({ pass, x, y, proxy: data.byId.get(a), target: data.byId.get(b) }));
+  const guesses = pair.estimates.map(([pass, a, x, y, low, high, warnings]) => ({ pass, x, y, low, high, warnings, proxy: data.byId.get(a) }));
+  const ratios = points.map(({ x, y }) => y / x);
+  const ratio = median(ratios);
+  const xaxis = { title: label(`time on ${pair.proxy}`, 60), ...timeAxis([...points, ...guesses].map(({ x }) => x), { log: true }) };
+  const ends = xaxis.range.map((power) => 10 ** power);
+
+  /** The target's time, or with `divisor` its ratio to the proxy's. */
+  function traces(divisor) {
+    const doubt = ({ proxy, target }) => Boolean(proxy.unchecked || target.unchecked);
+    const measured = groupBy(points, (point) => `${point.pass} ${doubt(point)}`).map((own) => {
+      const text = (_, i) => [`${PASS_NAMES[own[i].pass]}: ${duration(own[i].y)}${dagger(own[i].target)}`, `${factor(own[i].y / own[i].x)} the proxy's ${duration(own[i].x)}${dagger(own[i].proxy)}`];
+      const { marker } = look([2, 0, 1][PASSES.indexOf(own[0].pass)], doubt(own[0]));
+      const name = PASS_NAMES[own[0].pass] + (doubt(own[0]) ? "†" : "");
+      return { x: own.map(({ x }) => x), y: own.map((point) => point.y / divisor(point)), mode: "markers", name, marker, ...pointing(own.map(({ target }) => target), text) };
+    });
+    const [y, lows, highs] = ["y", "low", "high"].map((key) => guesses.map((guess) => guess[key] / divisor(guess)));
+    const text = (_, i) => [`${duration(guesses[i].x)} there, so about ${duration(guesses[i].y)} on the target`, `90% interval: ${duration(guesses[i].low)} to ${duration(guesses[i].high)}`, ...guesses[i].warnings];
+    const color = colour("series-3");
+    const estimated = { x: guesses.map(({ x }) => x), y, mode: "markers", name: "estimate, with its 90% interval", marker: { color, symbol: "x-thin-open", size: 7, line: { width: 1.5 } }, error_y: { ...whiskers(y, lows, highs, color), width: 0 }, ...pointing(guesses.map(({ proxy }) => proxy), text) };
+    const oneRatio = { x: ends, y: ends.map((x) => (ratio * x) / divisor({ x })), mode: "lines", name: `median ratio, ${factor(ratio)}`, line: { color: colour("muted"), width: 1.2, dash: "dash" }, hoverinfo: "skip", legendrank: 2000 };
+    return { all: [oneRatio, ...(guesses.length ? [estimated] : []), ...measured], ys: [...measured.flatMap((trace) => trace.y), ...lows, ...highs] };
+  }
+
+  const drawing = (divisor, yaxis) => () => {
+    const { all, ys } = traces(divisor);
+    return { traces: all, layout: { xaxis: structuredClone(xaxis), yaxis: yaxis(ys) }, zoom: true };
+  };
+  const verdict =
+    pair.error == null
+      ? "Too few are shared to learn estimates from."
+      : `Learning from ${whole(pair.learnt)}, benchbook predict has a cross-validated median error of ${percent(pair.error)}; one ratio for all has ${percent(pair.ratio_error)}.`;
+  return [
+    {
+      title: "Target against proxy",
+      subtitle: joined(count(points.length, "shared measurement"), guesses.length && count(guesses.length, "estimate"), pair.more && `benchbook predict has ${whole(pair.more)} more`),
+      draw: drawing(() => 1, (ys) => ({ title: label(`time on ${pair.target}`, 60), ...timeAxis(ys, { log: true }) })),
+      notes: h("p.note", {}, verdict),
+    },
+    {
+      title: "Their ratio",
+      subtitle: `from ${factor(least(ratios))} to ${factor(most(ratios))}`,
+      draw: drawing(({ x }) => x, (ys) => ({ title: "target's time over proxy's", ...logAxis(ys, (value) => `${value}×`) })),
+    },
+  ];
+}
+
+const proxyView = {
+  name: "Proxy",
+  has: (rows) => pairsOf(rows).length,
+  lead: "How well one machine stands in for another. Points on the dashed line differ by one constant factor; the further they scatter, the worse the proxy.",
+  menus(rows) {
+    const { pairs, offered, pair } = chosenPair(rows);
+    const options = (some, side) => distinct(some, (each) => each[side]).map((name) => [name, name]);
+    return [menu("Proxy", "proxy", options(pairs, "proxy"), pair.proxy), menu("Target", "target", options(offered, "target"), pair.target)];
+  },
+  show: (rows) => cards(proxyCards(chosenPair(rows).pair), (each) => card({ ...each, height: 440 }), { large: true }),
+};

@@ -1,0 +1,80 @@
+// The rows, and what all views say about them. rows.py gives their fields.
+
+const PASSES = ["fwbw", "fw", "bw"];
+const PASS_NAMES = { fwbw: "forward + backward", fw: "forward", bw: "backward" };
+const KINDS = new Map([
+  ["network", "Networks"],
+  ["conv", "Convolutions"],
+  ["gemm", "Matrix products"],
+  ["gemm_bin", "Binary products"],
+  ["reduce", "Reductions"],
+  ["other", "Other workloads"],
+]);
+
+const data = { rows: [], byId: new Map() };
+
+async function loadRows() {
+  const [content, spans] = await Promise.all(["data", "spans"].map(async (name) => (await unpack(name)).json()));
+  Object.assign(data, content);
+  for (const row of data.rows) {
+    row.raw = spans[row.id];
+    row.place = data.places[row.place];
+    row.work = `${row.workload_id} ${row.batch_size}`;
+    row.series = JSON.stringify([row.engine, row.place]);
+    data.byId.set(row.id, row);
+  }
+  data.current = data.rows.filter((row) => row.current);
+  for (const rivals of contests(data.current)) {
+    for (const [row, ratio] of overLowest(rivals, commonPass(rivals))) row.relative = ratio;
+  }
+}
+
+/** Each row that has this pass, with its time over the lowest. A row without a rival has none. */
+function overLowest(rivals, pass) {
+  const timed = rivals.filter((row) => row.times[pass]);
+  const lowest = least(timed.map((row) => typical(row, pass)));
+  return timed.length > 1 ? timed.map((row) => [row, typical(row, pass) / lowest]) : [];
+}
+
+/** The groups of checked rows that may be ranked: the same work, on the same machine and threads. */
+function contests(rows) {
+  const checked = rows.filter((row) => row.checked);
+  return groupBy(checked, (row) => `${row.work} ${row.threads} ${row.place}`);
+}
+
+/** The pass that most of these rows have, and of those the longest. */
+function commonPass(rows) {
+  const counts = PASSES.map((pass) => rows.filter((row) => row.times[pass]).length);
+  return PASSES[counts.indexOf(most(counts))];
+}
+
+/** An import may have no mean. Whatever stands in for it is shown under its own name. */
+const statistic = (row, pass) => ["mean", "median", "min"].find((name) => row.times[pass]?.[name] != null);
+const typical = (row, pass) => row.times[pass]?.[statistic(row, pass)];
+const dagger = (row) => (row.unchecked ? "†" : "");
+
+function timeText(row, pass, withSpread = true) {
+  const name = statistic(row, pass);
+  const text = duration(typical(row, pass), withSpread && name === "mean" ? row.times[pass].std : null);
+  return `${name === "mean" ? "" : `${name} `}${text}${dagger(row)}`;
+}
+
+const workTitle = (row) => `${row.workload}${row.batch_size ? `, batch ${row.batch_size}` : ""}`;
+const threadsText = (row) => row.threads && count(row.threads, "thread");
+const whereText = (row) => joined(row.place, threadsText(row));
+const ownFirst = (rows) => rows.find((row) => !row.imported) ?? rows[0];
+
+/** Names a row among others by its engine, and by whatever else differs between them. */
+function namer(rows, { threads = true } = {}) {
+  const varies = (key) => distinct(rows, key).length > 1;
+  const byPlace = varies((row) => row.place);
+  const byThreads = threads && groupBy(rows, (row) => row.series).some((own) => distinct(own, (row) => row.threads).length > 1);
+  return (row) => [row.engine + dagger(row), joined(byPlace && row.place, byThreads && threadsText(row))];
+}
+
+function statusBadges(row) {
+  const kinds = row.warnings.length && h("span.badge.warned", { title: row.warnings.join(", ") }, count(row.warnings.length, "warning"));
+  if (row.status !== "ok") return [h(`span.badge.${row.status}`, { title: row.reason }, row.status)];
+  const proof = row.unchecked ? h("span.badge.unchecked", { title: row.unchecked }, "unchecked") : h("span.badge", {}, "✓ checked");
+  return [proof, kinds || null];
+}
