@@ -3,6 +3,7 @@
 
 include: "rules/common.smk"
 include: "rules/measure.smk"
+include: "rules/cluster.smk"
 include: "rules/tables.smk"
 include: "rules/report.smk"
 include: "rules/replay.smk"

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import floor, log2
 
 
@@ -59,6 +59,10 @@ class Machine:
         ]
         text = json.dumps([*stable, sorted(gpu.name for gpu in self.gpus)])
         return "m" + hashlib.sha256(text.encode()).hexdigest()[:15]
+
+    def pinned(self, cpus: tuple[int, ...] | None) -> "Machine":
+        """As a process sees it that is pinned to these CPUs, if to any."""
+        return replace(self, affinity=len(cpus)) if cpus else self
 
     @property
     def usable_cpus(self) -> int:

@@ -1,6 +1,25 @@
 # A platform is a place to run. This one is the machine on which the workflow starts.
+# Copy it to platforms/NAME.yaml for another, and name that under `platforms` in the grid.
 description: this machine
 
-# The threads for a grid that names none. The default is the least of --cores, the CPU affinity and the
-# cgroup quota.
+# The threads for a grid that names none. The default is the least of --cores, the CPUs that may be used and
+# the cgroup quota.
 # threads: 4
+
+# The CPUs that workers are pinned to, numbered as `lscpu -e` does. Linux only.
+# cpus: 0-3,8
+
+# The GPU, by its index or UUID in `nvidia-smi -L`.
+# gpu: 1
+
+# Variables for the workers. They are written into the records, so keep secrets out.
+# environment:
+#   OMP_PROC_BIND: close
+
+# With this key, cells run as Slurm jobs. It needs the extra slurm, and nodes that share this folder.
+# slurm:
+#   partition: compute
+#   account: my-project
+#   gpus: 1
+#   constraint: epyc
+#   time: 2h

@@ -19,6 +19,11 @@ def probe() -> Machine:
     return gather(system, Nvml(), _Process())
 
 
+def allowed_cpus() -> tuple[int, ...]:
+    """Those that this process may run on. Empty where the system cannot pin a process."""
+    return tuple(sorted(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else ()
+
+
 def gather(*sources: object) -> Machine:
     """Asks for each fact of the first source that has a method of that name."""
     facts: dict[str, Any] = {}
@@ -39,7 +44,7 @@ class _Process:
         return platform.machine()
 
     def affinity(self) -> int | None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return len(allowed_cpus()) or os.cpu_count()
 
 
 def _run(command: list[str]) -> str:

@@ -13,10 +13,27 @@ except ModuleNotFoundError:  # a clone that was never installed
     runpy.run_path(str(Path(workflow.basedir, "workflow", "uninstalled.py")))["expose"]()
 
 from benchbook.workflow.grid.run import Run
+from benchbook.workflow.grid.slurm import RESOURCES
+
+
+def executor():
+    plugin = workflow.executor_plugin  # there is none under --dag, --report and the like
+    return plugin.name if plugin and not (workflow.dryrun or workflow.touch) else None
+
+
+def after_probe(wildcards):
+    checkpoints.probe.get(run=RUN.folder.path.name, batch=wildcards.batch)
+    return RUN.markers_after(wildcards.batch)
+
 
 CORES = workflow.resource_settings.cores
-RUN = Run(workflow.config_settings.configfiles, workflow.config_settings.config, CORES)
+RUN = Run(workflow.config_settings.configfiles, workflow.config_settings.config, CORES, executor=executor)
 STEP = [sys.executable, "-P", "-m", "benchbook.workflow.grid.steps"]
+
+
+wildcard_constraints:
+    run="[0-9a-f-]+",
+    batch="[0-9a-f]{16}",
 
 
 onstart:
@@ -24,8 +41,8 @@ onstart:
 
 
 onsuccess:
-    RUN.folder.remove()
+    RUN.finish()
 
 
 onerror:
-    RUN.folder.remove()
+    RUN.finish()

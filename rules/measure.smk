@@ -1,11 +1,10 @@
 # A job's only output is a marker. Records are not outputs, so that Snakemake never deletes one.
 rule measure:
     output:
-        RUN.folder.marker("{job}"),
+        RUN.folder.marker("{batch}", "local"),
     log:
-        "results/logs/{job}.log",
-    wildcard_constraints:
-        job="[0-9a-f]{16}",
+        "results/logs/{batch}.log",
+    localrule: True
     conda:
         "../environment.yml"
     threads: CORES or 1
@@ -13,4 +12,4 @@ rule measure:
         step=STEP,
         folder=RUN.folder.path,
     shell:
-        "{params.step:q} measure {wildcards.job} {params.folder:q} {log:q}"
+        "{params.step:q} batch {wildcards.batch} {params.folder:q} {log:q}"

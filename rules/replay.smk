@@ -6,6 +6,7 @@ rule replay:
         "results/logs/replay-{id}.log",
     wildcard_constraints:
         id="[0-9a-zA-Z]+",
+    localrule: True
     conda:
         "../environment.yml"
     threads: CORES or 1

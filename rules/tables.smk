@@ -9,6 +9,7 @@ rule tables:
         report("results/records.csv", category="Tables"),
     log:
         "results/logs/tables.log",
+    localrule: True
     conda:
         "../environment.yml"
     params:

@@ -37,6 +37,12 @@ def write_engine(name, source, **options):
     return {"name": name, "file": f"{name}.py", **options}
 
 
+def write_platform(name, **keys):
+    Path("platforms").mkdir(exist_ok=True)
+    Path(f"platforms/{name}.yaml").write_text(json.dumps(keys))
+    return name
+
+
 def planned(config=None, cores=None, **keys):
     return Run([write_grid(**keys)], config or {}, cores)
 

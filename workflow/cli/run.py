@@ -1,8 +1,11 @@
 """benchbook run"""
 
+import io
 import json
 import signal
 import tempfile
+from argparse import Namespace
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +35,7 @@ def run(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with status 5 if a row failed.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be measured.")] = False,
     as_json: AsJson = False,
+    reprobe: Annotated[bool, typer.Option("--reprobe", help="Probe Slurm platforms again.")] = False,
 ) -> None:
     """Measure the cells of a grid that have no record yet, and print the table."""
     from ..grid.config import grid_path, load_grid
@@ -44,7 +48,8 @@ def run(
     quiet = [] if snakemake_args else ["--quiet", "all"]  # that would hide Snakemake's word on its arguments
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "outcome.json")
-        config = {"grid": configfile, "again": again, "retry_failed": retry_failed, "report_to": report}
+        config = {"grid": configfile, "again": again, "retry_failed": retry_failed}
+        config |= {"reprobe": reprobe, "report_to": report}
         _snakemake(
             [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, *quiet],
             [f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in config.items() if value],
@@ -65,6 +70,7 @@ def _snakemake(arguments: list[str], config: list[str]) -> None:
     from snakemake.cli import args_to_api, parse_args
     from snakemake.exceptions import print_exception
 
+    from ..grid.slurm import PROFILE
     from ..records.provenance import PACKAGE
 
     interrupted = False
@@ -75,15 +81,23 @@ def _snakemake(arguments: list[str], config: list[str]) -> None:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, note_interrupt)
-    profile = PACKAGE / "profiles" / "default"
+    ours = [
+        "--snakefile",
+        str(PACKAGE / "Snakefile"),
+        "--workflow-profile",
+        str(PACKAGE / "profiles/default"),
+    ]
     try:
-        parser, args = parse_args(
-            [*arguments, "--snakefile", str(PACKAGE / "Snakefile"), "--workflow-profile", str(profile)]
-        )
+        parser, args = parse_args([*arguments, *ours])
         _check_config(args.config, args.configfile or [])
         args.config = [*config, *(args.config or [])]
+        if _needs_slurm(args):  # the user's own profiles come later, so that they win
+            inherited = [f"--profile={each}" for each in args.profile or []]
+            with redirect_stderr(io.StringIO()):  # it has named its profiles once
+                parser, args = parse_args([f"--profile={PROFILE}", *inherited, *arguments, *ours])
+            args.config = [*config, *(args.config or [])]
         succeeded = args_to_api(args, parser)
-    except InputError:
+    except BenchbookError:
         raise
     except KeyboardInterrupt:
         succeeded = False
@@ -94,7 +108,26 @@ def _snakemake(arguments: list[str], config: list[str]) -> None:
         notify("Interrupted. Finished cells are kept, and the same command resumes.")
         raise typer.Exit(INTERRUPTED)
     if not succeeded:
-        raise BenchbookError("the workflow stopped early; finished cells are kept")
+        raise BenchbookError(
+            "the workflow stopped early; finished cells are kept, and the same command resumes"
+        )
+
+
+def _needs_slurm(args: Namespace) -> bool:
+    """Also refuses a platform that Slurm would, before anything is written."""
+    from snakemake.cli import parse_config
+
+    from ..grid import slurm
+    from ..grid.config import load_platforms
+    from ..grid.run import split_config
+
+    _, files, overrides = split_config(
+        [Path(each) for each in args.configfile or []], parse_config(args.config)
+    )
+    platforms = {} if args.dryrun else slurm.on_cluster(load_platforms(files, overrides))
+    for name, settings in platforms.items():
+        slurm.check(name, settings)
+    return bool(platforms)
 
 
 def _check_config(entries: list[str] | None, files: list[str]) -> None:

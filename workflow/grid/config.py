@@ -18,6 +18,7 @@ from ..workloads import catalogue
 from ..workloads.entries import find_network
 from ..workloads.operators import expand_operator
 from ..workloads.workload import Workload
+from .platform import PlatformFile, read_platform
 
 MAX_CELLS = 100_000
 DEFAULT_GRID = Path("config/config.yaml")
@@ -52,11 +53,6 @@ class GridFile(Section):
     cold_cache: bool = False
 
 
-class PlatformFile(Section):
-    description: str = ""
-    threads: Count | None = None
-
-
 @dataclass(frozen=True)
 class Grid:
     options: GridFile
@@ -64,6 +60,7 @@ class Grid:
     engines: dict[str, EngineSource]
     platforms: dict[str, PlatformFile]
     notices: tuple[str, ...]
+    engine_names: tuple[str, ...] = ()  # with `numba` as it was given; `engines` has what it means here
 
 
 def grid_path(given: Path | None) -> Path:
@@ -81,13 +78,16 @@ def grid_path(given: Path | None) -> Path:
 
 def load_grid(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Grid:
     """Later files override earlier ones key by key, and `overrides` override them all."""
-    documents = [read_document(path) for path in files]
-    documents.append(Document("--config", Path(), overrides or {}))
-    return _Loader(documents).grid()
+    return _Loader(files, overrides).grid()
+
+
+def load_platforms(files: Sequence[Path], overrides: Mapping[str, Any]) -> dict[str, PlatformFile]:
+    return _Loader(files, overrides).platforms()
 
 
 class _Loader:
-    def __init__(self, documents: list[Document]) -> None:
+    def __init__(self, files: Sequence[Path], overrides: Mapping[str, Any] | None) -> None:
+        documents = [*map(read_document, files), Document("--config", Path(), overrides or {})]
         self.sources = dict.fromkeys(GridFile.model_fields, documents[0])  # where each key was given
         given: dict[str, Any] = {}
         for document in documents:
@@ -98,11 +98,17 @@ class _Loader:
             given.setdefault("networks", [])
         self.options = GridFile(**given)
         self.notices: list[str] = []
+        self.engine_names: list[str] = []
+
+    def platforms(self) -> dict[str, PlatformFile]:
+        return self._by_name("platforms", self._platforms())
 
     def grid(self) -> Grid:
         options, first = self.options, self.sources["networks"]
         engines = self._by_name("engines", self._engines())
-        platforms = self._by_name("platforms", self._platforms())
+        platforms = self.platforms()
+        if not any(each.has_our_gpu for each in platforms.values()):
+            self.notices.clear()  # they say what `numba` means here
         per_workload = len(engines) * len(platforms) * len(set(options.threads or [1]))
         most = MAX_CELLS // per_workload
         workloads = list(islice(self._workloads(), most + 1))
@@ -110,7 +116,8 @@ class _Loader:
             raise first.error((), f"the grid has more than the limit of {MAX_CELLS} cells; split it up")
         if not workloads:
             raise first.error((), "the grid names no network and no operator")
-        return Grid(options, tuple(workloads), engines, platforms, tuple(dict.fromkeys(self.notices)))
+        notices, names = (tuple(dict.fromkeys(each)) for each in (self.notices, self.engine_names))
+        return Grid(options, tuple(workloads), engines, platforms, notices, names)
 
     def _entries(self, key: str) -> Iterator[tuple[Document, Place, Any]]:
         for index, entry in enumerate(getattr(self.options, key)):
@@ -155,13 +162,15 @@ class _Loader:
             path = _yaml_file(document, place, entry) if _is_path(entry) else known.get(entry)
             if not (path := path or catalogue.find(entry, known)):
                 raise document.error(place, unknown("platform", entry, known) + " (files in platforms/)")
-            platform = read_document(path)
-            yield place, path.stem, platform.parse(PlatformFile, platform.data)
+            yield place, path.stem, read_platform(path)
 
     def _engines(self) -> Iterator[tuple[Place, str, EngineSource]]:
         for document, place, entry in self._entries("engines"):
             parsed = document.parse(EngineEntry, {"name": entry} if isinstance(entry, str) else entry, place)
             source = document.attempt(place, partial(find_engine, document, parsed, self.notices.append))
+            self.engine_names.append(
+                AUTOMATIC if (parsed.name or "").lower() == AUTOMATIC else source.engine.name
+            )
             yield place, source.engine.name, source
 
 

@@ -1,40 +1,50 @@
-"""What the rules execute: `-m ...steps {measure JOB RUN | tables RUN | replay ID OUTPUT} LOG`."""
+"""What the rules execute: `-m ...steps {batch NAME RUN | tables RUN | replay ID OUTPUT} LOG`."""
 
 import json
+import os
+import signal
 import sys
-import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import exits_cleanly, notify
-from ..measure.bench import Bench
-from ..measure.lock import machine_lock
-from ..measure.supervisor import measure_job
+from ..errors import BenchbookError, exits_cleanly, notify
 from ..records.store import Store, write_whole
-from ..report.text import outcome
 from .frozen import RunFolder
-from .plan import newest_by_key
-
-Say = Callable[[str], None]
+from .probing import probe_path, this_node
+from .work import Say, Work
 
 
 def measure(run: RunFolder, name: str, say: Say) -> None:
-    def stop_if_orphaned() -> None:
-        if not run.is_live():
-            raise KeyboardInterrupt
+    """One job, on this machine."""
+    Work(run, say, say).measure(name, f"{run.jobs_done() + 1}/{run.header().jobs}")
 
-    header, job = run.header(), run.job(name)
-    store = Store(header.results)
-    with machine_lock(say, stop_if_orphaned), tempfile.TemporaryDirectory(dir=run.path) as scratch:
-        say(f"[{run.jobs_done() + 1}/{header.jobs}] {job.title}")
-        since_planning = set(store.names()) - header.seen
-        skips = {header.skips[key] for key in map(job.site.key, job.tasks) if key in header.skips}
-        known = newest_by_key(store.read(lambda _: None, since_planning | skips))
-        bench = Bench(job.site, Path(scratch), run.path, stop_if_orphaned)
-        for record in measure_job(job, bench, known, lambda line: say(f"  {line}")):
-            say(f"  {record.cell.engine.name}: {outcome(record)}")
-        write_whole(run.marker(name), b"", durable=False)
+
+def batch(run: RunFolder, name: str, log: Say) -> None:
+    """A fault of the environment stops only the job that meets it."""
+    order = run.batch(name)
+
+    def say_to_the_submitter(line: str) -> None:
+        log(line)
+        _append(run.marker(name, "progress"), f"{order.platform}, job {os.environ['SLURM_JOB_ID']}: {line}")
+
+    say, node = log, None
+    if order.kind != "local":
+        if "SLURM_JOB_ID" not in os.environ:
+            raise BenchbookError(f"this is no Slurm job, so it cannot stand for platform {order.platform}")
+        run.marker(name, "progress").parent.mkdir(exist_ok=True)
+        say, node = say_to_the_submitter, this_node(order.variables)
+    if node and order.kind == "probe":
+        write_whole(probe_path(run.header().results, name), node.model_dump_json(indent=1).encode())
+    work, stopped = Work(run, say, log, node), False
+    for number, job in enumerate(order.jobs, 1):
+        try:
+            work.measure(job, f"{number}/{len(order.jobs)}")
+        except BenchbookError as error:
+            say(f"error: {error}")
+            stopped = True
+    if stopped:
+        sys.exit(BenchbookError.exit_status)
+    write_whole(run.marker(name, order.kind), b"", durable=False)
 
 
 def tables(run: RunFolder, say: Say) -> None:
@@ -58,17 +68,22 @@ def replay(record_id: str, output: Path, say: Say) -> None:
     say(f"verdict: {overall([comparison])}")
 
 
+def _append(path: Path, line: str) -> None:
+    with suppress(OSError), path.open("a") as file:
+        print(line, file=file)
+
+
 def main() -> None:
     step, *name, path, log = sys.argv[1:]
 
     def say(line: str) -> None:
         notify(line)
-        with suppress(OSError), Path(log).open("a") as file:
-            print(line, file=file)
+        _append(Path(log), line)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Slurm's way to end a job
     with exits_cleanly():
-        if step == "measure":
-            measure(RunFolder(Path(path)), name[0], say)
+        if step == "batch":
+            batch(RunFolder(Path(path)), name[0], say)
         elif step == "replay":
             replay(name[0], Path(path), say)
         else:

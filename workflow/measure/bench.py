@@ -103,13 +103,14 @@ class Bench:
             cell=task.cell,
             settings=task.settings,
             fingerprint=site.machine.fingerprint,
-            machine=site.machine,
+            machine=site.machine.pinned(task.settings.cpus),
+            planned_key=task.planned_key,
             software=task.software,
             reference_s=trial.reference_s,
             repetitions=tuple(trial.repetitions) if trial.is_sound else (),
             log=scrub(reply.log, *folders) if reply.status == "failed" else None,
         )
-        return record.changed(warnings=(*warnings_for(record), *reply.warnings))
+        return record.changed(warnings=(*task.warnings, *warnings_for(record), *reply.warnings))
 
     def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
         engine, files = trial.task.cell.engine, trial.task.user_files
@@ -135,8 +136,8 @@ class Bench:
 
     def _peaks(self, trial: Trial) -> Peaks | None:
         """Taken once in a run for each device and thread count. Runs in quick succession share them."""
-        cell = trial.task.cell
-        name = f"peaks-{content_id([self._site.machine.fingerprint, cell.gpu, cell.threads])}.json"
+        cell, cpus = trial.task.cell, trial.task.settings.cpus or ()
+        name = f"peaks-{content_id([self._site.fingerprint, cell.gpu, cell.threads, *cpus])}.json"
         path, kept = self._shared / name, cache_root() / name
         if not path.exists():
             if not (peaks := recent_peaks(kept)) and (peaks := self._ask("peaks", trial).peaks):

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from ...kernels.cache import cache_root
 from ..records.provenance import ALLOCATOR_POLICY
@@ -17,6 +18,7 @@ from .messages import STAGE, Reply, Request
 from .reaper import MARK, reap
 
 LOG_BYTES = 16_000  # the tail that is kept
+_SUSPENDED_S = 5.0  # a gap this long between two looks at the worker does not count against its timeout
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "GOTO", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
 _PYTHON = (sys.executable, "-P", "-m")  # -P: a checkout's `kernels` must not be importable by its bare name
 
@@ -26,7 +28,7 @@ def run_worker(request: Request, tick: Callable[[], None]) -> Reply:
     timeout_s = request.task.settings.timeout_s
     if request.action in ("reference", "peaks"):
         timeout_s = max(timeout_s, 3600)  # a tight limit for engines must not cut off the reference
-    token = secrets.token_hex(8)
+    token, cpus = secrets.token_hex(8), request.task.settings.cpus
     read_fd, write_fd = os.pipe()
     with (
         os.fdopen(read_fd, "rb") as replies,
@@ -39,6 +41,7 @@ def run_worker(request: Request, tick: Callable[[], None]) -> Reply:
             pass_fds=[write_fd],
             env=_environment(request) | {MARK: token},
             start_new_session=True,
+            preexec_fn=partial(os.sched_setaffinity, 0, cpus) if cpus else None,  # before any thread starts
         ) as worker,
     ):
         try:
@@ -69,7 +72,7 @@ def run_worker(request: Request, tick: Callable[[], None]) -> Reply:
 
 
 def _environment(request: Request) -> dict[str, str]:
-    variables = os.environ | ALLOCATOR_POLICY | {"PYTHONUNBUFFERED": "1"}
+    variables = os.environ | ALLOCATOR_POLICY | request.task.variables | {"PYTHONUNBUFFERED": "1"}
     variables |= {f"{name}_NUM_THREADS": str(request.threads) for name in _THREAD_VARIABLES}
     variables |= {"VECLIB_MAXIMUM_THREADS": str(request.threads), "OMP_DYNAMIC": "false"}
     for name in ("OMP_THREAD_LIMIT", "NUMBA_ENABLE_CUDASIM"):  # either would make the row's labels untrue
@@ -89,11 +92,15 @@ def _listen(
 ) -> tuple[bytes, bytes]:
     """The tail of the output, and the reply. The pipes may outlive the worker in its children."""
     received = {output_fd: b"", reply_fd: b""}
-    deadline, ended = time.monotonic() + timeout_s, False
+    deadline, ended = (last := time.monotonic()) + timeout_s, False
     with selectors.DefaultSelector() as selector:
         for fd in received:
             selector.register(fd, selectors.EVENT_READ)
-        while time.monotonic() < deadline:
+        while True:
+            if (now := time.monotonic()) - last > _SUSPENDED_S:  # as Slurm does to make room for another job
+                deadline += now - last
+            if (last := now) >= deadline:
+                break
             tick()
             if not ended and worker.poll() is not None:
                 deadline, ended = time.monotonic() + 0.5, True  # time to drain the pipes

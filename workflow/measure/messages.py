@@ -1,5 +1,6 @@
 """What passes between planning, the supervisor and its child processes."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,9 @@ class Task(Model):
     user_folder: Path | None = None
     user_files: dict[str, Path] = {}  # where each of the snapshot's user files lies  # noqa: RUF012
     model: Path | None = None  # where the problem's model file lies, as an absolute path
+    variables: dict[str, str] = {}  # the platform's, for the workers  # noqa: RUF012
+    planned_key: str | None = None  # its key at planning, if the node that got it gives it another
+    warnings: tuple[str, ...] = ()
 
 
 class Site(Model):
@@ -31,8 +35,12 @@ class Site(Model):
     origin: str
     user: str
 
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.machine.fingerprint
+
     def key(self, task: Task) -> str:
-        return measurement_key(task.cell, task.settings, self.machine.fingerprint, self.origin)
+        return measurement_key(task.cell, task.settings, self.fingerprint, self.origin)
 
 
 class Job(Model):
@@ -41,6 +49,7 @@ class Job(Model):
     site: Site
     threads: int
     tasks: tuple[Task, ...]
+    skips: tuple[str, ...] = ()  # the records of its cells' last skips
 
     @property
     def title(self) -> str:

@@ -10,22 +10,29 @@ from .messages import Job
 
 
 def measure_job(
-    job: Job, bench: Bench, known: Mapping[str, Record], say: Callable[[str], None]
+    job: Job,
+    bench: Bench,
+    known: Mapping[str, Record],
+    say: Callable[[str], None],
+    before_failure: Callable[[], None] = lambda: None,
 ) -> Iterator[Record]:
     """Stores and yields each record as soon as its cell is done.
 
     `known` has, by key, the last skip of a cell, or what another run has measured since this one was planned.
+    `before_failure` may raise, if the failure that is about to be stored need not be the cell's fault.
     """
     trials = []
     for task in job.tasks:
-        earlier = known.get(job.site.key(task))
+        earlier = known.get(task.planned_key or job.site.key(task))
         if earlier is None or earlier.status == "skipped":
             trials.append(trial := bench.start(task, job.threads))
             if earlier and trial.is_sound:
                 bench.probe(trial)
     for trial in _alternate(trials, bench, say):
         record = bench.record(trial)
-        earlier = known.get(record.key)
+        if record.status == "failed":
+            before_failure()
+        earlier = known.get(record.planned_key or record.key)
         yield earlier if earlier and _gist(earlier) == _gist(record) else Store(job.site.results).add(record)
 
 

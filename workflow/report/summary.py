@@ -1,13 +1,14 @@
 """Chooses and orders the summary's rows, and writes the tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 
 from ..grid.frozen import Row as GridRow
 from ..grid.plan import newest_by_key
-from ..records.schema import Record
+from ..records.index import Entry
+from ..records.schema import IMPORTED
 from ..records.store import Store, write_whole
-from .columns import PASSES, Row, row
+from .columns import PASSES, Row, typical
 from .frames import to_csv
 from .latex import to_latex
 from .markdown import to_markdown
@@ -18,39 +19,48 @@ _STATUS_ORDER = {"ok": 0, "skipped": 1, "failed": 2}
 
 
 def write_tables(store: Store, cells: Sequence[GridRow], origin: str, warn: Callable[[str], None]) -> Outcome:
-    records = store.read(warn)
-    newest, by_id = newest_by_key(records), {record.id: record for record in records}
+    entries = store.entries(warn)
+    newest = newest_by_key(entries)
     own = [(cell, newest[cell.key]) for cell in cells if cell.key in newest]
-    rows = [row(record) | {"workload": cell.workload} for cell, record in own]
-    rows += _of_other_origins(records, cells, origin)
+    rows = [entry.row | {"workload": cell.workload} for cell, entry in own]
+    rows += _of_other_origins(entries, cells, origin)
     workloads = {name: index for index, name in enumerate(dict.fromkeys(cell.workload_id for cell in cells))}
     rows.sort(key=lambda each: (workloads[each["workload_id"]], each["batch_size"] or 0, *_rank(each)))
 
-    write_whole(store.results / "records.csv", to_csv([row(record) for record in records]))
+    write_whole(store.results / "records.csv", to_csv([entry.row for entry in entries]))
     write_whole(store.results / "summary.md", to_markdown(rows))
     write_whole(store.results / "summary.tex", to_latex(rows))
     write_whole(store.results / "summary.csv", to_csv(rows))
     return Outcome(
         rows=rows,
-        changes={
-            record.id: change(by_id[cell.previous], record)
-            for cell, record in own
-            if cell.previous in by_id and cell.previous != record.id
-        },
-        failed=sum(record.status == "failed" for _, record in own),
+        changes=_changes(
+            store, {e.id: cell.previous for cell, e in own if cell.previous not in (None, e.id)}
+        ),
+        failed=sum(entry.status == "failed" for _, entry in own),
     )
 
 
-def _of_other_origins(records: list[Record], cells: Sequence[GridRow], origin: str) -> list[Row]:
+def _changes(store: Store, previous: Mapping[str, str | None]) -> dict[str, str]:
+    pairs = (list(store.scan(lambda _: None, [old, new])) for new, old in previous.items() if old)
+    return {pair[1].id: change(*pair) for pair in pairs if len(pair) == 2}
+
+
+def _of_other_origins(entries: list[Entry], cells: Sequence[GridRow], origin: str) -> list[Row]:
     """The newest record of each cell of theirs, for the grid's workloads and under the grid's names."""
     names = {cell.workload_id: cell.workload for cell in cells}
     theirs = {
-        (record.origin, record.fingerprint, record.cell.gpu, record.cell.point): record
-        for record in records
-        if record.origin != origin and record.cell.workload_id in names
+        _whose(entry): entry.row
+        for entry in entries
+        if entry.origin != origin and entry.row["workload_id"] in names
     }
-    return [row(record) | {"workload": names[record.cell.workload_id]} for record in theirs.values()]
+    return [each | {"workload": names[each["workload_id"]]} for each in theirs.values()]
+
+
+def _whose(entry: Entry) -> tuple[object, ...]:
+    """All imports have one origin, so their tools and versions tell them apart."""
+    tool = (entry.row["source"], entry.row["engine_version"]) if entry.origin == IMPORTED else ()
+    return entry.origin, entry.fingerprint, entry.row["gpgpu"], entry.point, *tool
 
 
 def _rank(each: Row) -> tuple[float, ...]:
-    return _STATUS_ORDER[each["status"]], *(each[f"{name}_mean_s"] or inf for name in PASSES)
+    return _STATUS_ORDER[each["status"]], *(typical(each, name) or inf for name in PASSES)

@@ -1,0 +1,130 @@
+"""Asks Slurm whether it would take a platform's jobs, and words them for Snakemake's Slurm executor."""
+
+import importlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping
+from functools import cache
+from importlib.util import find_spec
+
+from ..errors import BenchbookError, InputError, unknown
+from ..records.provenance import PACKAGE
+from .batches import Limits, Request, within
+from .platform import PlatformFile, Slurm, minutes
+
+PROFILE = PACKAGE / "profiles" / "slurm"
+PLUGIN = "snakemake_executor_plugin_slurm"
+
+Resources = dict[str, int | str | None]
+_PROBE = Request(minutes=10, memory_mb=1024)
+_SIGNALS_ARRIVE_S = 2.0
+
+
+def on_cluster(platforms: Mapping[str, PlatformFile]) -> dict[str, Slurm]:
+    return {name: each.slurm for name, each in platforms.items() if each.slurm}
+
+
+def resources(slurm: Slurm, request: Request) -> Resources:
+    model, _, gpus = (slurm.gpus or "").rpartition(":")
+    return {
+        "slurm_partition": slurm.partition,
+        "slurm_account": slurm.account,
+        "qos": slurm.qos,
+        "constraint": slurm.constraint,
+        "gpu": int(gpus) if gpus else None,
+        "gpu_model": model or None,
+        "runtime": request.minutes,
+        "mem_mb": request.memory_mb,
+        "nodes": 1,
+        "cpus_per_task": -1,  # names no count, so that the job's one task gets all the node's CPUs
+        "slurm_extra": shlex.join([*slurm.extra, "--exclusive"]),
+    }
+
+
+RESOURCES = tuple(resources(Slurm(), _PROBE))
+
+
+def probe_request(slurm: Slurm, limits: Limits) -> Request:
+    """It is brief whatever the platform's `time`, so that it finds a gap in the queue."""
+    brief = slurm.model_copy(update={"time": slurm.time and min(slurm.time, _PROBE.minutes)})
+    return within(_PROBE, brief, limits)
+
+
+@cache
+def check(name: str, slurm: Slurm) -> Limits:
+    """Raises an error that names the cause, unless the platform's jobs can be submitted from here."""
+    if missing := [each for each in ("sbatch", "sinfo", "squeue", "scancel") if not shutil.which(each)]:
+        raise BenchbookError(
+            f"platform {name} runs on Slurm, but there is no {missing[0]} on the PATH; "
+            "start the run on the cluster's login node, or leave the platform out"
+        )
+    if not find_spec(PLUGIN):
+        raise BenchbookError(
+            f"platform {name} runs on Slurm, which needs benchbook's extra slurm; install it"
+        )
+    limits = _limits(name, slurm.partition)
+    if slurm.time and limits.minutes and slurm.time > limits.minutes:  # Slurm would queue it for ever
+        raise InputError(
+            f"platform {name}: slurm.time is {slurm.time} minutes, but its partition allows {limits.minutes}"
+        )
+    _check_extra(name, slurm)
+    request = within(_PROBE, slurm, limits)
+    options = slurm.model_dump(
+        include={"partition", "account", "qos", "constraint", "gpus"}, exclude_none=True
+    )
+    options |= {"time": request.minutes, "mem": request.memory_mb, "nodes": 1, "ntasks": 1}
+    arguments = [*(f"--{key}={value}" for key, value in options.items()), *slurm.extra, "--exclusive"]
+    trial = _ask("sbatch", "--test-only", *arguments, "--wrap=true")
+    if trial.returncode:
+        raise InputError(f"platform {name}: Slurm refuses `sbatch {shlex.join(arguments)}`: {_words(trial)}")
+    return limits
+
+
+def _limits(name: str, partition: str | None) -> Limits:
+    listing = _ask("sinfo", "--all", "--noheader", "--exact", "--format=%P %l %m")
+    if listing.returncode:
+        raise BenchbookError(f"platform {name} runs on Slurm, which does not answer: {_words(listing)}")
+    kinds = [fields for fields in map(str.split, listing.stdout.splitlines()) if len(fields) == 3]
+    known = {label.rstrip("*"): label for label, *_ in kinds}
+    wanted = (partition or os.environ.get("SBATCH_PARTITION") or "").split(",")
+    for each in filter(None, wanted):
+        if each not in known:
+            raise InputError(f"platform {name}: slurm.partition: {unknown('partition', each, known)}")
+    labels = {known[each] for each in wanted if each} or {each for each in known.values() if "*" in each}
+    times = [minutes(limit) for label, limit, _ in kinds if label in labels and limit[0].isdigit()]
+    sizes = [int(size.rstrip("+")) for label, _, size in kinds if label in labels and size[0].isdigit()]
+    return Limits(min(times, default=None), max(sizes, default=None))
+
+
+def _check_extra(name: str, slurm: Slurm) -> None:
+    taken = importlib.import_module(f"{PLUGIN}.validation").get_forbidden_slurm_options()
+    for pattern, what in (taken | {r"--oversubscribe|--exclusive|(^| )-s( |$)": "sharing of nodes"}).items():
+        if re.search(pattern, shlex.join(slurm.extra)):
+            raise InputError(f"platform {name}: slurm.extra cannot set the {what}: benchbook does that")
+
+
+def _ask(*command: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "", f"{command[0]} said nothing for two minutes")
+
+
+def _words(done: subprocess.CompletedProcess[str]) -> str:
+    lines = (line.rpartition("error: ")[2].strip() for line in done.stderr.splitlines())
+    return "; ".join(dict.fromkeys(filter(None, lines))) or f"status {done.returncode}"
+
+
+def stop_if_ending() -> None:
+    """Call this before blaming a cell. Slurm ends a job by signalling its processes, a worker maybe first."""
+    if not (job := os.environ.get("SLURM_JOB_ID")):
+        return
+    time.sleep(_SIGNALS_ARRIVE_S)
+    if shutil.which("squeue"):
+        state = _ask("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}").stdout.split()
+        if state and not {"RUNNING", "SUSPENDED"} & set(state):
+            raise KeyboardInterrupt
