@@ -16,6 +16,8 @@ WINOGRAD = ((4, 3), (2, 3), (4, 5))  # (outputs, taps) along each side of a tile
 FEW_ROWS_FORWARD = Kernel("few_rows", "few_rows_forward", (), FEW_ROWS_THREADS, 3)
 FEW_ROWS_BACKWARD = Kernel("few_rows", "few_rows_backward", (), FEW_ROWS_THREADS, 3)
 SOFTMAX_LOSS = Kernel("reductions", "softmax_loss", (), REDUCTION_THREADS)
+SOFTMAX = Kernel("reductions", "softmax", (), REDUCTION_THREADS)
+GATHER = Kernel("copies", "gather")
 UNFOLD = Kernel("windows", "unfold")
 REARRANGE = Kernel("copies", "rearrange")
 
@@ -41,6 +43,14 @@ def fold(kind: str, width: int) -> Kernel:
     return Kernel("windows", "fold", (kind, width), resident=4)
 
 
+def depthwise(width: int) -> Kernel:
+    return Kernel("windows", "depthwise", (width,), resident=4)
+
+
+def elementwise(width: int) -> Kernel:
+    return Kernel("elementwise", "elementwise", (width,))
+
+
 def copy(width: int) -> Kernel:
     return Kernel("copies", "copy", (width,))
 
@@ -51,7 +61,7 @@ def winograd(transform: Transform, m: int, r: int) -> Kernel:
 
 
 def catalogue() -> list[Kernel]:
-    kernels = [FEW_ROWS_FORWARD, FEW_ROWS_BACKWARD, SOFTMAX_LOSS, UNFOLD, REARRANGE]
+    kernels = [FEW_ROWS_FORWARD, FEW_ROWS_BACKWARD, SOFTMAX_LOSS, SOFTMAX, GATHER, UNFOLD, REARRANGE]
     for width in WIDTHS:
         kernels += [product(form, tile, width) for form in get_args(Form) for tile in tiles(form, width)]
         kernels += [
@@ -61,5 +71,5 @@ def catalogue() -> list[Kernel]:
         ]
         kernels += [pool(kind, width) for kind in ("maxpool", "avgpool")]
         kernels += [fold(kind, width) for kind in ("maxpool", "avgpool", "patches")]
-        kernels.append(copy(width))
+        kernels += [copy(width), depthwise(width), elementwise(width)]
     return kernels + [winograd(transform, m, r) for m, r in WINOGRAD for transform in get_args(Transform)]

@@ -21,6 +21,7 @@ from unittest.mock import patch
 import numpy as np
 
 from ..cache import cache_folder
+from ..capabilities import OLDEST_GPU
 from .errors import CudaError, NoExtra, OldGpu
 from .launch import Kernel
 
@@ -55,9 +56,9 @@ def require(capability: tuple[int, int]) -> None:
     installed = versions()
     if "numba-cuda" not in installed:
         raise NoExtra(f"numba-cuda is not installed: {EXTRAS}")
-    least = (6, 0) if installed.get("cuda-bindings", "").startswith("12.") else (7, 5)
+    least = OLDEST_GPU[12 if installed.get("cuda-bindings", "").startswith("12.") else 13]
     if capability < least:
-        remedy = "benchbook[cu12] reaches 6.0" if capability >= (6, 0) else "no extra supports it"
+        remedy = "benchbook[cu12] reaches it" if capability >= OLDEST_GPU[12] else "no extra supports it"
         raise OldGpu(
             f"the GPU is too old: its compute capability is {capability[0]}.{capability[1]}, "
             f"and the installed CUDA needs {least[0]}.{least[1]} ({remedy})"

@@ -1,5 +1,6 @@
 """The named tuples that kernels take. Planning fills them in; on the device a `Pointer` is an address."""
 
+from math import inf
 from typing import NamedTuple
 
 from ..problems import Window
@@ -12,6 +13,7 @@ FEW_ROWS_OUTPUTS = 8  # that a block of the forward kernel computes
 FEW_ROWS_INPUTS = 32  # whose gradient a block of the backward kernel computes
 REDUCTION_THREADS = 256
 IN_FLIGHT = 4  # loads that a thread of a streaming kernel issues before it uses any
+SIGMOID, SILU, HARDSWISH = 1, 2, 3  # what an elementwise kernel applies; 0 is nothing
 
 
 class Divisor(NamedTuple):
@@ -39,7 +41,8 @@ class Matrix(NamedTuple):
 class Output(NamedTuple):
     """A `Matrix` to write, and what happens to a value v on its way there, in this order:
 
-    v × alpha × scale[0], plus bias[column], zero unless mask > 0, plus beta × the old value, ReLU.
+    v × alpha × scale[0], plus bias[column], zero unless mask > 0, plus beta × the old value,
+    clipped to [low, high].
     The mask is laid out like the data. A null pointer or a zero beta leaves its part out, unread.
     """
 
@@ -51,7 +54,8 @@ class Output(NamedTuple):
     bias: Pointer = NULL
     mask: Pointer = NULL
     beta: float = 0.0
-    relu: int = 0
+    low: float = -inf
+    high: float = inf
 
     def for_writing(self) -> "Output":
         return self._replace(data=self.data.for_writing())
@@ -59,6 +63,16 @@ class Output(NamedTuple):
     def shifted(self, words: int) -> "Output":
         """The same, from a later row on."""
         return self._replace(data=self.data + words, mask=self.mask + words if self.mask.buffer else NULL)
+
+
+class Broadcast(NamedTuple):
+    """An NHWC operand, with its step in words along each axis: 0 where it is broadcast."""
+
+    data: Pointer
+    image: int = 0
+    down: int = 0
+    across: int = 0
+    channel: int = 0
 
 
 class Axis(NamedTuple):

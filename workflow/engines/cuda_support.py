@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from functools import cache
 
+from ...kernels.capabilities import OLDEST_GPU
 from ...platforms.libcuda import CudaDevice, CudaError, Libcuda
 from ..records.provenance import version
-
-_OLDEST_GPU = {12: (6, 1), 13: (7, 5)}  # by major version of CUDA
 
 
 @cache
@@ -36,8 +35,8 @@ def numba_cuda_obstacle(gpu: CudaDevice | str | None = None) -> str | None:
     if not (version("numba-cuda") and bindings):
         return f"numba-cuda is not installed; install benchbook's extra {fitting_extra(gpu)}"
     cuda = int(bindings.split(".")[0])
-    if gpu.capability < (oldest := _OLDEST_GPU.get(cuda, max(_OLDEST_GPU.values()))):
-        remedy = "; install the extra cu12 instead" if gpu.capability >= _OLDEST_GPU[12] else ""
+    if gpu.capability < (oldest := OLDEST_GPU.get(cuda, max(OLDEST_GPU.values()))):
+        remedy = "; install the extra cu12 instead" if gpu.capability >= OLDEST_GPU[12] else ""
         has, needs = ("".join(map(str, each)) for each in (gpu.capability, oldest))
         return f"the {gpu.name} is too old: it is sm_{has}, and CUDA {cuda} needs sm_{needs}{remedy}"
     if gpu.driver_cuda < cuda:
@@ -48,7 +47,7 @@ def numba_cuda_obstacle(gpu: CudaDevice | str | None = None) -> str | None:
 
 
 def fitting_extra(gpu: CudaDevice) -> str:
-    return "cu13" if gpu.driver_cuda >= 13 and gpu.capability >= _OLDEST_GPU[13] else "cu12"
+    return "cu13" if gpu.driver_cuda >= 13 and gpu.capability >= OLDEST_GPU[13] else "cu12"
 
 
 if __name__ == "__main__" and isinstance(found := visible_gpu(), CudaDevice):

@@ -30,6 +30,8 @@ class CudaProgram:
     def __init__(self, gpu: driver.Driver, plan: Plan) -> None:
         self._driver, self._plan = gpu, plan
         self._memory = Memory(gpu, plan.buffers)
+        for pointer, values in plan.tables.items():
+            self._memory.upload(pointer, values)
 
     def load(self, inputs: Arrays) -> None:
         for name, stored in self._plan.inputs.items():
@@ -42,6 +44,7 @@ class CudaProgram:
     def poison(self) -> None:
         """Everything but the inputs, so that no run can lean on what an earlier one left behind."""
         inputs = {stored.pointer.buffer for stored in self._plan.inputs.values()}
+        inputs |= {pointer.buffer for pointer in self._plan.tables}
         for name, words in self._plan.buffers.items():
             if name not in inputs:
                 self._memory.fill(Pointer(name, words), np.nan)

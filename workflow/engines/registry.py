@@ -38,7 +38,10 @@ class BuiltIn:
 BUILT_IN = {
     "numba-cpu": BuiltIn("cpu", "numba_cpu", (*_OUR_KERNELS, "kernels/cpu/**/*.py"), _NUMBA),
     "numba-cuda": BuiltIn(
-        "cuda", "numba_cuda", (*_OUR_KERNELS, "kernels/cuda/**/*.py"), (*_NUMBA_CUDA, *_CUDA_COMPILERS)
+        "cuda",
+        "numba_cuda",
+        (*_OUR_KERNELS, "kernels/capabilities.py", "kernels/cuda/**/*.py"),
+        (*_NUMBA_CUDA, *_CUDA_COMPILERS),
     ),
     "torch-cpu": BuiltIn("cpu", "torch_engine", _TORCH, ("torch",)),
     "torch-cuda": BuiltIn("cuda", "torch_engine", _TORCH, ("torch", *_CUDA_PEERS)),
@@ -77,7 +80,7 @@ class EngineSource:
         lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
         if not lacking or self.engine.name == ONNX_RUNTIME:
             return None
-        return f"benchbook lacks the model's {', '.join(lacking)}; only {ONNX_RUNTIME} can run it"
+        return f"benchbook has no layer for {', '.join(lacking)}; only {ONNX_RUNTIME} can run this model"
 
     def passes_of(self, problem: Problem, passes: tuple[Pass, ...]) -> tuple[Pass, ...]:
         """Those of a workload's passes that this engine runs."""

@@ -29,6 +29,7 @@ ZERO: Any = np.float32(0)
 ONE: Any = np.float32(1)
 MINUS_ONE: Any = np.float32(-1)
 LOWEST: Any = np.float32(-np.inf)
+HIGHEST: Any = np.float32(np.inf)
 WARP = 32
 
 
@@ -42,6 +43,13 @@ def split(n: int, by: Divisor) -> tuple[int, int]:
     """divmod, for n >= 0."""
     quotient = (high_product(n, by.multiplier) + n) >> by.shift
     return quotient, n - quotient * by.value
+
+
+@device
+def clip(value: float, low: float, high: float) -> float:
+    """NaN stays NaN."""
+    raised = larger(value, low)
+    return high if raised > high else raised
 
 
 def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, int]]) -> Any:
@@ -78,9 +86,9 @@ def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, 
                     i * width,
                     fma(out.beta, load_if(inside, out.data, index), load(values, i * width)),
                 )
-        if out.relu != 0:
+        if (out.low > LOWEST) | (out.high < HIGHEST):
             for i in unrolled(count * width):
-                values[i] = larger(values[i], ZERO)
+                values[i] = clip(values[i], out.low, out.high)
         for i in unrolled(count):
             inside, index, _ = place(state, i)
             if inside:

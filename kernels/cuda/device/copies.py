@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..launch import Pointer
 from ..operands import Dimension, Divisor, Matrix, Output
 from .common import emitter, item_index, split
-from .intrinsics import access
+from .intrinsics import access, as_int
 
 
 def copy(width: int) -> Callable[..., None]:
@@ -16,6 +16,17 @@ def copy(width: int) -> Callable[..., None]:
         if item_index() < count:
             row, column = split(item_index() * width, columns)
             emit(out, 0, row, column, load(source.data, row * source.pitch + column))
+
+    return kernel
+
+
+def gather() -> Callable[..., None]:
+    """Within each image of `size` words, word i of the target is word places[i] of the source."""
+
+    def kernel(source: Pointer, target: Pointer, places: Pointer, size: Divisor, count: int) -> None:
+        if item_index() < count:
+            image, i = split(item_index(), size)
+            target[item_index()] = source[image * size.value + as_int(places[i])]
 
     return kernel
 

@@ -1,4 +1,4 @@
-"""Reductions along and across rows, and the loss.
+"""Reductions along and across rows, softmax, and the loss.
 
 "extreme" is the maximum of sign × a: with sign −1, and the output scaled by −1, it is the minimum.
 """
@@ -167,21 +167,46 @@ def across_rows(kind: Kind, width: int) -> Callable[..., None]:
     return kernel
 
 
+def _normaliser() -> Any:
+    reduce_max, reduce_sum = _team_reducer("extreme"), _team_reducer("sum")
+
+    @device
+    def normalise(z: Pointer, length: int) -> tuple[float, float]:
+        """The maximum of a row, and the sum of exp(z − maximum). The whole block must call."""
+        top, total = LOWEST, ZERO
+        for i in steps(thread_index(), length, REDUCTION_THREADS):
+            top = larger(top, z[i])
+        top = reduce_max(top, REDUCTION_THREADS)
+        for i in steps(thread_index(), length, REDUCTION_THREADS):
+            total += math.exp(z[i] - top)
+        return top, reduce_sum(total, REDUCTION_THREADS)
+
+    return normalise
+
+
+def softmax() -> Callable[..., None]:
+    """One block per row."""
+    normalise = _normaliser()
+
+    def kernel(rows: Pointer, out: Pointer, length: int) -> None:
+        z, shares = rows + block_x() * length, out + block_x() * length
+        top, total = normalise(z, length)
+        for i in steps(thread_index(), length, REDUCTION_THREADS):
+            shares[i] = math.exp(z[i] - top) / total
+
+    return kernel
+
+
 def softmax_loss() -> Callable[..., None]:
     """One block per image: its cross-entropy, and the logits' gradient, which is scaled by `share`."""
-    reduce_max, reduce_sum = _team_reducer("extreme"), _team_reducer("sum")
+    normalise = _normaliser()
 
     def kernel(
         logits: Pointer, labels: Pointer, losses: Pointer, gradient: Pointer, classes: int, share: float
     ) -> None:
         z, dz = logits + block_x() * classes, gradient + block_x() * classes
-        label, top, total = as_int(labels[block_x()]), LOWEST, ZERO
-        for i in steps(thread_index(), classes, REDUCTION_THREADS):
-            top = larger(top, z[i])
-        top = reduce_max(top, REDUCTION_THREADS)
-        for i in steps(thread_index(), classes, REDUCTION_THREADS):
-            total += math.exp(z[i] - top)
-        total = reduce_sum(total, REDUCTION_THREADS)
+        label = as_int(labels[block_x()])
+        top, total = normalise(z, classes)
         for i in steps(thread_index(), classes, REDUCTION_THREADS):
             dz[i] = (math.exp(z[i] - top) / total - (ONE if i == label else ZERO)) * share
             if i == label:

@@ -1,6 +1,7 @@
-"""Pooling, and the moves between an image and its matrix of patches. Each thread computes one vector.
+"""Pooling, depthwise convolution, and the moves between an image and its matrix of patches.
 
-A max-pool notes which tap won, counting from 1, in a byte per lane (or a whole word at width 1).
+Each thread computes one vector. A max-pool that is given `winners` notes which tap won, counting from 1, in a
+byte per lane (or a whole word at width 1).
 """
 
 from collections.abc import Callable
@@ -16,7 +17,9 @@ from .intrinsics import (
     as_word,
     block_y,
     device,
+    fma,
     least,
+    present,
     registers,
     steps,
     store,
@@ -65,11 +68,38 @@ def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]
                     else:
                         best[lane] += value
         emit(y, 0, position, c, load(best, 0))
-        if maximum:
+        if maximum and present(winners):
             packed = 0 * item
             for lane in unrolled(width):
                 packed |= (as_int(taps[lane]) if best[lane] > floor else 0) << (8 * lane)
             winners[item] = as_word(packed)
+
+    return kernel
+
+
+def depthwise(width: int) -> Callable[..., None]:
+    """y = the sum over each window of x × w(tap, c)."""
+    _, load_if, splat = access(width)
+    emit = emitter(width)
+
+    def kernel(x: Patches, w: Pointer, y: Output, count: int) -> None:
+        if item_index() >= count:
+            return
+        position, c = split(item_index() * width, x.channels)
+        rest, ox = split(position, x.across.positions)
+        n, oy = split(rest, x.down.positions)
+        top, left = oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+        total, across = splat(ZERO), x.across.taps.value
+        for r in steps(0, x.down.taps.value, 1):
+            row = top + r * x.down.dilation
+            for first in steps(0, across, ABREAST):
+                for u in unrolled(ABREAST):
+                    column = left + (first + u) * x.across.dilation
+                    wanted = within(row, x.down.size) & within(column, x.across.size) & (first + u < across)
+                    index = ((n * x.down.size + row) * x.across.size + column) * x.pitch + c
+                    weight = load_if(first + u < across, w, (r * across + first + u) * x.channels.value + c)
+                    total = fma(load_if(wanted, x.data, index), weight, total)
+        emit(y, 0, position, c, total)
 
     return kernel
 

@@ -2,6 +2,7 @@
 
 - implicit: the matrix product reads its patches straight from the image.
 - pointwise: a 1 × 1 filter needs no patches.
+- depthwise: with one filter for each channel, the forward pass is no product, and runs along the channels.
 - unfolded: the patches are written out, so that an image of 3 channels still gets 128-bit loads.
 - winograd: 3 × 3 and 5 × 5 filters at stride 1, as a batch of products between transforms.
 
@@ -18,7 +19,18 @@ from ...problems import Conv, Pass, Window
 from .. import catalogue
 from ..cook_toom import Transform
 from ..launch import INDEX_LIMIT, NULL, Launch, Pointer, ceil_div, over, round_up
-from ..operands import VECTOR, Filters, Matrix, Output, Patches, Tiling, aligned, divisor
+from ..operands import (
+    VECTOR,
+    Filters,
+    Matrix,
+    Output,
+    Patches,
+    Tiling,
+    aligned,
+    divisor,
+    placement,
+    width_for,
+)
 from .planner import Planner, noted
 from .products import Product, multiply
 from .reductions import across_rows
@@ -116,6 +128,8 @@ def convolve(planner: Planner, operands: Operands, name: Pass) -> tuple[list[Lau
 
 def _algorithms(planner: Planner, operands: Operands) -> dict[str, Algorithm]:
     conv, window = operands.conv, operands.conv.window
+    if conv.groups == conv.c == conv.k > 1:
+        return {"depthwise": _depthwise}
     if window == Window((1, 1)):
         return {"pointwise": _pointwise}
     found: dict[str, Algorithm] = {"implicit": _implicit}
@@ -153,6 +167,14 @@ def _implicit(planner: Planner, o: Operands) -> Stages:
         lambda: multiply(planner, forward),
         lambda: _data_gradient(planner.within("dx"), o) + multiply(planner.within("dw"), weights),
     )
+
+
+def _depthwise(planner: Planner, o: Operands) -> Stages:
+    conv = o.conv
+    width = width_for(*placement(o.x), o.w, *placement(o.y), conv.c)
+    x, count = patches(o.x, conv.c, conv.window, (conv.h, conv.w)), o.positions * conv.c // width
+    forward = over(count, catalogue.depthwise(width), x, o.w, o.y.for_writing(), count)
+    return Stages([], lambda: [forward], _implicit(planner, o).backward)
 
 
 def _unfolded(planner: Planner, o: Operands) -> Stages:

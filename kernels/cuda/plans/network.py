@@ -3,14 +3,41 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf, prod
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...problems import DATA, Layer, Network, Pass
-from ...schedule import LOSS, Backward, Copy, Forward, Loss, Step, Target, Tensor, label, schedule
+from ...problems import DATA, Layer, Network, Pass, Shape
+from ...schedule import (
+    LOSS,
+    Backward,
+    Copy,
+    Forward,
+    Gather,
+    Loss,
+    Map,
+    Softmax,
+    Step,
+    Target,
+    Tensor,
+    label,
+    schedule,
+)
 from .. import catalogue
 from ..launch import NULL, Launch, Pointer, over
-from ..operands import Matrix, Output, divisor, placement, width_for
+from ..operands import (
+    HARDSWISH,
+    SIGMOID,
+    SILU,
+    Broadcast,
+    Matrix,
+    Output,
+    Sides,
+    divisor,
+    placement,
+    width_for,
+)
 from . import fully_connected
 from .convolution import Operands, convolve, weight_rows
 from .fully_connected import Dense, update
@@ -19,45 +46,46 @@ from .planner import Planner
 from .reductions import along_rows
 from .windows import fold, pool, pool_width
 
+Halves = tuple[list[Launch], list[Launch]]  # forward and backward
+_FUNCTIONS = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
+
 
 def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
-    steps, batch = schedule(problem), problem.batch
-
-    def image(tensor: Tensor) -> Stored:
-        return stored(
-            _pointer(tensor).buffer,
-            (batch, *problem.input_shape),
-            NHWC,
-            view=(batch, tensor.c, tensor.h, tensor.w),
-        )
-
-    inputs = {
-        DATA: image(steps.data),
-        "labels": replace(stored("labels", (batch,)), dtype=np.int32),
-        "step_size": stored("step_size", ()),
-    }
+    steps, batch = schedule(problem, backward="fwbw" in passes), problem.batch
+    inputs = {DATA: _stored(steps.data, (batch, *problem.input_shape))}
+    outputs = {"logits": _stored(steps.logits, (batch, problem.classes))}
+    if not problem.inference:
+        inputs["labels"] = replace(stored("labels", (batch,)), dtype=np.int32)
+        inputs["step_size"] = stored("step_size", ())
+        outputs[LOSS] = stored(LOSS, ())
+    if steps.backward:
+        outputs["ddata"] = _stored(steps.data_gradient, (batch, *problem.input_shape))
     for layer in problem.layers:
         inputs |= _parameters(layer, batch)
-    outputs = {
-        "logits": stored(_pointer(steps.logits).buffer, (batch, problem.classes)),
-        LOSS: stored(LOSS, ()),
-        "ddata": image(steps.data_gradient),
-    }
+    shapes = problem.parameters
+    inputs |= {name: _stored(tensor, shapes[name]) for name, tensor in steps.parameters.items()}
+    tables: dict[Pointer, NDArray[Any]] = {_pointer(tensor): each for tensor, each in steps.tables.items()}
+    tables |= {_places(step): step.sources for step in steps.forward if isinstance(step, Gather)}
+
     pointers = {name: each.pointer for name, each in (inputs | outputs).items()}
     backward = {step.layer.name: step for step in steps.backward if isinstance(step, Backward)}
     launches = {}
     for name in passes:
-        translator = _Translator(planner, pointers, backward, name)
+        translator = _Translator(planner, pointers, backward if name == "fwbw" else {}, name)
         launches[name] = [
             replace(launch, layer=label(step))
             for step in steps.forward + (steps.backward if name == "fwbw" else ())
             for launch in translator.launches(step)
         ]
-    return Plan(inputs, outputs, launches)
+    return Plan(inputs, outputs, launches, tables)
+
+
+def _stored(tensor: Tensor, shape: Shape) -> Stored:
+    return stored(_pointer(tensor).buffer, shape, NHWC, view=(tensor.n, tensor.c, tensor.h, tensor.w))
 
 
 def _parameters(layer: Layer, batch: int) -> dict[str, Stored]:
-    if not layer.parameters:
+    if layer.op not in ("conv", "fc"):
         return {}
     (weight, shape), (bias, (k,)) = layer.parameters.items()
     if layer.op == "conv":
@@ -84,6 +112,11 @@ def _output(target: Target) -> Output:
     return Output(*_matrix(target.tensor), mask=mask, beta=float(target.accumulate))
 
 
+def _result(step: Forward, bias: Pointer) -> Output:
+    low, high = map(float, step.layer.bounds)
+    return Output(*_matrix(step.y), bias=bias, beta=float(step.accumulate), low=low, high=high)
+
+
 class _Translator:
     """A layer's halves share a choice and data, so both are planned when its forward step comes."""
 
@@ -95,35 +128,42 @@ class _Translator:
 
     def launches(self, step: Step) -> list[Launch]:
         planner = self._planner.within(label(step))
-        if isinstance(step, Loss):
-            return self._loss(planner, step)
-        if isinstance(step, Copy):
-            return [_copy(step)]
-        if isinstance(step, Forward):
-            halves = {"conv": self._conv, "fc": self._fc}.get(step.layer.op, _pool)
-            forward, self._pending[step.layer.name] = halves(planner, self._backward[step.layer.name])
-            return forward
-        return self._pending.pop(step.layer.name)
+        match step:
+            case Loss():
+                return self._loss(planner, step)
+            case Copy():
+                return [_copy(step)]
+            case Map():
+                return [_map(step)]
+            case Gather():
+                return [_gather(step)]
+            case Softmax(x=x, y=y):
+                arguments = (_pointer(x), _pointer(y).for_writing(), x.c)
+                return [Launch(catalogue.SOFTMAX, (x.n * x.h * x.w, 1, 1), arguments)]
+            case Forward(layer=layer):
+                halves = {"conv": self._conv, "fc": self._fc}.get(layer.op, _pool)
+                forward, self._pending[layer.name] = halves(planner, step, self._backward.get(layer.name))
+                return forward
+            case Backward():
+                return self._pending.pop(step.layer.name)
 
-    def _conv(self, planner: Planner, step: Backward) -> tuple[list[Launch], list[Launch]]:
+    def _conv(self, planner: Planner, step: Forward, back: Backward | None) -> Halves:
         w, bias = (self._pointers[name] for name in step.layer.parameters)
-        conv, step_size = step.layer.as_conv(step.x.n), self._pointers["step_size"]
-        y = Output(*_matrix(step.y), bias=bias, relu=int(step.layer.relu))
+        conv, step_size = step.layer.as_conv(step.x.n), self._pointers.get("step_size", NULL)
+        dy, dx = (_matrix(back.dy), _output(back.dx)) if back else (Matrix(NULL, 0), Output(NULL, 0))
         updates = update(w, conv.k, step_size), update(bias, 0, step_size)
-        operands = Operands(conv, _matrix(step.x), w, y, _matrix(step.dy), _output(step.dx), *updates)
+        operands = Operands(conv, _matrix(step.x), w, _result(step, bias), dy, dx, *updates)
         return convolve(planner, operands, self._pass)
 
-    def _fc(self, planner: Planner, step: Backward) -> tuple[list[Launch], list[Launch]]:
+    def _fc(self, planner: Planner, step: Forward, back: Backward | None) -> Halves:
         w, bias = (self._pointers[name] for name in step.layer.parameters)
         dense = Dense(step.x.n, prod(step.layer.in_shape), step.y.c, _pointer(step.x), w, bias)
-        forward = fully_connected.forward(
-            planner, dense, Output(*_matrix(step.y), bias=bias, relu=int(step.layer.relu))
-        )
-        if self._pass == "fw":
+        forward = fully_connected.forward(planner, dense, _result(step, bias))
+        if back is None:
             return forward, []
-        dx = _output(step.dx)._replace(pitch=dense.inputs)
+        dx = _output(back.dx)._replace(pitch=dense.inputs)
         return forward, fully_connected.backward(
-            planner, dense, _matrix(step.dy), dx, self._pointers["step_size"]
+            planner, dense, _matrix(back.dy), dx, self._pointers["step_size"]
         )
 
     def _loss(self, planner: Planner, step: Loss) -> list[Launch]:
@@ -134,25 +174,53 @@ class _Translator:
         return [Launch(catalogue.SOFTMAX_LOSS, (batch, 1, 1), arguments), *mean]
 
 
-def _pool(planner: Planner, step: Backward) -> tuple[list[Launch], list[Launch]]:
+def _pool(planner: Planner, step: Forward, back: Backward | None) -> Halves:
     kind, window, x = step.layer.op, step.layer.window, step.x
-    image, y, dx = (x.n, x.h, x.w, x.c), Output(*_matrix(step.y)), _output(step.dx)
-    winners, floor = NULL, -inf
-    if kind == "avgpool":
-        y, dx = (each._replace(alpha=1 / prod(window.kernel)) for each in (y, dx))
-    else:
+    share = 1 / prod(window.kernel) if kind == "avgpool" else 1.0
+    image, y, winners, floor = (x.n, x.h, x.w, x.c), Output(*_matrix(step.y), alpha=share), NULL, -inf
+    if back is None:
+        return [pool(kind, _matrix(x), y, winners, image, window, floor)], []
+    dx = _output(back.dx)._replace(alpha=share)
+    if kind == "maxpool":
         winners = planner.kept(
             "winners", x.n * prod(step.layer.out_shape) // pool_width(kind, y, x.c, window)
         )
-        if step.dx.mask:  # a winner's mask is its own value, so the backward half need not read x
+        if back.dx.mask:  # a winner's mask is its own value, so the backward half need not read x
             floor, dx = 0.0, dx._replace(mask=NULL)
     return [pool(kind, _matrix(x), y, winners, image, window, floor)], [
-        fold(kind, _matrix(step.dy), winners, dx, image, window)
+        fold(kind, _matrix(back.dy), winners, dx, image, window)
     ]
 
 
 def _copy(step: Copy) -> Launch:
-    tensor, out = step.source, _output(step.target)._replace(relu=int(step.relu))
+    tensor, out = step.source, _output(step.target)._replace(low=0.0 if step.relu else -inf)
     width = width_for(*placement(_matrix(tensor)), *placement(out), tensor.c)
     count = tensor.n * tensor.h * tensor.w * tensor.c // width
     return over(count, catalogue.copy(width), _matrix(tensor), out.for_writing(), divisor(tensor.c), count)
+
+
+def _map(step: Map) -> Launch:
+    y, (low, high) = step.y, map(float, step.bounds)
+    out = Output(*_matrix(y), low=low, high=high)
+    given = [each for each in (step.x, step.times, step.plus) if each]
+    width = width_for(*placement(out), y.c, *(each.c for each in given))
+    count, sizes = y.n * y.h * y.w * y.c // width, Sides(divisor(y.h), divisor(y.w))
+    operands = map(_broadcast, (step.x, step.times, step.plus))
+    arguments = (*operands, out.for_writing(), sizes, divisor(y.c), _FUNCTIONS[step.function], count)
+    return over(count, catalogue.elementwise(width), *arguments)
+
+
+def _broadcast(t: Tensor | None) -> Broadcast:
+    if t is None:
+        return Broadcast(NULL)
+    axes = ((t.n, t.h * t.w * t.pitch), (t.h, t.w * t.pitch), (t.w, t.pitch), (t.c, 1))
+    return Broadcast(_pointer(t), *(step if size > 1 else 0 for size, step in axes))
+
+
+def _places(step: Gather) -> Pointer:
+    return Pointer(f"places {step.layer.name}", prod(step.layer.out_shape))
+
+
+def _gather(step: Gather) -> Launch:
+    source, target, places = _pointer(step.x), _pointer(step.y).for_writing(), _places(step)
+    return over(target.size, catalogue.GATHER, source, target, places, divisor(places.size), target.size)

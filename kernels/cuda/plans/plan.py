@@ -1,7 +1,7 @@
 """A planned problem: its launches, and where and how its named arrays lie on the device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -68,6 +68,7 @@ class Plan:
     inputs: Mapping[str, Stored]
     outputs: Mapping[str, Stored]
     passes: Mapping[Pass, list[Launch]]
+    tables: Mapping[Pointer, NDArray[Any]] = field(default_factory=dict)  # to upload once
 
     @property
     def launches(self) -> list[Launch]:

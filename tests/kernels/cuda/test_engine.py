@@ -11,7 +11,7 @@ from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Window
 from benchbook.workflow.engines import numba_cuda
 from benchbook.workflow.engines.interface import Setup, Unsupported
 from benchbook.workflow.measure.inputs import make_inputs
-from networks import builtin, every_layer
+from networks import builtin, every_inference_layer, every_layer
 
 
 def prepared(problem, *passes):
@@ -55,6 +55,39 @@ def test_a_graph_of_two_calls_takes_two_steps_of_the_size_loaded_last(device):
         assert times == {}
     assert (program.algorithms()["driver"] == "cuda") == device.real
     assert program.algorithms()["fwbw b"].startswith(("implicit", "winograd"))
+
+
+@pytest.mark.parametrize("make", [every_inference_layer, every_layer])
+@pytest.mark.parametrize("winograd", [False, True])
+def test_the_forward_pass_alone_is_right_twice_over_and_on_new_weights(device, make, winograd):
+    def choose(task, names):
+        return max(names, key=lambda name: winograd and "winograd" in name)
+
+    network = make(2)
+    program = numba_cuda.CudaProgram(device, plan_problem(Planner(device.device, choose), network, ["fw"]))
+    twice = program.runner("fw", 2)
+    for draw in (0, 1):
+        inputs = make_inputs(network, 5, draw)
+        program.load(inputs)
+        program.poison()
+        twice()
+        assert_close(program.read("logits"), reference.logits(network, inputs))
+    assert ("winograd" in str(program.algorithms())) == winograd
+
+
+@pytest.mark.parametrize("channels", [8, 5])
+def test_a_depthwise_convolution_has_a_kernel_of_its_own(device, channels):
+    window = Window((3, 5), stride=(2, 1), pad=(1, 3), dilation=(1, 2))
+    conv = Conv(2, channels, 7, 6, channels, window, groups=channels, bias=True)
+    inputs, program = make_inputs(conv, seed=6), prepared(conv, "fwbw")
+    program.load(inputs)
+    program.poison()
+    program.runner("fwbw", 1)()
+    assert program.algorithms()["fwbw"].startswith("depthwise")
+    assert_close(
+        program.read("y"), reference.conv2d(inputs["x"], inputs["w"], inputs["bias"], window, channels)
+    )
+    assert_close(program.read("dw"), reference.conv2d_dw(inputs["x"], inputs["dy"], window, channels))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from benchbook.kernels.cuda.operands import Sizes
 from benchbook.kernels.cuda.plans import Planner, operators, plan_problem
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Window
 from benchbook.workflow.workloads.catalogue import NETWORKS, SUITES
+from benchbook.workflow.workloads.workload import passes_of
 from interpreted_driver import decoded
 from ptx.limits import MAX_GRID, MAX_THREADS
 
@@ -38,7 +39,7 @@ def every_launch(device, problem):
         visits[task] += 1
         return list(candidates)[(visits[task] - 1) % len(candidates)]
 
-    passes = PASSES.get(problem.op, ("fw",))
+    passes = passes_of(problem) if problem.op == "network" else PASSES.get(problem.op, ("fw",))
     for _ in range(TURNS):
         found += plan_problem(Planner(device, choose), problem, passes).launches
     return found + plan_problem(Planner(device, frugal=True), problem, passes).launches
