@@ -17,6 +17,8 @@ FRAGILE_LIMIT = 2e-2  # the same, where a ReLU or max-pool decision may rightly 
 # Slices summed into one by `fold`. A single wrong element passes through at full size while rounding noise
 # grows by the square root, which at 32 leaves it well under ELEMENT_LIMIT.
 FOLD = 32
+FEW = 32  # an output with fewer elements may be near zero by chance
+_LEAST_SHARE = 1e-30  # of a softmax; float32 keeps its precision down to here
 
 Exact = NDArray[np.float64]
 
@@ -39,6 +41,8 @@ class Expected:
     limit: float = OUTPUT_LIMIT
     # An output of very few elements may be near zero by chance, so it is judged against this size at least.
     typical: float = 0.0
+    # The values are `logarithms` of a softmax, which show each logit as it is. Their scale is `typical`.
+    is_logarithmic: bool = False
 
 
 def fold(array: NDArray[Any], axis: int | None) -> Exact:
@@ -52,6 +56,10 @@ def fold(array: NDArray[Any], axis: int | None) -> Exact:
         for i in range(0, len(slices), FOLD)
     ]
     return np.moveaxis(np.stack(sums), 0, axis)
+
+
+def logarithms(shares: NDArray[Any]) -> Exact:
+    return np.log(np.maximum(np.asarray(shares, np.float64), _LEAST_SHARE))
 
 
 def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
@@ -69,9 +77,10 @@ def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
             f"{name} has {bad.sum()} of {got.size} elements NaN, infinite or never written, "
             f"the first at {_index(bad.argmax(), got.shape)}"
         )
-    errors = np.abs(folded - expected.values)
+    errors = np.abs((logarithms(folded) if expected.is_logarithmic else folded) - expected.values)
     gain = 1.0 if axis is None else sqrt(got.shape[axis] / folded.shape[axis])
-    rms = max(_rms(expected.values) / gain, expected.typical if errors.size < 32 else 0.0, 1e-30)
+    rms = max(_rms(expected.values) / gain, expected.typical if errors.size < FEW else 0.0, 1e-30)
+    rms = expected.typical if expected.is_logarithmic else rms
     check = Check(
         kind=expected.kind,
         name=name,
@@ -113,7 +122,8 @@ def _index(flat: Any, shape: Shape) -> list[int]:
 def _worst(expected: Expected, errors: Exact, got: NDArray[Any]) -> str:
     index, axis = _index(errors.argmax(), errors.shape), expected.folded_axis
     if axis is None:
-        return f"the worst is {got[*index]:.6g} at {index}, where {expected.values[*index]:.6g} is right"
+        right = np.exp(expected.values[*index]) if expected.is_logarithmic else expected.values[*index]
+        return f"the worst is {got[*index]:.6g} at {index}, where {right:.6g} is right"
     parts = [str(i) for i in index]
     parts[axis] = f"{index[axis] * FOLD}:{min((index[axis] + 1) * FOLD, got.shape[axis])}"
     return f"the worst is within [{', '.join(parts)}]"

@@ -58,7 +58,13 @@ def make_inputs(
 
 
 def model_weights(problem: Problem, model: Path | None) -> Inputs | None:
-    return None
+    """None unless the problem is a network from a model file."""
+    if problem.op != "network" or not problem.model:
+        return None
+    from ..models.reader import read_weights  # imports onnx
+
+    assert model, "the task lacks the path of its model"
+    return read_weights(problem, model)
 
 
 def image_sources(batch: int, seed: int) -> NDArray[np.intp]:

@@ -11,7 +11,7 @@ import numpy as np
 from ...kernels import reference
 from ...kernels.problems import DATA, Conv, Network, Pass, Problem
 from ..workloads.costs import forward_bytes, forward_flops
-from .checks import FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold
+from .checks import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold, logarithms
 from .inputs import DISTINCT_IMAGES, Inputs, image_sources, make_inputs, model_weights
 
 # The timed step of 1e-8 barely moves a float32 weight. After this one, the weights show their gradients.
@@ -81,10 +81,18 @@ def _forward(network: Network, seed: int, draw: int, weights: Inputs | None) -> 
     if not network.inference:
         yield from islice(_network(network, seed, draw), 2)
         return
-    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    shape, sources = (network.batch, network.classes), image_sources(network.batch, seed)
+    # A model's outputs may have any scale. Where there are too few to show it, more images do.
+    images = DISTINCT_IMAGES if prod(shape) < FEW else min(network.batch, DISTINCT_IMAGES)
+    distinct = replace(network, batch=images)
     logits = reference.logits(distinct, make_inputs(distinct, seed, draw, weights=weights))
-    sources = image_sources(network.batch, seed)
-    yield Expected("logits", (network.batch, network.classes), logits[sources], typical=1.0)
+    if not np.all(np.abs(logits) <= np.finfo(np.float32).max):
+        raise ValueError("the network's output overflows float32")
+    if network.layers[-1].op == "softmax":
+        values = logarithms(logits)
+        yield Expected("logits", shape, values[sources], typical=max(1.0, values.std()), is_logarithmic=True)
+    else:
+        yield Expected("logits", shape, logits[sources], typical=sqrt(np.square(logits).mean()))
 
 
 def _network(network: Network, seed: int, draw: int) -> Iterator[Expected]:

@@ -196,7 +196,7 @@ class Measurement:
 
 def _why_unchecked(problem: Problem) -> str | None:
     lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
-    return f"the reference lacks the model's {', '.join(lacking)}" if lacking else None
+    return f"the reference has no layer for {', '.join(lacking)}" if lacking else None
 
 
 def _step_size(size: float) -> Inputs:

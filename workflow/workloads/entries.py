@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..document import Count, Document, Label, Place, Section, Several
+from ..models import require_onnx
 from . import catalogue
 from .network_file import read_network
 from .workload import Workload
@@ -35,7 +36,13 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workloa
         raise document.error(place, f"{entry.file!r} is not a .yaml file or an .onnx model")
     if not path.is_file():
         raise document.error(place, f"there is no file {path}")
-    if entry.input:
+    if path.suffix.lower() == ".onnx":
+        document.attempt(place, partial(require_onnx, repr(entry.file)))
+        from ..models.reader import read_model
+
+        workload = read_model(path, tuple(entry.input) if entry.input else None)
+    elif entry.input:
         raise document.error((*place, "input"), "only an .onnx model takes this; a .yaml file has its own")
-    workload = read_network(path)
+    else:
+        workload = read_network(path)
     return replace(workload, name=entry.name or workload.name)

@@ -1,0 +1,44 @@
+"""An ONNX node as its translator sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .builder import Array, Lacking, Operand, Value
+
+
+@dataclass(frozen=True)
+class Node:
+    op: str
+    opset: int
+    inputs: list[Operand | None]  # None is an optional one that is left out
+    attributes: dict[str, Any]
+
+    @property
+    def x(self) -> Value:
+        if not isinstance(self.inputs[0], Value):
+            raise Lacking("with computed weights")
+        return self.inputs[0]
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [each for each in self.inputs if each is not None]
+
+    def optional(self, index: int, attribute: str = "") -> Array | None:
+        """A constant input. Older opsets may have it as an attribute."""
+        if attribute in self.attributes:
+            return np.array(self.attributes[attribute])
+        given = self.inputs[index] if index < len(self.inputs) else None
+        if isinstance(given, Value):
+            raise Lacking("with an operand that must be constant")
+        return given
+
+    def constant(self, index: int, attribute: str = "") -> Array:
+        if (given := self.optional(index, attribute)) is None:
+            raise ValueError(f"its input {index + 1} is missing")
+        return given
+
+    def integers(self, index: int, attribute: str = "") -> list[int]:
+        given = self.optional(index, attribute)
+        return [] if given is None else [int(each) for each in given.ravel()]
