@@ -8,10 +8,13 @@ from typing import Literal
 
 from ...kernels.problems import Pass
 from ..records.schema import Record
+from .changepoints import SHORTEST
 from .comparison import differences, observations
 from .statistics import Statistic, statistics_of
 from .steps import Shift, find_shifts, unconfirmed
 from .verdict import Observation, Rule
+
+LEAST_POINTS = 2 * SHORTEST  # for a step
 
 Order = Literal["commit", "date"]
 # `machine`: the canary moved too. `unchecked`: the times are, so the step is no verdict on the code.
@@ -60,9 +63,10 @@ class Series:
     @property
     def title(self) -> str:
         cell = self.latest.cell
-        threads = cell.threads and f"{cell.threads} thread{'s' * (cell.threads != 1)}"
         return ", ".join(
-            filter(None, [cell.title, self.name, cell.engine.name, threads, cell.platform, cell.gpu])
+            filter(
+                None, [cell.title, self.name, cell.engine.name, cell.threads_text, cell.platform, cell.gpu]
+            )
         )
 
     def changes(self, step: Step) -> list[str]:

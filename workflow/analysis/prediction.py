@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import exp, log
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, unknown
 from .features import Features, features_of
 from .regression import Array, fit
-from .setups import Measurement, Setup, shared
+from .setups import Measurement, Setup, called, shared
 
 LEAST_SHARED = 5
 _LEAST_SPREAD = 0.25  # of a feature's logarithm: one that hardly varies is not blown up to look as if it did
@@ -34,6 +35,29 @@ class Prediction:
     ratio_error: float  # as `error`, if that one ratio were used for everything
 
 
+def choose(every: Sequence[Setup], proxy: str, target: str, engine: str | None) -> tuple[Setup, Setup]:
+    """The two setups that a user means. A name may stand for several if only one pair of them will do."""
+    sides = [called(proxy, every), called(target, every)]
+    if engine:
+        engines = dict.fromkeys(each.engine for side in sides for each in side)
+        if engine.lower() not in map(str.lower, engines):
+            raise InputError(unknown("engine", engine, engines))
+        sides = [[each for each in side if each.engine.lower() == engine.lower()] or side for side in sides]
+    pairs = [(a, b) for a, b in product(*sides) if a is not b]
+    if not pairs:
+        raise InputError(f"the proxy and the target are both {sides[0][0].label}")
+    enough = [pair for pair in pairs if len(shared(*pair)) >= LEAST_SHARED]
+    machines = [{each.machine_name for each in side} for side in sides]
+    if len(enough) > 1 or max(map(len, machines)) > 1:
+        lists = (
+            f"\n{flag} is one of:" + "".join(f"\n  '{each.label}'" for each in side)
+            for flag, side in zip(("--proxy", "--target"), sides, strict=True)
+            if len(side) > 1
+        )
+        raise InputError("that could mean several; give --engine, or a whole label." + "".join(lists))
+    return max(pairs, key=lambda pair: len(shared(*pair)))
+
+
 def predict(proxy: Setup, target: Setup) -> Prediction:
     """Learns the logarithm of the target's time over the proxy's, as a function of the workload."""
     pairs = sorted(shared(proxy, target), key=lambda pair: (pair[0].seconds, pair[0].title))
@@ -46,14 +70,11 @@ def predict(proxy: Setup, target: Setup) -> Prediction:
     known, asked = [features_of(each) for each, _ in pairs], list(map(features_of, wanted))
     x, y = _matrix(known, asked), np.log([theirs.seconds / ours.seconds for ours, theirs in pairs])
     found, seen = fit(x[: len(pairs)], y, x[len(pairs) :]), _Range(known)
-    estimates = (
-        Estimate(
-            each,
-            *(each.seconds * exp(np.clip(centre + side * reach, -_WIDEST, _WIDEST)) for side in (0, -1, 1)),
-            tuple(seen.warnings(features)),
-        )
-        for each, features, centre, reach in zip(wanted, asked, found.centre, found.reach, strict=True)
-    )
+    estimates = []
+    for each, features, centre, reach in zip(wanted, asked, found.centre, found.reach, strict=True):
+        ratios = np.exp(np.clip([centre, centre - reach, centre + reach], -_WIDEST, _WIDEST))
+        predicted, low, high = (each.seconds * ratios).tolist()
+        estimates.append(Estimate(each, predicted, low, high, tuple(seen.warnings(features))))
     return Prediction(
         tuple(pairs),
         tuple(estimates),
@@ -76,7 +97,8 @@ def _matrix(known: Sequence[Features], asked: Sequence[Features]) -> Array:
     spread = np.nanstd(x, axis=0)
     varies = spread > 1e-9
     varies[0] = True  # so that there is always a column
-    return np.nan_to_num((x - np.nanmean(x, axis=0)) / np.maximum(spread, _LEAST_SPREAD))[:, varies]
+    standard: Array = np.nan_to_num((x - np.nanmean(x, axis=0)) / np.maximum(spread, _LEAST_SPREAD))
+    return standard[:, varies]
 
 
 def _by_one_ratio(y: Array) -> Array:

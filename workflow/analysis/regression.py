@@ -120,4 +120,6 @@ def _mix(evidence: Array, means: Array, variances: Array) -> tuple[Array, Array]
 
 
 def _sample(values: Array, most: int) -> Array:
-    return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+    return values.take(
+        np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(np.intp), axis=0
+    )

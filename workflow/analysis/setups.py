@@ -85,7 +85,6 @@ def _setup(records: list[Record]) -> Setup:
     cell, machine = newest.cell, newest.machine
     hardware = cell.gpu or machine.cpu or machine.name
     name = f"{cell.platform}" + (f" ({hardware})" if hardware and hardware != cell.platform else "")
-    threads = cell.threads and f"{cell.threads} thread{'s' * (cell.threads != 1)}"
     engine = cell.engine.name != "unknown" and cell.engine.name
     names = {name, cell.platform, hardware, machine.name, newest.user, newest.origin, newest.fingerprint}
     runs: dict[Work, list[Measurement]] = {}
@@ -95,7 +94,7 @@ def _setup(records: list[Record]) -> Setup:
                 work = record.cell.workload_id, record.cell.batch_size, each
                 runs.setdefault(work, []).append(Measurement(record, each, found.median or found.typical))
     return Setup(
-        " / ".join(part for part in (name, engine, threads) if part),
+        " / ".join(part for part in (name, engine, cell.threads_text) if part),
         name,
         cell.engine.name,
         frozenset(each.lower() for each in names if each),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..errors import exits_cleanly
-from . import compare, export, importing, init, listing, platform, replay, run, show
+from . import compare, export, history, importing, init, listing, platform, predict, replay, report, run, show
 
 app = typer.Typer(
     help="A lab book for compute benchmarks. Results are kept in ./results.",
@@ -22,6 +22,9 @@ app.command("replay")(replay.replay)
 app.command("compare")(compare.compare)
 app.command("export")(export.export)
 app.command("import")(importing.import_files)
+app.command("history")(history.history)
+app.command("predict")(predict.predict)
+app.command("report")(report.report)
 
 
 def _print_version(wanted: bool) -> None:

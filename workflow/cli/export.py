@@ -2,19 +2,26 @@
 
 import zipfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ..errors import BenchbookError, InputError, notify
 
+if TYPE_CHECKING:
+    from ..records.schema import Record
+
 
 def export(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The zip to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="The default is all.")] = None,
     no_sources: Annotated[
         bool, typer.Option("--no-sources", help="Leave your own engines' code out.")
     ] = False,
+    form: Annotated[
+        Literal["bundle", "gbench"],
+        typer.Option("--format", help="A zip for benchbook, or Google Benchmark's JSON for a dashboard."),
+    ] = "bundle",
 ) -> None:
     """Write records, their code and a table into one file, for sending."""
     from ..engines.snapshot import Snapshot
@@ -26,18 +33,24 @@ def export(
 
     store = Store()
     if output.resolve().parent in (store.records.resolve(), store.sources.resolve()):
-        raise InputError(f"{output} is inside the store; write the bundle elsewhere")
-    if output.exists() and not zipfile.is_zipfile(output) and (output.is_dir() or output.stat().st_size):
-        raise InputError(f"{output} exists and is not a zip, so it is left alone; give another name")
+        raise InputError(f"{output} is inside the store; write it elsewhere")
+    kind, is_one = ("a zip", zipfile.is_zipfile) if form == "bundle" else ("an earlier export", _is_export)
+    if output.exists() and (not output.is_file() or (output.stat().st_size and not is_one(output))):
+        raise InputError(f"{output} exists and is not {kind}, so it is left alone; give another name")
     records = (
         list({record.id: record for record in map(store.find, ids)}.values()) if ids else store.read(notify)
     )
     if not records:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
+    if form == "gbench":
+        _write_gbench(output, [each for each in records if ids or not each.software.restored])
+        return
 
     snapshots, lines = {}, []
     engines = {
-        each.cell.engine.code_hash: each.cell.engine.name for each in records if each.status != "skipped"
+        each.cell.engine.code_hash: each.cell.engine.name
+        for each in records
+        if each.status != "skipped" and not each.imported
     }
     for code_hash, name in engines.items():
         try:
@@ -54,3 +67,24 @@ def export(
     print_lines(
         [*dict.fromkeys(lines), f"wrote {output}, with {len(records)} record{'s' * (len(records) != 1)}"]
     )
+
+
+def _is_export(path: Path) -> bool:
+    """A file that Google Benchmark itself wrote holds measurements, which must not be lost."""
+    with path.open("rb") as file:
+        return b'"executable": "benchbook"' in file.read(4096)
+
+
+def _write_gbench(output: Path, records: "list[Record]") -> None:
+    from ..records.store import write_whole
+    from ..report.gbench import newest_of_each_cell, to_gbench
+    from ..report.terminal import print_lines
+
+    newest = newest_of_each_cell(records)
+    for each in newest:
+        if each.status != "ok":
+            notify(f"leaving out {each.id}, {each.cell.title} on {each.cell.engine.name}: {each.status}")
+    if not (timed := [each for each in newest if each.status == "ok"]):
+        raise InputError("no cell's newest record has a time, so there is nothing to write")
+    write_whole(output, to_gbench(newest))
+    print_lines([f"wrote {output}, with the newest record of {len(timed)} cell{'s' * (len(timed) != 1)}"])

@@ -83,6 +83,10 @@ class AnyCell(Model):
     def title(self) -> str:
         return self.workload + (f", batch {self.batch_size}" if self.batch_size else "")
 
+    @property
+    def threads_text(self) -> str | None:
+        return f"{self.threads} thread{'s' * (self.threads != 1)}" if self.threads else None
+
     @cached_property
     def workload_id(self) -> str:
         """Defaults are left out, so that a field added later changes no ID."""

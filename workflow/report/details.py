@@ -114,10 +114,7 @@ def _print_imported(record: Record, imported: Imported) -> None:
     ]
     if columns:
         heads = [head for head in columns[0] if any(each[head] is not None for each in columns)]
-        rows = (
-            [each["pass"], *(None if each[head] is None else duration(each[head]) for head in heads[1:])]
-            for each in columns
-        )
+        rows = ([each["pass"], *(_stated(each[head]) for head in heads[1:])] for each in columns)
         print_lines([""])
         print_table(heads, rows, heads[1:])
     machine, (gflops, gbytes_per_s) = record.machine, rates(record)
@@ -139,6 +136,10 @@ def _print_imported(record: Record, imported: Imported) -> None:
     ]
     print_lines([""])
     print_table(["", ""], [fact for fact in facts if fact[1]])
+
+
+def _stated(seconds: float | None) -> str | None:
+    return None if seconds is None else duration(seconds) if seconds else "0"
 
 
 def _print_times(record: Record) -> None:
