@@ -103,7 +103,13 @@ def test_an_edit_changes_the_hash_of_its_own_engine_only(monkeypatch, tmp_path):
     for device in ("cpu", "cuda"):
         for path in (tmp_path / "kernels" / device).rglob("*.py"):
             assert moved_by(path) == {f"numba-{device}"}
-    assert moved_by(tmp_path / "kernels/schedule.py") == {"numba-cpu", "numba-cuda"}
+    assert moved_by(tmp_path / "kernels/schedule.py") == {
+        "numba-cpu",
+        "numba-cuda",
+        "torch-cpu",
+        "torch-cuda",
+    }
+    assert moved_by(tmp_path / "workflow/engines/numpy_engine.py") == {"numpy"}
     assert not moved_by(tmp_path / "workflow/report/columns.py")
 
 

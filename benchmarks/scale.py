@@ -1,0 +1,119 @@
+"""Times the workflow itself: on large grids and stores, and for each repetition of a tiny operator.
+
+    python -P benchmarks/scale.py [--cells 2500 10000] [--engines numpy numba-cpu]
+
+The stores are made up: one measured record is copied to every cell of the grid, with jittered samples.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+from benchbook.workflow.grid.run import Run
+from benchbook.workflow.records.schema import Record, Repetition
+from benchbook.workflow.records.store import Store, encode_record
+from benchbook.workflow.report.terminal import print_table
+
+BENCHBOOK = Path(sys.executable).with_name("benchbook")
+RUN = ("run", "--configfile", "grid.json")
+TINY = {"op": "gemm", "m": 8, "n": 9, "k": 10}
+REPETITIONS = 6
+
+
+def timed(*arguments: str, says: str = "") -> tuple[float, float]:
+    """Seconds, and the peak resident MiB of the command's largest process."""
+    with tempfile.TemporaryFile("w+") as said:
+        start = time.perf_counter()
+        with subprocess.Popen([BENCHBOOK, *arguments], stdout=subprocess.DEVNULL, stderr=said) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+        said.seek(0)
+        if says not in (text := said.read()) or status:
+            sys.exit(f"benchbook {' '.join(arguments)} did not do as expected:\n{text}")
+    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+@contextmanager
+def folder_with(**grid: object) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("grid.json").write_text(json.dumps({"operators": [TINY], "engines": ["numpy"]} | grid))
+        yield
+
+
+def measured_record() -> Record:
+    with folder_with():
+        timed(*RUN)
+        return Store().read(sys.exit)[0]
+
+
+def fill_store(model: Record) -> None:
+    def jittered(repetition: Repetition) -> Repetition:
+        timing = repetition.timings["fw"]
+        samples = tuple(each * random.uniform(0.99, 1.01) for each in timing.samples_s)
+        return repetition.changed(timings={"fw": timing.changed(samples_s=samples)})
+
+    store = Store()
+    store.records.mkdir(parents=True)
+    for job in Run([Path("grid.json")], {}, None).plan.jobs.values():
+        for task in job.tasks:
+            record = model.changed(cell=task.cell, repetitions=tuple(map(jittered, model.repetitions)))
+            name, content = encode_record(record)
+            store.path(name).write_bytes(content)
+
+
+def commands(cells: int) -> dict[str, tuple[float, float]]:
+    """Each cell is a workload of its own, which is the hardest case for planning."""
+    with folder_with(operators=[TINY | {"m": list(range(1, cells // 100 + 1)), "n": list(range(1, 101))}]):
+        figures = {"dry run, empty store": timed(*RUN, "--dry-run", says=f"{cells} to measure")}
+        # In a process of its own: a child's peak memory starts from that of its parent.
+        subprocess.run([sys.executable, "-P", __file__, "--fill"], check=True, stderr=subprocess.DEVNULL)
+        figures["show, no index"] = timed("show", Store().names()[cells // 2][:8])
+        for name, arguments in {"list": ("list",), "run, nothing to measure": RUN}.items():
+            says = ", 0 to measure" if arguments == RUN else ""
+            Path("results/.index").unlink(missing_ok=True)
+            figures[f"{name}, no index"] = timed(*arguments, says=says)
+            figures[name] = timed(*arguments, says=says)
+        return figures
+
+
+def seconds_per_repetition(engine: str) -> tuple[float, float]:
+    """A whole run of one repetition, and what each further one adds, warm-up and samples included."""
+    with folder_with(engines=[engine]):
+        *_, one, many = (
+            timed(*RUN, "--again", "--strict", "--", "--config", f"repetitions={count}")[0]
+            for count in (1, 1, 1 + REPETITIONS)  # the first may compile
+        )
+    return one, (many - one) / REPETITIONS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--cells", type=int, nargs="*", default=[2500, 10_000], help="rounded up to hundreds")
+    parser.add_argument("--engines", nargs="*", default=["numpy", "numba-cpu"])
+    parser.add_argument("--fill", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.fill:
+        fill_store(measured_record())
+        return
+    if sizes := [100 * -(-cells // 100) for cells in options.cells]:
+        columns = [commands(cells) for cells in sizes]
+        heads = [f"{cells:,} cells" for cells in sizes]
+        rows = [
+            [name, *("{:.2f} s, {:.0f} MiB".format(*each[name]) for each in columns)] for name in columns[0]
+        ]
+        print_table(["command", *heads], rows, heads)
+    for engine in options.engines:
+        one, each = seconds_per_repetition(engine)
+        print(f"{engine}: {one:.2f} s for a run of one repetition, and {each:.2f} s for each further one")
+
+
+if __name__ == "__main__":
+    main()
