@@ -110,7 +110,7 @@ def escape(value: object) -> str:
 def _character(char: str) -> str:
     if char in _SYMBOLS:
         return _SYMBOLS[char]
-    base, *marks = unicodedata.normalize("NFD", char)
+    base, *marks = list(unicodedata.normalize("NFD", char))
     if not (base.isascii() and base.isalpha() if marks else " " <= char <= "~"):
         return "?"
     return f"\\{_ACCENTS[marks[0]]}{{{base}}}" if marks and marks[0] in _ACCENTS else base

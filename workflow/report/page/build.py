@@ -62,7 +62,9 @@ def _page(store: Store, records: list[Record], title: str, damaged: int) -> tupl
         return render(fields | nothing, about=["No records"], hashes=["'none'"], parts={}).encode(), left_out
 
     cells = {record.id for record in current(records)}
-    by_worth = sorted(records[::-1], key=lambda record: record.id not in cells)[:MOST_ROWS]
+    by_worth = sorted(records, key=lambda record: (record.id in cells, record.order), reverse=True)[
+        :MOST_ROWS
+    ]
     if len(by_worth) < len(records):
         left_out.append(
             f"{_count(len(records) - len(by_worth), 'record')} of {len(records):,}, rows and all. "

@@ -37,8 +37,8 @@ def current(records: Sequence[Record]) -> list[Record]:
 
 
 def in_reading_order(records: Sequence[Record]) -> list[tuple[Record, Row]]:
-    """By kind, then by workload as first measured, then as in the summary. The records are oldest first."""
-    ours_first = sorted(records, key=lambda record: record.imported is not None)
+    """By kind, then by workload as first measured, then as in the summary."""
+    ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
 
     def rank(pair: tuple[Record, Row]) -> tuple[float, ...]:
@@ -117,6 +117,11 @@ def _known(fields: dict[str, Any]) -> dict[str, Any]:
         for key, value in fields.items()
         if value is not None and value is not False
     }
+
+
+def _natural(name: str) -> str:
+    """A key by which m64 comes before m128."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _model(cpu: str | None) -> str:

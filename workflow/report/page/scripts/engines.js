@@ -27,7 +27,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       };
     });
     const value = (row) => {
-      const alike = ranked && timed.filter((each) => statistic(each, pass) === statistic(base, pass));
+      const alike = timed.filter((each) => ranked && statistic(each, pass) === statistic(base, pass));
       const ratio = alike.length > 1 && alike.includes(row) && typical(row, pass) / typical(base, pass);
       const time = row.unchecked ? `<i>${timeText(row, pass, false)}</i>` : timeText(row, pass, false);
       return time + (ratio ? `  ${minor(row === base ? "1×" : factor(ratio))}` : "");
