@@ -46,7 +46,8 @@ def rebatch(model: ModelProto, batch: int) -> None:
     for output in graph.output:
         output.type.tensor_type.ClearField("shape")
 
-    varying, measured = {image_input(model).name}, set()  # what depends on the data, and on its shape alone
+    varying = {image_input(model).name}  # what depends on the data
+    measured: set[str] = set()  # and what depends on its shape alone
     nodes = []
     for node in graph.node:
         if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] not in varying | measured:

@@ -40,6 +40,12 @@ def parameter_count(network: Network) -> int:
     return _elements(*network.parameters.values()) + scales
 
 
+def network_summary(network: Network) -> str:
+    if network.layers or not network.model:
+        return f"{len(network.layers)} layers, {parameter_count(network):,} parameters"
+    return f"{sum(count for _, count in network.model.operators)} ONNX nodes"
+
+
 def activation_count(network: Network) -> int:
     """Per image, the input included."""
     return _elements(network.input_shape, *(layer.out_shape for layer in network.layers))

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..document import Count, Document, Label, Place, Section, Several
 from ..models import require_onnx
+from ..models.places import remember
 from . import catalogue
 from .network_file import read_network
 from .workload import Workload
@@ -41,6 +42,7 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workloa
         from ..models.reader import read_model
 
         workload = read_model(path, tuple(entry.input) if entry.input else None)
+        remember(workload)
     elif entry.input:
         raise document.error((*place, "input"), "only an .onnx model takes this; a .yaml file has its own")
     else:
