@@ -8,7 +8,6 @@ dependencies:
   - python=3.13
   - pip
   - pip:
-      - charset-normalizer==3.5.3
       - filelock==4.7.0
       - itables==2.9.1
       - jinja2==3.1.6
