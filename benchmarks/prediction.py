@@ -15,7 +15,7 @@ from statistics import fmean, median
 
 from benchbook.workflow.analysis.prediction import predict
 from benchbook.workflow.analysis.setups import Setup, setups
-from benchbook.workflow.records.importing import read_results
+from benchbook.workflow.records.importing import Reading, read_file
 from benchbook.workflow.records.readers.reading import Hints
 
 Outcome = tuple[float, float, bool, float]  # our error, one ratio's error, whether covered, our own estimate
@@ -50,7 +50,8 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--pairs", action="store_true", help="also give a line for each pair")
     options = parser.parse_args()
-    machines = setups(read_results(options.file, Hints()).records)
+    found = read_file(options.file, Hints())
+    machines = setups(found.records if isinstance(found, Reading) else found.records.values())
     seeds = range(options.first_seed, options.first_seed + options.splits)
     print(
         "| Known on the target | One ratio | `predict` | Its own estimate | Coverage |\n|---|---|---|---|---|"

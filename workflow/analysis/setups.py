@@ -7,7 +7,7 @@ from statistics import median
 
 from ...kernels.problems import Pass
 from ..errors import InputError, unknown
-from ..records.schema import Record
+from ..records.schema import UNKNOWN_ENGINE, Record
 from .statistics import statistics_of
 
 Work = tuple[str, int | None, Pass]  # workload_id, batch size and pass
@@ -85,7 +85,7 @@ def _setup(records: list[Record]) -> Setup:
     cell, machine = newest.cell, newest.machine
     hardware = cell.gpu or machine.cpu or machine.name
     name = f"{cell.platform}" + (f" ({hardware})" if hardware and hardware != cell.platform else "")
-    engine = cell.engine.name != "unknown" and cell.engine.name
+    engine = cell.engine.name != UNKNOWN_ENGINE and cell.engine.name
     names = {name, cell.platform, hardware, machine.name, newest.user, newest.origin, newest.fingerprint}
     runs: dict[Work, list[Measurement]] = {}
     for record in records:

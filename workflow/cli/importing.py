@@ -39,8 +39,8 @@ def import_files(
     as_json: AsJson = False,
 ) -> None:
     """Add other people's records, or other tools' results, to the store. No code is run."""
-    from ..records.bundle import is_ours, read_bundle
-    from ..records.importing import Importer, read_results
+    from ..records.bundle import Bundle
+    from ..records.importing import Importer, read_file
     from ..records.readers.reading import Hints
     from ..records.store import Store
     from ..report.columns import row
@@ -54,16 +54,15 @@ def import_files(
     for path in files:
         report: dict[str, object] = {"file": str(path)}
         try:
-            if is_ours(path):
-                bundle = read_bundle(path)
-                records = sorted(bundle.records.values(), key=lambda record: record.order)
-                added = importer.merge(bundle)
+            found = read_file(path, hints)
+            if isinstance(found, Bundle):
+                records = sorted(found.records.values(), key=lambda record: record.order)
+                added = importer.merge(found)
                 if hints != Hints():
                     notify(f"{path}: a record is never changed, so the flags do not apply to it")
             else:
-                reading = read_results(path, hints)
-                report |= _tell(path, reading, strict)
-                records, added = importer.add(reading.records)
+                report |= _tell(path, found, strict)
+                records, added = importer.add(found.records)
         except InputError as error:
             notify(f"error: {error}")
             reports.append(report | {"error": str(error)})

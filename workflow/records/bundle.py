@@ -6,7 +6,6 @@ logs/<id>.log        summary.md           copies for reading, which import passe
 """
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +21,6 @@ from .store import MAX_RECORD_BYTES, DamagedRecord, Store, parse_record, read_re
 BUNDLE_FORMAT = 1
 MAX_BUNDLE_BYTES = 1 << 30
 _MANIFEST = "bundle.json"
-_START_BYTES = 1 << 20
 
 
 @dataclass
@@ -76,18 +74,6 @@ def pack_bundle(
             **{f"sources/{name}.zip": archives.pack(snapshot.files) for name, snapshot in snapshots.items()},
         }
     )
-
-
-def is_ours(path: Path) -> bool:
-    """Whether it is a zip or starts as a raw record does, rather than another tool's file."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(_START_BYTES).replace(b"\0", b"")  # UTF-16 has a zero in every ASCII letter
-    except OSError:
-        return False
-    keys = set(re.findall(rb'"(format|fingerprint|workload|benchmarks)"\s*:', start))
-    is_json = start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
-    return start.startswith(b"PK\x03") or (is_json and bool(keys) and b"benchmarks" not in keys)
 
 
 def read_bundle(path: Path) -> Bundle:

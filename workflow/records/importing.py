@@ -1,23 +1,26 @@
 """Turns other tools' results into records, and adds those that the store lacks."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...kernels.problems import Pass
 from ..errors import InputError, notify
 from ..workloads.operators import shape_label
-from .bundle import Bundle, check_record
+from .bundle import Bundle, check_record, read_bundle
 from .identity import content_id
 from .readers import audit
-from .readers.formats import Source, read_path
-from .readers.reading import Hints, Note, Result, Unreadable, cause_of
+from .readers.formats import Source, read_folder, read_text
+from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
+from .readers.text import Text, read_bytes
 from .schema import IMPORTED, AnyCell, AnyEngine, Imported, Project, Record, Reported, Software
 from .store import Store, encode_record
 
 MAX_RESULTS = 100_000
 _PASSES: tuple[Pass, ...] = ("fw", "bw", "fwbw")
+_KEYS = re.compile(r'"(format|fingerprint|workload|benchmarks)"\s{0,9}:')  # a raw record's, and Google's
 
 
 @dataclass
@@ -34,26 +37,42 @@ class Reading:
         return list(dict.fromkeys(text for each in imports for text in each.assumptions))
 
 
-def read_results(path: Path, hints: Hints) -> Reading:
-    reading, notes = Reading(), dict[str, None]()
+def read_file(path: Path, hints: Hints) -> Bundle | Reading:
+    """Tells the format by the content, which is read once, so that a pipe will do."""
     try:
-        for source, found in read_path(path, hints):
-            if isinstance(found, Note):
-                notes[found.text] = None
-            elif isinstance(found, Unreadable):
-                reading.unreadable.append(found)
-            else:
-                try:
-                    reading.records.append(_record(source, found, hints))
-                except ValueError as error:
-                    reading.unreadable.append(Unreadable(found.place, cause_of(error)))
-                notes |= dict.fromkeys(_about_flags(found, hints))
-            if len(reading.records) + len(reading.unreadable) > MAX_RESULTS:
-                raise ValueError(f"it has more than the limit of {MAX_RESULTS:,} results; split it")
+        if path.is_dir():
+            return _collect(read_folder(path, hints), hints)
+        content = read_bytes(path)
+        if content.startswith(b"PK\x03"):
+            return read_bundle(path)
+        text = Text.decode(content)
+        keys = set(_KEYS.findall(text.whole)) if text.whole.lstrip().startswith("{") else set()
+        if not keys or "benchmarks" in keys:
+            return _collect(read_text(text, hints), hints)
+        bundle = Bundle()
+        bundle.add_record(content)
+        return bundle
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
+    reading, notes = Reading(), dict[str, None]()
+    for source, found in every:
+        if isinstance(found, Note):
+            notes[found.text] = None
+        elif isinstance(found, Unreadable):
+            reading.unreadable.append(found)
+        else:
+            try:
+                reading.records.append(_record(source, found, hints))
+            except ValueError as error:
+                reading.unreadable.append(Unreadable(found.place, cause_of(error)))
+            notes |= dict.fromkeys(_about_flags(found, hints))
+        if len(reading.records) + len(reading.unreadable) > MAX_RESULTS:
+            raise ValueError(f"it has more than the limit of {MAX_RESULTS:,} results; split it")
     reading.notes = list(notes)
     return reading
 

@@ -8,6 +8,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -111,7 +112,8 @@ def project(code: list[Path]) -> Project | None:
         commit, committed = _git(here, "log", "-1", "--no-show-signature", "--format=%H %cI").split()
         top = _git(here, "rev-parse", "--show-toplevel")
         changes = _git(here, "status", "--porcelain", "--untracked-files=no", "--", ":/", f":!{RESULTS}")
-        if own := [path for path in code if path.is_relative_to(top)]:
+        installed = sysconfig.get_path("purelib")  # an environment may lie in the checkout
+        if own := [path for path in code if path.is_relative_to(top) and not path.is_relative_to(installed)]:
             changes += _git(here, "status", "--porcelain", "--untracked-files=all", "--", *own)
         return Project(commit=commit, dirty=bool(changes), committed=datetime.fromisoformat(committed))
     return None

@@ -24,6 +24,7 @@ from .identity import content_id
 
 FORMAT = 2
 IMPORTED = "imported"  # the origin of every result of another tool
+UNKNOWN_ENGINE = "unknown"
 
 Device = Literal["cpu", "cuda"]
 Status = Literal["ok", "failed", "skipped"]

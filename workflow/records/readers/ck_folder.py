@@ -11,7 +11,7 @@ from ....platforms.facts import Machine
 from ..schema import Device
 from .ck_table import workload
 from .reading import Found, Hints, Result, Times, attempt
-from .text import Text, iso_date, label, seconds
+from .text import Text, iso_date, label, read_bytes, seconds
 
 POINTS = "ckp-*.flat.json"
 _PASSES: tuple[Pass, ...] = ("fw", "bw", "fwbw")
@@ -115,7 +115,7 @@ def _list(value: object) -> list[Any]:
 
 def _load(path: Path) -> Flat:
     try:
-        data = json.loads(Text.read(path).whole)
+        data = json.loads(Text.decode(read_bytes(path)).whole)
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -18,7 +18,7 @@ _LINE = re.compile(
     r"ConvolutionalLayer ?\{ ?LayerDimensions ?\{([^{}]{1,400})\} ?(\w{0,20}) ?\} ?, ?"
     rf"(forward|backward) ?: ?({NUMBER}) ?({UNIT})"
 )
-_TIMED = re.compile(r"(?:for|back)ward|\d ?ms\b")
+_TIMED = re.compile(r"(?:^|\} ?, ?)(?:for|back)ward ?:", re.IGNORECASE)
 _KEYS = ("inputPlanes", "inputSize", "numFilters", "filterSize", "outputSize", "padZeros", "biased", "skip")
 
 
@@ -26,9 +26,13 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
     """A layer's forward line and the backward line after it are one result."""
     found: list[Found] = []
     for number, line in text.numbered():
-        # DeepCL also prints its layers, without a time, when it builds a network.
-        for mark in re.finditer(MARK, line) if _TIMED.search(line) or line.count("}") < 2 else ():
-            new = attempt(_result, f"line {number}", _LINE.match(line, mark.start()), hints)
+        starts = [mark.start() for mark in re.finditer(MARK, line)]
+        if _TIMED.search(line):
+            starts = starts or [0]  # the start of the line was lost
+        elif line.endswith("}") and line.count("{") == line.count("}"):
+            continue  # DeepCL also prints its layers, without a time, when it builds a network
+        for start in starts:
+            new = attempt(_result, f"line {number}", _LINE.match(line, start), hints)
             last = found[-1] if found else None
             if (
                 isinstance(last, Result)

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..schema import UNKNOWN_ENGINE
 from . import benchmarktools, ck_folder, ck_table, conv_driver, darknet, deepcl, gbench, plain_csv
 from .reading import Found, Hints
 from .text import Text
-
-UNKNOWN_ENGINE = "unknown"
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,18 @@ FORMATS = [
 ]
 
 
-def read_path(path: Path, hints: Hints) -> Iterator[tuple[Source, Found]]:
+def read_folder(path: Path, hints: Hints) -> Iterator[tuple[Source, Found]]:
+    if not any(path.rglob(ck_folder.POINTS)):
+        raise ValueError(
+            f"it is a folder, but no Collective Knowledge experiment: it has no {ck_folder.POINTS}"
+        )
+    return ((CK_FOLDER, found) for found in ck_folder.read(path, hints))
+
+
+def read_text(text: Text, hints: Hints) -> Iterator[tuple[Source, Found]]:
     """One log may hold several formats. Raises ValueError if it holds none."""
-    if path.is_dir():
-        if not any(path.rglob(ck_folder.POINTS)):
-            raise ValueError(f"it is a folder, but no Collective Knowledge experiment: no {ck_folder.POINTS}")
-        yield from ((CK_FOLDER, found) for found in ck_folder.read(path, hints))
-        return
-    text = Text.read(path)
     if not (formats := [each for each in FORMATS if each.is_in(text)]):
-        if path.name.startswith("ckp-"):
+        if re.search('"##(?:characteristics|choices)#', text.whole):
             raise ValueError("it is part of a Collective Knowledge experiment; import its folder")
         titles = [
             "benchbook's bundles and records",
@@ -72,5 +73,4 @@ def read_path(path: Path, hints: Hints) -> Iterator[tuple[Source, Found]]:
         ]
         cause = "its format is unknown" if text.whole.strip() else "it is empty"
         raise ValueError(f"{cause}. The known formats are:" + "".join(f"\n  {each}" for each in titles))
-    for each in formats:
-        yield from ((each.source, found) for found in each.read(text, hints))
+    return ((each.source, found) for each in formats for found in each.read(text, hints))

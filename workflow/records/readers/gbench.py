@@ -81,7 +81,7 @@ def _split(entry: Entry, names: set[str]) -> tuple[str, str | None]:
 def _date(context: Entry) -> tuple[Any, tuple[str, ...]]:
     """The oldest files write 2015/03/17-18:40:25."""
     date = context.get("date")
-    return iso_date(re.sub(r"^(\d{4})/(\d\d)/(\d\d)-", r"\1-\2-\3T", str(date))) if date else (None, ())
+    return iso_date(re.sub(r"^(\d{4})/(\d\d)/(\d\d)[- ]", r"\1-\2-\3T", str(date))) if date else (None, ())
 
 
 def _result(place: str, name: str, group: list[tuple[str | None, Entry]], context: Entry) -> Result:

@@ -92,14 +92,11 @@ def _table(lines: list[str], first: int, columns: list[str], separator: str, hin
             continue
         row = {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
         filled = [cell for cell in cells if cell.strip("-:=")]
-        if any(separator in line for cell in cells for line in cell.split("\n")[1:2]) and len(cells) < len(
-            columns
-        ):
-            yield Unreadable(
-                f"lines {first + done} to {first + reader.line_num - 1}", "a quote is not closed"
-            )
-        elif not filled or filled[0].startswith("#") or (len(filled) < 3 and not _is_op(row.get("op", ""))):
-            continue  # a comment, a title or a total
+        if any(line.count(separator) >= len(columns) - 1 for cell in cells for line in cell.split("\n")[1:]):
+            last = first + reader.line_num - 1
+            yield Unreadable(f"lines {first + done} to {last}", "a quote is not closed")
+        elif _is_aside(filled, row):
+            continue
         elif any(cells[len(columns) :]):
             hint = "; a decimal comma needs quotes around its number" * (separator == ",")
             yield Unreadable(place, f"it has {len(cells)} cells, and the header has {len(columns)}{hint}")
@@ -112,8 +109,12 @@ def _table(lines: list[str], first: int, columns: list[str], separator: str, hin
         yield attempt(_result, place, row, numbers)
 
 
-def _is_op(cell: str) -> bool:
-    return cell.lower().startswith(("gemm", "conv", "reduce"))
+def _is_aside(filled: list[str], row: Row) -> bool:
+    """An empty row, a comment, a title or a total."""
+    if not filled or filled[0].startswith("#"):
+        return True
+    has_op = row.get("op", "").lower().startswith(("gemm", "conv", "reduce"))
+    return not has_op and (len(filled) < 3 or filled[0].lower().rstrip("s:") == "total")
 
 
 def _result(place: str, row: Row, numbers: Numbers) -> Result:
@@ -121,7 +122,7 @@ def _result(place: str, row: Row, numbers: Numbers) -> Result:
     if not (column := next((each for each in _TIMES if each in row), None)):
         raise ValueError("it has no time")
     # A cell may repeat the unit, or give its own.
-    cell = re.fullmatch(r"(.{0,60}\d\.?) ?([^\d\s]*)", row[column])
+    cell = re.fullmatch(r"(.{0,60}\d\.?) ?([^\d\s]*[sS]|sec|)", row[column])
     number, unit = (numbers.plain(cell[1]), cell[2] or _TIMES[column]) if cell else (row[column], "s")
     time = seconds(number, unit)
     gflops, threads = (numbers.plain(row.get(key, "")) for key in ("gflops", "threads"))

@@ -131,5 +131,5 @@ def attempt(read: Callable[[str, *Arguments], Result], place: str, *arguments: *
 def cause_of(error: ValueError) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        return ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])
     return str(error)

@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them, with either decimal mark and with grouped digits."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ class Numbers:
 
     def plain(self, text: str) -> str:
         """The number as Python writes it. Anything else comes back as it is."""
+        text = unicodedata.normalize("NFKC", text[:1000])
         point = _point_of(text) or self.point
         if not point and _EITHER.fullmatch(text):
             raise ValueError(f"{text!r} could have a decimal mark or grouped digits; write it with neither")

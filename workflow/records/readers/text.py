@@ -3,6 +3,7 @@
 Every pattern that a reader applies to a line is anchored or bounded, so that reading stays linear.
 """
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -11,8 +12,6 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from ...errors import printable
 
@@ -23,7 +22,6 @@ NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
 UNIT = r"[^\d\s.,][^\s,()]{0,11}"
 IN_UTC = "a date without a time zone is in UTC"
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 _COLOUR = re.compile(r"[\x1b␛](?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\^\[\[[0-9;]{0,40}m|[\ufeff\u200b\0]")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 # `gh run view --log` puts the job and the step before the time.
@@ -38,12 +36,13 @@ class Text:
     lines: list[str]
 
     @classmethod
-    def read(cls, path: Path) -> "Text":
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+    def decode(cls, content: bytes) -> "Text":
         if len(content) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-        text = str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9).best() or "")
+        try:
+            text = content.decode(json.detect_encoding(content))  # UTF-8, 16 or 32, with or without a BOM
+        except UnicodeDecodeError:
+            text = content.decode("cp1252", errors="replace")
         text = re.sub(r"[^\S\t\r\n ]", " ", _COLOUR.sub("", text)).replace("−", "-")
         lines = re.split(r"\r{0,2}\n|\r", text)
         return cls([line[stamp.end() :] if (stamp := _TIMESTAMP.match(line)) else line for line in lines])
@@ -55,6 +54,12 @@ class Text:
     def numbered(self) -> Iterator[tuple[int, str]]:
         """The lines that are not empty, with single spaces."""
         return ((number, " ".join(line.split())) for number, line in enumerate(self.lines, 1) if line.strip())
+
+
+def read_bytes(path: Path) -> bytes:
+    """Stops just past the limit."""
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
 
 
 def label(text: object) -> str | None:
