@@ -12,6 +12,7 @@ from .text import NUMBER, Text, label, seconds
 
 MARK = r"All raw files\s{0,9}[|\t]"
 _ROW = re.compile(r"[| ]{0,9}\d{1,6}\) ?\w{1,40} {0,9}[|\t]")
+_JOINED = re.compile(r"(?<=[|\t])(?= ?\d{1,6}\) ?[0-9a-f]{16}\b)")  # rows that share a line
 _COLUMNS: dict[Pass, str] = {"fw": "fw time (sec.)", "fwbw": "fwbw time (sec.)"}
 _NEEDED = ("network", "batch size", "fail?")
 # The minimum, then the expected value ± half the range.
@@ -23,7 +24,8 @@ _CAFFE2 = re.compile(r"caffe2-benchmark-(alexnet|overfeat|vgga|inception|mlp)")
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
     blocks: list[tuple[int, list[str]]] = []
-    for number, line in enumerate(text.lines, 1):
+    parts = ((number, part) for number, line in enumerate(text.lines, 1) for part in _JOINED.split(line))
+    for number, line in parts:
         if heading := re.search(MARK, line):
             blocks.append((number, [line[heading.start() :]]))
         elif blocks and _ROW.match(line):
