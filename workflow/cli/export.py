@@ -22,16 +22,22 @@ def export(
         Literal["bundle", "gbench"],
         typer.Option("--format", help="A zip for benchbook, or Google Benchmark's JSON for a dashboard."),
     ] = "bundle",
+    with_models: Annotated[
+        bool, typer.Option("--with-models", help="Pack the ONNX files too, with their weights.")
+    ] = False,
 ) -> None:
     """Write records, their code and a table into one file, for sending."""
     from ..engines.snapshot import Snapshot
-    from ..records.bundle import pack_bundle
+    from ..models import places
+    from ..records.bundle import MAX_BUNDLE_BYTES, pack_bundle
     from ..records.store import Store, write_whole
     from ..report.columns import row
     from ..report.markdown import to_markdown
     from ..report.terminal import print_lines
 
     store = Store()
+    if with_models and form != "bundle":
+        raise InputError("only a bundle can hold models; leave out --with-models or --format")
     if output.resolve().parent in (store.records.resolve(), store.sources.resolve()):
         raise InputError(f"{output} is inside the store; write it elsewhere")
     kind, is_one = ("a zip", zipfile.is_zipfile) if form == "bundle" else ("an earlier export", _is_export)
@@ -63,7 +69,21 @@ def export(
             lines.append(f"{'left out' if no_sources else 'packed'} the code of the engine {name}: {files}")
         if not (files and no_sources):
             snapshots[snapshot.hash] = snapshot
-    write_whole(output, pack_bundle(store, records, snapshots, to_markdown(list(map(row, records)))))
+    models: dict[str, bytes] = {}
+    for model, record in {model: each for each in records if (model := places.model_of(each))}.items():
+        if with_models:
+            models |= places.pack(record, store)
+        lines.append(
+            f"packed the model {model.name}, with its weights"
+            if with_models
+            else f"left out the model {model.name}, which a replay needs; --with-models packs it"
+        )
+        if sum(map(len, models.values())) > 0.95 * MAX_BUNDLE_BYTES:  # records and code need room too
+            raise InputError(
+                f"with {model.name} the bundle would pass the limit of {MAX_BUNDLE_BYTES >> 20} MiB; "
+                "export fewer records, or send the models apart"
+            )
+    write_whole(output, pack_bundle(store, records, snapshots, to_markdown(list(map(row, records))), models))
     print_lines(
         [*dict.fromkeys(lines), f"wrote {output}, with {len(records)} record{'s' * (len(records) != 1)}"]
     )

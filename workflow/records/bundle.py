@@ -3,6 +3,7 @@
 bundle.json          the format, and the IDs of the records
 records/<id>.json    sources/<hash>.zip
 logs/<id>.log        summary.md           copies for reading, which import passes over
+models/<sha256>/                          model files, if they were asked for
 """
 
 import json
@@ -13,6 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from ..engines.snapshot import Snapshot
 from ..errors import InputError
+from ..models import places
 from ..workloads.validation import check_problem
 from . import archives
 from .schema import Record
@@ -28,6 +30,7 @@ class Bundle:
     records: dict[str, Record] = field(default_factory=dict)
     contents: dict[str, bytes] = field(default_factory=dict)  # each record's file, as it came
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    models: dict[str, bytes] = field(default_factory=dict)  # by their paths within a store
 
     def add_record(self, content: bytes) -> None:
         if len(content) > MAX_RECORD_BYTES:
@@ -40,10 +43,13 @@ class Bundle:
         """Adds what the store lacks or has damaged, all or nothing, and gives the number of new records."""
         fresh = {name: content for name, content in self.contents.items() if not _is_sound(store.path(name))}
         paths = [*map(store.source_path, self.snapshots), *map(store.path, fresh)]
+        paths += [store.results / name for name in self.models]
         absent = [path for path in paths if not path.exists()]
         try:
             for code_hash, snapshot in self.snapshots.items():
                 snapshot.save(store.source_path(code_hash))
+            for name, content in self.models.items():
+                write_whole(store.results / name, content)
             for name, content in fresh.items():
                 write_whole(store.path(name), content)
         except BaseException:
@@ -62,7 +68,11 @@ def check_record(record: Record) -> None:
 
 
 def pack_bundle(
-    store: Store, records: Sequence[Record], snapshots: Mapping[str, Snapshot], table: bytes
+    store: Store,
+    records: Sequence[Record],
+    snapshots: Mapping[str, Snapshot],
+    table: bytes,
+    models: Mapping[str, bytes] | None = None,
 ) -> bytes:
     manifest = {"format": BUNDLE_FORMAT, "records": sorted(record.id for record in records)}
     return archives.pack(
@@ -72,6 +82,7 @@ def pack_bundle(
             **{f"records/{record.id}.json": store.path(record.id).read_bytes() for record in records},
             **{f"logs/{record.id}.log": record.log.encode() for record in records if record.log},
             **{f"sources/{name}.zip": archives.pack(snapshot.files) for name, snapshot in snapshots.items()},
+            **(models or {}),
         }
     )
 
@@ -94,7 +105,9 @@ def read_bundle(path: Path) -> Bundle:
 
 def _fill(bundle: Bundle, files: dict[str, bytes]) -> None:
     """Goes by each file's own folder, since zipping again adds folders above it, and hidden files."""
-    paths = {PurePosixPath(name): content for name, content in files.items()}
+    bundle.models = {kept: content for name, content in files.items() if (kept := places.packed_name(name))}
+    places.verify(bundle.models)
+    paths = {PurePosixPath(name): content for name, content in files.items() if not places.packed_name(name)}
     listed = [each for path, content in paths.items() if path.name == _MANIFEST for each in _listed(content)]
     room = MAX_BUNDLE_BYTES
     for path, content in paths.items():

@@ -8,6 +8,7 @@ from ..analysis.comparison import Comparison, compare_stored, shared_passes
 from ..analysis.verdict import Rule
 from ..engines.authorship import note_of
 from ..errors import InputError, notify
+from ..models.places import locate
 from ..records.bundle import Bundle, check_record, read_bundle
 from ..records.schema import Record
 from ..records.store import Store
@@ -41,14 +42,16 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
         """Whether the user means to judge code of their own, rather than to try someone else's."""
         return bool(baseline or (options.paired and note_of(record.cell.engine.code_hash)))
 
+    models = {record.id: locate(record, store, bundle.models) for record in records.values()}
     sides = [
         (
-            Side(record, finder.recorded(record)) if options.paired else None,
+            Side(record, finder.recorded(record), models[record.id]) if options.paired else None,
             Side(
                 record,
                 finder.named(options.engine, record)
                 if options.engine
                 else finder.today(record, is_gate(record)),
+                models[record.id],
             ),
         )
         for record in records.values()
@@ -71,7 +74,8 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
     if not options.paired:
         return compare_stored(old, new, rule)
     finder = CodeFinder(store, options.trust, {})
-    before, after = (Side(record, finder.recorded(record)) for record in (old, new))
+    model = locate(old, store)
+    before, after = (Side(record, finder.recorded(record), model) for record in (old, new))
     return Session(store, rule, options.budget_s).paired(before, after)
 
 

@@ -42,6 +42,7 @@ class Side:
 
     record: Record
     source: EngineSource
+    model: Path | None = None  # where the problem's model file lies
 
     @property
     def settings(self) -> Settings:
@@ -51,6 +52,11 @@ class Side:
     def problem(self) -> Problem:
         assert self.record.cell.problem.op != "other", "such a record is refused before anything runs"
         return self.record.cell.problem
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        """Those of the record that this code runs."""
+        return self.source.passes_of(self.problem, self.record.cell.passes)
 
 
 class Session:
@@ -63,7 +69,7 @@ class Session:
 
     def apart(self, side: Side) -> Comparison:
         """Today's repetitions against the record's stored ones."""
-        old, passes = side.record, side.record.cell.passes
+        old, passes = side.record, side.passes
         if old.imported:
             return self._beside_import(side)
         with self._bench(old, side) as bench:
@@ -106,7 +112,7 @@ class Session:
 
     def paired(self, before: Side, after: Side) -> Comparison:
         """Both sides here and now, in fresh processes, each pair in random order."""
-        passes = tuple(name for name in before.record.cell.passes if name in after.record.cell.passes)
+        passes = tuple(name for name in before.passes if name in after.passes)
         with self._bench(before.record, before, after) as bench:
             old, new = (self._start(bench, side, passes) for side in (before, after))
             numbers, judgements = count(1), None
@@ -171,9 +177,10 @@ class Session:
             cell=cell,
             settings=side.settings.changed(**here),
             software=source.software,
-            obstacle=source.obstacle_to(old.cell.problem.op),
+            obstacle=source.lacks(side.problem) or source.obstacle_to(old.cell.problem.op),
             user_folder=source.user_folder,
             user_files=source.user_files,
+            model=side.model,
         )
         return bench.start(task, threads)
 

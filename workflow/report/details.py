@@ -5,7 +5,7 @@ from statistics import median
 from ...platforms.facts import Machine
 from ..analysis.statistics import rates, statistics_of, summarise
 from ..records.schema import Imported, Record, Settings
-from ..workloads.costs import parameter_count
+from ..workloads.costs import network_summary
 from ..workloads.operators import shape_label
 from .terminal import print_lines, print_table
 from .text import duration, figure, size
@@ -70,14 +70,13 @@ def _pairs(values: dict[str, str], between: str) -> str:
 def _about(record: Record) -> Facts:
     cell, problem, settings = record.cell, record.cell.problem, record.settings
     if problem.op == "network":
-        shape = (
-            f"{len(problem.layers)} layers, {parameter_count(problem):,} parameters, batch {problem.batch}"
-        )
+        shape = f"{network_summary(problem)}, batch {problem.batch}"
     elif problem.op == "other":
         shape = (f"batch {problem.batch}; " if problem.batch else "") + "not one that benchbook can run"
     else:
         shape = shape_label(problem)
     engine, software = cell.engine, record.software
+    model = problem.model if problem.op == "network" else None
     code = f", code {engine.code_hash}" if engine.code_hash else ""
     return [
         ("id", record.id),
@@ -85,6 +84,8 @@ def _about(record: Record) -> Facts:
         ("unchecked", record.unchecked),
         *(("warning", warning) for warning in record.warnings if not warning.startswith("unchecked:")),
         ("workload", cell.workload + ("" if shape == cell.workload else f" ({shape})")),
+        ("model", model and f"{model.name}, SHA-256 {model.sha256}"),
+        ("operators", model and ", ".join(f"{count} {name}" for name, count in model.operators)),
         ("engine", f"{engine.name} {engine.version or ''}".strip() + code),
         ("platform", cell.platform),
         ("threads", cell.threads),
