@@ -19,7 +19,7 @@ def estimate(cell: Cell) -> int:
         return _INTERPRETER + 3 * forward_bytes(problem) * (1 if cell.passes == ("fw",) else 2)
     weights, image = 4 * parameter_count(problem), 4 * activation_count(problem)
     on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)
-    worker = 3 * weights + 2 * problem.batch * on_host
+    worker = 3 * weights + (2 if "fwbw" in cell.passes else 1) * problem.batch * on_host
     largest = 4 * max(map(prod, problem.parameters.values()), default=0)
     reference = weights + 4 * largest + 4 * min(problem.batch, DISTINCT_IMAGES) * image
     return _INTERPRETER + max(worker, reference)
