@@ -3,15 +3,10 @@
 from copy import deepcopy
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from ...kernels.problems import Shape
-
-
-def image_input(model: ModelProto) -> ValueInfoProto:
-    """Old exporters list the weights among the inputs."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    return next(each for each in model.graph.input if each.name not in weights)
+from ..models.file import image_input
 
 
 def exported_batch(model: ModelProto) -> int | None:
@@ -20,22 +15,13 @@ def exported_batch(model: ModelProto) -> int | None:
     return dims[0].dim_value if dims and dims[0].dim_value > 0 else None
 
 
-def fix_input(model: ModelProto, batch: int, image: Shape) -> Shape:
-    """Sets the input's batch and its open sizes, and gives its shape."""
+def fix_input(model: ModelProto, shape: Shape) -> None:
     image_in = image_input(model)
-    dims = image_in.type.tensor_type.shape.dim
-    if not dims:
-        for _ in range(1 + len(image)):
-            dims.add()
-    dims[0].dim_value = batch
-    for dim, size in zip(dims[1:], image, strict=False):
-        if dim.dim_value <= 0:
-            dim.dim_value = size
+    image_in.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, shape))
     # A weight that is also an input could be overridden, which would keep it from being packed or folded.
     for other in [each for each in model.graph.input if each.name != image_in.name]:
         model.graph.input.remove(other)
     model.ir_version = max(model.ir_version, 4)
-    return tuple(dim.dim_value for dim in dims)
 
 
 def rebatch(model: ModelProto, batch: int) -> None:

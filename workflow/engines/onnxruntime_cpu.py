@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from ...kernels.problems import DATA, Network, Pass, Problem
+from ..models.file import image_input, input_shape, open_model
 from .interface import Arrays, Program, Setup, Unsupported, looped
-from .onnx_batch import exported_batch, fix_input, image_input, rebatch
+from .onnx_batch import exported_batch, fix_input, rebatch
 from .onnx_graph import to_onnx
 
 _REFUSALS = (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.NotImplemented)
@@ -102,14 +103,15 @@ class _FileProgram(_Program):
 
     def __init__(self, network: Network, threads: int, path: Path) -> None:
         super().__init__(network, threads)
-        model = onnx.load(path, "protobuf")
+        model = open_model(path).model
         name, exported = image_input(model).name, exported_batch(model)
-        shape = fix_input(model, exported or network.batch, network.input_shape)
-        self._data = self._inputs[DATA].reshape(network.batch, *shape[1:])
-        if exported in (None, network.batch):
+        image = input_shape(model, network.input_shape)[1:]
+        fix_input(model, (exported or network.batch, *image))
+        self._data = self._inputs[DATA].reshape(network.batch, *image)
+        if exported is None or exported == network.batch:
             self._session = _session(model, threads)
         else:
-            self._session = self._rebatched(model, name, shape[0])
+            self._session = self._rebatched(model, name, exported)
         outputs = [each.name for each in self._session.get_outputs()]
         if network.layers:
             self._outputs["logits"] = np.empty((network.batch, network.classes), np.float32)

@@ -20,6 +20,7 @@ _EVERY_ENGINE = ("kernels/problems.py", "workflow/engines/interface.py")
 _OUR_KERNELS = ("kernels/arguments.py", "kernels/cache.py", "kernels/schedule.py")
 _FUNCTIONS = "workflow/engines/functions.py"
 _TORCH = ("workflow/engines/torch_*.py", "kernels/schedule.py")
+_ONNX = ("workflow/engines/onnx_*.py", "workflow/models/file.py")
 _NUMBA = ("numba", "llvmlite")
 _NUMBA_CUDA = (*_NUMBA, "numba-cuda", "cuda-bindings", "cuda-core")
 _CUDA_COMPILERS = ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12")
@@ -46,7 +47,7 @@ BUILT_IN = {
     "torch-cpu": BuiltIn("cpu", "torch_engine", _TORCH, ("torch",)),
     "torch-cuda": BuiltIn("cuda", "torch_engine", _TORCH, ("torch", *_CUDA_PEERS)),
     ONNX_RUNTIME: BuiltIn(
-        "cpu", "onnxruntime_cpu", ("workflow/engines/onnx_*.py",), ("onnxruntime", "onnx"), ops=("network",)
+        "cpu", "onnxruntime_cpu", _ONNX, ("onnxruntime", "onnx"), ops=("network",)
     ),
     "numpy": BuiltIn("cpu", "numpy_engine", (_FUNCTIONS,), ("numpy",), ops=("gemm", "gemm_bin", "reduce")),
 }

@@ -37,7 +37,7 @@ class Model:
             if name == "step_size":
                 self.step_size = float(array)
                 continue
-            values = torch.from_numpy(array)
+            values = torch.from_numpy(array if array.flags.writeable else array.copy())
             if name == "flags":  # a dense ±1 matrix is PyTorch's fastest way
                 values = torch.where(values != 0, 1.0, -1.0)
             if name not in self.inputs:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
 from ...kernels.problems import Shape
@@ -110,9 +110,23 @@ def _parse(content: bytes) -> ModelProto:
         model = ModelProto.FromString(content)
     except DecodeError:
         raise ValueError(f"it is truncated, damaged or not an ONNX model; {again}") from None
+    if not _is_text(model):
+        raise ValueError(f"it is damaged: a name in it is not text; {again}")
     if not (model.graph.output and model.opset_import):  # a cut between two fields still parses
         raise ValueError(f"it is truncated or not an ONNX model: it lacks a graph or an opset; {again}")
     return model
+
+
+def _is_text(message: Message) -> bool:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            items = [value] if isinstance(value, str | bytes | Message) else value
+            if not all(
+                _is_text(each) if isinstance(each, Message) else isinstance(each, str) for each in items
+            ):
+                return False
+    return True
 
 
 def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
