@@ -93,7 +93,7 @@ def _cells(row: Row, group: list[Row], passes: list[Pass]) -> dict[str, str]:
 
 
 def _is_fastest(row: Row, group: list[Row], name: Pass) -> bool:
-    place = ("origin", "fingerprint", "gpgpu", "threads")
+    place = ("origin", "fingerprint", "platform", "gpgpu", "threads")
     rivals = [
         each
         for each in group

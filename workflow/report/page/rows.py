@@ -11,7 +11,7 @@ from ...records.schema import Record
 from ...workloads.operators import shape_label
 from ..columns import PASSES, Row, row, typical, warning_kinds
 
-Place = tuple[str, str, str | None]
+Place = tuple[str | None, ...]
 
 _KINDS = ("network", "conv", "gemm", "gemm_bin", "reduce", "other")
 _LONGEST_TEXT = 200  # the raw record has the rest
@@ -23,8 +23,9 @@ _COPIED = (
 
 
 def place(record: Record) -> Place:
-    """A machine's CPUs, or one of its GPUs."""
-    return record.origin, record.fingerprint, record.cell.gpu
+    """A platform's CPUs, or one of its GPUs. Of an import that names none, only its source is known."""
+    cell = record.cell
+    return record.origin, record.fingerprint, cell.gpu, cell.platform, None if cell.platform else record.source
 
 
 def current(records: Sequence[Record]) -> list[Record]:

@@ -10,12 +10,13 @@ const STEP_STYLES = {
 const shortCommit = (commit) => commit && commit.replace(/^([0-9a-f]{7})[0-9a-f]+/, "$1");
 const isRegression = (step) => step.kind === "slower";
 
-/** The series of these cells: first those that got slower, then those with other steps, then the longest. */
+/** The series of these cells: first those that got slower, then those with other news, then the checked. */
 function historiesOf(rows) {
   const cell = (row) => `${row.work} ${row.series} ${row.threads}`;
   const cells = new Set(rows.map(cell));
-  const weight = ({ steps, ids, unconfirmed }) => (steps.some(isRegression) ? 3e6 : steps.length ? 2e6 : unconfirmed ? 1e6 : 0) + ids.length;
-  return data.histories.filter(({ ids }) => cells.has(cell(data.byId.get(ids.at(-1))))).sort((a, b) => weight(b) - weight(a));
+  const last = ({ ids }) => data.byId.get(ids.at(-1));
+  const news = (each) => [each.steps.some(isRegression), each.steps.length, each.unconfirmed, last(each).checked, true].findIndex(Boolean);
+  return data.histories.filter((each) => cells.has(cell(last(each)))).sort((a, b) => news(a) - news(b) || b.ids.length - a.ids.length);
 }
 
 function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, failures }) {
@@ -23,7 +24,7 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
   const last = rows.at(-1);
   const byCommit = distinct(rows, (row) => row.commit).filter(Boolean).length > 1;
   const sameDay = distinct(rows, (row) => row.date?.slice(0, 10)).length === 1;
-  const tick = (row, i) => (byCommit && row.commit ? shortCommit(row.commit).slice(0, 7) : row.date ? row.date.slice(...(sameDay ? [11, 16] : [0, 10])) : `run ${i + 1}`);
+  const tick = (row, i) => (byCommit && row.commit ? shortCommit(row.commit) : row.date ? row.date.slice(...(sameDay ? [11, 16] : [0, 10])) : `run ${i + 1}`);
 
   function draw(width) {
     const { marker, line } = look(seriesIndex(last), false);
@@ -33,7 +34,7 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
       x: rows.map((_, i) => i),
       y: seconds,
       mode: "lines+markers",
-      marker: { color: marker.color, symbol, size: rows.length > 80 ? 4 : 6 },
+      marker: { color: marker.color, symbol, size: rows.length > 80 ? 4 : 7 },
       line: { ...line, width: 0.8, dash: rows.every((row) => row.unchecked) ? "dot" : "solid" },
       ...pointing(rows, text),
     };
@@ -50,7 +51,7 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
     ));
     const every = Math.ceil((100 * rows.length) / (width - 60));
     const tickvals = points.x.filter((i) => i % every === every >> 1);
-    const xaxis = { range: [-0.5, rows.length - 0.5], tickvals, ticktext: tickvals.map((i) => label(tick(rows[i], i))), tickangle: 0, showgrid: false, zeroline: false };
+    const xaxis = { range: [-0.5, rows.length - 0.5], tickvals, ticktext: tickvals.map((i) => label(tick(rows[i], i), 14)), tickangle: 0, showgrid: false, zeroline: false };
     return { traces: [points], layout: { showlegend: false, shapes, annotations, xaxis, yaxis: timeAxis(seconds), margin: { t: 22 } }, zoom: rows.length > 80 };
   }
 
@@ -88,5 +89,5 @@ const historyView = {
   name: "History",
   has: (rows) => historiesOf(rows).length,
   lead: "Every record of a cell, in order, with slowdowns first. A dashed line marks a step, at the first record that shows it, and a band where else it may begin.",
-  show: (rows) => cards(historiesOf(rows), historyCard, { large: true }),
+  show: (rows) => cards(historiesOf(rows), historyCard, { large: data.histories.some(({ ids }) => ids.length > 10) }),
 };

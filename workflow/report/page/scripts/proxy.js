@@ -19,6 +19,12 @@ function chosenPair(rows) {
   return { pairs, offered, pair: offered.find((pair) => pair.target === state.get("target")) ?? offered[0] };
 }
 
+/** These times are medians, but for an import that states none. */
+function statedText(row, pass, seconds) {
+  const name = row.times[pass].median ? "" : `${statistic(row, pass)} `;
+  return name + duration(seconds) + dagger(row);
+}
+
 function proxyCards(pair) {
   const points = pair.shared.map(([pass, a, x, b, y]) => ({ pass, x, y, proxy: data.byId.get(a), target: data.byId.get(b) }));
   const guesses = pair.estimates.map(([pass, a, x, y, low, high, warnings]) => ({ pass, x, y, low, high, warnings, proxy: data.byId.get(a) }));
@@ -31,7 +37,10 @@ function proxyCards(pair) {
   function traces(divisor) {
     const doubt = ({ proxy, target }) => Boolean(proxy.unchecked || target.unchecked);
     const measured = groupBy(points, (point) => `${point.pass} ${doubt(point)}`).map((own) => {
-      const text = (_, i) => [`${PASS_NAMES[own[i].pass]}: ${duration(own[i].y)}${dagger(own[i].target)}`, `${factor(own[i].y / own[i].x)} the proxy's ${duration(own[i].x)}${dagger(own[i].proxy)}`];
+      const text = (_, i) => {
+        const { pass, x, y, proxy, target } = own[i];
+        return [`${PASS_NAMES[pass]}: ${statedText(target, pass, y)}`, `${factor(y / x)} the proxy's ${statedText(proxy, pass, x)}`];
+      };
       const { marker } = look([2, 0, 1][PASSES.indexOf(own[0].pass)], doubt(own[0]));
       const name = PASS_NAMES[own[0].pass] + (doubt(own[0]) ? "†" : "");
       return { x: own.map(({ x }) => x), y: own.map((point) => point.y / divisor(point)), mode: "markers", name, marker, ...pointing(own.map(({ target }) => target), text) };
