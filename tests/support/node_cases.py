@@ -10,11 +10,8 @@ import numpy as np
 from benchbook.kernels.problems import Network
 from models import onnx
 
-COVERED = (
-    "Add AveragePool BatchNormalization Clip Concat Conv Dropout Flatten Gemm GlobalAveragePool GlobalMaxPool "
-    "HardSigmoid HardSwish Identity MatMul MaxPool Mul ReduceMean Relu Reshape Sigmoid Softmax Squeeze Sub Sum "
-    "Transpose Unsqueeze"
-).split()
+# The cases of these two are about their other modes and types.
+COVERED = importlib.import_module("benchbook.workflow.models.operators").TRANSLATORS.keys() - {"Cast", "Pad"}
 _SPATIAL = ("Conv", "AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool")
 
 
@@ -70,3 +67,9 @@ def translated(name):
     inputs = found.weights | {"data": data.reshape(batch, *found.input_shape)}
     tolerances = {"rtol": case.rtol, "atol": case.atol}
     return Case(name, network, inputs, np.reshape(expected, (batch, -1)), tolerances)
+
+
+def failures(compute):
+    """The cases for which `compute(case)` is outside the case's own tolerance."""
+    cases = map(translated, published())
+    return [case.name for case in cases if not np.allclose(compute(case), case.expected, **case.tolerances)]

@@ -46,9 +46,7 @@ BUILT_IN = {
     ),
     "torch-cpu": BuiltIn("cpu", "torch_engine", _TORCH, ("torch",)),
     "torch-cuda": BuiltIn("cuda", "torch_engine", _TORCH, ("torch", *_CUDA_PEERS)),
-    ONNX_RUNTIME: BuiltIn(
-        "cpu", "onnxruntime_cpu", _ONNX, ("onnxruntime", "onnx"), ops=("network",)
-    ),
+    ONNX_RUNTIME: BuiltIn("cpu", "onnxruntime_cpu", _ONNX, ("onnxruntime", "onnx"), ops=("network",)),
     "numpy": BuiltIn("cpu", "numpy_engine", (_FUNCTIONS,), ("numpy",), ops=("gemm", "gemm_bin", "reduce")),
 }
 

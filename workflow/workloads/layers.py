@@ -6,10 +6,10 @@ from dataclasses import replace
 from math import prod
 from typing import Annotated, get_args
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from ...kernels.problems import DATA, Layer, LayerOp, Pair, Shape, TrainableOp, Window
-from ..document import Count, Label, Natural, Section, Several, choice
+from ..document import Count, Integer, Label, Natural, Section, Several, choice, listed
 from ..errors import unknown
 
 LARGEST_BOUND = 1e18  # of a clip; records hold no larger number
@@ -38,6 +38,12 @@ _JOINING = ("concat", "sum", "mul")
 _POOLS = ("maxpool", "avgpool")
 
 
+def _two_bounds(value: object) -> object:
+    if len(listed(value)) != 2:
+        raise ValueError("a clip is [low, high], where either may be null")
+    return value
+
+
 class LayerEntry(Section):
     op: Annotated[LayerOp, choice("op", LayerOp)]
     name: Label | None = None
@@ -47,11 +53,11 @@ class LayerEntry(Section):
     stride: Annotated[Several[Count], _PER_AXIS] = Field(default=[1])
     pad: Annotated[Several[Natural], _PER_AXIS] = Field(default=[0])
     dilation: Annotated[Several[Count], _PER_AXIS] = Field(default=[1])
-    extra_pad: Annotated[Several[int], _PER_AXIS] = Field(default=[0])
+    extra_pad: Annotated[Several[Integer], _PER_AXIS] = Field(default=[0])
     counted_pad: Several[Natural] | None = None
     groups: Count = 1
     relu: bool = False
-    clip: tuple[_Bound, _Bound] = (None, None)
+    clip: Annotated[tuple[_Bound, _Bound], BeforeValidator(_two_bounds)] = (None, None)
     batchnorm: bool = False
     shape: Several[Count] = Field(default=[1])
     view: Several[Count] = Field(default=[])

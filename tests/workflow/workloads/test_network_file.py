@@ -56,6 +56,13 @@ def test_a_repeated_block_follows_on_from_itself():
         (["op: fc, out: 4", "op: sum, inputs: [data, fc1]"], "needs inputs of one shape"),
         (["op: conv, out: 4, kernel: 1"], "the last layer must give one value per class"),
         (["block: nothing"], "unknown block 'nothing'"),
+        (
+            ["op: fc, out: 4", "op: sigmoid"],
+            "sigmoid has no backward pass; give the network `inference: true`",
+        ),
+        (["op: fc, out: 4, clip: [0, 6]"], "clip has no backward pass"),
+        (["op: conv, out: 4, kernel: 9, extra_pad: 1"], "extra_pad has no backward pass"),
+        (["op: maxpool, kernel: 2, dilation: 7"], "a dilated pool has no backward pass"),
     ],
 )
 def test_mistakes_are_named(layers, message):
@@ -70,3 +77,25 @@ def test_mistakes_are_named(layers, message):
 def test_mistakes_in_the_use_of_a_block(use, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(f"block: b, {use}", head="input: 2\nblocks: {b: [{op: fc, out: <n>}]}")
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        (["op: fc, out: 4, relu: true, clip: [0, 6]"], "give relu or clip, not both"),
+        (["op: fc, out: 4, clip: 6"], "a clip is [low, high]"),
+        (["op: fc, out: 4, clip: [0, nan]"], "layers.clip"),
+        (["op: conv, out: 4, kernel: 1, extra_pad: -1"], "takes away more than the pad"),
+        (["op: maxpool, kernel: 2, extra_pad: 2"], "nothing but padding"),
+        (["op: maxpool, kernel: 2, stride: 1, pad: 2, dilation: 9"], "nothing but padding"),
+        (["op: avgpool, kernel: 3, pad: 1, counted_pad: 2"], "is more than the padding"),
+        (["op: reshape, shape: [5, 8, 8]"], "[3, 8, 8] cannot be reshaped to [5, 8, 8]"),
+        (["op: reshape, shape: 192, axes: [0, 0, 1]"], "must name each axis"),
+        (["op: constant, shape: [2, 1, 1]", "op: mul, inputs: [data, constant1]"], "inputs of one shape"),
+        (["op: constant, shape: 4", "op: sigmoid"], "only concat, sum and mul can read the constant"),
+        (["op: mul, inputs: data"], "mul takes two inputs"),
+    ],
+)
+def test_mistakes_in_a_network_for_inference_are_named(layers, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(*layers, head="input: [3, 8, 8]\ninference: true")

@@ -1,0 +1,87 @@
+"""Networks with only the fw pass: on the peers, on recorded code, and under the harness's checks."""
+
+import json
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+
+import pytest
+from benchbook.workflow.engines import registry, snapshot
+from benchbook.workflow.engines.interface import Setup
+from benchbook.workflow.measure import oracle
+from benchbook.workflow.measure.checks import WrongAnswer
+from benchbook.workflow.measure.repetition import Measurement
+from benchbook.workflow.measure.sampling import HostClock
+from making import make_cell, make_settings
+from networks import every_inference_layer, every_layer
+from running import needs
+from threadpoolctl import threadpool_limits
+
+needs_torch = needs(find_spec("torch"), "needs the extra torch")
+needs_onnx = needs(find_spec("onnxruntime"), "needs the extra onnx")
+
+
+def repetition(network, prepare):
+    cell, answers = make_cell(problem=network, threads=1), oracle.answers(network, ("fw",), 0)
+    with threadpool_limits(1):
+        return Measurement(cell, make_settings(), answers, HostClock(), print).run(prepare, with_layers=True)
+
+
+@needs_onnx
+@pytest.mark.parametrize("network", [every_layer(11), every_inference_layer(11)], ids=["loss", "inference"])
+def test_onnx_runtime_is_right(network):
+    from benchbook.workflow.engines import onnxruntime_cpu
+
+    done = repetition(network, lambda: onnxruntime_cpu.prepare(network, Setup(1, ("fw",))))
+    assert done.projections.keys() == ({"logits"} if network.inference else {"logits", "loss"})
+
+
+@needs_onnx
+def test_an_engine_that_keeps_its_first_packed_weights_fails():
+    from benchbook.workflow.engines import onnxruntime_cpu
+
+    network = every_inference_layer(1)
+    program = onnxruntime_cpu.prepare(network, Setup(1, ("fw",)))
+    load, loaded = program.load, []
+
+    def load_weights_once(inputs):
+        load({"data": inputs["data"]} if loaded else inputs)
+        loaded.append(True)
+
+    program.load = load_weights_once
+    with pytest.raises(WrongAnswer, match="on new inputs, logits"):
+        repetition(network, lambda: program)
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("network", "way"),
+    [(every_inference_layer(3), way) for way in ("contiguous", "channels_last", "fused")]
+    + [(every_layer(3), way) for way in ("fused", "frozen")],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_pytorch_is_right_in_each_way_that_its_trial_may_pick(network, way, tmp_path):
+    from benchbook.workflow.engines import torch_engine
+
+    (tmp_path / "layout").write_text(way)
+    done = repetition(network, lambda: torch_engine.prepare(network, Setup(1, ("fw",), scratch=tmp_path)))
+    assert way in done.algorithms.values()
+
+
+@needs_torch
+def test_a_way_that_pytorch_refuses_drops_out_of_its_trial():
+    from benchbook.workflow.engines import torch_engine
+
+    network = every_inference_layer(1)  # TorchScript's frozen form has no dilated pool
+    assert repetition(network, lambda: torch_engine.prepare(network, Setup(1, ("fw",)))).checks
+
+
+def test_code_from_before_networks_for_inference_skips_them(monkeypatch):
+    today = registry.built_in("numpy").snapshot
+    manifest = json.loads(today.files[snapshot.MANIFEST]) | {"interface": 1}
+    old = replace(today, files={**today.files, snapshot.MANIFEST: json.dumps(manifest).encode()})
+    monkeypatch.setattr(snapshot, "_PACKAGE", "older_snapshot")
+    monkeypatch.setitem(sys.modules, "older_snapshot", None)
+    imported = snapshot.import_snapshot(old.unpack())
+    with pytest.raises(imported.unsupported, match="older than networks for inference"):
+        imported.adapter.prepare(every_inference_layer(1), Setup(1, ("fw",)))
