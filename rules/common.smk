@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -38,6 +39,7 @@ wildcard_constraints:
 
 onstart:
     RUN.freeze_if_planned()
+    gc.freeze()  # Snakemake's modules and the plan stay to the end, so collections need not go over them
 
 
 onsuccess:

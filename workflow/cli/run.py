@@ -1,18 +1,23 @@
 """benchbook run"""
 
+import gc
 import io
 import json
 import signal
 import tempfile
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import redirect_stderr
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..errors import INTERRUPTED, BenchbookError, InputError, notify
 from .options import AsJson, print_json
+
+if TYPE_CHECKING:
+    from ..report.outcome import Outcome
 
 FAILED_ROWS = 5
 
@@ -39,24 +44,26 @@ def run(
 ) -> None:
     """Measure the cells of a grid that have no record yet, and print the table."""
     from ..grid.config import grid_path, load_grid
-    from ..report.outcome import Outcome
+    from ..grid.run import Run
+    from ..records.store import uncollected
 
     if cores != "all" and not (cores.isdecimal() and int(cores) > 0):
         raise InputError(f"--cores takes a number from 1 up, or all, not {cores!r}")
-    if not snakemake_args:  # refuse a bad grid before Snakemake leaves its folder here
+    options = {"grid": configfile, "again": again, "retry_failed": retry_failed, "reprobe": reprobe}
+    config = {key: value for key, value in options.items() if value}
+    outcome = None
+    if dry_run and not snakemake_args:  # refuse a bad grid before Snakemake leaves its folder here
         load_grid([grid_path(configfile)])
-    quiet = [] if snakemake_args else ["--quiet", "all"]  # that would hide Snakemake's word on its arguments
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "outcome.json")
-        config = {"grid": configfile, "again": again, "retry_failed": retry_failed}
-        config |= {"reprobe": reprobe, "report_to": report}
-        _snakemake(
-            [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, *quiet],
-            [f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in config.items() if value],
+    elif not snakemake_args:  # so does this
+        with uncollected():
+            outcome = Run([], config, None if cores == "all" else int(cores)).tabulate_if_complete()
+    if not outcome:
+        quiet = [] if snakemake_args else ["--quiet", "all"]  # that would hide its word on its arguments
+        outcome = _run_workflow(
+            [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, *quiet], config
         )
-        if dry_run or (snakemake_args and not report.exists()):  # another target, or another mode
-            return
-        outcome = Outcome.model_validate_json(report.read_bytes())
+    if not outcome:
+        return
     if as_json:
         print_json(outcome.rows)
     else:
@@ -65,13 +72,30 @@ def run(
         raise typer.Exit(FAILED_ROWS)
 
 
+def _run_workflow(arguments: list[str], config: Mapping[str, object]) -> "Outcome | None":
+    """None for a dry run, another target or another mode."""
+    from ..report.outcome import Outcome
+
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "outcome.json")
+        entries = {**config, "report_to": report}.items()
+        _snakemake(
+            arguments, [f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in entries]
+        )
+        return Outcome.model_validate_json(report.read_bytes()) if report.exists() else None
+
+
 def _snakemake(arguments: list[str], config: list[str]) -> None:
     """Runs in this process, so that killing the command leaves no workflow behind."""
-    from snakemake.cli import args_to_api, parse_args
-    from snakemake.exceptions import print_exception
-
     from ..grid.slurm import PROFILE
     from ..records.provenance import PACKAGE
+    from ..records.store import uncollected
+
+    with uncollected():
+        from snakemake.cli import args_to_api, parse_args
+        from snakemake.exceptions import print_exception
+
+        gc.freeze()
 
     interrupted = False
 

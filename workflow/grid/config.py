@@ -14,6 +14,7 @@ from ..engines.lookup import EngineEntry, find_engine
 from ..engines.registry import AUTOMATIC, EngineSource
 from ..errors import InputError, unknown
 from ..records.provenance import PACKAGE
+from ..records.store import uncollected
 from ..workloads import catalogue
 from ..workloads.entries import find_network
 from ..workloads.operators import expand_operator
@@ -78,11 +79,17 @@ def grid_path(given: Path | None) -> Path:
 
 def load_grid(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Grid:
     """Later files override earlier ones key by key, and `overrides` override them all."""
-    return _Loader(files, overrides).grid()
+    with uncollected():
+        return _Loader(files, overrides).grid()
 
 
 def load_platforms(files: Sequence[Path], overrides: Mapping[str, Any]) -> dict[str, PlatformFile]:
     return _Loader(files, overrides).platforms()
+
+
+def platform_files(grid_folder: Path) -> dict[str, Path]:
+    folders = [PACKAGE, Path(), grid_folder.resolve().parent, grid_folder]  # the last wins
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("platforms/*.yaml"))}
 
 
 class _Loader:
@@ -155,10 +162,7 @@ class _Loader:
 
     def _platforms(self) -> Iterator[tuple[Place, str, PlatformFile]]:
         for document, place, entry in self._entries("platforms"):
-            folders = [PACKAGE, Path(), document.folder.resolve().parent, document.folder]  # the last wins
-            known = {
-                path.stem: path for folder in folders for path in sorted(folder.glob("platforms/*.yaml"))
-            }
+            known = platform_files(document.folder)
             path = _yaml_file(document, place, entry) if _is_path(entry) else known.get(entry)
             if not (path := path or catalogue.find(entry, known)):
                 raise document.error(place, unknown("platform", entry, known) + " (files in platforms/)")

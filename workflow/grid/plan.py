@@ -108,8 +108,10 @@ def newest_by_key(records: Iterable[Stored]) -> dict[str, Stored]:
 
 
 def is_measured(task: Task, entry: Entry | None, retry_failed: bool) -> bool:
-    if entry is None or entry.status == "skipped":
+    if entry is None:
         return False
+    if entry.status == "skipped":  # it is tried again, unless planning has just met the same obstacle
+        return task.obstacle is not None and task.obstacle == entry.row["reason"]
     if entry.status == "failed":
         limit_s = entry.timed_out_after_s
         return not (retry_failed or (limit_s and task.settings.timeout_s > limit_s))

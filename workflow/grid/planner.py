@@ -76,7 +76,7 @@ class Planner:
         assert platform.slurm
         grid = replace(self._grid, platforms={name: platform})
         part = self._part(grid, self._site.changed(machine=node.machine), None, node)
-        real = {key: job for key, job in part.jobs.items() if not all(task.obstacle for task in job.tasks)}
+        real = {key: job for key, job in part.jobs.items() if not job.is_all_skips}
         for names in batches.group(real, platform.slurm, limits):
             request = batches.request([real[each] for each in names], platform.slurm, limits)
             part.batches[content_id(names)] = Batch(

@@ -1,10 +1,12 @@
 """One invocation of the workflow, as the Snakefile sees it."""
 
+import io
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...platforms.probe import probe
 from ..document import Document, Section
@@ -21,6 +23,9 @@ from .plan import thread_notice
 from .planner import Part, Planner
 from .probing import Node, kept_probe, probe_name
 from .watch import Watch
+
+if TYPE_CHECKING:
+    from ..report.outcome import Outcome
 
 
 class RunOptions(Section):
@@ -175,6 +180,18 @@ class Run:
             self._keep_sources(self.plan.part)
             self.folder.write(self.plan.header, self.plan.rows, self.plan.jobs)
             self.folder.add_batches(self._batches)
+
+    def tabulate_if_complete(self) -> "Outcome | None":
+        """Writes the tables here and now if no job is needed, which spares Snakemake's start."""
+        with redirect_stderr(io.StringIO()) as notices:
+            plan = self.plan
+        if plan.jobs or plan.probes:
+            return None
+        from ..report.summary import write_tables
+
+        notify(notices.getvalue().rstrip())
+        self._keep_sources(plan.part)
+        return write_tables(self._store, plan.rows.rows, plan.header.origin, notify)
 
     def finish(self) -> None:
         if self._watch:

@@ -1,5 +1,6 @@
 """What the rules execute: `-m ...steps {batch NAME RUN | tables RUN | replay ID OUTPUT} LOG`."""
 
+import gc
 import json
 import os
 import signal
@@ -48,7 +49,7 @@ def batch(run: RunFolder, name: str, log: Say) -> None:
 
 
 def tables(run: RunFolder, say: Say) -> None:
-    from ..report.summary import write_tables  # loads pandas, which a measuring job does without
+    from ..report.summary import write_tables  # a measuring job does without
 
     header = run.header()
     report = write_tables(Store(header.results), run.rows(), header.origin, say)
@@ -87,7 +88,9 @@ def main() -> None:
         elif step == "replay":
             replay(name[0], Path(path), say)
         else:
+            gc.disable()  # what it builds lives until the process ends
             tables(RunFolder(Path(path)), say)
+            gc.freeze()  # or the interpreter would go over it all once more as it exits
 
 
 if __name__ == "__main__":

@@ -32,8 +32,10 @@ class Work:
     def measure(self, name: str, number: str) -> None:
         job = self._run.job(name)
         with ExitStack() as stack:
-            if not all(task.obstacle for task in job.tasks):
+            known = newest_by_key(self._store.read(_ignore, job.skips))
+            if not job.is_all_skips:
                 stack.enter_context(machine_lock(self._say, self._stop_if_orphaned))
+                known |= self._measured_by_others()
             self._stop_if_orphaned()
             # Engines may keep what they compile in the scratch folder, so on a node it is on the local disk.
             scratch = stack.enter_context(
@@ -43,7 +45,6 @@ class Work:
             job = relocate(job, self._node) if self._node else job
             for warning in dict.fromkeys(warning for task in job.tasks for warning in task.warnings):
                 self._say(f"  {warning}")
-            known = newest_by_key(self._store.read(_ignore, job.skips)) | self._measured_by_others()
             bench = Bench(job.site, Path(scratch), self._run.path, self._stop_if_orphaned)
             for record in measure_job(
                 job, bench, known, lambda line: self._murmur(f"  {line}"), stop_if_ending

@@ -52,6 +52,10 @@ class Job(Model):
     skips: tuple[str, ...] = ()  # the records of its cells' last skips
 
     @property
+    def is_all_skips(self) -> bool:
+        return all(task.obstacle for task in self.tasks)
+
+    @property
     def title(self) -> str:
         cell = self.tasks[0].cell
         return f"{cell.title}, {self.threads} thread{'s' * (self.threads != 1)} on {cell.platform}"

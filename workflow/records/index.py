@@ -7,19 +7,25 @@ that is missing, damaged or cannot be written costs nothing but time.
 import hashlib
 import json
 import os
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ...platforms.probe import allowed_cpus
 from ..errors import BenchbookError
 from ..report.columns import COLUMNS, Row, row
 from .schema import Record, Status
 from .store import Store, uncollected, write_whole
 
 _CODE = ("workflow/records", "workflow/analysis", "workflow/report", "workflow/workloads", "kernels")
+_FILES_FOR_A_HELPER, _MOST_HELPERS = 1500, 8  # for fewer, starting one costs more than it saves
 _SETTLED_NS = 100_000_000  # a file this new could change again without a change in its dates
 
 
@@ -58,47 +64,77 @@ def entries(store: Store, warn: Callable[[str], None]) -> list[Entry]:
     with uncollected():
         stamps, kept = _stamps(store), _load(path)
         found = {name: entry for name, (stamp, entry) in kept.items() if stamps.get(name, "") == stamp}
-        is_current = len(found) == len(kept)
-        for record in store.scan(warn, sorted(stamps.keys() - found.keys())):
-            found[record.id] = Entry.of(record)
-            is_current = is_current and stamps[record.id] is None
-        if not is_current:
-            _save(path, [(stamp, entry) for name, entry in found.items() if (stamp := stamps[name])])
+        unchanged = len(found)
+        found |= _parse(store, sorted(stamps.keys() - found.keys()), warn)
+        stamped = [(stamp, entry) for name, entry in found.items() if (stamp := stamps[name])]
+        if not unchanged == len(kept) == len(stamped):
+            _save(path, stamped)
         return sorted(found.values(), key=lambda entry: entry.order)
+
+
+def _parse(store: Store, names: list[str], warn: Callable[[str], None]) -> dict[str, Entry]:
+    """Many files are shared out among helpers. Whatever those do not bring back is read here."""
+    shares = min(len(allowed_cpus()) or os.cpu_count() or 1, len(names) // _FILES_FOR_A_HELPER, _MOST_HELPERS)
+    found: dict[str, Entry] = {}
+    if shares > 1:
+        with ThreadPoolExecutor(shares) as pool:
+            for part in pool.map(partial(_ask_helper, store), (names[i::shares] for i in range(shares))):
+                found |= part
+    rest = store.scan(warn, [name for name in names if name not in found])
+    return found | {record.id: Entry.of(record) for record in rest}
+
+
+def _ask_helper(store: Store, names: list[str]) -> dict[str, Entry]:
+    command = [sys.executable, "-P", "-m", __name__, str(store.results)]
+    try:
+        output = subprocess.run(command, input=json.dumps(names).encode(), capture_output=True).stdout
+    except OSError:
+        return {}
+    return {name: entry for name, (_, entry) in _decode(output).items()}
 
 
 def _stamps(store: Store) -> dict[str, str | None]:
     """For each file, what any change to it would change. None if that cannot be relied on."""
     stamps: dict[str, str | None] = dict.fromkeys(store.names())
     now = time.time_ns()
+    folder = str(store.records)
     for name in stamps:
-        with suppress(OSError):
-            status = os.stat(f"{store.records}/{name}.json")  # noqa: PTH116 (a Path would triple the cost)
-            if abs(now - status.st_ctime_ns) > _SETTLED_NS:
-                stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        try:
+            status = os.stat(f"{folder}/{name}.json")  # noqa: PTH116 (a Path would triple the cost)
+        except OSError:
+            continue
+        if abs(now - status.st_ctime_ns) > _SETTLED_NS:
+            stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return stamps
 
 
 def _load(path: Path) -> dict[str, tuple[str, Entry]]:
     try:
-        seal, _, body = path.read_bytes().partition(b"\n")
+        return _decode(path.read_bytes())
     except OSError:
         return {}
+
+
+def _save(path: Path, stamped: list[tuple[str, Entry]]) -> None:
+    with suppress(BenchbookError):
+        write_whole(path, _encode(stamped), durable=False)
+
+
+def _encode(stamped: Iterable[tuple[str, Entry]]) -> bytes:
+    in_order = itemgetter(*COLUMNS)
+    lines = [[stamp, *entry[:-1], in_order(entry.row)] for stamp, entry in stamped]
+    body = json.dumps(lines, separators=(",", ":")).encode()
+    return _seal(body) + b"\n" + body
+
+
+def _decode(content: bytes) -> dict[str, tuple[str, Entry]]:
+    seal, _, body = content.partition(b"\n")
     if seal != _seal(body):
         return {}
     return {
         name: (stamp, Entry._make((name, *fields, tuple(order), dict(zip(COLUMNS, values, strict=True)))))
         for stamp, name, *fields, order, values in json.loads(body)
     }
-
-
-def _save(path: Path, stamped: list[tuple[str, Entry]]) -> None:
-    lines: list[list[Any]] = [
-        [stamp, *entry[:-1], [entry.row[name] for name in COLUMNS]] for stamp, entry in stamped
-    ]
-    body = json.dumps(lines, separators=(",", ":")).encode()
-    with suppress(BenchbookError):
-        write_whole(path, _seal(body) + b"\n" + body, durable=False)
 
 
 def _seal(body: bytes) -> bytes:
@@ -112,3 +148,9 @@ def _code_digest() -> bytes:
     return hashlib.sha256(
         b"".join(path.read_bytes() for path in [*files, package / "platforms/facts.py"])
     ).digest()
+
+
+if __name__ == "__main__":  # a helper: `-m ...index RESULTS < names`
+    with uncollected():
+        records = Store(Path(sys.argv[1])).scan(lambda _: None, json.load(sys.stdin))
+        sys.stdout.buffer.write(_encode(("", Entry.of(record)) for record in records))

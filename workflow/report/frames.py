@@ -1,6 +1,8 @@
 """Rows as pandas tables and CSV files."""
 
+import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -11,17 +13,39 @@ from .columns import COLUMNS, Row
 
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
 _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless a ' stands before it
+_STARTS_A_FORMULA = re.compile(_FORMULA).match
+_END = "\x1e"  # of a line, since a cell may hold a line break but no control code
 
 
 def frame(rows: list[Row]) -> pd.DataFrame:
-    rows = [{k: printable(v) if isinstance(v, str) else v for k, v in each.items()} for each in rows]
-    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    return _table(rows, printable)
 
 
 def to_csv(rows: list[Row]) -> bytes:
-    table = frame(rows)
-    table[_TEXT] = table[_TEXT].replace(f"^(?={_FORMULA})", "'", regex=True)
-    return table.to_csv(index=False, lineterminator="\n").encode()
+    return to_csvs(rows)[0]
+
+
+def to_csvs(*tables: list[Row]) -> list[bytes]:
+    """One file for each. A row that several share, as the same object, is formatted once."""
+    distinct = {id(each): each for rows in tables for each in rows}
+    text = _table(list(distinct.values()), _inert).to_csv(index=False, lineterminator=f"\n{_END}")
+    head, *lines, _ = text.split(_END)
+    line_of = dict(zip(distinct, lines, strict=True))
+    return ["".join([head, *(line_of[id(each)] for each in rows)]).encode() for rows in tables]
+
+
+def _inert(text: str) -> str:
+    text = printable(text)
+    return f"'{text}" if _STARTS_A_FORMULA(text) else text
+
+
+def _table(rows: list[Row], clean: Callable[[str], str]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
+    for name in _TEXT:  # most columns hold few distinct texts, and hardly any needs cleaning
+        texts = (each for each in table[name].unique() if isinstance(each, str))
+        if changes := {text: cleaned for text in texts if (cleaned := clean(text)) != text}:
+            table[name] = [changes.get(each, each) for each in table[name]]
+    return table.astype(COLUMNS)
 
 
 def read_summary(results: Path) -> pd.DataFrame:

@@ -1,20 +1,24 @@
 """Chooses and orders the summary's rows, and writes the tables."""
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import inf
+from multiprocessing import get_context
 
+from ..errors import BenchbookError
 from ..grid.frozen import Row as GridRow
 from ..grid.plan import newest_by_key
 from ..records.index import Entry
 from ..records.schema import IMPORTED
 from ..records.store import Store, write_whole
 from .columns import PASSES, Row, typical
-from .frames import to_csv
 from .latex import to_latex
 from .markdown import to_markdown
 from .outcome import Outcome
 from .text import change
 
+_ROWS_FOR_A_FORK = 2000
 _STATUS_ORDER = {"ok": 0, "skipped": 1, "failed": 2}
 
 
@@ -22,15 +26,24 @@ def write_tables(store: Store, cells: Sequence[GridRow], origin: str, warn: Call
     entries = store.entries(warn)
     newest = newest_by_key(entries)
     own = [(cell, newest[cell.key]) for cell in cells if cell.key in newest]
-    rows = [entry.row | {"workload": cell.workload} for cell, entry in own]
+    rows = [_named(entry.row, cell.workload) for cell, entry in own]
     rows += _of_other_origins(entries, cells, origin)
     workloads = {name: index for index, name in enumerate(dict.fromkeys(cell.workload_id for cell in cells))}
     rows.sort(key=lambda each: (workloads[each["workload_id"]], each["batch_size"] or 0, *_rank(each)))
 
-    write_whole(store.results / "records.csv", to_csv([entry.row for entry in entries]))
-    write_whole(store.results / "summary.md", to_markdown(rows))
-    write_whole(store.results / "summary.tex", to_latex(rows))
-    write_whole(store.results / "summary.csv", to_csv(rows))
+    def write(name: str, content: bytes) -> None:
+        write_whole(store.results / name, content, durable=False)  # every run writes them anew
+
+    def write_for_reading() -> None:
+        write("summary.md", to_markdown(rows))
+        write("summary.tex", to_latex(rows))
+
+    with _meanwhile(write_for_reading, len(rows) >= _ROWS_FOR_A_FORK):
+        from .frames import to_csvs  # loads pandas
+
+        everything, summary = to_csvs([entry.row for entry in entries], rows)
+        write("records.csv", everything)
+    write("summary.csv", summary)
     return Outcome(
         rows=rows,
         changes=_changes(
@@ -38,6 +51,28 @@ def write_tables(store: Store, cells: Sequence[GridRow], origin: str, warn: Call
         ),
         failed=sum(entry.status == "failed" for _, entry in own),
     )
+
+
+@contextmanager
+def _meanwhile(task: Callable[[], None], is_long: bool) -> Iterator[None]:
+    """Does `task` in a fork while the block runs. Without a fork, or if that fails, it is done afterwards."""
+
+    def quietly() -> None:
+        try:
+            task()
+        except (BenchbookError, KeyboardInterrupt):
+            sys.exit(1)
+
+    fork = get_context("fork").Process(target=quietly) if is_long and sys.platform == "linux" else None
+    if fork:
+        fork.start()
+    try:
+        yield
+    finally:
+        if fork:
+            fork.join()
+    if not fork or fork.exitcode:
+        task()
 
 
 def _changes(store: Store, previous: Mapping[str, str | None]) -> dict[str, str]:
@@ -53,7 +88,11 @@ def _of_other_origins(entries: list[Entry], cells: Sequence[GridRow], origin: st
         for entry in entries
         if entry.origin != origin and entry.row["workload_id"] in names
     }
-    return [each | {"workload": names[each["workload_id"]]} for each in theirs.values()]
+    return [_named(each, names[each["workload_id"]]) for each in theirs.values()]
+
+
+def _named(each: Row, workload: str) -> Row:
+    return each if each["workload"] == workload else each | {"workload": workload}
 
 
 def _whose(entry: Entry) -> tuple[object, ...]:

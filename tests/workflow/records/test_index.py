@@ -83,3 +83,15 @@ def test_a_file_that_may_still_change_unseen_is_not_indexed(monkeypatch):
     monkeypatch.setattr(index, "_SETTLED_NS", 10**12)
     Store().add(make_record())
     assert len(Store().entries(pytest.fail)) == 1 and not INDEX.exists()
+
+
+def test_helpers_parse_a_large_store_and_leave_damaged_files_to_be_named(parsed, monkeypatch):
+    monkeypatch.setattr(index, "_FILES_FOR_A_HELPER", 1)
+    monkeypatch.setattr(index, "allowed_cpus", lambda: (0, 1))
+    INDEX.unlink()
+    Store().path("junk").write_text("{")
+    warnings = []
+    found = Store().entries(warnings.append)
+    assert parsed == ["junk"] and len(warnings) == 1
+    Store().path("junk").unlink()
+    assert found == list(map(Entry.of, stored()))

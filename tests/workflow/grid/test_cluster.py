@@ -1,0 +1,173 @@
+"""Planning for a cluster and working on its nodes, without a Slurm."""
+
+import os
+import shutil
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from benchbook.platforms.facts import Gpu, Machine
+from benchbook.platforms.libcuda import CudaDevice
+from benchbook.workflow import load_results
+from benchbook.workflow.engines import cuda_support
+from benchbook.workflow.errors import BenchbookError
+from benchbook.workflow.grid import batches, frozen, slurm, steps
+from benchbook.workflow.grid.frozen import RunFolder
+from benchbook.workflow.grid.node import relocate
+from benchbook.workflow.grid.platform import Slurm, read_platform
+from benchbook.workflow.grid.probing import Node, probe_name, probe_path
+from benchbook.workflow.grid.watch import settled
+from benchbook.workflow.records.store import RESULTS, write_whole
+from running import TINY, benchbook, measure, planned, stored, write_engine, write_grid, write_platform
+
+NODE = Node(machine=Machine(cpu="Far CPU", affinity=64, memory_bytes=64 << 30), cpus=range(64), gpu="none")
+A100 = CudaDevice("A100", (8, 0), 13, 108, 40 << 20, "0000:01:00.0")
+
+
+def probed(node=NODE, **settings):
+    write_platform("far", slurm=settings)
+    name = probe_name(read_platform(Path("platforms/far.yaml")))
+    write_whole(probe_path(RESULTS, name), node.model_dump_json().encode())
+    return ["far"]
+
+
+def requests(**grid):
+    return [(len(batch.jobs), batch.resources) for batch in planned(**grid).plan.part.batches.values()]
+
+
+def test_the_probe_decides_threads_and_what_numba_means(monkeypatch):
+    monkeypatch.setattr(cuda_support, "version", {"numba-cuda": "0.30", "cuda-bindings": "13.0"}.get)
+    platforms = probed(NODE.changed(gpu=A100), gpus="a100:1")
+    plan = planned(cores=1, platforms=platforms, engines=["numba", "numpy"], threads=None).plan
+    (job,), (batch,) = plan.jobs.values(), plan.part.batches.values()
+    cells = [(task.cell.engine.name, task.cell.gpu, task.cell.threads) for task in job.tasks]
+    assert cells == [("numba-cuda", "A100", None), ("numpy", None, 64)]
+    assert (batch.resources["gpu"], batch.resources["gpu_model"]) == (1, "a100")
+
+
+def test_a_probe_is_kept_until_other_nodes_are_asked_for():
+    def is_needed(config=None):
+        return bool(planned(config, platforms=["far"]).plan.probes)
+
+    probed(partition="a")
+    assert not is_needed() and is_needed({"reprobe": True}) and is_needed({"again": True})
+    write_platform("far", threads=2, slurm={"partition": "a", "time": "1h"})
+    assert not is_needed()
+    write_platform("far", slurm={"partition": "a", "constraint": "new"})
+    assert is_needed()
+    probed(gpus=1)  # but it found none
+    assert is_needed()
+    probed()
+    for path in Path("results/probes").iterdir():
+        path.write_text("{")
+    assert is_needed()
+
+
+def test_small_cells_share_a_job_that_fits_its_time():
+    sweep = [TINY | {"m": list(range(1, 401))}]
+    (first, _), (second, _) = requests(platforms=probed(), operators=sweep)
+    assert first + second == 400
+    brief = requests(platforms=probed(time="10m"), operators=sweep)
+    assert sum(count for count, _ in brief) == 400
+    assert {(count <= 24, asks["runtime"]) for count, asks in brief} == {(True, 10)}
+
+
+def test_time_and_memory_follow_the_workload():
+    def asks(size, **settings):
+        operators = [TINY | dict.fromkeys("mnk", size)]
+        ((_, resources),) = requests(platforms=probed(**settings), operators=operators, repetitions=3)
+        return resources["runtime"], resources["mem_mb"]
+
+    (small_time, small_memory), (time, memory) = asks(8), asks(16384)
+    assert 15 < small_time < 30 < time  # timeout_s is 15 minutes
+    assert small_memory < 2000 and memory > 3 * 3 * 1024  # three copies of three matrices of 1 GiB
+    assert asks(40_000)[1] < 64 * 1024
+    assert asks(16384, time="1h", memory="2G") == (60, 2048)
+    assert batches.within(batches.Request(99, 99), Slurm(), batches.Limits(20, 50)) == batches.Request(20, 50)
+
+
+def test_a_skip_that_planning_foresees_needs_no_slurm_job():
+    assert not requests(platforms=probed(), threads=[65])
+    (record,) = measure(platforms=["far"], threads=[65])
+    assert (record.status, record.machine.cpu) == ("skipped", "Far CPU")
+
+
+def test_a_job_is_fitted_to_the_node_that_gets_it(monkeypatch):
+    monkeypatch.setattr(cuda_support, "version", {"numba-cuda": "0.30", "cuda-bindings": "13.0"}.get)
+    node = NODE.changed(gpu=A100)
+    (job,) = planned(platforms=probed(node), engines=["numba", "numpy"], threads=None).plan.jobs.values()
+    assert relocate(job, node) == job
+
+    other = replace(node.machine, affinity=8, gpus=(Gpu("V100"),))
+    moved = relocate(job, Node(machine=other, cpus=range(8), gpu=replace(A100, name="V100")))
+    on_gpu, on_cpu = moved.tasks
+    assert (moved.site.machine, on_gpu.cell.gpu, on_gpu.obstacle) == (other, "V100", None)
+    assert "its set of GPUs is V100, not empty, and its GPU is V100, not A100" in on_gpu.warnings[0]
+    assert "64 threads are asked for" in on_cpu.obstacle
+    assert [task.planned_key for task in moved.tasks] == [job.site.key(task) for task in job.tasks]
+    assert relocate(job, NODE).tasks[0].obstacle == "none"
+
+    cell = on_cpu.cell.changed(engine=on_cpu.cell.engine.changed(libraries={"numpy": "0.1"}))
+    with pytest.raises(BenchbookError, match="numpy changed while the job was queued"):
+        relocate(job.changed(tasks=(on_cpu.changed(cell=cell),)), node)
+
+
+@pytest.mark.parametrize(("state", "records"), [("COMPLETING", 0), ("RUNNING", 1)])
+def test_a_worker_that_slurm_ends_first_is_no_failure(monkeypatch, state, records):
+    Path("squeue").write_text(f"#!/bin/sh\necho {state}")
+    Path("squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setattr(slurm, "_SIGNALS_ARRIVE_S", 0)
+    try:
+        measure(engines=[write_engine("ended", "os.kill(os.getpid(), 15)")])
+    except KeyboardInterrupt:
+        assert not records
+    assert len(stored()) == records
+
+
+def test_a_requeued_job_goes_on_where_it_was_and_stops_once_its_run_is_gone(monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    run = planned({"again": True}, operators=[TINY | {"m": [8, 16]}])
+    run.freeze()
+    first, _ = names = tuple(run.plan.jobs)
+    for batch, jobs in {"before": (first,), "after": names}.items():
+        run.folder.add_batches({batch: frozen.Batch(kind="slurm", jobs=jobs, platform="far")})
+        steps.batch(run.folder, batch, print)
+    steps.tables(run.folder, print)
+    assert len(stored()) == len(load_results()) == 2
+
+    with pytest.raises(KeyboardInterrupt):
+        steps.batch(run.folder, "after", lambda _: run.folder.remove())
+    assert not run.folder.path.exists()
+
+
+def test_every_end_of_a_job_is_taken_for_one():
+    states = {"1": "PREEMPTED", "2": "CANCELLED by 1000", "3": "RUNNING", "4": "PENDING"}
+    expected = {"0": "UNKNOWN", "1": "CANCELLED", "2": "CANCELLED", "3": "RUNNING", "4": "PENDING"}
+    assert settled(states, ["0", "3"]) == expected
+
+
+def test_a_run_on_another_login_node_is_left_alone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(frozen, "_host", lambda: "0" * 8)
+        patch.setattr(os, "getpid", lambda: 99_999_999)
+        theirs, abandoned = RunFolder.new(RESULTS), RunFolder.new(RESULTS)
+    for folder in (theirs, abandoned):
+        folder.path.mkdir(parents=True)
+    os.utime(abandoned.path, (0, 0))
+    (run := planned()).freeze()
+    assert set(Path("results/.runs").iterdir()) == {theirs.path, run.folder.path}
+    assert socket.gethostname() not in run.folder.path.name.split("-")
+
+
+def test_without_sbatch_only_a_dry_run_works(monkeypatch, tmp_path):
+    (tmp_path / "bash").symlink_to(shutil.which("bash"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    write_grid(platforms=[write_platform("far", slurm={})])
+    said = benchbook("run", "--configfile", "grid.yaml", status=1).stderr
+    assert "platform far runs on Slurm, but there is no sbatch on the PATH" in said
+    assert not Path("results").exists() and not Path(".snakemake").exists()
+    said = benchbook("run", "--configfile", "grid.yaml", "--dry-run").stderr
+    assert "far will be planned once probed" in said
