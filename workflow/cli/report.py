@@ -27,12 +27,15 @@ def report(
         print(write_page(Store(), output, notify, title or TITLE))
         return
     from ..report.latex import to_latex
+    from ..report.page.reading import read_store
     from ..report.page.rows import current, in_reading_order
 
     if title:
         raise InputError("--title is for the page; the LaTeX table takes its caption from your document")
-    records = sorted(current(Store().read(notify)), key=lambda record: record.order)
-    if not records:
+    shown = read_store(Store(), notify)
+    cells = current(each.record for each in shown)
+    rows = [each.row for each in in_reading_order(shown) if each.record.id in cells]
+    if not rows:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
-    write_whole(output, to_latex([row for _, row in in_reading_order(records)]), durable=False)
-    print(f"wrote {output}, with {len(records)} row{'s' * (len(records) != 1)}")
+    write_whole(output, to_latex(rows), durable=False)
+    print(f"wrote {output}, with {len(rows)} row{'s' * (len(rows) != 1)}")

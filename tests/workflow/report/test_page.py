@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import multiprocessing
 import os
 import random
 import re
@@ -16,11 +17,12 @@ from benchbook.kernels.problems import Gemm
 from benchbook.platforms.facts import Machine
 from benchbook.workflow import load_results
 from benchbook.workflow.records.store import Store
-from benchbook.workflow.report.page import build
-from benchbook.workflow.report.page.rows import current, place_names
+from benchbook.workflow.report.page import build, reading
+from benchbook.workflow.report.page.findings import histories
+from benchbook.workflow.report.page.rows import Shown, current, place_names
 from making import make_cell, make_record
 from running import BIN, CHECKOUT, benchbook, snakemake, stored, write_engine, write_grid
-from showing import make_import
+from showing import every_view, make_import
 
 PAGE = Path("results/report.html")
 
@@ -35,10 +37,28 @@ def rows(page=PAGE):
 
 
 def test_a_cell_is_shown_by_its_newest_record_on_each_machine():
-    old, new, elsewhere = make_record(day=1), make_record(day=2), make_record(day=0, origin="theirs")
-    restored = make_record(day=3, software=old.software.changed(restored=True))
-    assert current([elsewhere, old, new, restored]) in ([elsewhere, new], [new, elsewhere])
-    assert current([restored]) == [restored]
+    restored = {"software": make_record().software.changed(restored=True)}
+    old, new, elsewhere, rerun = (
+        Store().add(make_record(day=day, **changes))
+        for day, changes in enumerate([{}, {}, {"origin": "theirs"}, restored])
+    )
+    assert current([new, elsewhere, old, rerun]) == {new.id, elsewhere.id}
+    assert current([rerun]) == {rerun.id}
+
+
+def test_several_processes_read_what_one_would(monkeypatch):
+    store, warnings = Store(), []
+    for record in every_view():
+        store.add(record)
+    store.path("a000000000000000").write_text("{")
+    monkeypatch.setattr(reading, "BATCH", 10)
+    monkeypatch.setattr(reading, "probe", lambda: Machine(affinity=2))
+    shown, whole = reading.read_store(store, warnings.append), store.read(warnings.append)
+    assert [each.fields for each in shown] == [Shown.of(record).fields for record in whole]
+    assert [each.record.cell for each in shown] == [record.cell for record in whole]
+    assert histories([each.record for each in shown]) == histories(whole)
+    assert len(warnings) == 2 and warnings[0] == warnings[1]
+    assert not multiprocessing.active_children()
 
 
 def test_machines_have_names_of_their_own():

@@ -12,11 +12,12 @@ from ...analysis.statistics import statistics_of
 from ...errors import printable
 from ...records.schema import Record
 from ...records.store import Store, uncollected, write_whole
-from ..columns import PASSES, Row
+from ..columns import PASSES
 from ..text import times
 from . import findings, libraries
 from .packing import pack, pack_records
-from .rows import current, in_reading_order, page_row, place, place_names
+from .reading import read_store
+from .rows import Shown, current, in_reading_order, place, place_names
 
 TITLE = "Benchmark results"
 MOST_BYTES = 18_000_000  # as an attachment it grows by a third, and mail commonly takes 25 MB
@@ -36,7 +37,7 @@ def write_page(store: Store, output: Path, warn: Callable[[str], None], title: s
     """Gives a line that says what was written."""
     damaged: list[str] = []
     with uncollected():
-        records = store.read(damaged.append)
+        records = read_store(store, damaged.append)
         page, left_out = _page(store, records, printable(title), len(damaged))
     for line in damaged:
         warn(line)
@@ -46,7 +47,7 @@ def write_page(store: Store, output: Path, warn: Callable[[str], None], title: s
     )
 
 
-def _page(store: Store, records: list[Record], title: str, damaged: int) -> tuple[bytes, list[str]]:
+def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple[bytes, list[str]]:
     left_out = []
     if damaged:
         left_out.append(
@@ -61,20 +62,20 @@ def _page(store: Store, records: list[Record], title: str, damaged: int) -> tupl
         nothing: dict[str, object] = dict.fromkeys(["preview", "libraries", "script", "chunks"], ())
         return render(fields | nothing, about=["No records"], hashes=["'none'"], parts={}).encode(), left_out
 
-    cells = {record.id for record in current(records)}
-    by_worth = sorted(records, key=lambda record: (record.id in cells, record.order), reverse=True)[
-        :MOST_ROWS
-    ]
+    cells = current(each.record for each in records)
+    by_worth = sorted(records, key=lambda each: each.record.id in cells)[: -MOST_ROWS - 1 : -1]
     if len(by_worth) < len(records):
         left_out.append(
             f"{_count(len(records) - len(by_worth), 'record')} of {len(records):,}, rows and all. "
             f"{_WHAT_STAYS} `benchbook list` has the rest."
         )
-    kept = sorted(by_worth, key=lambda record: record.order)
-    names, rows = place_names(kept), in_reading_order(kept)
+    kept = sorted((each.record for each in by_worth), key=lambda record: record.order)
+    names, rows = place_names(kept), in_reading_order(by_worth)
     places = {key: index for index, key in enumerate(names)}
     data = {
-        "rows": [page_row(record, each, places[place(record)], record.id in cells) for record, each in rows],
+        "rows": [
+            own | {"place": places[place(record)], "current": record.id in cells} for record, _, own in rows
+        ],
         "places": list(names.values()),
         "histories": findings.histories(kept),
         "proxies": findings.proxies(kept, left_out),
@@ -86,11 +87,11 @@ def _page(store: Store, records: list[Record], title: str, damaged: int) -> tupl
         "tables": pack(tables.script.encode()),
         "charts": pack(charts.script.encode()),
     }
-    newest = [(record, each) for record, each in rows if record.id in cells]
+    newest = [each.record for each in rows if each.record.id in cells]
     fields |= {
         "about": _about(kept, len(names)),
         "cells": len(newest),
-        "preview": [_preview(record, each, names[place(record)]) for record, each in newest[:_PREVIEW_ROWS]],
+        "preview": [_preview(record, names[place(record)]) for record in newest[:_PREVIEW_ROWS]],
         "style": tables.style + _read("page.css"),
         "libraries": [charts, tables],
         "script": script,
@@ -99,7 +100,7 @@ def _page(store: Store, records: list[Record], title: str, damaged: int) -> tupl
     }
 
     room = MOST_BYTES - len(render(fields, chunks=()).encode()) - _SPAN_BYTES * len(kept)
-    raw = pack_records(store, by_worth, room)
+    raw = pack_records(store, [each.record for each in by_worth], room)
     parts["spans"] = _pack_json(raw.spans)
     if missing := len(kept) - len(raw.spans):
         left_out.append(
@@ -121,15 +122,15 @@ def _about(records: Sequence[Record], places: int) -> list[str]:
     ]
 
 
-def _preview(record: Record, each: Row, machine: str) -> dict[str, object]:
+def _preview(record: Record, machine: str) -> dict[str, object]:
     """A row for a viewer that runs no scripts, such as a mail program's."""
     found = {name.upper(): statistics_of(record, name) for name in PASSES}
     return {
         "Workload": record.cell.title[:80],
-        "Engine": each["engine"][:80],
+        "Engine": record.cell.engine.name[:80],
         **{name: times(statistics) if statistics else "" for name, statistics in found.items()},
         "Status": "unchecked" if record.unchecked else "checked" if record.checked else record.status,
-        "Threads": each["threads"] or "",
+        "Threads": record.cell.threads or "",
         "Machine": machine,
         "ID": record.id,
     }

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...analysis.statistics import statistics_of
 from ...records.schema import Record
@@ -25,30 +25,48 @@ _COPIED = (
 def place(record: Record) -> Place:
     """A platform's CPUs, or one of its GPUs. Of an import that names none, only its source is known."""
     cell = record.cell
-    return record.origin, record.fingerprint, cell.gpu, cell.platform, None if cell.platform else record.source
+    return (
+        record.origin,
+        record.fingerprint,
+        cell.gpu,
+        cell.platform,
+        None if cell.platform else record.source,
+    )
 
 
-def current(records: Sequence[Record]) -> list[Record]:
-    """The newest record of each cell on each machine, from records that are oldest first.
+class Shown(NamedTuple):
+    record: Record
+    row: Row  # as in the tables
+    fields: dict[str, Any]  # for the scripts
+
+    @classmethod
+    def of(cls, record: Record) -> "Shown":
+        each = row(record)
+        return cls(record, each, _fields(record, each))
+
+
+def current(records: Iterable[Record]) -> set[str]:
+    """The ID of the newest record of each cell on each machine.
 
     The old side of a paired replay says nothing of today's code, so it stands only for want of another.
     """
-    by_recency = sorted(records, key=lambda record: not record.software.restored)
-    return list({(place(record), record.cell.point): record for record in by_recency}.values())
+    by_recency = sorted(records, key=lambda record: (not record.software.restored, record.order))
+    return set({(place(record), record.cell.point): record.id for record in by_recency}.values())
 
 
-def in_reading_order(records: Sequence[Record]) -> list[tuple[Record, Row]]:
+def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
     """By kind, then by workload as first measured, then as in the summary."""
+    records = (each.record for each in shown)
     ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
 
-    def rank(pair: tuple[Record, Row]) -> tuple[float, ...]:
-        record, each = pair
-        work = (_KINDS.index(record.cell.problem.op), workloads[each["workload_id"]], each["batch_size"] or 0)
-        standing = (("ok", "skipped", "failed").index(record.status), not record.checked)
-        return *work, *standing, *(typical(each, name) or inf for name in PASSES)
+    def rank(each: Shown) -> tuple[float, ...]:
+        cell = each.record.cell
+        work = (_KINDS.index(cell.problem.op), workloads[cell.workload_id], cell.batch_size or 0)
+        standing = (("ok", "skipped", "failed").index(each.record.status), not each.row["checked"])
+        return *work, *standing, *(typical(each.row, name) or inf for name in PASSES)
 
-    return sorted(((record, row(record)) for record in records), key=rank)
+    return sorted(shown, key=rank)
 
 
 def place_names(records: Sequence[Record]) -> dict[Place, str]:
@@ -82,7 +100,7 @@ def place_names(records: Sequence[Record]) -> dict[Place, str]:
     return names
 
 
-def page_row(record: Record, each: Row, place_index: int, is_current: bool) -> dict[str, Any]:
+def _fields(record: Record, each: Row) -> dict[str, Any]:
     """What is unknown or false is left out."""
     problem, project, peaks = record.cell.problem, record.software.project, record.peaks
     times = {name: found for name in PASSES if (found := statistics_of(record, name))}
@@ -90,8 +108,6 @@ def page_row(record: Record, each: Row, place_index: int, is_current: bool) -> d
     fields = {key: each[key] for key in _COPIED} | {
         "op": problem.op,
         "shape": None if problem.op == "network" or problem.op == "other" else shape_label(problem),
-        "place": place_index,
-        "current": is_current,
         "imported": record.imported is not None,
         "unchecked": record.unchecked,
         "warnings": [_short(kind) for kind in warning_kinds(each)],
