@@ -101,8 +101,11 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
     elif (
         len({old.cell.threads, new.cell.threads} - {None}) > 1
         or old.settings.cold_cache != new.settings.cold_cache
+        or old.settings.cpus != new.settings.cpus
     ):
-        reason = "the threads or cold_cache differ, so the ratio is no verdict on the code; use --paired"
+        reason = (
+            "the threads, CPUs or cold_cache differ, so the ratio is no verdict on the code; use --paired"
+        )
     else:
         return dict(judgements)
     return {name: replace(each, verdict=verdict, reason=reason) for name, each in judgements.items()}

@@ -17,7 +17,6 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_config_path
 
 from ...kernels.cache import cache_root
@@ -68,13 +67,24 @@ def origin() -> str:
         return chosen
     path = user_config_path("benchbook") / "origin"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not (path.exists() and path.read_text().strip()):
-                write_whole(path, f"u{secrets.token_hex(6)}\n".encode())
-            return path.read_text().strip()
+        if not (path.exists() and path.read_text().strip()):
+            _create_origin(path)
+        return path.read_text().strip()
     except OSError as error:
         raise BenchbookError(f"cannot keep {path}: {error.strerror}; set BENCHBOOK_ORIGIN instead") from None
+
+
+def _create_origin(path: Path) -> None:
+    """Of two first runs at once, one wins. A link decides, since a cluster's home folders may lack locks."""
+    token = f"u{secrets.token_hex(6)}"
+    write_whole(draft := path.with_name(f".{token}"), f"{token}\n".encode())
+    try:
+        path.hardlink_to(draft)
+    except OSError:
+        if not (path.exists() and path.read_text().strip()):  # it is empty, or there are no links here
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def environment() -> dict[str, str]:

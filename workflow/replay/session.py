@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -16,13 +17,13 @@ from ..analysis.comparison import Comparison, compare_stored, observations, obse
 from ..analysis.verdict import Judgement, Observation, Rule
 from ..analysis.warnings import UNHASHED
 from ..engines import authorship
-from ..engines.cuda_support import visible_gpu
 from ..engines.registry import EngineSource
 from ..errors import notify
+from ..grid.replay_place import Place, place_of
 from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
 from ..measure.messages import Site, Task
-from ..records.provenance import environment, origin
+from ..records.provenance import origin
 from ..records.schema import Cell, Method, Record, Settings
 from ..records.store import Store
 from ..workloads.workload import passes_of
@@ -43,6 +44,10 @@ class Side:
     record: Record
     source: EngineSource
     model: Path | None = None  # where the problem's model file lies
+
+    @cached_property
+    def place(self) -> Place:
+        return place_of(self.record)
 
     @property
     def settings(self) -> Settings:
@@ -92,6 +97,11 @@ class Session:
             new = self._finish(bench, trial, old)
         if judgements is None:
             return Comparison(old, new, dict.fromkeys(passes, without_times(old, new)), old)
+        if doubt := side.place.doubt:
+            judgements = {
+                name: replace(each, verdict="inconclusive", reason=f"{doubt}, or use --paired")
+                for name, each in judgements.items()
+            }
         return Comparison(old, new, qualify(judgements, old, new), old)
 
     def _beside_import(self, side: Side) -> Comparison:
@@ -156,9 +166,10 @@ class Session:
             yield Bench(site, Path(scratch), Path(scratch), _never, every_layer_time=True)
 
     def _start(self, bench: Bench, side: Side, passes: tuple[Pass, ...]) -> Trial:
-        old, source, usable = side.record, side.source, self._site.machine.usable_cpus
+        old, source, place = side.record, side.source, side.place
+        usable = self._site.machine.pinned(place.cpus).usable_cpus
         on_gpu = source.engine.device == "cuda"
-        threads, gpu = min(old.cell.threads or usable, usable), visible_gpu() if on_gpu else ""
+        threads, gpu = min(old.cell.threads or usable, usable), place.gpu if on_gpu else ""
         cell = Cell(
             workload=old.cell.workload,
             problem=side.problem,
@@ -169,7 +180,8 @@ class Session:
             gpu=None if isinstance(gpu, str) else gpu.name,
         )
         here = {
-            "environment": environment(),
+            "environment": place.environment,
+            "cpus": place.cpus,
             "method": Method(),
             "cold_cache": side.settings.cold_cache and on_gpu,
         }
@@ -181,6 +193,7 @@ class Session:
             user_folder=source.user_folder,
             user_files=source.user_files,
             model=side.model,
+            variables=place.variables,
         )
         return bench.start(task, threads)
 

@@ -89,6 +89,7 @@ def _about(record: Record) -> Facts:
         ("engine", f"{engine.name} {engine.version or ''}".strip() + code),
         ("platform", cell.platform),
         ("threads", cell.threads),
+        ("pinned CPUs", settings and settings.cpus and ",".join(map(str, settings.cpus))),
         ("GPU", cell.gpu),
         ("sampling", settings and _sampling(settings)),
         ("date", record.date.isoformat(timespec="seconds") if record.date else "unknown"),

@@ -1,6 +1,7 @@
 """summary.md: the table for reading."""
 
 import re
+from functools import lru_cache
 from math import floor, log10
 
 from ...kernels.problems import Pass
@@ -51,6 +52,7 @@ def _times(row: Row, name: Pass) -> str:
     return ", ".join(parts + ["unchecked"] * is_unchecked(row))
 
 
+@lru_cache(maxsize=1024, typed=True)  # most cells of a long table repeat
 def _escape(value: object) -> str:
     text = "" if value is None else " ".join(printable(str(value)).split())
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w))", r"\\\1", text)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len
+from rich.console import COLOR_SYSTEMS, Console
+from rich.style import Style
 
 from ..errors import printable
 from .columns import Row, is_unchecked, statistics_in, timed_passes, warning_kinds
@@ -21,16 +21,24 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> None:
     """No cell is cut or folded to fit the terminal, and none is read as markup."""
-    table = Table(box=None, pad_edge=False, show_header=any(heads))
-    for head in heads:
-        table.add_column(head, justify="right" if head in numeric else "left")
-    for cells in rows:
-        texts = ("" if cell is None else printable(str(cell)).replace("\n", " ") for cell in cells)
-        table.add_row(*(Text(text, _STYLES.get(text, "")) for text in texts))
-    with (console := Console(width=10_000)).capture() as captured:
-        console.print(table)
-    for line in captured.get().splitlines():
-        print(line.rstrip())
+    lines = [list(heads)] * any(heads)
+    lines += [
+        ["" if cell is None else printable(str(cell)).replace("\n", " ") for cell in cells] for cells in rows
+    ]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    colours = COLOR_SYSTEMS.get(Console().color_system or "")
+    for number, texts in enumerate(lines):  # Rich's own tables take a millisecond for each row
+        cells = []
+        for head, text, width in zip(heads, texts, widths, strict=True):
+            gap = " " * (width - _width(text))
+            if colours and (style := "bold" if any(heads) and not number else _STYLES.get(text)):
+                text = Style.parse(style).render(text, color_system=colours)
+            cells.append(gap + text if head in numeric else text + gap)
+        print("  ".join(cells).rstrip())
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
 
 
 def print_rows(rows: list[Row], dated: bool = False) -> None:
