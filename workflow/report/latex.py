@@ -1,6 +1,7 @@
 """summary.tex: the table for a paper."""
 
 import unicodedata
+from functools import cache
 from itertools import groupby
 
 from ...kernels.problems import Pass
@@ -107,6 +108,7 @@ def escape(value: object) -> str:
     return "".join(map(_character, "" if value is None else " ".join(str(value).split())))
 
 
+@cache
 def _character(char: str) -> str:
     if char in _SYMBOLS:
         return _SYMBOLS[char]
