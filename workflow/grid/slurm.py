@@ -90,7 +90,7 @@ def _limits(name: str, partition: str | None) -> Limits:
         raise BenchbookError(f"platform {name} runs on Slurm, which does not answer: {_words(listing)}")
     kinds = [fields for fields in map(str.split, listing.stdout.splitlines()) if len(fields) == 3]
     known = {label.rstrip("*"): label for label, *_ in kinds}
-    wanted = (partition or os.environ.get("SBATCH_PARTITION") or "").split(",")
+    wanted = (partition or "").split(",")
     for each in filter(None, wanted):
         if each not in known:
             raise InputError(f"platform {name}: slurm.partition: {unknown('partition', each, known)}")

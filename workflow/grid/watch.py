@@ -1,18 +1,19 @@
 """Follows a run's Slurm jobs from the submitting host: relays their progress, and says why one stopped."""
 
-import importlib
 import logging
 import threading
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ..errors import notify
+from . import polling
 from .frozen import RunFolder
-from .slurm import PLUGIN
 
 _RELAY_S = 1.0
+_REMEDIES = {
+    "TIMEOUT": "; if no cell got done, raise the platform's slurm.time",
+    "OUT_OF_MEMORY": "; raise the platform's slurm.memory, and run with --retry-failed",
+}
 
 
 class Watch(logging.Handler):
@@ -28,7 +29,7 @@ class Watch(logging.Handler):
     def start(self) -> None:
         from snakemake.logging import logger
 
-        self._mend_polling()
+        polling.mend(self._states)
         logger.addHandler(self)
         self._thread.start()
 
@@ -51,20 +52,8 @@ class Watch(logging.Handler):
         left = sum(not self._run.marker(each).exists() for each in batch.jobs)
         lost = f"{left} of its {len(batch.jobs)} parts unfinished" if batch.jobs else "no probe"
         logs = "".join(f"; see {log}" for log in getattr(record, "log", ())[-1:] if Path(log).exists())
-        notify(f"{batch.platform}: {cause}, with {lost}{logs}")
-
-    def _mend_polling(self) -> None:
-        plugin: Any = importlib.import_module(PLUGIN)
-        query = plugin.query_job_status
-
-        async def query_and_settle(*arguments: Any) -> Any:
-            states, seconds = await query(*arguments)
-            if states is None:
-                return None, seconds
-            self._states |= states
-            return settled(states, self._states), seconds
-
-        plugin.query_job_status = query_and_settle
+        remedy = _REMEDIES.get(self._states.get(job, ""), "")
+        notify(f"{batch.platform}: {cause}, with {lost}{remedy}{logs}")
 
     def _follow(self) -> None:
         while not self._over.wait(_RELAY_S):
@@ -88,15 +77,3 @@ def _gist(message: str) -> str:
     for tail in ("sbatch call:", "Detailed failure reason", "For further error details"):
         message = message.partition(tail)[0]
     return " ".join(message.split()).rstrip(".")
-
-
-def settled(states: Mapping[str, str], seen: Iterable[str]) -> dict[str, str]:
-    """Slurm's states of jobs, in words that the executor takes for an end.
-
-    It would wait for ever on a job that is pre-empted and not requeued, on sacct's `CANCELLED by UID`, and on
-    a job that was seen before and that Slurm has forgotten. UNKNOWN makes it judge by the job's output.
-    """
-    words = {job: state.partition(" ")[0] for job, state in states.items()}
-    return dict.fromkeys(seen, "UNKNOWN") | {
-        job: "CANCELLED" if word == "PREEMPTED" else word for job, word in words.items()
-    }

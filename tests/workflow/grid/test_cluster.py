@@ -16,8 +16,8 @@ from benchbook.workflow.grid import batches, frozen, slurm, steps
 from benchbook.workflow.grid.frozen import RunFolder
 from benchbook.workflow.grid.node import relocate
 from benchbook.workflow.grid.platform import Slurm, read_platform
+from benchbook.workflow.grid.polling import settled
 from benchbook.workflow.grid.probing import Node, probe_name, probe_path
-from benchbook.workflow.grid.watch import settled
 from benchbook.workflow.records.store import RESULTS, write_whole
 from running import TINY, benchbook, measure, planned, stored, write_engine, write_grid, write_platform
 
@@ -163,7 +163,8 @@ def test_a_run_on_another_login_node_is_left_alone(monkeypatch):
 
 
 def test_without_sbatch_only_a_dry_run_works(monkeypatch, tmp_path):
-    (tmp_path / "bash").symlink_to(shutil.which("bash"))
+    for name in ("bash", "which"):  # Snakemake and its plugin need these
+        (tmp_path / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tmp_path))
     write_grid(platforms=[write_platform("far", slurm={})])
     said = benchbook("run", "--configfile", "grid.yaml", status=1).stderr

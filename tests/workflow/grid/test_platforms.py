@@ -2,18 +2,33 @@
 
 import json
 import os
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from benchbook.platforms.libcuda import CudaDevice
 from benchbook.platforms.probe import allowed_cpus
+from benchbook.workflow import load_results
 from benchbook.workflow.engines import cuda_support
 from benchbook.workflow.errors import InputError
 from benchbook.workflow.grid import plan, probing
 from benchbook.workflow.grid.platform import cpu_list, minutes, read_platform
 from benchbook.workflow.grid.replay_place import place_of
 from making import make_cell, make_record, make_settings
-from running import CHECKOUT, benchbook, measure, missing, planned, stored, write_engine, write_platform
+from running import (
+    BIN,
+    CHECKOUT,
+    benchbook,
+    measure,
+    missing,
+    planned,
+    stored,
+    write_engine,
+    write_grid,
+    write_platform,
+)
 
 needs_two_cpus = pytest.mark.skipif(len(allowed_cpus()) < 2, reason="needs to pin to one of two CPUs")
 REPORTER = """
@@ -155,3 +170,15 @@ def test_the_gpu_is_asked_for_under_the_platforms_variables():
     before = dict(os.environ)
     answer = probing.gpu_under({"CUDA_VISIBLE_DEVICES": ""})
     assert "NVIDIA driver" in answer and dict(os.environ) == before
+
+
+def test_the_docs_way_without_a_shared_disk(tmp_path):
+    *_, there, home = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/platforms.md").read_text(), re.DOTALL)
+    (lab := tmp_path / "lab").mkdir()
+    shutil.copy(write_grid(), lab)
+    variables = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", there], cwd=lab, env=variables | {"XDG_CONFIG_HOME": str(lab)}, check=True)
+    shutil.copy(lab / "lab.zip", ".")
+    measure()
+    subprocess.run(["bash", "-ec", home], env=variables, check=True)
+    assert sorted(load_results()["platform"]) == ["lab", "local"]
