@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from ..errors import BenchbookError, InputError
+from . import definitions
 from .identity import content_id, encode_plain, id_of
 from .schema import FORMAT, Record
 
@@ -128,6 +129,13 @@ def read_record(path: Path) -> Record:
 
 def parse_record(content: bytes) -> Record:
     """Also refuses what JSON can hold but a table cannot, so that no strange record breaks every run."""
+    if shortened := definitions.cut_out(content):
+        with suppress(ValueError):  # the whole text says best what is wrong
+            return _parse(*shortened)
+    return _parse(content)
+
+
+def _parse(content: bytes, known: definitions.Definition | None = None) -> Record:
     try:
         data = json.loads(content, parse_float=_real, parse_int=_whole, parse_constant=_real)
     except OverflowError:
@@ -147,13 +155,23 @@ def parse_record(content: bytes) -> Record:
             json.dumps(data, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise ValueError("it has text that is not Unicode") from None
+    if known:
+        if not isinstance(cell := data.get("cell"), dict) or cell.get("problem") != definitions.MARK:
+            raise ValueError("the known definition is not its cell's")
+        canonical, cell["problem"] = (
+            canonical.replace(definitions.QUOTED_MARK, known.canonical),
+            known.network,
+        )
     if data.get("id") != id_of(canonical):
         raise ValueError("its content does not match its ID, so it was edited or damaged")
     try:
-        return Record.model_validate(data)
+        record = Record.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if not known and record.cell.problem.op == "network":
+        definitions.remember(content, record.cell.problem, data["cell"]["problem"])
+    return record
 
 
 def _real(text: str) -> float | int:
