@@ -16,7 +16,7 @@ from .readers.formats import Source, read_folder, read_text
 from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
 from .readers.text import Text, read_bytes
 from .schema import IMPORTED, AnyCell, AnyEngine, Imported, Project, Record, Reported, Software
-from .store import Store, encode_record
+from .store import Store, encode_record, uncollected
 
 MAX_RESULTS = 100_000
 _PASSES: tuple[Pass, ...] = ("fw", "bw", "fwbw")
@@ -58,6 +58,7 @@ def read_file(path: Path, hints: Hints) -> Bundle | Reading:
         raise InputError(f"{path}: {error}") from None
 
 
+@uncollected()
 def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
     reading, notes = Reading(), dict[str, None]()
     for source, found in every:
@@ -93,6 +94,7 @@ class Importer:
             self._note(record)
         return added
 
+    @uncollected()
     def add(self, records: Sequence[Record]) -> tuple[list[Record], int]:
         """The records as they are stored, and how many are new. It adds all of those or none.
 

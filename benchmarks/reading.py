@@ -1,0 +1,58 @@
+"""How the time to read another tool's file grows with its size, for real results and for junk."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from benchbook.workflow.errors import InputError
+from benchbook.workflow.records.importing import read_file
+from benchbook.workflow.records.readers.reading import Hints
+
+COUNTS = (2_000, 20_000)
+_DARKNET = "Matrix Multiplication 64x{0} * {0}x363, TA=0, TB=0: 0.030000 s, 45.178497 GFLOPS\n"
+_TRIAL = "BenchmarkTools.Trial:\n" + "".join(
+    f"{name} time: 4.0 us\n" for name in ("minimum", "median", "mean", "maximum")
+)
+_STARTS = (
+    'All raw files |\nMatrix Multiplication 1 ConvolutionalLayer{ Input size: N = Range (min "benchmarks": ['
+)
+
+TEXTS: dict[str, Callable[[int], str]] = {
+    "CSV rows": lambda count: (
+        "platform,op,m,n,k,time_ms\n" + "".join(f"A,gemm,{size + 1},8,8,0.5\n" for size in range(count))
+    ),
+    "darknet lines": lambda count: "".join(_DARKNET.format(size + 1) for size in range(count)),
+    "BenchmarkTools trials": lambda count: _TRIAL * count,
+    "Google benchmarks": lambda count: json.dumps(
+        {"benchmarks": [{"name": f"b{at}", "real_time": 1, "time_unit": "ns"} for at in range(count)]}
+    ),
+    "Other lines around one result": lambda count: "make[1]: Entering directory\n" * 10 * count + _TRIAL,
+    "One line of the formats' first words": lambda count: _STARTS + _STARTS.partition("\n")[2] * count,
+    "One line of digits and spaces": lambda count: _STARTS + "9" * 200 * count + " " * 200 * count + "x",
+}
+
+
+def seconds(text: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log")
+        path.write_text(text)
+        start = time.process_time()
+        with suppress(InputError):
+            read_file(path, Hints())
+        return time.process_time() - start
+
+
+def main() -> None:
+    seconds(_TRIAL)  # builds the models
+    print(f"| File | MB | CPU seconds | {COUNTS[1] // COUNTS[0]} times as much takes |\n|---|---|---|---|")
+    for title, make in TEXTS.items():
+        small, large = map(make, COUNTS)
+        short, long = seconds(small), seconds(large)
+        print(f"| {title} | {len(large) / 1e6:.1f} | {long:.2f} | {long / short:.1f} times as long |")
+
+
+if __name__ == "__main__":
+    main()
