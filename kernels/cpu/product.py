@@ -62,11 +62,18 @@ def product(space: Workspace, a: Operand, b: Operand, c: Result, batch: int = 1)
         return [[multiply.launch(Product(a, b, c, m, n, k, split), tasks)]]
     parts = empty((batch, terms, m, n))
     partial = Result(Sink(parts), offsets((m, n)), m * n)
+    return [[multiply.launch(Product(a, b, partial, m, n, k, split), tasks)], _add_up(space, parts, c)]
+
+
+def add_up(space: Workspace, parts: Array, sink: Sink) -> Stage:
+    """sink ← the sum of the matrices in a contiguous parts(terms, m, n)."""
+    return _add_up(space, parts[None], Result(sink, operand(sink.values).rows))
+
+
+def _add_up(space: Workspace, parts: Array, c: Result) -> Stage:
+    batch, terms, m, n = parts.shape
     rows = space.share(m, terms * ceil_div(n, LANES) * _PARTIAL_COST)
-    return [
-        [multiply.launch(Product(a, b, partial, m, n, k, split), tasks)],
-        [add_partial_sums.launch(PartialSums(parts, c, terms, m, n, rows), batch * ceil_div(m, rows))],
-    ]
+    return [add_partial_sums.launch(PartialSums(parts, c, terms, m, n, rows), batch * ceil_div(m, rows))]
 
 
 def side_by_side(plans: Iterable[list[Stage]]) -> list[Stage]:
