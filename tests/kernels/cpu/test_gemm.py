@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
+from benchbook.kernels.cpu import binary, gemm_plan
+from benchbook.kernels.cpu.memory import Workspace
+from benchbook.kernels.cpu.plan import Plan
+from benchbook.kernels.cpu.sink import Sink
 from cpu_checks import assert_close, examples, fenced, layouts, normal, seeds, writable_layouts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,6 +38,8 @@ def test_alpha_and_beta_update_out_in_place(m, n, k, alpha, beta, layout, seed):
         *[(10, 576, 75), (17, 10, 10), (1000, 10, 100), (10, 10, 10)],  # darknet's accuracy shapes
         *[(7, 40_000, 5), (70, 2100, 300), (3200, 33, 20)],  # partial sums, several blocks, many rows
         *[(301, 999, 1), (1, 999, 301), (4, 999, 301), (1, 100_000, 1)],  # vectors
+        *[(2, 70, 9000), (900, 9, 2), (150, 300, 7), (12, 300, 500), (90, 3, 5000)],  # skinny
+        *[(150, 700, 196), (71, 1100, 641)],  # leftover rows and columns
     ],
 )
 def test_every_transpose(m, k, n, trans_a, trans_b):
@@ -96,3 +102,69 @@ def test_binary_product(m, n, k, dtype, accumulate, seed):
     b, c = normal(seed, (k, n), (m, n))
     result = cpu.gemm_bin(flags, b, out=c.copy() if accumulate else None)
     assert_close(result, reference.gemm_bin(flags, b) + accumulate * c, scale=1)
+
+
+skinny = st.one_of(st.integers(1, 18), st.sampled_from([64, 65, 130, 200, 700, 4200]))
+shapes = st.tuples(skinny, skinny, skinny).filter(lambda shape: np.prod(shape) < 20_000_000)
+thread_counts = st.sampled_from([1, 2, 3, 16])
+
+
+def run_on_fenced(plan, threads, b, c, beta, at_end):
+    """The result of plan(space, b, sink), cut for so many threads. It runs on one."""
+    out = fenced(c if beta else np.full_like(c, np.nan), at_end=at_end)
+    Plan(plan(Workspace(threads), b, Sink(out, np.float32([-2]), beta)), 1).run()
+    return out
+
+
+def fenced_in_order(array, order, at_end):
+    return fenced(array, at_end=at_end) if order == "C" else fenced(array.T, at_end=at_end).T
+
+
+@examples(250)
+@given(
+    shapes, thread_counts, st.sampled_from(["CC", "CF", "FC", "FF"]), st.sampled_from([0, 3]), st.booleans()
+)
+def test_skinny_products_are_right_however_they_are_cut(shape, threads, orders, beta, at_end):
+    m, n, k = shape
+    a, b, c = normal(0, (m, k), (k, n), (m, n))
+    left, right = (fenced_in_order(x, order, at_end) for x, order in zip((a, b), orders, strict=True))
+    out = run_on_fenced(
+        lambda space, *rest: gemm_plan.gemm(space, left, *rest), threads, right, c, beta, at_end
+    )
+    assert_close(out, -2 * reference.gemm(a, b) + beta * c, scale=np.sqrt(k), limit=2e-5)
+
+
+@examples(150)
+@given(shapes, thread_counts, st.sampled_from("CCF"), st.sampled_from([0, 1]), st.booleans())
+def test_binary_products_are_right_however_they_are_cut(shape, threads, order, beta, at_end):
+    m, n, k = shape
+    values, b, c = normal(0, (m, k), (k, n), (m, n))
+    bits, right = (
+        fenced_in_order(binary.pack_flags(values > 0), "F", at_end),
+        fenced_in_order(b, order, at_end),
+    )
+    out = run_on_fenced(
+        lambda space, *rest: binary.signed_product(space, bits, *rest), threads, right, c, beta, at_end
+    )
+    assert_close(out, -2 * reference.gemm_bin(values > 0, b) + beta * c, scale=np.sqrt(k), limit=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "algorithm"), [(3, 40, "dense"), (30, 1, "signed dots"), (30, 40, "table lookup")]
+)
+@pytest.mark.parametrize("spoilers", [[np.nan], [np.inf], [np.inf, -np.inf]])
+def test_binary_product_treats_nan_and_infinity_as_a_dense_one(m, n, algorithm, spoilers):
+    values, b = normal(0, (m, 75), (75, n))
+    b[-len(spoilers) :, -1] = spoilers
+    assert binary.algorithm(binary.pack_flags(values > 0), b) == algorithm
+    with np.errstate(invalid="ignore"):
+        exact = (np.sign(values)[:, :, None] * b.astype(np.float64)).sum(1)
+    np.testing.assert_allclose(cpu.gemm_bin(values > 0, b), exact, atol=1e-4)
+
+
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 70), (12, 1), (12, 20)])
+def test_long_sums_of_one_sign_stay_accurate(m, n):
+    rng = np.random.default_rng(0)
+    a, b = rng.random((m, 200_000), np.float32), rng.random((200_000, n), np.float32)
+    assert_close(cpu.gemm(a, b), reference.gemm(a, b), limit=1e-5)
+    assert_close(cpu.gemm_bin(a > 0.1, b), reference.gemm_bin(a > 0.1, b), limit=1e-5)
