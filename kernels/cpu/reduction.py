@@ -1,153 +1,197 @@
 """Sum, mean, max and min along the middle axis of a contiguous a(outer, length, inner).
 
 A long axis is cut into pieces whose results are reduced in turn. That keeps float32 sums accurate, and gives
-threads something to share when there are few results.
+threads something to share when there are few results. Data is read as a few long streams that lie far apart:
+the hardware follows those at the full speed of its caches, which prefetch instructions would only lower.
 """
 
-from math import inf, nan
+from collections.abc import Callable
+from functools import cache
+from math import gcd, inf, nan
 from typing import NamedTuple
 
 from ..problems import ReduceFn
+from . import simd
 from .compiler import Kernel, inline
-from .memory import TASK_CYCLES, Array, Workspace, ceil_div, empty, round_up
+from .memory import TASKS_PER_THREAD, Array, Workspace, ceil_div, empty, round_up
+from .partition import HEAVY
 from .plan import Stage
-from .pointers import Floats, prefetch, spaced
-from .simd import (
-    ALL,
-    Block,
-    flip,
-    full,
-    load,
-    max_of_lanes,
-    max_of_rows,
-    maximum,
-    min_of_lanes,
-    min_of_rows,
-    minimum,
-    store,
-    sum_of_lanes,
-    sum_of_rows,
-)
+from .pointers import Floats, spaced
+from .simd import ALL, Block, full, load, store
 from .target import LANES
 
-_SUM, _MAX, _MIN = range(3)
-_OPERATIONS = {"sum": (_SUM, 0.0), "mean": (_SUM, 0.0), "max": (_MAX, -inf), "min": (_MIN, inf)}
-
-_ROWS = 4  # that are reduced side by side when inner is 1
+_STREAMS = 4  # that are read side by side when inner is 1
 _STACK = 8  # rows that are combined in registers when it is not
 _CHAIN = 256  # the most values that one accumulator takes
-_STRIP = 2048  # the most columns in one piece
-_VECTOR_CYCLES = 1.5
-_AHEAD = 256  # floats between a load and its prefetch
+_NARROWEST, _STRIP = 256, 2048  # the fewest columns worth a loop of their own, and the most in one item
+
+# Work, in floats read.
+_RESULT_COST = 64
+_SHARE = 32_000  # less is not worth another thread
+_LONG_SHARE = 1 << 19  # a thread that has more gets several tasks, which others can take if it is held up
+
+
+@inline
+def _add(a: Block, b: Block) -> Block:
+    return a + b
+
+
+_OPERATIONS = {
+    "sum": (0.0, _add, simd.sum_of_rows, simd.sum_of_lanes),
+    "max": (-inf, simd.maximum, simd.max_of_rows, simd.max_of_lanes),
+    "min": (inf, simd.minimum, simd.min_of_rows, simd.min_of_lanes),
+}
 
 
 class _Reduction(NamedTuple):
     a: Floats
-    out: Floats
-    operation: int
-    identity: float
+    out: Floats  # (outer, pieces, inner)
     scale: float
-    outer: int
     length: int
     inner: int
     piece: int  # of the length
+    pieces: int
     strip: int  # of inner
+    strips: int
+    abreast: int  # rows that are read as one long row, so that vectors are whole and aligned
     items: int
     items_per_task: int
 
 
-@inline
-def _combine(operation: int, a: Block, b: Block) -> Block:
-    return a + b if operation == _SUM else maximum(a, b) if operation == _MAX else minimum(a, b)
+def _kernel(name: str, function: Callable[[_Reduction, int, Floats], None]) -> Kernel[_Reduction]:
+    """Compiled code is kept under the function's name, so each operation needs its own."""
+    function.__name__ = function.__qualname__ = f"{function.__name__}_{name}"
+    return Kernel(function)
 
 
-@inline
-def _of_rows(operation: int, a: Block) -> Block:
-    return sum_of_rows(a) if operation == _SUM else max_of_rows(a) if operation == _MAX else min_of_rows(a)
+@cache
+def _short_rows(name: str) -> Kernel[_Reduction]:
+    """For inner = 1. An item is a row. Each of a few streams takes a run of them; the runs may overlap."""
+    identity, combine, _, of_lanes = _OPERATIONS[name]
+
+    def short_rows(p: _Reduction, task: int, scratch: Floats) -> None:
+        blank, whole = full(1, 1, identity), p.length - p.length % LANES
+        first = task * p.items_per_task
+        items = min(p.items_per_task, p.items - first)
+        apart = items // _STREAMS
+        end = first + items - (_STREAMS - 1) * apart
+        rows = spaced(p.a + first * p.length, apart * p.length, ALL, _STREAMS)
+        for group in range(first, end, LANES):
+            count = min(LANES, end - group)
+            for row in range(count):
+                totals = full(_STREAMS, 1, identity)
+                for j in range(0, whole, LANES):
+                    totals = combine(totals, load(rows + j, ALL, blank))
+                if whole < p.length:
+                    totals = combine(totals, load(rows + whole, p.length - whole, blank))
+                store(spaced(scratch + row * LANES, LANES * LANES, ALL, _STREAMS), ALL, totals)
+                rows += p.length
+            for stream in range(_STREAMS):
+                vectors = load(scratch + stream * LANES * LANES, ALL, full(1, LANES, 0))
+                store(p.out + (group + stream * apart), count, of_lanes(vectors) * p.scale)
+
+    return _kernel(name, short_rows)
 
 
-@inline
-def _of_lanes(operation: int, a: Block) -> Block:
-    return sum_of_lanes(a) if operation == _SUM else max_of_lanes(a) if operation == _MAX else min_of_lanes(a)
+@cache
+def _long_rows(name: str) -> Kernel[_Reduction]:
+    """For inner = 1. An item is one piece of a row, and each of a few streams takes a part of it."""
+    identity, combine, of_rows, of_lanes = _OPERATIONS[name]
+
+    def long_rows(p: _Reduction, task: int, scratch: Floats) -> None:
+        blank = full(1, 1, identity)
+        for item in range(task * p.items_per_task, min((task + 1) * p.items_per_task, p.items)):
+            row, piece = divmod(item, p.pieces)
+            a, count = p.a + (row * p.length + piece * p.piece), min(p.piece, p.length - piece * p.piece)
+            apart = count // (_STREAMS * LANES) * LANES
+            parts, totals = spaced(a, apart, ALL, _STREAMS), full(_STREAMS, 1, identity)
+            for j in range(0, apart, LANES):
+                totals = combine(totals, load(parts + j, ALL, blank))
+            total = of_rows(totals)
+            for j in range(_STREAMS * apart, count, LANES):
+                total = combine(total, load(a + j, count - j, blank))
+            store(p.out + item, 1, of_lanes(total) * p.scale)
+
+    return _kernel(name, long_rows)
 
 
-@Kernel
-def _along_rows(p: _Reduction, task: int, scratch: Floats) -> None:
-    """out(pieces, outer), for inner = 1. An item is one piece of a few rows."""
-    blank = full(1, 1, p.identity)
-    ahead = _AHEAD if p.length > _STRIP else max(_ROWS * p.length, 4 * _AHEAD)  # short rows: later ones
-    first = task * p.items_per_task
-    group, piece = divmod(first, max((p.length + p.piece - 1) // p.piece, 1))
-    for _ in range(first, min(first + p.items_per_task, p.items)):
-        i, start = group * _ROWS, piece * p.piece
-        count = min(p.piece, p.length - start)
-        rows = spaced(p.a + (i * p.length + start), p.length, p.outer - i, _ROWS)
-        totals, whole = full(_ROWS, 1, p.identity), count - count % LANES
-        for j in range(0, whole, LANES):
-            prefetch(rows + (j + ahead))
-            totals = _combine(p.operation, totals, load(rows + j, ALL, blank))
-        if whole < count:
-            totals = _combine(p.operation, totals, load(rows + whole, count - whole, blank))
-        results = _of_lanes(p.operation, flip(totals)) * p.scale
-        store(p.out + (piece * p.outer + i), min(_ROWS, p.outer - i), results)
-        group, piece = (group, piece + 1) if start + count < p.length else (group + 1, 0)
+@cache
+def _down_columns(name: str) -> Kernel[_Reduction]:
+    """An item is one piece of a strip of columns."""
+    identity, combine, of_rows, _ = _OPERATIONS[name]
 
-
-@Kernel
-def _down_columns(p: _Reduction, task: int, scratch: Floats) -> None:
-    """out(outer, pieces, inner). An item is one piece of a strip of columns."""
-    blank = full(1, 1, p.identity)
-    for item in range(task * p.items_per_task, min((task + 1) * p.items_per_task, p.items)):
-        slab, strip = divmod(item, (p.inner + p.strip - 1) // p.strip)
-        i, piece = divmod(slab, max((p.length + p.piece - 1) // p.piece, 1))
-        left, start = strip * p.strip, piece * p.piece
-        columns, count = min(p.strip, p.inner - left), min(p.piece, p.length - start)
-        a, whole = p.a + ((i * p.length + start) * p.inner + left), count - count % _STACK
-        for j in range(0, columns, LANES):
-            store(scratch + j, ALL, blank)
-        for row in range(0, whole, _STACK):
-            rows = spaced(a + row * p.inner, p.inner, ALL, _STACK)
+    def down_columns(p: _Reduction, task: int, scratch: Floats) -> None:
+        blank, step = full(1, 1, identity), p.abreast * p.inner
+        for item in range(task * p.items_per_task, min((task + 1) * p.items_per_task, p.items)):
+            slab, strip = divmod(item, p.strips)
+            i, piece = divmod(slab, p.pieces)
+            left, start = strip * p.strip, piece * p.piece
+            columns, floats = min(p.strip, p.inner - left), min(p.piece, p.length - start) * p.inner
+            span = columns * p.abreast
+            a, stacked = p.a + ((i * p.length + start) * p.inner + left), floats - floats % (_STACK * step)
+            for at in range(0, stacked // _STACK, step):
+                rows = spaced(a + at, stacked // _STACK, ALL, _STACK)
+                for j in range(0, span, LANES):
+                    stack = of_rows(load(rows + j, span - j, blank))
+                    store(scratch + j, ALL, combine(load(scratch + j, ALL, blank), stack) if at else stack)
+            if stacked < floats or not floats:
+                for j in range(0, span, LANES):
+                    total, at = load(scratch + j, ALL, blank) if stacked else blank, stacked + j
+                    while at < floats:
+                        total = combine(total, load(a + at, min(span - j, floats - at), blank))
+                        at += step
+                    store(scratch + j, ALL, total)
             for j in range(0, columns, LANES):
-                prefetch(rows + (j + _STACK * p.inner))
-                stack = _of_rows(p.operation, load(rows + j, columns - j, blank))
-                store(scratch + j, ALL, _combine(p.operation, load(scratch + j, ALL, blank), stack))
-        for j in range(0, columns, LANES):
-            total = load(scratch + j, ALL, blank)
-            for row in range(whole, count):
-                total = _combine(p.operation, total, load(a + (row * p.inner + j), columns - j, blank))
-            store(p.out + (slab * p.inner + left + j), columns - j, total * p.scale)
+                total = load(scratch + j, ALL, blank)
+                for row in range(1, p.abreast):
+                    total = combine(total, load(scratch + (row * columns + j), ALL, blank))
+                store(p.out + (slab * p.inner + left + j), columns - j, total * p.scale)
+
+    return _kernel(name, down_columns)
 
 
 def reduce(space: Workspace, a: Array, out: Array, fn: ReduceFn) -> list[Stage]:
     """out(outer, inner), which is contiguous, ← fn of a(outer, length, inner)."""
     length = a.shape[1]
     scale = 1.0 if fn != "mean" else 1 / length if length else nan
-    return _stages(space, a, out, fn, scale) if out.size else []
+    return _stages(space, a, out, "sum" if fn == "mean" else fn, scale) if out.size else []
 
 
-def _stages(space: Workspace, a: Array, out: Array, fn: ReduceFn, scale: float) -> list[Stage]:
+def _stages(space: Workspace, a: Array, out: Array, name: str, scale: float) -> list[Stage]:
     outer, length, inner = a.shape
-    strip = round_up(ceil_div(inner, ceil_div(inner, _STRIP)), LANES)
-    if inner == 1:
-        kernel, groups, piece = _along_rows, ceil_div(outer, _ROWS), _CHAIN * LANES
-        cost = _ROWS * (ceil_div(min(piece, length), LANES) + 2) * _VECTOR_CYCLES
-    else:
-        kernel, groups = _down_columns, outer * ceil_div(inner, strip)
-        row_cost = strip // LANES * _VECTOR_CYCLES
-        shared = ceil_div(length, ceil_div(4 * space.threads, groups)) if space.threads > 1 else length
-        piece = min(round_up(max(shared, int(TASK_CYCLES / row_cost), 2), _STACK), _CHAIN * _STACK)
-        cost = (min(piece, length) + 4) * row_cost
+    work = a.size + _RESULT_COST * outer
+    hands = min(max(work // _SHARE, 1), space.threads)
+    strip, abreast = _strip(outer, length, inner, hands)
+    strips = ceil_div(inner, strip)
+
+    unit = _STREAMS * LANES if inner == 1 else _STACK * abreast
+    pieces = ceil_div(length, _CHAIN * unit)
+    if outer * strips < 4 * hands and length >= 4 * unit:  # cut the length too, to share the work evenly
+        pieces = round_up(pieces, hands // gcd(hands, outer * strips))
+    piece = round_up(ceil_div(length, pieces), unit) if length else unit
     pieces = max(ceil_div(length, piece), 1)
-    items = groups * pieces
-    each = space.share(items, cost)
 
-    def stage(target: Array, scale: float) -> Stage:
-        reduction = _Reduction(
-            a, target, *_OPERATIONS[fn], scale, outer, length, inner, piece, strip, items, each
-        )
-        return [kernel.launch(reduction, ceil_div(items, each))]
+    items = outer * pieces * strips
+    rounds = min(work // (hands * _LONG_SHARE), items // (4 * hands), TASKS_PER_THREAD) if hands > 1 else 1
+    each = ceil_div(items, hands * max(rounds, 1))
+    kernel = _long_rows if inner == 1 else _down_columns
+    if inner == 1 and length <= _CHAIN * LANES and pieces == 1 and each >= _STREAMS:
+        kernel, each = _short_rows, round_up(each, _STREAMS)
 
-    if pieces == 1:
-        return [stage(out, scale)]
-    parts = empty((1, pieces, outer) if inner == 1 else (outer, pieces, inner))
-    return [stage(parts, 1.0), *_stages(space, parts, out, fn, scale)]
+    target, factor = (out, scale) if pieces == 1 else (empty((outer, pieces, inner)), 1.0)
+    reduction = _Reduction(
+        a, target, factor, length, inner, piece, pieces, strip, strips, abreast, items, each
+    )
+    stage = [kernel(name).launch(reduction, ceil_div(items, each), HEAVY)]
+    return [stage] if pieces == 1 else [stage, *_stages(space, target, out, name, scale)]
+
+
+def _strip(outer: int, length: int, inner: int, hands: int) -> tuple[int, int]:
+    """The columns of an item, and how many of its rows to read as one."""
+    strips = ceil_div(inner, _STRIP)
+    if outer == 1 and inner >= hands * _NARROWEST:
+        strips = round_up(strips, hands)
+    strip, aligned = round_up(ceil_div(inner, strips), LANES), LANES // gcd(inner, LANES)
+    if inner == 1 or strip < inner or aligned * inner > _STRIP or length < 2 * _STACK * aligned:
+        return strip, 1
+    return strip, aligned * max(min(_NARROWEST // (aligned * inner), length // (8 * _STACK * aligned)), 1)

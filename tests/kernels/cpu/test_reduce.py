@@ -3,6 +3,9 @@ from math import prod
 import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
+from benchbook.kernels.cpu import reduction
+from benchbook.kernels.cpu.memory import Workspace
+from benchbook.kernels.cpu.plan import Plan
 from cpu_checks import assert_close, examples, fenced, layouts, normal, seeds
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,3 +59,16 @@ def test_an_empty_result():
 def test_no_access_strays_outside_the_array(shape, last_axis, at_end):
     (a,), axis = normal(0, shape), -1 if last_axis else 0
     np.testing.assert_array_equal(cpu.reduce(fenced(a, at_end=at_end), axis, "max"), a.max(axis))
+
+
+extent = st.one_of(st.just(1), st.integers(1, 40), st.sampled_from([100, 257, 600, 2049, 17_000, 70_001]))
+extents = st.tuples(extent, extent, extent).filter(lambda shape: prod(shape) < 2_500_000)
+
+
+@examples(250)
+@given(extents, st.sampled_from([1, 2, 3, 16]), st.sampled_from(["sum", "max", "min"]), st.booleans())
+def test_every_element_counts_once_however_the_work_is_cut(shape, threads, fn, at_end):
+    a = np.random.default_rng(0).integers(1, 200, shape).astype(np.float32)  # sums of these are exact
+    out = fenced(np.full(shape[::2], np.nan, np.float32), at_end=at_end)
+    Plan(reduction.reduce(Workspace(threads), fenced(a, at_end=at_end), out, fn), 1).run()
+    np.testing.assert_array_equal(out, reference.reduce(a, 1, fn))
