@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from running import wait_until
@@ -42,6 +43,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
+MinJobAge=3600
 MessageTimeout=100
 SlurmdTimeout=600
 NodeName=DEFAULT CPUs={cpus} RealMemory=4000
@@ -79,6 +81,7 @@ read -r _
 """
 
 
+@cache
 def obstacle():
     """Why this Slurm cannot start here, if it cannot."""
     programs = ("munged", "slurmctld", "slurmd", "unshare", "nsenter", *CLIENTS)
@@ -114,6 +117,7 @@ class PrivateSlurm:
 
 @contextmanager
 def private_slurm():
+    assert not obstacle(), obstacle()
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:  # a socket's path must be short
         home = Path(folder)
         _furnish(home)

@@ -129,7 +129,8 @@ class Run:
         )
         self._batches |= part.all_batches() | probes
         waiting = ", ".join(name for probe in probes for name in self._platforms_of(probe))
-        notify(part.count + (f"; {waiting} will be planned once probed by a Slurm job" if waiting else ""))
+        later = f"{waiting} will be planned once probed by a Slurm job" if waiting else ""
+        notify("; ".join(filter(None, [part.count if part.rows else "", later])))
         return Plan(grid, header, Rows(rows=tuple(part.rows)), part.jobs, part, probes)
 
     def markers(self, dry_run: bool) -> list[str]:

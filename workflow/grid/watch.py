@@ -50,7 +50,7 @@ class Watch(logging.Handler):
         message = str(getattr(record, "rule_msg", None) or record.getMessage())
         cause = f"Slurm job {job} ended as {self._states[job]}" if job in self._states else _gist(message)
         left = sum(not self._run.marker(each).exists() for each in batch.jobs)
-        lost = f"{left} of its {len(batch.jobs)} parts unfinished" if batch.jobs else "no probe"
+        lost = f"{left} of its {len(batch.jobs)} workloads unfinished" if batch.jobs else "no probe"
         logs = "".join(f"; see {log}" for log in getattr(record, "log", ())[-1:] if Path(log).exists())
         remedy = _REMEDIES.get(self._states.get(job, ""), "")
         notify(f"{batch.platform}: {cause}, with {lost}{remedy}{logs}")

@@ -4,7 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from benchbook.platforms.probe import allowed_cpus
 from benchbook.workflow import load_results
+from benchbook.workflow.grid.platform import minutes
 from private_slurm import obstacle, private_slurm
 from running import (
     BIN,
@@ -53,10 +55,12 @@ def statuses(platform):
 
 
 def test_a_run_is_cancelled_and_resumed(slurm):
-    write_platform("left", cpus=0, environment={"NODE": "a"}, slurm={"partition": "left", "account": "lab"})
+    cpu = allowed_cpus()[0]
+    write_platform("here", cpus=cpu)
+    write_platform("left", cpus=cpu, environment={"NODE": "a"}, slurm={"partition": "left", "account": "lab"})
     write_platform("right", threads=1, environment={"NODE": "b"}, slurm={"partition": "right", "time": "19m"})
     write_grid(
-        platforms=["one-core", "left", "right"],
+        platforms=["here", "left", "right"],
         engines=[write_engine("mine", ENGINE)],
         operators=[TINY | {"m": [8, 16, 24]}],
         threads=None,
@@ -69,7 +73,8 @@ def test_a_run_is_cancelled_and_resumed(slurm):
             # Both platforms are at work at once, each in one job that has its node to itself.
             left, right = sorted(slurm.jobs(), key=lambda job: job["partition"])
             assert [(job["state"], job["shared"]) for job in (left, right)] == [("RUNNING", "NO")] * 2
-            assert (left["time"], right["time"], left["memory"]) == ("26:00", "19:00", "1824M")
+            assert right["time"] == "19:00" and 15 < minutes(left["time"]) < 60
+            assert 1024 < int(left["memory"].removesuffix("M")) < 4000
             slurm.ask("scancel", left["id"])
             slurm.ask("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
             assert run.wait(900) == 1
@@ -83,7 +88,7 @@ def test_a_run_is_cancelled_and_resumed(slurm):
         assert statuses(name) == {8: "failed", 16: "ok"}
         assert "SIGSEGV" in cells(name)[8].reason
     assert "CANCELLED" in said and "PREEMPTED" in said
-    assert statuses("one-core") == {8: "failed", 16: "ok", 24: "ok"}
+    assert statuses("here") == {8: "failed", 16: "ok", 24: "ok"}
     before = stored()
 
     Path("stall").unlink()
@@ -110,9 +115,7 @@ def test_bare_snakemake_uses_the_whole_node(slurm):
     (record,) = stored()
     assert (record.status, record.machine.cpu, record.user) == ("ok", "CPU of node a", "O'Neil $x")
     assert record.cell.threads == record.machine.usable_cpus
-    assert record.machine.affinity == int(
-        slurm.ask("sinfo", "--noheader", "--nodes=a", "--partition=left", "-o%c")
-    )
+    assert record.machine.affinity == len(allowed_cpus())
     assert load_results()["id"].tolist() == [record.id]
 
 
