@@ -36,6 +36,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 def printable(text: str) -> str:
     """Text from a file or a record, without the control codes that would steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
 
 
