@@ -5,6 +5,7 @@ import hashlib
 import pickle
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
@@ -72,6 +73,14 @@ def outline(function: Function) -> Function:
     """A large part of a kernel. It is compiled once, and has the registers to itself."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(**_BARE, **options)(function))
+
+
+def specialised(function: Function, constants: object) -> Function:
+    """A closure over some constants. Compiled code goes by its function's name, so each needs another."""
+    function.__name__ = function.__qualname__ = (
+        f"{function.__name__}_{zlib.crc32(repr(constants).encode()):08x}"
+    )
+    return function
 
 
 def entry_point(function: Callable[[int], None], *, parallel: bool) -> Callable[[int], None]:

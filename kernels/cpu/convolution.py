@@ -1,14 +1,36 @@
 """Chooses the algorithm for each pass of one convolution."""
 
-from ..problems import Conv, Shape
-from . import depthwise, direct, winograd
-from .memory import Array, Workspace, empty, steps
+from collections.abc import Iterator
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+from ..problems import Conv, Pair, Shape
+from . import depthwise, direct, fourier, prepared, sliding, winograd
+from .cuts import Cut, best_cut
+from .memory import TASK_CYCLES, Array, Workspace, empty, steps
+from .phases import Phases, as_map, unstrided
 from .plan import Stage
 from .product import column_sums, offsets, side_by_side
 from .sink import Sink
+from .target import LANES
 from .tile import Operand
+from .tiled import Gradients, Grid, Tiled, grid_for
+from .tiling import Basis, Pooled
 
 LAYOUT = "NHWC maps, RSCK filters"
+
+_PHASE_COST = 30  # to move one vector to or from its block, in the time of one vector FMA
+_POOL_COST = 25  # to store one vector, and to read it again for a pool
+
+
+class Method(NamedTuple):
+    """A way to do a pass in a transformed domain."""
+
+    cost: float  # for one thread
+    basis: Basis
+    grid: Grid
+    cut: Cut
 
 
 class Convolution:
@@ -20,33 +42,42 @@ class Convolution:
 
     def __init__(self, space: Workspace, conv: Conv, *, plain: bool = False) -> None:
         self._space, self._conv, self._plain = space, conv, plain
-        self._chosen: dict[str, str] = {}
+        self._strided = conv.window.stride != (1, 1)
+        self._inner = unstrided(conv) if self._strided else conv
+        self.chosen: dict[str, str] = {}
 
-    @property
-    def algorithm(self) -> str:
-        """What the passes planned so far use."""
-        names = set(self._chosen.values())
-        return names.pop() if len(names) == 1 else "; ".join(map(": ".join, self._chosen.items()))
+    def can_pool(self, size: int) -> bool:
+        """Whether `forward` gains by doing a max pool of this size and stride too."""
+        alone, fused = self._best(backward=False), self._best(backward=False, pool=size)
+        pooling = prod(self._conv.y_shape) / LANES * _POOL_COST / self._space.threads
+        return bool(
+            fused and fused.cost < (alone.cost if alone else self._direct_cost(backward=False)) + pooling
+        )
 
-    def forward(self, x: Array, w: Array, y: Sink) -> list[Stage]:
-        if depthwise.applies(self._conv):
-            self._chosen["y"] = "depthwise"
-            return [[depthwise.forward(self._space, self._conv, x, w, y)]]
-        if fast := self._winograd(backward=False):
-            self._chosen["y"] = fast.name
-            return fast.forward(x, w, y)
-        return self._note("y", direct.forward(self._space, self._conv, x, w, y, bands=not self._plain))
+    def forward(self, x: Array, w: Array, y: Sink, pooled: Pooled = Pooled()) -> list[Stage]:  # noqa: B008
+        space, conv = self._space, self._conv
+        if depthwise.applies(conv):
+            self.chosen["y"] = "depthwise"
+            return [[(sliding.forward if sliding.applies(conv) else depthwise.forward)(space, conv, x, w, y)]]
+        if method := self._best(backward=False, pool=pooled.size):
+            self.chosen["y"] = self._name(method) + (", with its pool" if pooled.size > 1 else "")
+            before, x, w = self._unstride(x, w, fixed=space.fixed)
+            return before + Tiled(space, method.basis, method.grid, method.cut, x, w, y, pooled).stages()
+        if space.fixed and prepared.applies(conv):
+            self.chosen["y"] = "direct, weights prepared"
+            return prepared.forward(space, conv, x, w, y)
+        return self._note("y", direct.forward(space, conv, x, w, y, bands=not self._plain))
 
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
         """dx comes first, so `dw` may be an update of w itself."""
         space, conv = self._space, self._conv
         if depthwise.applies(conv):
-            self._chosen["dx"] = self._chosen["dw"] = "depthwise"
+            self.chosen["dx"] = self.chosen["dw"] = "depthwise"
             stages = [[depthwise.data_gradient(space, conv, dy, w, dx)]]
             stages.append([depthwise.weight_gradient(space, conv, x, dy, dw)])
-        elif fast := self._winograd(backward=True):
-            self._chosen["dx"] = self._chosen["dw"] = fast.name
-            stages = fast.backward(x, w, dy, dx, dw)
+        elif method := self._best(backward=True):
+            self.chosen["dx"] = self.chosen["dw"] = self._name(method)
+            return self._tiled_backward(method, x, w, dy, dx, Gradients(dw, dbias))
         else:
             stages = self._note("dx", direct.data_gradient(space, conv, dy, w, dx, bands=not self._plain))
             stages += self._note("dw", direct.weight_gradient(space, conv, x, dy, dw))
@@ -54,16 +85,92 @@ class Convolution:
         bias = column_sums(space, Operand(dy, offsets(*pixels), offsets(channels)), dbias)
         return side_by_side([stages, bias])
 
-    def _winograd(self, *, backward: bool) -> winograd.Winograd | None:
-        """The cheapest variant, if any should beat direct convolution."""
-        costs = {each: each.cost(backward=backward) for each in winograd.variants(self._space, self._conv)}
-        if self._plain or not costs or min(costs.values()) > direct.rough_cost(self._conv, backward=backward):
-            return None
-        return min(costs, key=costs.__getitem__)
+    def methods(self, *, backward: bool, pool: int = 1) -> Iterator[Method]:
+        conv, inner, space = self._conv, self._inner, self._space
+        if self._plain or conv.groups > 1 or conv.window.dilation != (1, 1):
+            return
+        kernel, pad, size = inner.window.kernel, inner.window.pad, (inner.h, inner.w)
+        out: Pair = conv.y_shape[2] // pool * pool, conv.y_shape[3] // pool * pool
+        sides, channels = (size, pad, out), (inner.c, inner.k)
+        if backward:
+            sides, channels = (
+                (out, (kernel[0] - 1 - pad[0], kernel[1] - 1 - pad[1]), size),
+                (inner.k, inner.c),
+            )
+        moved = (prod(inner.x_shape) + (0 if space.fixed else prod(inner.w_shape))) * (2 if backward else 1)
+        phases = moved / LANES * _PHASE_COST / space.threads + 2 * TASK_CYCLES if self._strided else 0
+        candidates: list[Basis] = [*winograd.bases(kernel), *fourier.bases(kernel)]
+        for basis in candidates:
+            grid = grid_for(basis, *sides)
+            if grid.tile[0] % pool == grid.tile[1] % pool == 0:
+                cut = best_cut(
+                    basis, conv.n * prod(grid.count), *channels, space.threads, backward, space.fixed
+                )
+                yield Method(cut.cost + phases, basis, grid, cut)
+
+    def _best(self, *, backward: bool, pool: int = 1) -> Method | None:
+        """The cheapest method, if any should beat direct convolution. Only these can pool."""
+        best = min(self.methods(backward=backward, pool=pool), key=lambda each: each.cost, default=None)
+        return best if best and (pool > 1 or best.cost < self._direct_cost(backward=backward)) else None
+
+    def _direct_cost(self, *, backward: bool) -> float:
+        return direct.rough_cost(self._conv, backward=backward) / self._space.threads
+
+    def _name(self, method: Method) -> str:
+        phases = " on the phases of the stride" if self._strided else ""
+        return method.basis.name + phases + (", weights prepared" if method.cut.filters == "prepared" else "")
+
+    def _blocks(self, role: str, *, lasting: bool = False) -> tuple[Array, Array]:
+        """Room for the maps and the filters of the unstrided convolution."""
+        (n, c, h, w), (k, _, r, s), space = self._inner.x_shape, self._inner.w_shape, self._space
+        allocate = space.lasting if lasting else partial(space.temporary, f"{role} filter phases")
+        return space.temporary(f"{role} phases", (n, h, w, c)), allocate((r, s, c, k))
+
+    def _phases(self) -> tuple[Phases, Phases]:
+        window = self._conv.window
+        return Phases(self._space, window.stride, window.pad), Phases(self._space, window.stride, (0, 0))
+
+    def _unstride(self, x: Array, w: Array, *, fixed: bool) -> tuple[list[Stage], Array, Array]:
+        if not self._strided:
+            return [], x, w
+        (of_maps, of_filters), (maps, filters) = self._phases(), self._blocks("input", lasting=fixed)
+        stages, weights = (
+            of_maps.split(x, maps, "padded"),
+            of_filters.split(as_map(w), as_map(filters), "padded filters"),
+        )
+        if fixed:
+            self._space.preparation += weights
+            return stages, maps, filters
+        return side_by_side([stages, weights]), maps, filters
+
+    def _tiled_backward(
+        self, method: Method, x: Array, w: Array, dy: Array, dx: Sink, gradients: Gradients
+    ) -> list[Stage]:
+        before, x, w = self._unstride(x, w, fixed=False)
+        after: list[Stage] = []
+        if self._strided:
+            dw = gradients.w
+            (of_maps, of_filters), (maps, filters) = self._phases(), self._blocks("gradient")
+            weights = of_filters.join(
+                as_map(filters), dw._replace(values=as_map(dw.values)), "padded filters"
+            )
+            after = side_by_side([of_maps.join(maps, dx, "padded"), weights])
+            dx, gradients = Sink(maps), gradients._replace(w=Sink(filters))
+        return (
+            before
+            + Tiled(self._space, method.basis, method.grid, method.cut, dy, w, dx, x=x).stages(gradients)
+            + after
+        )
 
     def _note(self, result: str, planned: direct.Planned) -> list[Stage]:
-        self._chosen[result] = planned.algorithm
+        self.chosen[result] = planned.algorithm
         return planned.stages
+
+
+def describe(chosen: dict[str, str]) -> str:
+    """The algorithms of a layer's results, in one line."""
+    names = set(chosen.values())
+    return names.pop() if len(names) == 1 else "; ".join(map(": ".join, chosen.items()))
 
 
 def empty_maps(nchw: Shape) -> Array:

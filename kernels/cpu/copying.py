@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..problems import Pair
 from .compiler import Kernel, Launch
 from .memory import Array, Workspace, ceil_div, steps
-from .pointers import Floats
-from .simd import full, load, width
+from .pointers import Floats, prefetch, spaced
+from .simd import ALL, full, load, store, transpose, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
+from .tile import PartialSums, Result, add_partial_sums
 
 _PIECE = 4096  # a long row is cut into pieces, so that threads can share it
 _ZERO = np.zeros(1, np.float32)
@@ -35,11 +37,12 @@ class _Copy(NamedTuple):
 
 @Kernel
 def _copy(p: _Copy, task: int, scratch: Floats) -> None:
-    blank = full(1, TILE_VECTORS, 0)
-    for piece in range(task * p.pieces_per_task, min((task + 1) * p.pieces_per_task, p.pieces)):
-        rest, part = divmod(piece, (p.row.size + _PIECE - 1) // _PIECE)
-        rest, k = divmod(rest, p.inner.size)
-        i, j = divmod(rest, p.middle.size)
+    blank, narrow, parts = full(1, TILE_VECTORS, 0), full(1, 1, 0), (p.row.size + _PIECE - 1) // _PIECE
+    first = task * p.pieces_per_task
+    rest, part = divmod(first, parts)
+    rest, k = divmod(rest, p.inner.size)
+    i, j = divmod(rest, p.middle.size)
+    for _ in range(min(p.pieces_per_task, p.pieces - first)):
         start = part * _PIECE
         count = min(_PIECE, p.row.size - start)
         at = i * p.outer.target_step + j * p.middle.target_step + k * p.inner.target_step + start
@@ -49,8 +52,18 @@ def _copy(p: _Copy, task: int, scratch: Floats) -> None:
             for c in range(count):
                 scratch[c] = source[c * p.row.source_step]
             source = scratch
-        for c in range(0, count, width(blank)):
-            emit(p.sink, load(source + c, count - c, blank), at + c, start + c, count - c)
+        if count <= LANES:
+            emit(p.sink, load(source, count, narrow), at, start, count)
+        else:
+            for c in range(0, count, width(blank)):
+                emit(p.sink, load(source + c, count - c, blank), at + c, start + c, count - c)
+        part += 1
+        if part == parts:
+            part, k = 0, k + 1
+            if k == p.inner.size:
+                k, j = 0, j + 1
+                if j == p.middle.size:
+                    j, i = 0, i + 1
 
 
 def copy(space: Workspace, source: Array, sink: Sink) -> Launch:
@@ -70,9 +83,62 @@ def copy(space: Workspace, source: Array, sink: Sink) -> Launch:
             axes.append(axis)
     row, inner, middle, outer = axes + [_Axis(1, 0, 0)] * (4 - len(axes))
     pieces = prod(axis.size for axis in axes[1:]) * ceil_div(row.size, _PIECE)
-    each = space.share(pieces, 40 + min(row.size, _PIECE) * (8 / LANES if row.source_step == 1 else 2))
+    each = space.share(pieces, 10 + min(row.size, _PIECE) * (8 / LANES if row.source_step == 1 else 2))
     return _copy.launch(_Copy(source, sink, outer, middle, inner, row, pieces, each), ceil_div(pieces, each))
 
 
 def clear(space: Workspace, target: Array) -> Launch:
     return copy(space, _ZERO, Sink(target))
+
+
+def surround(space: Workspace, maps: Array, padded: Array, corner: Pair) -> list[Launch]:
+    """padded ← zeros, with maps (n, h, w, channels) at the corner."""
+    (top, left), (_, h, w, _) = corner, maps.shape
+    middle = padded[:, top : top + h]
+    borders = padded[:, :top], padded[:, top + h :], middle[:, :, :left], middle[:, :, left + w :]
+    stage = [copy(space, maps, Sink(middle[:, :, left : left + w]))]
+    return stage + [clear(space, border) for border in borders if border.size]
+
+
+def add_up(space: Workspace, parts: Array, sink: Sink) -> Launch:
+    """sink ← the sum over the first axis of parts. Both are contiguous."""
+    terms, n = len(parts), parts.shape[-1]
+    m = sink.values.size // n
+    each = space.share(m, terms * ceil_div(n, LANES) * LANES)
+    result = Result(sink, np.arange(m) * n)
+    return add_partial_sums.launch(PartialSums(parts, result, terms, m, n, each), ceil_div(m, each))
+
+
+class _Swap(NamedTuple):
+    source: Floats
+    target: Floats
+    batch: _Axis
+    rows: int
+    source_pitch: int
+    columns: int
+    target_pitch: int
+
+
+@Kernel
+def _swap(p: _Swap, task: int, scratch: Floats) -> None:
+    blank = full(1, 1, 0)
+    for matrix in range(p.batch.size):
+        source, target = p.source + matrix * p.batch.source_step, p.target + matrix * p.batch.target_step
+        for i in range(0, p.rows, LANES):
+            rows = spaced(source + i * p.source_pitch, p.source_pitch, p.rows - i, LANES)
+            for j in range(0, p.columns, LANES):
+                prefetch(rows + (j + p.batch.source_step))
+                square = transpose(load(rows + j, p.columns - j, blank))
+                store(spaced(target + (j * p.target_pitch + i), p.target_pitch, ALL, LANES), ALL, square)
+
+
+def swap_last_axes(source: Array, target: Array) -> Launch:
+    """target(r, s, k, c) ← source(r, s, c, k), in one task. The target has room for whole squares."""
+    (r, s, c, k), (_, source_step, source_pitch, _), (_, target_step, target_pitch, _) = (
+        source.shape,
+        steps(source),
+        steps(target),
+    )
+    return _swap.launch(
+        _Swap(source, target, _Axis(r * s, source_step, target_step), c, source_pitch, k, target_pitch), 1
+    )

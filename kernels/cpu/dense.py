@@ -5,17 +5,22 @@ At a small batch the time goes on reading the weights, so each pass streams thro
 
 from typing import NamedTuple
 
+import numpy as np
+
+from ..problems import Conv, Window
+from . import prepared
 from .compiler import Kernel, inline
 from .memory import TASK_CYCLES, Array, Workspace, ceil_div, round_up, steps
 from .plan import SCRATCH, Stage
 from .pointers import Floats, Rows, prefetch, spaced
 from .product import column_sums, matmul, operand, side_by_side
 from .simd import ALL, Block, broadcast, flip, full, load, store, sum_of_lanes, sum_of_rows, width, zeros_like
-from .sink import Sink, emit
+from .sink import Sink, emit, part_of
 from .target import LANES, LINE, REGISTERS, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 
 _STREAMED_BATCH = 3 * TILE_ROWS  # above this, packing the weights pays for itself
 _LONGEST_DOT = 1 << 16  # a longer sum needs blocks, to stay accurate and to be shared by threads
+_SHORT_DOT = 32 * LANES  # up to here, adding up the lanes costs more than a packed copy of fixed weights
 _AHEAD = 16 * LINE  # how far along a row of weights to prefetch
 _FETCH_CYCLES = 10  # to stream one vector of weights
 
@@ -134,9 +139,16 @@ def algorithm(batch: int) -> str:
     return "streamed" if batch <= _STREAMED_BATCH else "gemm"
 
 
+def _prepares(space: Workspace, n: int, c: int, k: int) -> bool:
+    return space.fixed and c <= _SHORT_DOT and k > LANES and n > 2
+
+
 def forward(space: Workspace, x: Array, w: Array, y: Sink) -> list[Stage]:
     """x and w are contiguous."""
     (n, c), k = x.shape, len(w)
+    if _prepares(space, n, c, k):
+        conv, as_maps = Conv(n, c, 1, 1, k, Window((1, 1))), np.s_[:, None, None]
+        return prepared.forward(space, conv, x[as_maps], w.T[None, None], part_of(y, as_maps))
     if n > _STREAMED_BATCH:
         return matmul(space, x, w.T, y)
     groups = space.share(ceil_div(k, TILE_VECTORS), TILE_VECTORS * ceil_div(c, LANES) * (_FETCH_CYCLES + n))

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..problems import Conv
 from .axes import Axis, Run, data_gradient_axes, forward_axes, weight_gradient_axes
-from .copying import clear, copy
+from .copying import copy, surround
 from .memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
 from .plan import Stage
 from .pooling import LINK_COST, add_patches
@@ -34,10 +34,17 @@ class Planned(NamedTuple):
 
 
 def rough_cost(conv: Conv, *, backward: bool) -> float:
-    """In the time of one vector FMA."""
-    n, _, oh, ow = conv.y_shape
-    vectors = prod(conv.w_shape[1:]) * ceil_div(conv.k, LANES)
-    return (n * oh * ow + PACK_COST) * vectors * (2 if backward else 1)
+    """In the time of one vector FMA. Taps in the padding are skipped, and few filters are done in bands."""
+    n, k, oh, ow = conv.y_shape
+    pixels, (r, s) = n * oh * ow, conv.window.kernel
+    links = n * prod(int(axis.inside.sum()) for axis in forward_axes(conv.window, (conv.h, conv.w)))
+    vectors = ceil_div(k, LANES)
+    banded = min(vectors + 0.15, 1.25 * k / LANES * (1 + TILE_COLUMNS / k * conv.window.stride[1] / s))
+    cost = links * conv.c * banded + (r * s * conv.c + pixels / 2) * vectors * PACK_COST
+    if backward:
+        cost += links * conv.c * (vectors + 0.15) + pixels * vectors * 4 * PACK_COST
+        cost += links * 2 * LINK_COST * (conv.c < LANES)
+    return cost
 
 
 def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink, *, bands: bool) -> Planned:
@@ -165,10 +172,7 @@ def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> t
     if not (top or bottom or left or right):
         return [], x, 0, 0
     padded = space.temporary("padded", (n, top + h + bottom, left + w + right, c))
-    middle = padded[:, top : top + h]
-    borders = padded[:, :top], padded[:, top + h :], middle[:, :, :left], middle[:, :, left + w :]
-    stage = [copy(space, x, Sink(middle[:, :, left : left + w]))]
-    return stage + [clear(space, border) for border in borders if border.size], padded, top, left
+    return surround(space, x, padded, (top, left)), padded, top, left
 
 
 # Bands. A result with few channels, such as the gradient of an RGB image, would leave most lanes idle. So

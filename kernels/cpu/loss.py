@@ -1,11 +1,9 @@
 """Softmax cross-entropy, averaged over the batch, and its gradient."""
 
-import math
 from typing import NamedTuple
 
-import numpy as np
-
 from .compiler import Kernel
+from .elementwise import normalise
 from .memory import Array, Table, Workspace, ceil_div, empty
 from .plan import Stage
 from .pointers import Floats, Integers
@@ -29,19 +27,10 @@ class _Softmax(NamedTuple):
 def _softmax(p: _Softmax, task: int, scratch: Floats) -> None:
     for i in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.n)):
         logits, gradient = p.logits + i * p.classes, p.gradient + i * p.classes
-        top = logits[0]
-        for j in range(p.classes):
-            top = logits[j] if logits[j] > top else top
-        total = 0.0
-        for j in range(p.classes):
-            gradient[j] = math.exp(logits[j] - top)
-            total += gradient[j]
-        scale = np.float32(1 / (total * p.n))
-        for j in range(p.classes):
-            gradient[j] *= scale
+        log_total = normalise(logits, gradient, p.classes, 1 / p.n)
         label = p.labels[i]
         gradient[label] -= 1 / p.n
-        p.shares[i] = (math.log(total) + top - logits[label]) / p.n
+        p.shares[i] = (log_total - logits[label]) / p.n
 
 
 def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array, loss: Array) -> list[Stage]:

@@ -1,5 +1,7 @@
 """Arrays for kernels to work on. All of them are made while planning; running a plan allocates none."""
 
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
@@ -11,6 +13,9 @@ from .target import LINE
 
 Array = NDArray[np.float32]
 Table = NDArray[np.int64]
+
+_SLAB = 1 << 22  # floats
+_NOTHING = np.empty(0, np.float32)
 
 
 def empty(shape: Shape) -> Array:
@@ -40,12 +45,32 @@ def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
 
 
-class Workspace:
-    """What the steps of one plan share: the threads, and arrays that no step needs once it is over."""
+def carve(memory: Array, sizes: Iterable[int]) -> list[Array]:
+    """Consecutive parts of a flat array."""
+    return [memory[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+
+class Workspace:
+    """What the steps of one plan share: the threads, and arrays that no step needs once it is over.
+
+    If the weights are `fixed`, steps may add stages to `preparation`, to be run whenever weights are loaded.
+    """
+
+    def __init__(self, threads: int, *, fixed: bool = False) -> None:
+        self.threads, self.fixed = threads, fixed
+        self.preparation: list[list[Any]] = []
         self._arrays: dict[str, Array] = {}
+        self._spare = _NOTHING
+
+    def lasting(self, shape: Shape) -> Array:
+        """An array of the caller's own. Small ones lie side by side, so that they need few pages."""
+        size = prod(shape)
+        if size > _SLAB // 2:
+            return empty(shape)
+        if size > self._spare.size:
+            self._spare = empty((_SLAB,))
+        array, self._spare = self._spare[:size], self._spare[round_up(size, LINE) :]
+        return array.reshape(shape)
 
     def temporary(self, role: str, shape: Shape) -> Array:
         """An array that other steps overwrite if they ask for the same role."""

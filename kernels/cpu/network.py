@@ -1,6 +1,7 @@
-"""Runs a network's schedule: gives its tensors memory, and turns each step into kernel launches."""
+"""A network on the CPU: its parameters, and a plan for each pass."""
 
 from collections import defaultdict
+from dataclasses import replace
 from math import prod
 from time import perf_counter
 from typing import Any
@@ -8,170 +9,158 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..problems import Layer, Network
-from ..schedule import Backward, Copy, Forward, Loss, Step, Target, Tensor, label, schedule
-from . import dense, pooling
-from .convolution import Convolution, as_kcrs, as_nchw, empty_filters
+from ..problems import Layer, Network, Pass
+from ..schedule import Tensor, schedule
+from . import dense
+from .convolution import as_kcrs, as_nchw, describe
 from .copying import copy
-from .loss import softmax_loss
 from .memory import Array, Workspace, empty
+from .passes import PassPlanner, State
 from .plan import Plan, Stage
-from .sink import Sink, part_of
+from .sink import Sink
+
+Steps = list[tuple[str, list[Stage]]]  # the stages of each step, under its layer's name
+
+_CACHED = 1 << 21  # floats in the largest tensor of the images that are done together
+
+
+def _images_at_a_time(network: Network) -> int:
+    """Where an image's tensors outweigh the weights, it is they that should stay in the cache."""
+    sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
+    if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
+        return network.batch
+    fitting = range(1, min(max(_CACHED // max(sizes), 1), network.batch) + 1)
+    return max(images for images in fitting if network.batch % images == 0)
 
 
 class Executor:
-    """`arrays` holds the data, parameters and outputs, as views in the layout that `problems` describes."""
+    """`arrays` holds the data, parameters and outputs, as views in the layout that `problems` describes.
 
-    def __init__(self, network: Network, threads: int, *, backward: bool = True) -> None:
+    The `fw` pass works from prepared weights. Call `weights_changed` after writing to the parameters.
+    """
+
+    def __init__(self, network: Network, threads: int, passes: tuple[Pass, ...]) -> None:
         self._network, self._space = network, Workspace(threads)
-        order = schedule(network)
-        self._buffers = {name: empty(shape) for name, shape in order.buffers.items()}
-        self._labels = np.zeros(network.batch, np.int64)
-        self._rate, self._loss = np.zeros(1, np.float32), empty((1,))  # the rate is minus the step size
-        self._parameters: dict[str, tuple[Array, Array]] = {}
-        self._convolutions: dict[str, Convolution] = {}
-        self._flattened: dict[str, Array] = {}
-        self._winners: dict[str, Array] = {}
-        self._masked = {
-            step.layer.name for step in order.backward if isinstance(step, Backward) and step.dx.mask
+        self.arrays: dict[str, Array] = {}
+        parameters = {
+            layer.name: self._parameters(layer) for layer in network.layers if layer.op in ("conv", "fc")
         }
-        self._training = backward
+        self._state = State(
+            parameters, np.zeros(network.batch, np.int64), np.zeros(1, np.float32), empty((1,))
+        )
+        if not network.inference:
+            self.arrays["loss"] = self._state.loss.reshape(())
+        self._outer: dict[str, Array] = {}
+        self._steps: dict[Pass, Steps] = {}
+        self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
+        for name in sorted(passes, reverse=True):  # training first: fw then fits in its memory
+            self._plan(name)
+        self._plans = {name: self._joined(steps) for name, steps in self._steps.items()}
+        self._preparation, self._stale = Plan(self._space.preparation, threads), True
 
-        shape = (network.batch, *network.input_shape)
-        self.arrays = {
-            "data": as_nchw(self._view(order.data)).reshape(shape),
-            "ddata": as_nchw(self._view(order.data_gradient)).reshape(shape),
-            "logits": self._matrix(order.logits),
-            "loss": self._loss.reshape(()),
-        }
-        for layer in network.layers:
-            if layer.parameters:
-                self._add_parameters(layer)
-        self._forward = [(label(step), self._stages(step)) for step in order.forward]
-        self._backward = [(label(step), self._stages(step)) for step in order.backward if backward]
+    @property
+    def logits(self) -> Array:
+        return as_nchw(self._outer["logits"]).reshape(self._network.batch, -1)
 
     @property
     def labels(self) -> NDArray[np.int32]:
-        return self._labels.astype(np.int32)
+        return self._state.labels.astype(np.int32)
 
     @labels.setter
     def labels(self, labels: NDArray[Any]) -> None:
         if not np.all((labels >= 0) & (labels < self._network.classes)):
             raise ValueError(f"labels must be from 0 to {self._network.classes - 1}")
-        self._labels[:] = labels
+        self._state.labels[:] = labels
 
     @property
     def step_size(self) -> float:
-        return float(-self._rate[0])
+        return float(-self._state.rate[0])
 
     @step_size.setter
     def step_size(self, size: float) -> None:
-        self._rate[0] = -size
+        self._state.rate[0] = -size
 
-    def plan(self, *, backward: bool) -> Plan:
-        return Plan([stage for _, stages in self._steps(backward) for stage in stages], self._space.threads)
+    def poison(self) -> None:
+        for output in self._outer["logits"], self._state.loss, self._outer.get("ddata"):
+            if output is not None:
+                output.fill(np.nan)
 
-    def layer_times(self, *, backward: bool) -> dict[str, float]:
+    def weights_changed(self) -> None:
+        self._stale = True
+
+    def run(self, name: Pass) -> None:
+        self._begin(name)
+        self._plans[name].run()
+
+    def layer_times(self, name: Pass) -> dict[str, float]:
         """Run the steps one by one, and add up the seconds for each layer."""
-        plans = [(name, Plan(stages, self._space.threads)) for name, stages in self._steps(backward)]
+        plans = [(step[0], self._joined([step])) for step in self._steps[name]]
         seconds: dict[str, float] = defaultdict(float)
-        for name, plan in plans:
+        self._begin(name)
+        for layer, plan in plans:
             start = perf_counter()
             plan.run()
-            seconds[name] += perf_counter() - start
+            seconds[layer] += perf_counter() - start
         return dict(seconds)
 
     def algorithms(self) -> dict[str, str]:
-        chosen = {name: convolution.algorithm for name, convolution in self._convolutions.items()}
+        chosen = {name: describe(each) for name, each in self._chosen.items()}
         if any(layer.op == "fc" for layer in self._network.layers):
             chosen["fully connected"] = dense.algorithm(self._network.batch)
         return chosen
 
-    def _steps(self, backward: bool) -> list[tuple[str, list[Stage]]]:
-        if backward and not self._training:
-            raise ValueError("this executor was made for the forward pass only")
-        return self._forward + self._backward if backward else self._forward
+    def _begin(self, name: Pass) -> None:
+        if name == "fw" and self._stale:
+            self._preparation.run()
+        self._stale = name != "fw"
 
-    def _add_parameters(self, layer: Layer) -> None:
+    def _joined(self, steps: Steps) -> Plan:
+        return Plan([stage for _, stages in steps for stage in stages], self._space.threads)
+
+    def _parameters(self, layer: Layer) -> tuple[Array, Array]:
         (weight_name, shape), (bias_name, bias_shape) = layer.parameters.items()
-        weights, bias = empty_filters(shape) if layer.op == "conv" else empty(shape), empty(bias_shape)
-        self._parameters[layer.name] = weights, bias
+        weights = self._space.lasting((*shape[2:], shape[1], shape[0]) if layer.op == "conv" else shape)
         self.arrays[weight_name] = as_kcrs(weights) if layer.op == "conv" else weights
-        self.arrays[bias_name] = bias
-        if layer.op == "conv":
-            self._convolutions[layer.name] = Convolution(self._space, layer.as_conv(self._network.batch))
+        self.arrays[bias_name] = self._space.lasting(bias_shape)
+        return weights, self.arrays[bias_name]
 
-    def _view(self, tensor: Tensor) -> Array:
-        return self._buffers[tensor.buffer][..., tensor.offset : tensor.offset + tensor.c]
+    def _plan(self, name: Pass) -> None:
+        network = self._network
+        order = schedule(replace(network, batch=_images_at_a_time(network)), backward=name == "fwbw")
+        outer = {"data": order.data, "logits": order.logits} | order.parameters
+        if order.backward:
+            outer["ddata"] = order.data_gradient
+        pinned = {tensor.buffer: self._outer_array(key, tensor) for key, tensor in outer.items()}
+        if in_parts := order.data.n < network.batch:
+            pinned |= {each.buffer: empty(order.buffers[each.buffer]) for each in (order.data, order.logits)}
+        pinned |= {tensor.buffer: values for tensor, values in order.tables.items()}
+        shapes = dict.fromkeys(("data", "ddata"), (network.batch, *network.input_shape)) | network.parameters
+        self.arrays |= {key: as_nchw(self._outer[key]).reshape(shapes[key]) for key in outer if key in shapes}
 
-    def _matrix(self, features: Tensor) -> Array:
-        return self._view(features)[:, 0, 0]
+        self._space.fixed = name == "fw"
+        planner = PassPlanner(self._space, order, self._state, pinned)
+        self._steps[name] = planner.steps()
+        if in_parts:
+            self._steps[name] = self._repeated(
+                self._steps[name], pinned[order.data.buffer], pinned[order.logits.buffer]
+            )
+        for layer, convolution in planner.convolutions.items():
+            alongside = name == "fw" and "fwbw" in self._steps
+            self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 
-    def _sink(self, target: Target) -> Sink:
-        mask = self._view(target.mask) if target.mask else None
-        return Sink(self._view(target.tensor), beta=float(target.accumulate), mask=mask)
+    def _repeated(self, steps: Steps, data: Array, logits: Array) -> Steps:
+        """The steps once for each part of the batch, which goes in through `data` and out through `logits`."""
+        whole: Steps = []
+        for first in range(0, self._network.batch, len(data)):
+            images = np.s_[first : first + len(data)]
+            fetch = copy(self._space, self._outer["data"][images], Sink(data))
+            deliver = copy(self._space, logits, Sink(self._outer["logits"][images]))
+            whole += [(steps[0][0], [[fetch]]), *steps, (steps[-1][0], [[deliver]])]
+        return whole
 
-    def _stages(self, step: Step) -> list[Stage]:
-        match step:
-            case Loss():
-                logits, gradient = self._matrix(step.logits), self._matrix(step.gradient)
-                return softmax_loss(self._space, logits, self._labels, gradient, self._loss)
-            case Copy():
-                sink = self._sink(step.target)._replace(relu=step.relu)
-                return [[copy(self._space, self._view(step.source), sink)]]
-            case Forward():
-                by_op = {"conv": self._conv, "fc": self._dense}
-                return by_op.get(step.layer.op, self._pool)(step)
-            case Backward():
-                backward_by_op = {"conv": self._conv_backward, "fc": self._dense_backward}
-                return backward_by_op.get(step.layer.op, self._pool_backward)(step)
-
-    def _conv(self, step: Forward) -> list[Stage]:
-        w, bias = self._parameters[step.layer.name]
-        y = Sink(self._view(step.y), bias=bias, relu=step.layer.relu)
-        return self._convolutions[step.layer.name].forward(self._view(step.x), w, y)
-
-    def _conv_backward(self, step: Backward) -> list[Stage]:
-        w, bias = self._parameters[step.layer.name]
-        dw, dbias = Sink(w, self._rate, beta=1), Sink(bias, self._rate, beta=1)
-        x, dy = self._view(step.x), self._view(step.dy)
-        return self._convolutions[step.layer.name].backward(x, w, dy, self._sink(step.dx), dw, dbias)
-
-    def _dense(self, step: Forward) -> list[Stage]:
-        w, bias = self._parameters[step.layer.name]
-        y = Sink(self._matrix(step.y), bias=bias, relu=step.layer.relu)
-        if step.x.h * step.x.w == 1:
-            return dense.forward(self._space, self._matrix(step.x), w, y)
-        # The weights take a map in CHW order. Reordering the map is far cheaper than reordering them.
-        x = as_nchw(self._view(step.x))
-        flat = self._flattened[step.layer.name] = empty((len(x), prod(x.shape[1:])))
-        return [[copy(self._space, x, Sink(flat.reshape(x.shape)))], *dense.forward(self._space, flat, w, y)]
-
-    def _dense_backward(self, step: Backward) -> list[Stage]:
-        w, bias = self._parameters[step.layer.name]
-        dy, dx = self._matrix(step.dy), self._sink(step.dx)
-        flat = self._flattened.get(step.layer.name)
-        if flat is None:
-            dx = part_of(dx, np.s_[:, 0, 0])
-            return dense.backward(self._space, self._matrix(step.x), w, bias, dy, dx, self._rate)
-        dflat = self._space.temporary("flattened", flat.shape)
-        stages = dense.backward(self._space, flat, w, bias, dy, Sink(dflat), self._rate)
-        maps = np.moveaxis(dflat.reshape(as_nchw(dx.values).shape), 1, 3)
-        return [*stages, [copy(self._space, maps, dx)]]
-
-    def _pool(self, step: Forward) -> list[Stage]:
-        name, window, x, y = step.layer.name, step.layer.window, self._view(step.x), self._view(step.y)
-        if step.layer.op == "avgpool":
-            return [[pooling.average_pool(self._space, window, x, Sink(y))]]
-        if self._training:
-            self._winners[name] = empty(y.shape)
-        return [
-            [pooling.max_pool(self._space, window, x, Sink(y), self._winners.get(name), name in self._masked)]
-        ]
-
-    def _pool_backward(self, step: Backward) -> list[Stage]:
-        window, dy, dx = step.layer.window, self._view(step.dy), self._sink(step.dx)
-        if step.layer.op == "avgpool":
-            return [[pooling.average_pool_backward(self._space, window, dy, dx)]]
-        winners = self._winners[step.layer.name]
-        return [[pooling.max_pool_backward(self._space, window, dy, winners, dx._replace(mask=None))]]
+    def _outer_array(self, key: str, tensor: Tensor) -> Array:
+        assert tensor.c == tensor.pitch
+        if key not in self._outer:
+            images = 1 if key in self._network.parameters else self._network.batch
+            self._outer[key] = self._space.lasting((images, tensor.h, tensor.w, tensor.c))
+        return self._outer[key]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..problems import Conv, Gemm, Pass, Reduce
 from . import dense
-from .convolution import LAYOUT, Convolution, as_kcrs, as_nchw, empty_filters, empty_maps
+from .convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
 from .memory import Array, Workspace, empty
 from .plan import Stage
 from .reduction import reduce
@@ -51,5 +51,5 @@ def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: 
         outputs |= {"dx": as_nchw(dx), "dw": as_kcrs(dw), "dbias": dbias}
         backward = convolution.backward(x, w, dy, Sink(dx), Sink(dw), Sink(dbias))
     stages: dict[Pass, list[Stage]] = {"fw": forward, "bw": backward, "fwbw": forward + backward}
-    algorithms = {"layout": LAYOUT, "convolution": convolution.algorithm}
+    algorithms = {"layout": LAYOUT, "convolution": describe(convolution.chosen)}
     return Operator(inputs, outputs, {name: stages[name] for name in passes}, algorithms)

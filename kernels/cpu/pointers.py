@@ -127,15 +127,24 @@ def present(typing: Ir, pointer: Ir) -> Ir:
     return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])
 
 
+def _prefetch(at: Ir, *, write: bool) -> Ir:
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        for pointer in pointers_in(builder, args[0]):
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), I32(3), I32(1))
+
+    return types.void(at), emit
+
+
 @instruction
 def prefetch(typing: Ir, at: Ir) -> Ir:
     """Start fetching the cache line at a pointer, or at each of some rows. Any address is harmless."""
+    return _prefetch(at, write=False)
 
-    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
-        for pointer in pointers_in(builder, args[0]):
-            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
-    return types.void(at), emit
+@instruction
+def prefetch_to_write(typing: Ir, at: Ir) -> Ir:
+    """Like `prefetch`, and take the line from any other core that holds it."""
+    return _prefetch(at, write=True)
 
 
 def call_llvm(builder: Ir, name: str, result: Ir, *args: Ir) -> Ir:

@@ -17,9 +17,9 @@ from .pointers import Floats, Integers, present
 from .simd import full, load, maximum, store, where_equal, where_greater, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
+from .tiling import NO_WINNER
 
 LINK_COST = 6  # cycles to follow one link for one vector
-_NO_TAP = -1.0
 
 
 class _Links(NamedTuple):
@@ -55,16 +55,17 @@ def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
         for j in range(across.results):
             pixel = row * across.results + j
             for c in range(0, p.channels, width(lowest)):
-                best, winner, count = lowest, full(1, TILE_VECTORS, _NO_TAP), p.channels - c
+                best, winner, count = lowest, full(1, TILE_VECTORS, NO_WINNER), p.channels - c
                 for v in range(down.starts[i], down.starts[i + 1]):
                     line = p.source + (image * p.image_step + down.offsets[v] + c)
                     for u in range(across.starts[j], across.starts[j + 1]):
                         value = load(line + across.offsets[u], count, lowest)
-                        winner = where_greater(value, best, down.taps[v] + across.taps[u], winner)
+                        if present(p.winners):
+                            winner = where_greater(value, best, down.taps[v] + across.taps[u], winner)
                         best = maximum(best, value)
                 emit(p.result, best, pixel * p.result_pitch + c, c, count)
                 if present(p.winners):
-                    winner = where_greater(best, p.floor, winner, _NO_TAP)
+                    winner = where_greater(best, p.floor, winner, NO_WINNER)
                     store(p.winners + (pixel * p.channels + c), count, winner)
 
 
@@ -90,11 +91,11 @@ def _total(p: _Pooling, task: int, scratch: Floats) -> None:
 
 
 def max_pool(
-    space: Workspace, window: Window, x: Array, y: Sink, winners: Array | None, rectified: bool
+    space: Workspace, window: Window, x: Array, y: Sink, winners: Array | None, floor: float
 ) -> Launch:
-    """If x is `rectified`, a window of zeros gets no winner. That applies the ReLU's derivative for free."""
+    """A window whose maximum is no more than `floor` gets no winner."""
     axes = forward_axes(window, x.shape[1:3])
-    return _launch(space, _largest, axes, x, y, winners=winners, floor=0 if rectified else -inf)
+    return _launch(space, _largest, axes, x, y, winners=winners, floor=floor)
 
 
 def max_pool_backward(space: Workspace, window: Window, dy: Array, winners: Array, dx: Sink) -> Launch:

@@ -7,7 +7,6 @@ over scalars too, so `tile += column * row` is a rank-1 update. A product that i
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from math import copysign
 from typing import Any
 
 from llvmlite import ir
@@ -18,12 +17,12 @@ from .pointers import I32, I64, Ir, RowsType, call_llvm, instruction, pointers_i
 from .target import LANES
 
 Block = Any
-Matrix = tuple[tuple[float, ...], ...]
 Grid = list[list[Ir]]  # a block's vectors, by row
 
 ALL = 1 << 30  # as a `count`: every lane
 
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
+ROUNDER = 1.5 * 2**23  # adding it rounds a small float to an integer, which then lies in the low bits
 
 
 class BlockType(types.Type):  # type: ignore[misc]
@@ -85,6 +84,12 @@ def zeros_like(typing: Ir, block: Ir) -> Ir:
 def width(typing: Ir, block: Ir) -> Ir:
     """Floats in one row of a block."""
     return types.int64(block), lambda *_: I64(block.vectors * LANES)
+
+
+@instruction
+def rows_of(typing: Ir, block: Ir) -> Ir:
+    """A block's height, as a constant that can shape other things."""
+    return types.literal(block.rows)(block), lambda *_: I64(block.rows)
 
 
 @instruction
@@ -150,6 +155,34 @@ def load(typing: Ir, at: Ir, count: Ir, blank: Ir) -> Ir:
 
 
 @instruction
+def add_stored(typing: Ir, at: Ir, count: Ir, block: Ir) -> Ir:
+    """block + load(at, count, 0), a vector at a time, so that a large block need not leave the registers."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        addresses, grid = _addresses(builder, args[0], block.vectors), unpack(builder, args[2], block)
+        masks = _masks(builder, args[1], block.vectors)
+        result = cgutils.alloca_once(builder, context.get_value_type(block))
+        masked = partial(call_llvm, builder, f"llvm.masked.load.v{LANES}f32.p0", VECTOR)
+
+        def total(read: Callable[[Ir, int], Ir]) -> None:
+            rows = zip(grid, addresses * (block.rows // len(addresses)), strict=True)
+            sums = [
+                [add(builder, value, read(row[v], v)) for v, value in enumerate(values)]
+                for values, row in rows
+            ]
+            builder.store(pack(builder, sums), result)
+
+        with _is_whole(builder, args[1], block.vectors) as (whole, ragged):
+            with whole:
+                total(lambda address, _: builder.load(address, align=4))
+            with ragged:
+                total(lambda address, v: masked(address, I32(4), masks[v], VECTOR(None)))
+        return builder.load(result)
+
+    return block(at, types.int64, block), emit
+
+
+@instruction
 def store(typing: Ir, at: Ir, count: Ir, block: Ir) -> Ir:
     if _height(at) != block.rows:
         return None
@@ -194,6 +227,10 @@ def multiply(builder: Ir, a: Ir, b: Ir) -> Ir:
     return builder.fmul(a, b, flags=("contract",))
 
 
+def _divide(builder: Ir, a: Ir, b: Ir) -> Ir:
+    return builder.fdiv(a, b)
+
+
 def _choose(comparison: str, builder: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
     return builder.select(builder.fcmp_ordered(comparison, a, b), yes, no)
 
@@ -231,6 +268,7 @@ for _operators, _operation in (
     ((operator.add, operator.iadd), add),
     ((operator.sub, operator.isub), subtract),
     ((operator.mul, operator.imul), multiply),
+    ((operator.truediv,), _divide),
 ):
     for _operator in _operators:
         extending.type_callable(_operator)(lambda context: lambda a, b: _common_shape(a, b))
@@ -256,6 +294,18 @@ def where_greater(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
 @instruction
 def where_equal(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
     return _lanewise_instruction(partial(_choose, "=="), a, b, yes, no)
+
+
+@instruction
+def two_to(typing: Ir, rounded: Ir) -> Ir:
+    """2ⁿ, given n + ROUNDER for an integer n from −126 to 127."""
+
+    def power(builder: Ir, value: Ir) -> Ir:
+        integers = ir.VectorType(I32, LANES)
+        exponent = builder.add(builder.bitcast(value, integers), integers([127] * LANES))
+        return builder.bitcast(builder.shl(exponent, integers([23] * LANES)), VECTOR)
+
+    return _lanewise_instruction(power, rounded)
 
 
 # Across rows and lanes
@@ -325,44 +375,3 @@ def _folds(operation: Callable[[Ir, Ir, Ir], Ir]) -> tuple[Callable[..., Block],
 sum_of_rows, sum_of_lanes = _folds(add)
 max_of_rows, max_of_lanes = _folds(_larger)
 min_of_rows, min_of_lanes = _folds(_smaller)
-
-
-def linear_map(matrix: Matrix) -> Callable[[Block], Block]:
-    """An instruction that multiplies a block of one vector per row by a constant matrix, skipping its zeros.
-
-    Winograd's matrices evaluate polynomials at ±p. Terms are grouped so that the two signs share work.
-    """
-    magnitudes = [[abs(entry) for entry in column] for column in zip(*matrix, strict=True)]
-    twins = [j for j in range(1, len(magnitudes) - 1, 2) if magnitudes[j] == magnitudes[j + 1]]
-
-    def total(builder: Ir, terms: list[tuple[float, Ir]]) -> tuple[float, Ir]:
-        """Σ factor × vector, as a sign and a vector."""
-        terms = sorted((term for term in terms if term[0]), key=lambda term: abs(term[0]) != 1)
-        if not terms:
-            return 0, None
-        sign, result = copysign(1, terms[0][0]), None
-        for factor, vector in terms:
-            scaled = vector if abs(factor) == 1 else multiply(builder, vector, VECTOR([abs(factor)] * LANES))
-            result = (
-                scaled
-                if result is None
-                else (add if factor * sign > 0 else subtract)(builder, result, scaled)
-            )
-        return sign, result
-
-    def dot(builder: Ir, row: tuple[float, ...], vectors: list[Ir]) -> Ir:
-        terms = list(zip(row, vectors, strict=True))
-        for j in twins:
-            pair = (add if row[j] == row[j + 1] else subtract)(builder, vectors[j], vectors[j + 1])
-            terms[j : j + 2] = (row[j], pair), (0, None)
-        sign, result = total(builder, [total(builder, terms[::2]), total(builder, terms[1::2])])
-        return result if sign > 0 else builder.fneg(result)
-
-    @instruction
-    def apply(typing: Ir, block: Ir) -> Ir:
-        def rearrange(builder: Ir, grid: Grid) -> Grid:
-            return [[dot(builder, row, [vector for (vector,) in grid])] for row in matrix]
-
-        return rearrangement(block, BlockType(len(matrix), 1), rearrange)
-
-    return apply

@@ -1,11 +1,12 @@
-"""The last step of every kernel: scale, bias, mask, accumulate and ReLU, fused into the store."""
+"""The last step of every kernel: scale, bias, mask, accumulate and clip, fused into the store."""
 
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compiler import inline
-from .pointers import Floats, prefetch, present
+from .pointers import Floats, prefetch, prefetch_to_write, present
 from .simd import Block, load, store, where_greater, zeros_like
 from .target import LINE, TILE_COLUMNS
 
@@ -13,7 +14,7 @@ ONE = np.ones(1, np.float32)
 
 
 class Sink(NamedTuple):
-    """values = relu(beta × values + (alpha × result + bias, or 0 where mask <= 0)).
+    """values = clip(beta × values + (alpha × result + bias, or 0 where mask <= 0)).
 
     Channels are the last axis, and adjacent. With beta = 0 the old values are not read.
     """
@@ -23,7 +24,13 @@ class Sink(NamedTuple):
     beta: float = 0.0
     bias: Floats = None  # one for each channel
     mask: Floats = None  # with the shape and strides of `values`
-    relu: bool = False
+    low: float = -inf  # 0 for a ReLU
+    high: float = inf
+
+
+def channels_of(sink: Sink, channels: range) -> Sink:
+    some = slice(channels.start, channels.stop)
+    return part_of(sink, (..., some))._replace(bias=None if sink.bias is None else sink.bias[some])
 
 
 def part_of(sink: Sink, index: Any) -> Sink:
@@ -35,13 +42,23 @@ def part_of(sink: Sink, index: Any) -> Sink:
 def anticipate(sink: Sink, at: int) -> None:
     """Start fetching what `emit` will touch at an offset."""
     for line in range(0, TILE_COLUMNS, LINE):
-        prefetch(sink.values + (at + line))
+        prefetch_to_write(sink.values + (at + line))
         if present(sink.mask):
             prefetch(sink.mask + (at + line))
 
 
 @inline
-def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first: bool, last: bool) -> None:
+def clipped(value: Block, low: float, high: float) -> Block:
+    """NaN stays NaN."""
+    if low > -inf:
+        value = where_greater(low, value, low, value)
+    if high < inf:
+        value = where_greater(value, high, high, value)
+    return value
+
+
+@inline
+def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first: bool, last: bool) -> Block:
     """Like `emit`, for a result that arrives as a sum of terms."""
     blank = zeros_like(term)
     value = term * sink.alpha[0]
@@ -52,12 +69,13 @@ def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first:
     beta = sink.beta if first else 1.0
     if beta != 0:
         value += beta * load(sink.values + at, count, blank)
-    if last and sink.relu:
-        value = where_greater(0, value, 0, value)  # NaN stays NaN
+    if last:
+        value = clipped(value, sink.low, sink.high)
     store(sink.values + at, count, value)
+    return value
 
 
 @inline
-def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> None:
+def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> Block:
     """Deliver one row of at most `count` results to offset `at`, which is in the given channel."""
-    emit_term(sink, result, at, channel, count, True, True)
+    return emit_term(sink, result, at, channel, count, True, True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .compiler import Kernel, inline
 from .plan import SCRATCH
-from .pointers import Floats, Integers, Rows, listed, prefetch, spaced
+from .pointers import Floats, Integers, Rows, listed, prefetch, prefetch_to_write, spaced
 from .simd import ALL, Block, broadcast, full, load, store, transpose, width
 from .sink import Sink, emit, emit_term
 from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
@@ -144,7 +144,7 @@ def multiply(p: Product, task: int, scratch: Floats) -> None:
             c_rows = listed(p.c.sink.values + corner, p.c.rows + i, bottom - i, TILE_ROWS)
             for j in range(left, right, TILE_COLUMNS):
                 for line in range(0, TILE_COLUMNS, LINE):
-                    prefetch(c_rows + (j + line))
+                    prefetch_to_write(c_rows + (j + line))
                 panel = panels + (j - left) * depth
                 _multiply_narrowest(a_rows, p.a.columns + k, panel, depth, right - j, tile)
                 for row in range(min(TILE_ROWS, bottom - i)):

@@ -1,6 +1,7 @@
 """The `numba-cpu` engine: every problem on the kernels of `kernels.cpu`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,8 +84,7 @@ class _BinaryProgram(_OperatorProgram):
 
 class _NetworkProgram:
     def __init__(self, network: Network, setup: Setup) -> None:
-        self._executor = Executor(network, setup.threads, backward="fwbw" in setup.passes)
-        self._plans = {name: self._executor.plan(backward=name == "fwbw") for name in setup.passes}
+        self._executor = Executor(network, setup.threads, setup.passes)
 
     def load(self, inputs: Arrays) -> None:
         for name, array in inputs.items():
@@ -94,23 +94,23 @@ class _NetworkProgram:
                 self._executor.step_size = float(array)
             else:
                 self._executor.arrays[name][...] = array
+        self._executor.weights_changed()
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
-        return looped(self._plans[name].run, calls)
+        return looped(partial(self._executor.run, name), calls)
 
     def poison(self) -> None:
-        for name in ("logits", "loss", "ddata"):
-            self._executor.arrays[name].fill(np.nan)
+        self._executor.poison()
 
     def read(self, name: str) -> NDArray[Any]:
         if name == "labels":
             return self._executor.labels
         if name == "step_size":
             return np.array(self._executor.step_size, np.float32)
-        return self._executor.arrays[name]
+        return self._executor.logits if name == "logits" else self._executor.arrays[name]
 
     def algorithms(self) -> dict[str, str]:
         return _TARGET | {"layout": LAYOUT} | self._executor.algorithms()
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        return self._executor.layer_times(backward=name == "fwbw")
+        return self._executor.layer_times(name)

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -92,6 +93,42 @@ def test_training_through_the_special_convolutions(algorithm, window, groups):
     check_training(network)
 
 
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize(("taps", "pool", "side"), [(3, 2, 25), (3, 3, 24), (9, 2, 23)])
+def test_a_pool_is_fused_into_the_convolution_before_it(taps, pool, side, relu):
+    conv = ("conv", 70, Window((taps, taps), pad=(1, 1)), relu)
+    pooling = ("maxpool", None, Window((pool, pool), (pool, pool)), False)
+    network = chain(4, (40, side, side), conv, pooling, ("fc", 5, None, False))
+    assert "with its pool" in prepare(network, "fwbw").algorithms()["conv0"]
+    check_training(network)
+
+
+def test_forward_follows_the_weights_that_training_has_changed():
+    network = chain(
+        3, (40, 12, 12), ("conv", 40, Window((3, 3)), True), ("fc", 50, None, True), ("fc", 20, None, False)
+    )
+    inputs, program = make_inputs(network, 0), prepare(network, "fw", "fwbw")
+    assert "weights prepared" in program.algorithms()["conv0"]
+    program.load(inputs | {"step_size": np.array(0.01, np.float32)})
+    for name in ("fw", "fwbw", "fw"):
+        program.runner(name, 1)()
+    trained = inputs | {name: program.read(name).copy() for name in network.parameters}
+    assert not np.allclose(trained["conv0.weight"], inputs["conv0.weight"], atol=1e-4)
+    assert_close(program.read("logits"), reference.Evaluation(network, trained).logits)
+
+
+def test_a_step_allocates_nothing():
+    program = prepare(network := every_layer(20), "fw", "fwbw")
+    program.load(make_inputs(network, 0))
+    runs = [program.runner(name, 1) for name in ("fw", "fwbw")]
+    tracemalloc.start()
+    for run in runs:
+        run()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2000  # a few Python objects
+
+
 def test_a_tie_in_max_pooling_goes_to_the_first():
     network = chain(1, (2, 4, 4), ("maxpool", None, Window((3, 3)), False), ("fc", 3, None, False))
     inputs = make_inputs(network, 0) | {"step_size": np.array(STEP, np.float32)}
@@ -106,12 +143,12 @@ def test_a_tie_in_max_pooling_goes_to_the_first():
 def test_work_may_be_cut_for_any_number_of_threads(threads):
     conv, pool = ("conv", 40, Window((3, 3), (2, 2)), True), ("avgpool", None, Window((2, 2)), False)
     network = chain(3, (3, 31, 29), conv, pool, ("fc", 90, None, False), ("fc", 9, None, False))
-    inputs, executor = make_inputs(network, 0), Executor(network, threads)
+    inputs, executor = make_inputs(network, 0), Executor(network, threads, ("fwbw",))
     executor.labels, executor.step_size = inputs["labels"], STEP
     for name in ("data", *network.parameters):
         executor.arrays[name][...] = inputs[name]
-    executor.plan(backward=True).run()
-    assert_one_step_was_taken(network, inputs, executor.arrays.get)
+    executor.run("fwbw")
+    assert_one_step_was_taken(network, inputs, (executor.arrays | {"logits": executor.logits}).get)
 
 
 @pytest.mark.parametrize("passes", [("fw",), ("fw", "fwbw")])

@@ -10,7 +10,7 @@ x86_only = pytest.mark.skipif(not target.MACHINE[0].startswith("x86_64"), reason
 
 
 def test_the_kernels_are_right_at_the_other_vector_widths():
-    topics = ("gemm", "conv", "winograd", "reduce", "engine")
+    topics = ("gemm", "conv", "tiled", "reduce", "engine", "inference")
     files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics]
     pytest_run = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", *files]
     runs = [start_python(*pytest_run, BENCHBOOK_CPU_LANES=lanes) for lanes in {4, 8, 16} - {target.LANES}]
