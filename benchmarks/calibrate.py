@@ -66,7 +66,7 @@ def paired(recording: Recording, start: int, slowdown: float, rng: random.Random
 
 def main() -> None:
     overrides: dict[str, object] = {"repetitions": sys.argv[1]} if len(sys.argv) > 1 else {}
-    (record,) = measure(Path(__file__).with_name("calibration.yaml"), overrides)
+    ((record,),) = measure(Path(__file__).with_name("calibration.yaml"), overrides)
     processes = observations(record, "fw")
     length = (record.repetitions[-1].finished - record.repetitions[0].started).total_seconds()
     recording = Recording(processes, length / len(processes))

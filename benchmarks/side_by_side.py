@@ -5,17 +5,20 @@ the grid is ours. The status is 1 unless every row of ours is ok and has a peer.
 """
 
 import sys
-from itertools import groupby
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import comb
 from pathlib import Path
 from statistics import median
 
 import yaml
+from benchbook.kernels.problems import Pass
 from benchbook.workflow.analysis.statistics import rates
 from benchbook.workflow.errors import exits_cleanly, notify
 from benchbook.workflow.grid import steps
 from benchbook.workflow.grid.plan import newest_by_key
 from benchbook.workflow.grid.run import Run
-from benchbook.workflow.records.schema import Record
+from benchbook.workflow.records.schema import Cell, Record
 from benchbook.workflow.records.store import RESULTS, Store
 from benchbook.workflow.report.terminal import print_table
 from benchbook.workflow.report.text import duration, figure
@@ -23,40 +26,108 @@ from benchbook.workflow.report.text import duration, figure
 STORE = Store(RESULTS / "side-by-side")
 
 
-def measure(grid: Path, overrides: dict[str, object]) -> list[Record]:
-    run = Run([grid], overrides | {"again": True}, cores=None, results=STORE.results)
+@dataclass(frozen=True)
+class Match:
+    """One pass of a workload, on our engine and on its peers, from one alternating run."""
+
+    name: Pass
+    ours: Record
+    peers: tuple[Record, ...]  # the fastest first
+
+    def time(self, record: Record) -> float:
+        return median(record.values(self.name))
+
+    @property
+    def ratios(self) -> list[float]:
+        pairs = zip(self.peers[0].values(self.name), self.ours.values(self.name), strict=True)
+        return sorted(theirs / own for theirs, own in pairs)
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ratios)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The order statistics that hold the median with 95% confidence. Under 9 ratios, it is their range."""
+        ratios, count, outside = self.ratios, len(self.ratios), 0
+        while sum(comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
+            outside += 1
+        return ratios[outside], ratios[-1 - outside]
+
+
+def measure(
+    grid: Path, overrides: Mapping[str, object], wanted: Callable[[Cell], bool] = lambda _: True
+) -> list[list[Record]]:
+    """The records of each job."""
+    run = Run([grid], {**overrides, "again": True}, cores=None, results=STORE.results)
+    jobs = run.plan.jobs
+    for name, job in list(jobs.items()):
+        jobs[name] = job.changed(tasks=tuple(task for task in job.tasks if wanted(task.cell)))
+        if not jobs[name].tasks:
+            del jobs[name]
     run.freeze()
     try:
-        for name in run.plan.jobs:
+        for name in jobs:
             steps.measure(run.folder, name, notify)
     finally:
         run.folder.remove()
     newest = newest_by_key(STORE.read(notify))
-    return [newest[row.key] for row in run.plan.rows.rows]
+    return [[newest[job.site.key(task)] for task in job.tasks] for job in jobs.values()]
 
 
-def compare(ours: Record, peers: list[Record]) -> list[list[object]]:
-    rows: list[list[object]] = []
-    for name in ours.cell.passes:
-        peer = min(peers, key=lambda each: median(each.values(name)))
-        ratios = [theirs / own for theirs, own in zip(peer.values(name), ours.values(name), strict=True)]
-        rows.append(
-            [
-                ours.cell.workload,
-                ours.cell.batch_size,
-                name,
-                duration(median(ours.values(name))),
-                duration(median(peer.values(name))),
-                peer.cell.engine.name,
-                f"{median(ratios):.2f}",
-                f"{min(ratios):.2f} to {max(ratios):.2f}",
-                *(shares_of_peak(ours) if name == "fw" else []),
-            ]
-        )
-    return rows
+def matches(jobs: Iterable[Sequence[Record]]) -> tuple[list[Match], bool]:
+    """Also whether every job gave some. Those that did not are printed."""
+    found, complete = [], True
+    for ours, *others in jobs:
+        for name in ours.cell.passes:
+            peers = sorted(
+                (each for each in others if each.values(name)), key=lambda each: median(each.values(name))
+            )
+            if ours.status != "ok" or not peers:
+                complete = False
+                for each in (ours, *others):
+                    print(
+                        f"{each.cell.title}, {each.cell.engine.name}: {each.reason or 'ok'}\n{each.log or ''}"
+                    )
+                break
+            found.append(Match(name, ours, tuple(peers)))
+    return found, complete
 
 
-def shares_of_peak(record: Record) -> list[str]:
+def print_matches(found: Sequence[Match]) -> None:
+    heads = ["workload", "batch", "pass", "ours", "peer", "", "ratio", "interval", "of", "MB", "peer's MB"]
+    heads += ["of FMA peak", "of copy peak"]
+    print_table(heads, [_row(match) for match in found], heads[1:])
+    if found and (peaks := found[0].ours.peaks):
+        first = found[0].ours
+        hardware = first.cell.gpu or f"{first.machine.cpu}, {first.cell.threads} threads"
+        print(f"{hardware}: peaks of {figure(peaks.gflops)} GFLOP/s and {figure(peaks.gbytes_per_s)} GB/s")
+
+
+def megabytes(record: Record) -> int:
+    """The least peak over the repetitions, since the first may also compile or try out layouts."""
+    return min(each.peak_memory_bytes or 0 for each in record.repetitions) // 10**6
+
+
+def _row(match: Match) -> list[object]:
+    ours, peer, (low, high) = match.ours, match.peers[0], match.interval
+    return [
+        ours.cell.workload,
+        ours.cell.batch_size,
+        match.name,
+        duration(match.time(ours)),
+        duration(match.time(peer)),
+        peer.cell.engine.name,
+        f"{match.ratio:.2f}",
+        f"{low:.2f} to {high:.2f}",
+        len(match.ratios),
+        megabytes(ours),
+        megabytes(peer),
+        *(_shares_of_peak(ours) if match.name == "fw" else []),
+    ]
+
+
+def _shares_of_peak(record: Record) -> list[str]:
     gflops, gbytes_per_s = rates(record)
     if not (gflops and gbytes_per_s and record.peaks):
         return []
@@ -66,22 +137,8 @@ def shares_of_peak(record: Record) -> list[str]:
 def main() -> int:
     grid, *settings = sys.argv[1:]
     overrides = {key: yaml.safe_load(value) for key, _, value in (each.partition("=") for each in settings)}
-    records = measure(Path(grid), overrides)
-    rows, complete = [], True
-    for _, cells in groupby(records, lambda each: (each.cell.workload, each.cell.batch_size)):
-        ours, *others = cells
-        peers = [each for each in others if each.status == "ok"]
-        if ours.status == "ok" and peers:
-            rows += compare(ours, peers)
-            continue
-        complete = False
-        for each in (ours, *others):
-            print(f"{each.cell.workload}, {each.cell.engine.name}: {each.reason or 'ok'}\n{each.log or ''}")
-    heads = ["workload", "batch", "pass", "ours", "peer", "", "ratio", "range", "of FMA peak", "of copy peak"]
-    print_table(heads, rows, heads[1:])
-    if peaks := records[0].peaks:
-        hardware = records[0].cell.gpu or f"{records[0].machine.cpu}, {records[0].cell.threads} threads"
-        print(f"{hardware}: peaks of {figure(peaks.gflops)} GFLOP/s and {figure(peaks.gbytes_per_s)} GB/s")
+    found, complete = matches(measure(Path(grid), overrides))
+    print_matches(found)
     return 0 if complete else 1
 
 

@@ -56,6 +56,14 @@ class Axis:
         return runs
 
 
+def margins(runs: list[Run], size: int) -> tuple[int, int]:
+    """How far the runs read before the start of their source, and past its end."""
+    reading = [run for run in runs if len(run.terms)]
+    lowest = min((int(run.anchors.min() + run.shifts.min()) for run in reading), default=0)
+    highest = max((int(run.anchors.max() + run.shifts.max()) for run in reading), default=0)
+    return max(-lowest, 0), max(highest + 1 - size, 0)
+
+
 def forward_axes(window: Window, size: Pair) -> list[Axis]:
     axes = []
     for i, positions in enumerate(window.output_size(*size)):

@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from ..problems import Conv, Pair, Shape
-from . import depthwise, direct, fourier, prepared, sliding, winograd
+from . import direct, fourier, grouped, prepared, sliding, winograd
 from .cuts import Cut, best_cut
 from .memory import TASK_CYCLES, Array, Workspace, empty, steps
 from .phases import Phases, as_map, unstrided
@@ -20,6 +20,7 @@ from .tiling import Basis, Pooled
 
 LAYOUT = "NHWC maps, RSCK filters"
 
+_BY_GROUPS = "direct, with lanes over the groups"
 _PHASE_COST = 30  # to move one vector to or from its block, in the time of one vector FMA
 _POOL_COST = 25  # to store one vector, and to read it again for a pool
 
@@ -56,9 +57,12 @@ class Convolution:
 
     def forward(self, x: Array, w: Array, y: Sink, pooled: Pooled = Pooled()) -> list[Stage]:  # noqa: B008
         space, conv = self._space, self._conv
-        if depthwise.applies(conv):
+        if sliding.applies(conv):
             self.chosen["y"] = "depthwise"
-            return [[(sliding.forward if sliding.applies(conv) else depthwise.forward)(space, conv, x, w, y)]]
+            return [[sliding.forward(space, conv.window, x, w, y)]]
+        if grouped.applies(conv):
+            self.chosen["y"] = _BY_GROUPS
+            return grouped.Grouped(space, conv).forward(x, w, y)
         if method := self._best(backward=False, pool=pooled.size):
             self.chosen["y"] = self._name(method) + (", with its pool" if pooled.size > 1 else "")
             before, x, w = self._unstride(x, w, fixed=space.fixed)
@@ -71,10 +75,20 @@ class Convolution:
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
         """dx comes first, so `dw` may be an update of w itself."""
         space, conv = self._space, self._conv
-        if depthwise.applies(conv):
-            self.chosen["dx"] = self.chosen["dw"] = "depthwise"
-            stages = [[depthwise.data_gradient(space, conv, dy, w, dx)]]
-            stages.append([depthwise.weight_gradient(space, conv, x, dy, dw)])
+        if sliding.applies(conv) or grouped.applies(conv):
+            by_groups, self.chosen["dx"], self.chosen["dw"] = (
+                grouped.Grouped(space, conv),
+                _BY_GROUPS,
+                _BY_GROUPS,
+            )
+            if sliding.applies(conv) and not self._strided:
+                stages, self.chosen["dx"] = (
+                    [[sliding.data_gradient(space, conv.window, dy, w, dx)]],
+                    "depthwise",
+                )
+            else:
+                stages = by_groups.data_gradient(dy, w, dx)
+            stages += by_groups.weight_gradient(x, dy, dw)
         elif method := self._best(backward=True):
             self.chosen["dx"] = self.chosen["dw"] = self._name(method)
             return self._tiled_backward(method, x, w, dy, dx, Gradients(dw, dbias))
@@ -104,7 +118,7 @@ class Convolution:
             grid = grid_for(basis, *sides)
             if grid.tile[0] % pool == grid.tile[1] % pool == 0:
                 cut = best_cut(
-                    basis, conv.n * prod(grid.count), *channels, space.threads, backward, space.fixed
+                    basis, conv.n * prod(grid.size), *channels, space.threads, backward, space.fixed
                 )
                 yield Method(cut.cost + phases, basis, grid, cut)
 

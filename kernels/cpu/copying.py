@@ -7,9 +7,9 @@ import numpy as np
 
 from ..problems import Pair
 from .compiler import Kernel, Launch
-from .memory import Array, Workspace, ceil_div, steps
-from .pointers import Floats, prefetch, spaced
-from .simd import ALL, full, load, store, transpose, width
+from .memory import Array, Table, Workspace, ceil_div, round_up, steps
+from .pointers import Floats, Integers, prefetch, spaced
+from .simd import ALL, full, gather, load, store, transpose, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
 from .tile import PartialSums, Result, add_partial_sums
@@ -91,13 +91,63 @@ def clear(space: Workspace, target: Array) -> Launch:
     return copy(space, _ZERO, Sink(target))
 
 
+def clear_around(space: Workspace, padded: Array, corner: Pair, size: Pair) -> list[Launch]:
+    """Zero all of padded(n, h, w, channels) but a rectangle of pixels."""
+    (top, left), (h, w) = corner, size
+    middle = padded[:, top : top + h]
+    borders = padded[:, :top], padded[:, top + h :], middle[:, :, :left], middle[:, :, left + w :]
+    return [clear(space, border) for border in borders if border.size]
+
+
 def surround(space: Workspace, maps: Array, padded: Array, corner: Pair) -> list[Launch]:
     """padded ← zeros, with maps (n, h, w, channels) at the corner."""
     (top, left), (_, h, w, _) = corner, maps.shape
-    middle = padded[:, top : top + h]
-    borders = padded[:, :top], padded[:, top + h :], middle[:, :, :left], middle[:, :, left + w :]
-    stage = [copy(space, maps, Sink(middle[:, :, left : left + w]))]
-    return stage + [clear(space, border) for border in borders if border.size]
+    inside = Sink(padded[:, top : top + h, left : left + w])
+    return [copy(space, maps, inside), *clear_around(space, padded, corner, (h, w))]
+
+
+class _Reorder(NamedTuple):
+    source: Floats
+    order: Integers  # whole vectors of it
+    sink: Sink
+    images: _Axis
+    down: _Axis
+    across: _Axis
+    channels: int
+    rows_per_task: int
+    in_order: bool
+
+
+@Kernel
+def _reorder(p: _Reorder, task: int, scratch: Floats) -> None:
+    blank = full(1, TILE_VECTORS, 0)
+    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.images.size * p.down.size)):
+        image, i = divmod(row, p.down.size)
+        for j in range(p.across.size):
+            source = p.source + (
+                image * p.images.source_step + i * p.down.source_step + j * p.across.source_step
+            )
+            at = image * p.images.target_step + i * p.down.target_step + j * p.across.target_step
+            for c in range(0, p.channels, width(blank)):
+                count, values = min(p.channels - c, width(blank)), source + c
+                if not p.in_order:
+                    values = scratch
+                    for lane in range(0, count, LANES):
+                        store(scratch + lane, ALL, gather(source, p.order + (c + lane)))
+                emit(p.sink, load(values, count, blank), at + c, c, count)
+
+
+def reorder(space: Workspace, source: Array, order: Table, sink: Sink) -> Launch:
+    """sink ← source[..., order], on four axes."""
+    n, h, w, channels = sink.values.shape
+    images, down, across = (
+        _Axis(*each) for each in zip((n, h, w), steps(source), steps(sink.values), strict=False)
+    )
+    in_order, each = np.array_equal(order, np.arange(channels)), space.share(n * h, w * channels)
+    whole = np.resize(order, round_up(channels, LANES))
+    return _reorder.launch(
+        _Reorder(source, whole, sink, images, down, across, channels, each, in_order), ceil_div(n * h, each)
+    )
 
 
 def add_up(space: Workspace, parts: Array, sink: Sink) -> Launch:

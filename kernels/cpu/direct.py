@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems import Conv
-from .axes import Axis, Run, data_gradient_axes, forward_axes, weight_gradient_axes
+from .axes import Axis, Run, data_gradient_axes, forward_axes, margins, weight_gradient_axes
 from .copying import copy, surround
 from .memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
 from .plan import Stage
@@ -139,14 +139,6 @@ def _choices(axis: Axis) -> list[list[Run]]:
     return [padded, skipping] if len(skipping) <= max(_MAX_RUNS, len(padded)) else [padded]
 
 
-def _margins(runs: list[Run], size: int) -> tuple[int, int]:
-    """How far the runs read before the start of their source, and past its end."""
-    reading = [run for run in runs if len(run.terms)]
-    lowest = min((int(run.anchors.min() + run.shifts.min()) for run in reading), default=0)
-    highest = max((int(run.anchors.max() + run.shifts.max()) for run in reading), default=0)
-    return max(-lowest, 0), max(highest + 1 - size, 0)
-
-
 def _cheapest(
     choices: list[list[list[Run]]], source: Array, *, rows: int, depth: int, columns: int
 ) -> tuple[tuple[list[Run], ...], float]:
@@ -155,7 +147,7 @@ def _cheapest(
 
     def cost(choice: tuple[list[Run], ...]) -> float:
         down, across = choice
-        area = (h + sum(_margins(down, h))) * (w + sum(_margins(across, w)))
+        area = (h + sum(margins(down, h))) * (w + sum(margins(across, w)))
         total = 0.0 if area == h * w else n * area * channels / LANES * 2 * PACK_COST + TASK_CYCLES
         for v, u in combinations(down, across):
             height = round_up(rows * len(v.results) * len(u.results), TILE_ROWS) + 2 * PACK_COST
@@ -168,7 +160,7 @@ def _cheapest(
 def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
     """A stage that surrounds x with the zeros that the runs read, its result, and where x starts in that."""
     n, h, w, c = x.shape
-    (top, bottom), (left, right) = _margins(down, h), _margins(across, w)
+    (top, bottom), (left, right) = margins(down, h), margins(across, w)
     if not (top or bottom or left or right):
         return [], x, 0, 0
     padded = space.temporary("padded", (n, top + h + bottom, left + w + right, c))

@@ -146,7 +146,7 @@ def _spreader(n: int) -> Kernel[_Spread]:
         nothing, two, half = scratch, scratch + line, scratch + 3 * line  # two(2, n) rows of half(n, n)
         store(nothing, ALL, blank)
         step = domain.point_step
-        for tile in range(tiling.count):
+        for tile in range(tiling.tiles):
             y, x, corner = corner_of(tiling, tile)
             left, right = max(-x, 0), min(q.wide, tiling.w - x)
             for j in range(n):
@@ -203,7 +203,7 @@ def _collector(n: int) -> Kernel[_Collect]:
         tiling, domain, weights, blank = q.tiles.tiling, q.tiles.domain, q.weights, full(1, 1, 0)
         two, half, pixels = scratch, scratch + 2 * line, scratch + (n + 2) * line
         step = domain.point_step
-        for tile in range(tiling.count):
+        for tile in range(tiling.tiles):
             for c in range(0, tiling.channels, LANES):
                 at = domain.values + (tile * domain.pitch + c)
                 ahead = LANES if c + LANES < tiling.channels else domain.pitch - c

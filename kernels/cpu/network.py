@@ -149,7 +149,7 @@ class Executor:
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 
     def _repeated(self, steps: Steps, data: Array, logits: Array) -> Steps:
-        """The steps once for each part of the batch, which goes in through `data` and out through `logits`."""
+        """The steps for each part of the batch, which goes in through `data` and out through `logits`."""
         whole: Steps = []
         for first in range(0, self._network.batch, len(data)):
             images = np.s_[first : first + len(data)]

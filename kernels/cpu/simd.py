@@ -93,6 +93,11 @@ def rows_of(typing: Ir, block: Ir) -> Ir:
 
 
 @instruction
+def vectors_of(typing: Ir, block: Ir) -> Ir:
+    return types.literal(block.vectors)(block), lambda *_: I64(block.vectors)
+
+
+@instruction
 def signs(typing: Ir, bits: Ir) -> Ir:
     """A vector of +1 where an integer's low bits are set and −1 where they are clear."""
 
@@ -200,6 +205,41 @@ def store(typing: Ir, at: Ir, count: Ir, block: Ir) -> Ir:
                     call_llvm(builder, name, ir.VoidType(), value, address, I32(4), masks[v])
 
     return types.void(at, types.int64, block), emit
+
+
+@instruction
+def store_columns(typing: Ir, at: Ir, step: Ir, block: Ir, accumulate: Ir) -> Ir:
+    """Store a block whose vectors lie `step` apart in each row, or add it to what is there."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        rows = pointers_in(builder, args[0])
+        for v, column in enumerate(zip(*unpack(builder, args[2], block), strict=True)):
+            offset = builder.mul(args[1], I64(v))
+            addresses = [builder.bitcast(builder.gep(row, [offset]), VECTOR.as_pointer()) for row in rows]
+            with builder.if_else(args[3]) as (adding, replacing):
+                for branch in adding, replacing:
+                    with branch:
+                        olds = [builder.load(address, align=4) for address in addresses]
+                        for address, old, new in zip(addresses, olds, column, strict=True):
+                            builder.store(
+                                add(builder, old, new) if branch is adding else new, address, align=4
+                            )
+
+    return types.void(at, types.int64, block, types.boolean), emit
+
+
+@instruction
+def gather(typing: Ir, base: Ir, offsets: Ir) -> Ir:
+    """One vector, of base[offsets[lane]]."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        vector = VECTOR(None)
+        for lane in range(LANES):
+            value = builder.load(builder.gep(args[0], [builder.load(builder.gep(args[1], [I64(lane)]))]))
+            vector = builder.insert_element(vector, value, I32(lane))
+        return pack(builder, [[vector]])
+
+    return BlockType(1, 1)(base, offsets), emit
 
 
 @instruction

@@ -1,4 +1,4 @@
-"""The forward pass of a depthwise convolution.
+"""Depthwise convolution with a small filter: the forward pass, and at stride 1 the data gradient.
 
 Lanes run over channels, and a register tile over adjacent pixels, whose windows share one row of loads.
 """
@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..problems import Conv
+from ..problems import Conv, Pair, Window
 from .compiler import Kernel, Launch, specialised
 from .linear import sliding_products
 from .memory import Array, Workspace, ceil_div, steps
+from .plan import SCRATCH
 from .pointers import Floats, bounded, prefetch, prefetch_to_write, present, spaced
-from .simd import ALL, add_stored, full, load, store
+from .simd import ALL, add_stored, full, load, store, where_greater
 from .sink import Sink, clipped
 from .target import LANES, REGISTERS
 
@@ -34,8 +35,9 @@ class _Axis(NamedTuple):
 
 class _Sliding(NamedTuple):
     x: Floats
-    w: Floats  # (r, s, channels)
-    y: Sink  # with an alpha of 1, a beta of 0 or 1, and no mask
+    w: Floats
+    tap_step: int  # along a row of the filter, and on into the next
+    y: Sink  # with an alpha of 1, and a beta of 0 or 1
     nothing: Floats  # a pixel of zeros
     image_step: int
     result_image_step: int
@@ -56,10 +58,11 @@ def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
         for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
             image, i = divmod(row, down.results)
             top = i * down.stride - down.pad
-            x, y = p.x + (image * p.image_step + top * down.step), p.y.values + image * p.result_image_step
+            x = p.x + (image * p.image_step + top * down.step)
             for j in range(0, across.results, _PIXELS):
-                left, first = j * stride - across.pad, y + (i * down.result_step + j * across.result_step)
-                out = spaced(first, across.result_step, across.results - j, _PIXELS)
+                left = j * stride - across.pad
+                start = image * p.result_image_step + i * down.result_step + j * across.result_step
+                out = bounded(p.y.values + start, across.result_step, 0, across.results - j, scratch, _PIXELS)
                 inside = left >= 0 and left + span <= across.size
                 for c in range(0, p.channels, LANES):
                     count, corner = p.channels - c, x + (left * across.step + c)
@@ -70,7 +73,7 @@ def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
                         load(p.y.bias + c, count, blank) if present(p.y.bias) else blank
                     )
                     for v in range(max(-top, 0), min(down.size - top, down.taps)):
-                        weights = spaced(p.w + (v * taps * p.channels + c), p.channels, ALL, taps)
+                        weights = spaced(p.w + (v * taps * p.tap_step + c), p.tap_step, ALL, taps)
                         at = corner + v * down.step
                         if inside and count >= LANES:
                             pixels = load(spaced(at, across.step, ALL, span), ALL, blank)
@@ -82,6 +85,11 @@ def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
                                 blank,
                             )
                             tile = add_products(tile, pixels, load(weights, count, blank))
+                    if present(p.y.mask):
+                        masks = spaced(
+                            p.y.mask + (start + c), across.result_step, across.results - j, _PIXELS
+                        )
+                        tile = where_greater(load(masks, count, blank), 0, tile, 0)
                     if p.y.beta != 0:
                         tile = add_stored(out + c, count, tile)
                     store(out + c, count, clipped(tile, p.y.low, p.y.high))
@@ -91,25 +99,26 @@ def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
 
 def applies(conv: Conv) -> bool:
     window = conv.window
-    return window.dilation == (1, 1) and window.kernel[1] <= _MOST_TAPS and window.stride[1] <= 2
+    small = window.kernel[1] <= _MOST_TAPS and window.stride[1] <= 2 and window.dilation == (1, 1)
+    return small and 1 < conv.groups == conv.c == conv.k <= SCRATCH  # which takes the pixels past a row's end
 
 
-def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink) -> Launch:
-    window, (n, channels, oh, ow), sources, results = conv.window, conv.y_shape, steps(x), steps(y.values)
-    down, across = (
-        _Axis(*each)
-        for each in zip(
-            x.shape[1:3],
-            sources[1:3],
-            (oh, ow),
-            results[1:3],
-            window.kernel,
-            window.stride,
-            window.pad,
-            strict=True,
-        )
-    )
-    each = space.share(n * oh, ow * ceil_div(channels, LANES) * (prod(window.kernel) + 6))
+def forward(space: Workspace, window: Window, x: Array, w: Array, y: Sink) -> Launch:
+    return _launch(space, x, w, w.shape[3], y, window.stride, window.pad)
+
+
+def data_gradient(space: Workspace, window: Window, dy: Array, w: Array, dx: Sink) -> Launch:
+    (r, s, _, channels), (top, left) = w.shape, window.pad
+    return _launch(space, dy, w[::-1, ::-1], -channels, dx, (1, 1), (r - 1 - top, s - 1 - left))
+
+
+def _launch(space: Workspace, x: Array, w: Array, tap_step: int, y: Sink, stride: Pair, pad: Pair) -> Launch:
+    (n, oh, ow, channels), kernel, sources, results = y.values.shape, w.shape[:2], steps(x), steps(y.values)
+    by_axis = zip(x.shape[1:3], sources[1:3], (oh, ow), results[1:3], kernel, stride, pad, strict=True)
+    down, across = (_Axis(*each) for each in by_axis)
+    each = space.share(n * oh, ow * ceil_div(channels, LANES) * (prod(kernel) + 6))
     nothing = np.zeros(LANES, np.float32)
-    arguments = _Sliding(x, w, y, nothing, sources[0], results[0], down, across, channels, n * oh, each)
-    return _slider(window.kernel[1], window.stride[1]).launch(arguments, ceil_div(n * oh, each))
+    arguments = _Sliding(
+        x, w, tap_step, y, nothing, sources[0], results[0], down, across, channels, n * oh, each
+    )
+    return _slider(kernel[1], stride[1]).launch(arguments, ceil_div(n * oh, each))

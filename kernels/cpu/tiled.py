@@ -34,7 +34,7 @@ class Grid(NamedTuple):
     """How tiles cover one image. The first starts `pad` before it."""
 
     tile: Pair
-    count: Pair
+    size: Pair  # in tiles
     pad: Pair = (0, 0)
 
 
@@ -45,7 +45,7 @@ def grid_for(basis: Basis, source: Pair, pad: Pair, result: Pair) -> Grid:
 
 def _tiling(maps: Array, grid: Grid, tiles: range) -> Tiling:
     return Tiling(
-        *maps.shape[1:], *steps(maps)[:3], *grid.tile, *grid.pad, *grid.count, tiles.start, len(tiles)
+        *maps.shape[1:], *steps(maps)[:3], *grid.tile, *grid.pad, *grid.size, tiles.start, len(tiles)
     )
 
 
@@ -88,7 +88,7 @@ class Tiled:
 
     def stages(self, gradients: Gradients | None = None) -> list[Stage]:
         cut = self.cut
-        tile_groups = groups(len(self.source) * prod(self.grid.count), cut.tile_groups)
+        tile_groups = groups(len(self.source) * prod(self.grid.size), cut.tile_groups)
         channel_groups = groups(self.result.values.shape[3], cut.channel_groups, LANES)
         before, ready = self._transform_filters(
             [each for group in channel_groups for each in pieces(group, STRIP)]
@@ -114,7 +114,7 @@ class Tiled:
 
     @property
     def _depth(self) -> int:
-        return self.source.shape[3]
+        return int(self.source.shape[3])
 
     def _memory(self, lane: int) -> _Memory:
         points, chunk = self.basis.points, self.cut.chunk
@@ -237,14 +237,14 @@ class Tiled:
 
     def _partition(self, tiles: range) -> Tiling:
         """Tiles in the same order that cover the source exactly once."""
-        (_, h, w, _), (down, across) = self.source.shape, self.grid.count
+        (_, h, w, _), (down, across) = self.source.shape, self.grid.size
         return _tiling(self.source, Grid((ceil_div(h, down), ceil_div(w, across)), (down, across)), tiles)
 
     def _deliver(self, sums: Domain, tiles: range, strip: range) -> Launch:
         sink, pooled, (tall, wide) = channels_of(self.result, strip), self.pooled, self.grid.tile
         if pooled.winners is not None:
             pooled = pooled._replace(winners=pooled.winners[..., _some(strip)])
-        grid = Grid((tall // pooled.size, wide // pooled.size), self.grid.count)
+        grid = Grid((tall // pooled.size, wide // pooled.size), self.grid.size)
         return self.basis.collect(Role.TILE, Collect(sink, pooled, _tiling(sink.values, grid, tiles), sums))
 
     def _deliver_gradient(self, du: Domain, dw: Sink, strip: range, block: range) -> Launch:

@@ -3,6 +3,7 @@
 Lanes run over channels. A filter is a map too, with one tile for each channel.
 """
 
+from collections.abc import Hashable
 from enum import Enum, auto
 from math import inf
 from typing import NamedTuple, Protocol
@@ -22,7 +23,7 @@ NO_WINNER = -1.0
 class Tiling(NamedTuple):
     """Tile (image, i, j) has its corner at pixel (i × tall − top, j × wide − left).
 
-    A launch covers `count` tiles from `first`, which are the rows of its domain.
+    A launch covers so many `tiles` from `first`, which are the rows of its domain.
     """
 
     h: int
@@ -38,7 +39,7 @@ class Tiling(NamedTuple):
     down: int
     across: int
     first: int
-    count: int
+    tiles: int
 
 
 class Pooled(NamedTuple):
@@ -70,7 +71,7 @@ class Role(Enum):
     TILE = auto()
 
 
-class Basis(Protocol):
+class Basis(Hashable, Protocol):
     """Transforms that turn that sum into Σ over points of the product of the three transformed factors."""
 
     @property
@@ -117,7 +118,7 @@ def _add_tiles(p: _Total, task: int, scratch: Floats) -> None:
     tiling, blank = p.tiling, full(1, TILE_VECTORS, 0)
     for c in range(0, tiling.channels, width(blank)):
         total, count = blank, tiling.channels - c
-        for tile in range(tiling.count):
+        for tile in range(tiling.tiles):
             (y, x, corner), part = corner_of(tiling, tile), blank
             for i in range(min(tiling.tall, tiling.h - y)):
                 for j in range(min(tiling.wide, tiling.w - x)):

@@ -94,7 +94,7 @@ def _spreader(matrix: Matrix) -> Kernel[Spread]:
                 min(STRIP, tiling.channels - strip),
                 domain.values + strip // STRIP * domain.strip_step,
             )
-            for tile in range(tiling.count):
+            for tile in range(tiling.tiles):
                 y, x, corner = corner_of(tiling, tile)
                 ahead = corner_of(tiling, tile + 1)[2] - corner
                 for j in range(size):
@@ -125,7 +125,7 @@ def _collector(matrix: Matrix) -> Kernel[Collect]:
         domain, blank = p.domain, full(1, 1, 0)
         pixels, half = scratch, scratch + size * size * STRIP  # half(size, n, STRIP) = M points
         count = p.tiling.channels
-        for tile in range(p.tiling.count):
+        for tile in range(p.tiling.tiles):
             for j in range(n):
                 first = domain.values + (j * domain.point_step + tile * domain.pitch)
                 column = spaced(first, n * domain.point_step, ALL, n)

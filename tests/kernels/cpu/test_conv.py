@@ -52,10 +52,15 @@ def test_backward(conv, layout, seed):
         assert_close(actual, expected, scale=1)
 
 
-@examples(60)
-@given(convs(), st.sampled_from([2, 16, 37, 130]), seeds)
-def test_depthwise(conv, channels, seed):
-    conv = replace(conv, c=channels, k=channels, groups=channels)
+@examples(120)
+@given(
+    convs(),
+    st.sampled_from([2, 16, 37, 130]),
+    st.sampled_from([(1, 1), (1, 1), (1, 2), (4, 4), (3, 5)]),
+    seeds,
+)
+def test_depthwise_and_other_narrow_groups(conv, channels, sizes, seed):
+    conv = replace(conv, c=channels * sizes[0], k=channels * sizes[1], groups=channels)
     x, w, bias, dy = arrays(conv, seed)
     y = reference.conv2d(x, w, bias, conv.window, channels)
     exact = (y, *reference.conv2d_backward(x, w, dy, conv.window, channels))
@@ -97,7 +102,8 @@ def test_plans_for_any_number_of_threads_can_be_run_again(conv, threads):
     ("conv", "name", "algorithm"),
     [
         (Conv(2, 3, 64, 64, 2, Window((16, 16))), "fw", "bands"),
-        (Conv(2, 2, 64, 64, 2, Window((16, 16))), "bw", "bands"),
+        (Conv(2, 2, 64, 64, 2, Window((26, 26))), "bw", "bands"),
+        (Conv(2, 128, 9, 9, 128, Window((3, 3)), 32), "fwbw", "lanes over the groups"),
         (Conv(2, 3, 70, 70, 3, Window((34, 34), dilation=(2, 2))), "bw", "patches"),
     ],
 )
