@@ -48,7 +48,7 @@ class Match:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The order statistics that hold the median with 95% confidence. Under 9 ratios, it is their range."""
+        """The order statistics that hold the median with 95% confidence. Of under 9 ratios, their range."""
         ratios, count, outside = self.ratios, len(self.ratios), 0
         while sum(comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
             outside += 1

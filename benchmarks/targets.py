@@ -1,7 +1,8 @@
 """Our CPU engine against its fastest peer, and against the project's speed targets: targets.py [SECTION...]
 
-Each section of `sections.yaml` is a grid. A workload whose ratio comes out near 1 is measured again, with more
-alternations and without the peers that were far behind. The status is 1 if a row fails, not if a target is missed.
+Each section of `sections.yaml` is a grid. A workload whose ratio comes out near 1 is measured again, with
+more alternations and without the peers that were far behind. The status is 1 if a row fails. A missed target
+is printed, and does not change the status.
 """
 
 import sys
@@ -25,7 +26,7 @@ FAR_BEHIND = 1.15  # times the fastest peer's time
 
 
 class Target(BaseModel):
-    """A bound on the ratios of the rows that it selects: on the lowest, their mean, or that of their total time."""
+    """A bound on the rows that it selects: on their lowest ratio, the mean, or that of their total time."""
 
     model_config = ConfigDict(extra="forbid")
     least: float

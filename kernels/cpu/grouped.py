@@ -27,7 +27,7 @@ _REORDER_COST = 1.5  # to move one float, in the time of one vector FMA
 
 
 class _Product(NamedTuple):
-    """c[c_rows[i] + j × pitch] = Σ_t a[a_rows[i] + a_terms[t]] × b[b_terms[t] + j × b_step], on `pitch` lanes."""
+    """c[c_rows[i] + j × pitch] = Σ_t a[a_rows[i] + a_terms[t]] × b[b_terms[t] + j × b_step]"""
 
     a: Floats
     a_rows: Integers

@@ -44,8 +44,9 @@ def grid_for(basis: Basis, source: Pair, pad: Pair, result: Pair) -> Grid:
 
 
 def _tiling(maps: Array, grid: Grid, tiles: range) -> Tiling:
+    (_, h, w, channels), (image, row, pixel, _) = maps.shape, steps(maps)
     return Tiling(
-        *maps.shape[1:], *steps(maps)[:3], *grid.tile, *grid.pad, *grid.size, tiles.start, len(tiles)
+        h, w, channels, image, row, pixel, *grid.tile, *grid.pad, *grid.size, tiles.start, len(tiles)
     )
 
 
