@@ -1,9 +1,10 @@
 """Gives an ONNX model the input size and batch of a cell."""
 
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ...kernels.problems import Shape
 from ..models.file import image_input
@@ -24,40 +25,45 @@ def fix_input(model: ModelProto, shape: Shape) -> None:
     model.ir_version = max(model.ir_version, 4)
 
 
-def rebatch(model: ModelProto, batch: int) -> None:
-    """Changes a fixed batch: in the input, and wherever a Reshape's constant shape starts with it."""
-    graph, exported = model.graph, exported_batch(model)
-    image_input(model).type.tensor_type.shape.dim[0].dim_value = batch
+def rebatch(model: ModelProto, exported: int, batch: int) -> None:
+    """Changes a fixed batch: in the input, in a Reshape's constant shape, and in a Concat's constants.
+
+    That is a guess, which the caller must check. A constant may be computed, so it is mended by further
+    nodes, which the runtime folds away.
+    """
+    graph, image = model.graph, image_input(model)
+    image.type.tensor_type.shape.dim[0].dim_value = batch
     del graph.value_info[:]
     for output in graph.output:
         output.type.tensor_type.ClearField("shape")
+    nodes: list[NodeProto] = []
 
-    varying = {image_input(model).name}  # what depends on the data
-    measured: set[str] = set()  # and what depends on its shape alone
-    nodes = []
-    for node in graph.node:
-        if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] not in varying | measured:
-            # The shape may be computed from constants, so it is mended in the graph, to be folded later.
-            names = [f"{node.output[0]}/rebatch{i}" for i in range(9)]
-            zero, one, end, old, new, head, tail, is_batch, first = names
-            numbers = {zero: 0, one: 1, end: 2**31, old: exported, new: batch}
-            graph.initializer.extend(
-                numpy_helper.from_array(np.array([number], np.int64), name)
-                for name, number in numbers.items()
-            )
-            shape, node.input[1] = node.input[1], f"{node.output[0]}/rebatched"
-            nodes += [
-                helper.make_node("Slice", [shape, zero, one], [head]),
-                helper.make_node("Slice", [shape, one, end], [tail]),
-                helper.make_node("Equal", [head, old], [is_batch]),
-                helper.make_node("Where", [is_batch, new, head], [first]),
-                helper.make_node("Concat", [first, tail], [node.input[1]], axis=0),
-            ]
+    def computed(op: str, *inputs: str, **attributes: Any) -> str:
+        nodes.append(helper.make_node(op, inputs, [f"/rebatch/{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def numbers(*values: int) -> str:
+        return computed("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
+
+    def scaled(shape: str) -> str:
+        first, rest = (computed("Slice", shape, numbers(a), numbers(b)) for a, b in ((0, 1), (1, 2**31)))
+        grown = computed("Div", computed("Mul", first, numbers(batch)), numbers(exported))
+        is_open = computed("Equal", first, numbers(-1))
+        return computed("Concat", computed("Where", is_open, first, grown), rest, axis=0)
+
+    varying = {image.name}  # what depends on the data
+    measured = {image.name}  # and what depends on at least its shape
+    for node in map(deepcopy, graph.node):
+        if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] not in measured:
+            node.input[1] = scaled(node.input[1])
+        elif node.op_type == "Concat" and varying.intersection(node.input):
+            for index, name in enumerate(node.input):
+                if name not in measured:
+                    node.input[index] = computed("Gather", name, numbers(*np.arange(batch) % exported))
         nodes.append(node)
         if varying.intersection(node.input) and node.op_type not in ("Shape", "Size"):
             varying.update(node.output)
-        elif (varying | measured).intersection(node.input):
+        if measured.intersection(node.input):
             measured.update(node.output)
-    nodes = list(map(deepcopy, nodes))
     del graph.node[:]
     graph.node.extend(nodes)

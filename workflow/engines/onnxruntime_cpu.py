@@ -134,7 +134,7 @@ class _FileProgram(_Program):
         images = np.random.default_rng(0).standard_normal((exported, *self._data.shape[1:]), np.float32)
         order = np.arange(batch) % exported
         wanted = _session(model, self._threads).run(None, {name: images})
-        rebatch(model, batch)
+        rebatch(model, exported, batch)
         try:
             session = _session(model, self._threads)
             if all(map(_repeats, session.run(None, {name: images[order]}), wanted, [order] * len(wanted))):
