@@ -81,7 +81,7 @@ def every_view(name=None):
         records.append(
             make_import(name or "theirs", problem, workload, name or "Their GPU", values_s=[i * 1e-7])
         )
-        for engine, time in [(fast, 1e-6), (slow, 2e-6)] * (i < 8):
+        for engine, time in [(fast, 1e-6), (slow, 2e-6)] * (i != 4):  # which leaves one to predict
             cell = make_cell(engine, workload=workload, problem=problem)
             records.append(make_record([i * time], cell=cell, **where))
     return records

@@ -123,7 +123,7 @@ def test_filters_and_search_are_kept_in_the_url(visit, full):
     assert len(column(page, "Engine")) == 9
     page.get_by_label("Search").fill("GEMM -gemm3")
     page.get_by_text("6 of 29 cells").wait_for()
-    names = ["gemm1", "gemm2", "gemm4", "gemm5", "gemm6", "gemm7"]
+    names = ["gemm1", "gemm2", "gemm5", "gemm6", "gemm7", "gemm8"]
     assert column(page, "Workload") == column(visit(full, page.url.split("#")[1]), "Workload") == names
     page.get_by_text("Clear filters").click()
     page.get_by_text("Show 39 earlier records").click()
@@ -174,7 +174,7 @@ def test_a_failure_is_reached_by_keyboard_alone(visit, full):
             page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert re.search(
-        "Failed. wrong output.*odd.*the kernel's last words", page.inner_text("dialog[open]"), re.S
+        "Failed: wrong output.*odd.*the kernel's last words", page.inner_text("dialog[open]"), re.S
     )
     page.keyboard.press("Escape")
     page.locator("#results tbody a:focus").wait_for()
@@ -208,6 +208,11 @@ def test_each_chart_shows_the_records_figures(visit, full):
         (flops / traffic, flops / 2e6), rel=1e-4
     )
 
+    page.hover(".chart")
+    with page.expect_download() as download:
+        page.locator(".modebar-btn").nth(1).click()
+    assert "effective GFLOP/s" in download.value.path().read_text()
+
     open_view(page, "History")
     assert len(traces(page, "tracked")[0]["y"]) == 40
     assert re.fullmatch(rf"\+(49|50|51)%, slower: .* commit {STEP_COMMIT[:7]}", page.inner_text(".note.bad"))
@@ -231,7 +236,7 @@ def test_views_without_data_are_left_out_and_a_minimum_keeps_its_name(visit):
     heads, cells = (page.locator(f"dialog[open] {tag}") for tag in ("th", "td"))
     heads.first.wait_for()
     assert heads.all_inner_texts() == ["Pass", "min", "expected value", "half range"]
-    assert cells.all_inner_texts() == ["forward", "13.0 ms†", "15.0 ms†", "2.00 ms†"]
+    assert cells.all_inner_texts() == ["FW", "13.0 ms†", "15.0 ms†", "2.00 ms†"]
 
 
 def test_hostile_names_appear_as_text(visit):

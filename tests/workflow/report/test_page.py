@@ -17,8 +17,7 @@ from benchbook.kernels.problems import Gemm
 from benchbook.platforms.facts import Machine
 from benchbook.workflow import load_results
 from benchbook.workflow.records.store import Store
-from benchbook.workflow.report.page import build, reading
-from benchbook.workflow.report.page.findings import histories
+from benchbook.workflow.report.page import build, findings, reading
 from benchbook.workflow.report.page.rows import Shown, current, place_names
 from making import make_cell, make_record
 from running import BIN, CHECKOUT, benchbook, snakemake, stored, write_engine, write_grid
@@ -56,7 +55,7 @@ def test_several_processes_read_what_one_would(monkeypatch):
     shown, whole = reading.read_store(store, warnings.append), store.read(warnings.append)
     assert [each.fields for each in shown] == [Shown.of(record).fields for record in whole]
     assert [each.record.cell for each in shown] == [record.cell for record in whole]
-    assert histories([each.record for each in shown]) == histories(whole)
+    assert findings.histories([each.record for each in shown]) == findings.histories(whole)
     assert len(warnings) == 2 and warnings[0] == warnings[1]
     assert not multiprocessing.active_children()
 
@@ -87,6 +86,14 @@ def test_a_large_store_loses_old_raw_records_first_and_says_so(monkeypatch):
         assert part(f"raw{chunk}")[start:end] == store.path(record_id).read_bytes()
     for text in (said, PAGE.read_text()):
         assert "2 records of 16" in text and f"{14 - len(spans)} records of 14" in text
+
+
+def test_pairs_beyond_the_budget_keep_their_points_and_lose_their_estimates(monkeypatch):
+    monkeypatch.setattr(findings, "MOST_LEARNT", 10)
+    left_out = []
+    pairs = findings.proxies([Store().add(record) for record in every_view()], left_out)
+    assert [(len(pair["shared"]), "error" in pair) for pair in pairs] == [(7, True), *[(7, False)] * 3]
+    assert "estimates for 3 of the pairs" in left_out[0]
 
 
 def test_a_damaged_record_is_named_and_counted():

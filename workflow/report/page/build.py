@@ -39,12 +39,12 @@ def write_page(store: Store, output: Path, warn: Callable[[str], None], title: s
     with uncollected():
         records = read_store(store, damaged.append)
         page, left_out = _page(store, records, printable(title), len(damaged))
+        count = _count(len(records), "record")
+        del records  # before the garbage collector would go over them
     for line in damaged:
         warn(line)
     write_whole(output, page, durable=False)
-    return "\n".join(
-        [f"wrote {output}: {_count(len(records), 'record')}, {len(page) / 1e6:.1f} MB", *left_out]
-    )
+    return "\n".join([f"wrote {output}: {count}, {len(page) / 1e6:.3g} MB", *left_out])
 
 
 def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple[bytes, list[str]]:
@@ -124,11 +124,12 @@ def _about(records: Sequence[Record], places: int) -> list[str]:
 
 def _preview(record: Record, machine: str) -> dict[str, object]:
     """A row for a viewer that runs no scripts, such as a mail program's."""
+    mark = "†" * bool(record.unchecked)
     found = {name.upper(): statistics_of(record, name) for name in PASSES}
     return {
         "Workload": record.cell.title[:80],
         "Engine": record.cell.engine.name[:80],
-        **{name: times(statistics) if statistics else "" for name, statistics in found.items()},
+        **{name: times(each) + mark if each else "" for name, each in found.items()},
         "Status": "unchecked" if record.unchecked else "checked" if record.checked else record.status,
         "Threads": record.cell.threads or "",
         "Machine": machine,

@@ -13,6 +13,7 @@ from .rows import place, rounded
 _MOST_SETUPS = 40
 _MOST_PAIRS = 40
 _MOST_ESTIMATES = 500
+MOST_LEARNT = 3000  # shared measurements, over all pairs: fitting takes about a millisecond for each
 
 
 def histories(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -42,7 +43,20 @@ def proxies(records: Sequence[Record], left_out: list[str]) -> list[dict[str, An
             f"Proxy shows only the {len(order[:_MOST_PAIRS])} pairs of machines and engines that share most. "
             "`benchbook predict` takes any pair."
         )
-    return [_pair(*apart[i]) for i in order[:_MOST_PAIRS]]
+    pairs, room, unfitted = [], MOST_LEARNT, 0
+    for i in order[:_MOST_PAIRS]:
+        pairs.append(_pair(*apart[i]))
+        cost = counts[i] + len(apart[i][0].times) // 10  # estimating is cheaper than learning
+        if counts[i] >= LEAST_SHARED and cost <= room:
+            pairs[-1] |= _prediction(*apart[i])
+            room -= cost
+        elif counts[i] >= LEAST_SHARED:
+            unfitted += 1
+    if unfitted:
+        left_out.append(
+            f"The estimates for {unfitted} of the pairs in Proxy. `benchbook predict` gives them."
+        )
+    return pairs
 
 
 def _place(setup: Setup) -> object:
@@ -50,22 +64,23 @@ def _place(setup: Setup) -> object:
 
 
 def _pair(proxy: Setup, target: Setup) -> dict[str, Any]:
-    both = shared(proxy, target)
-    pair: dict[str, Any] = {
-        "proxy": proxy.label,
-        "target": target.label,
-        "shared": [
-            [a.name, a.record.id, rounded(a.seconds), b.record.id, rounded(b.seconds)] for a, b in both
-        ],
-    }
-    if len(both) < LEAST_SHARED:
-        return pair
+    points = [
+        [a.name, a.record.id, rounded(a.seconds), b.record.id, rounded(b.seconds)]
+        for a, b in shared(proxy, target)
+    ]
+    return {"proxy": proxy.label, "target": target.label, "shared": points, "few": len(points) < LEAST_SHARED}
+
+
+def _prediction(proxy: Setup, target: Setup) -> dict[str, Any]:
     found = predict(proxy, target)
     estimates = [
-        [each.proxy.name, each.proxy.record.id]
-        + [rounded(time) for time in (each.proxy.seconds, each.predicted_s, each.low_s, each.high_s)]
-        + [list(each.warnings)]
-        for each in found.estimates[:_MOST_ESTIMATES]
-    ]
-    errors = {"error": found.error, "ratio_error": found.ratio_error}
-    return pair | errors | {"estimates": estimates, "more": len(found.estimates) - len(estimates)}
+        [
+            each.proxy.name,
+            each.proxy.record.id,
+            *map(rounded, (each.proxy.seconds, each.predicted_s, each.low_s, each.high_s)),
+        ]
+        for each in found.estimates
+        if not each.warnings  # far from what was learnt, an interval would dwarf the chart
+    ][:_MOST_ESTIMATES]
+    more = len(found.estimates) - len(estimates)
+    return {"error": found.error, "ratio_error": found.ratio_error, "estimates": estimates, "more": more}

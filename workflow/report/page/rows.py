@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...analysis.statistics import statistics_of
 from ...records.schema import Record
 from ...workloads.operators import shape_label
-from ..columns import PASSES, Row, row, typical, warning_kinds
+from ..columns import PASSES, Row, row, typical
 
 Place = tuple[str | None, ...]
 
@@ -110,7 +110,7 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
         "shape": None if problem.op == "network" or problem.op == "other" else shape_label(problem),
         "imported": record.imported is not None,
         "unchecked": record.unchecked,
-        "warnings": [_short(kind) for kind in warning_kinds(each)],
+        "warnings": [_short(text.partition(":")[0]) for text in record.warnings],
         "commit": project.commit + "-dirty" * bool(project.dirty) if project else record.software.commit,
         "times": {name: _known(vars(found)) for name, found in times.items()},
         "peaks": peaks and [rounded(peaks.gflops), rounded(peaks.gbytes_per_s)],

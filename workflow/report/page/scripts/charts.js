@@ -1,7 +1,16 @@
 // What all charts share: colours, axes, and the cards that hold them. plotly draws them.
 
 const SERIES_COLOURS = 8;
-const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon", "star", "hexagram"];
+const SYMBOLS = [
+  "circle",
+  "square",
+  "diamond",
+  "triangle-up",
+  "triangle-down",
+  "pentagon",
+  "star",
+  "hexagram",
+];
 const CARDS_AT_FIRST = 12;
 
 /** A colour of the style sheet, in the present theme. */
@@ -14,12 +23,21 @@ function colour(name) {
 
 /** An engine on a machine keeps its colour in every view. Imports share the colours that ours leave. */
 const seriesRanks = once(() => {
-  const groups = groupBy(data.current, (row) => row.series).sort((a, b) => b.length - a.length || collate(a[0].series, b[0].series));
-  const [ours, theirs] = [false, true].map((imported) => groups.filter(([row]) => Boolean(row.imported) === imported));
+  const largestFirst = (rows, key) =>
+    groupBy(rows, key).sort((a, b) => b.length - a.length || collate(key(a[0]), key(b[0])));
+  const groups = largestFirst(data.current, (row) => row.place).flatMap((own) =>
+    largestFirst(own, (row) => row.series),
+  );
+  const [ours, theirs] = [false, true].map((imported) =>
+    groups.filter(([row]) => Boolean(row.imported) === imported),
+  );
   const kept = Math.min(ours.length, SERIES_COLOURS - 2);
   return new Map([
     ...ours.map(([row], rank) => [row.series, { rank, index: rank % SERIES_COLOURS }]),
-    ...theirs.map(([row], i) => [row.series, { rank: ours.length + i, index: kept + (i % (SERIES_COLOURS - kept)) }]),
+    ...theirs.map(([row], i) => [
+      row.series,
+      { rank: ours.length + i, index: kept + (i % (SERIES_COLOURS - kept)) },
+    ]),
   ]);
 });
 const seriesRank = (row) => seriesRanks().get(row.series)?.rank ?? 0;
@@ -28,7 +46,9 @@ const seriesIndex = (row) => seriesRanks().get(row.series)?.index ?? 0;
 /** The lines of one chart, with their styles. Lines that share a colour are ever paler, with other marks. */
 function lines(rows, key = (row) => `${row.series} ${row.threads} ${!row.unchecked}`, options = {}) {
   const name = namer(rows, options);
-  const groups = groupBy(rows, key).sort((a, b) => seriesRank(a[0]) - seriesRank(b[0]) || b[0].threads - a[0].threads);
+  const groups = groupBy(rows, key).sort(
+    (a, b) => seriesRank(a[0]) - seriesRank(b[0]) || b[0].threads - a[0].threads,
+  );
   return groups.map((own, i) => {
     const index = seriesIndex(own[0]);
     const before = groups.slice(0, i).filter(([row]) => seriesIndex(row) === index).length;
@@ -38,10 +58,22 @@ function lines(rows, key = (row) => `${row.series} ${row.threads} ${!row.uncheck
 
 /** Unchecked figures are hollow, hatched or dotted. */
 function look(index, unchecked, variant = 0) {
-  const color = colour(`series-${index}`).replace(/^rgb\((.*)\)/, `rgba($1, ${(0.25 + 0.75 * 0.45 ** variant).toFixed(2)})`);
-  const hatching = { color: colour("card"), line: { color, width: 1 }, pattern: { shape: "/", fgcolor: color, bgcolor: colour("card"), size: 5, solidity: 0.3 } };
+  const color = colour(`series-${index}`).replace(
+    /^rgb\((.*)\)/,
+    `rgba($1, ${(0.25 + 0.75 * 0.45 ** variant).toFixed(2)})`,
+  );
+  const hatching = {
+    color: colour("card"),
+    line: { color, width: 1 },
+    pattern: { shape: "/", fgcolor: color, bgcolor: colour("card"), size: 5, solidity: 0.3 },
+  };
   return {
-    marker: { color, size: 8, symbol: SYMBOLS[(index + 3 * variant) % SYMBOLS.length] + (unchecked ? "-open" : ""), line: { color: unchecked ? color : colour("card"), width: unchecked ? 1.5 : 0.5 } },
+    marker: {
+      color,
+      size: 8,
+      symbol: SYMBOLS[(index + 3 * variant) % SYMBOLS.length] + (unchecked ? "-open" : ""),
+      line: { color: unchecked ? color : colour("card"), width: unchecked ? 1.5 : 0.5 },
+    },
     line: { color, width: 2, dash: unchecked ? "dot" : "solid" },
     bar: unchecked ? hatching : { color },
   };
@@ -50,8 +82,19 @@ function look(index, unchecked, variant = 0) {
 /** What a point tells on hover, and the record that it opens. */
 function pointing(rows, text) {
   const hover = (row, i) => {
-    const parts = [joined(row.engine, whereText(row)), text(row, i), row.unchecked && `† unchecked: ${row.unchecked}`, row.warnings.join(", ")];
-    return [`<b>${label(workTitle(row), 60)}</b>`, ...parts.flat().filter(Boolean).map((part) => label(part, 70))].join("<br>");
+    const parts = [
+      joined(row.engine, whereText(row)),
+      text(row, i),
+      row.unchecked && `† unchecked: ${row.unchecked}`,
+      warningKinds(row),
+    ];
+    return [
+      `<b>${label(workTitle(row), 60)}</b>`,
+      ...parts
+        .flat()
+        .filter(Boolean)
+        .map((part) => label(part, 70)),
+    ].join("<br>");
   };
   return { hovertext: rows.map(hover), hoverinfo: "text", customdata: rows.map((row) => row.id) };
 }
@@ -59,17 +102,28 @@ function pointing(rows, text) {
 /** Error bars from each low to each high. */
 function whiskers(values, lows, highs, color) {
   const reach = (ends, sign) => ends.map((end, i) => (end == null ? 0 : sign * (end - values[i])));
-  return { type: "data", symmetric: false, array: reach(highs, 1), arrayminus: reach(lows, -1), color, thickness: 1.2, width: 3 };
+  return {
+    type: "data",
+    symmetric: false,
+    array: reach(highs, 1),
+    arrayminus: reach(lows, -1),
+    color,
+    thickness: 1.2,
+    width: 3,
+  };
 }
 
 const isWide = (values, ratio = 30) => most(values) > ratio * least(values);
 
-function logAxis(values, text = (value) => (value < 1 ? String(value) : whole(value)), ticks = 7) {
+function logAxis(values, text = (value) => (value < 10 ? String(value) : whole(value)), ticks = 7) {
   const [low, high] = [Math.log10(least(values)), Math.log10(most(values))];
   const margin = Math.max(0.06 * (high - low), high - low < 0.5 ? 0.2 : 0);
   const range = [low - margin, high + margin];
   const span = range[1] - range[0];
-  const steps = 3 * span <= ticks ? [1, 2, 5] : [1];
+  const steps = [
+    [1, 1.5, 2, 3, 5, 7],
+    [1, 2, 5],
+  ].find((each) => each.length * span <= ticks) ?? [1];
   const tickvals = [];
   for (let power = Math.floor(range[0]); power <= range[1]; power += Math.ceil(span / ticks)) {
     tickvals.push(...steps.map((step) => Number(`${step}e${power}`)));
@@ -121,7 +175,12 @@ async function plot(element, draw) {
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { color: text } },
       hovermode: "closest",
-      hoverlabel: { bgcolor: card, bordercolor: colour("edge"), align: "left", font: { family, size: 12, color: text } },
+      hoverlabel: {
+        bgcolor: card,
+        bordercolor: colour("edge"),
+        align: "left",
+        font: { family, size: 12, color: text },
+      },
       modebar: { bgcolor: "rgba(0,0,0,0)", color: muted, activecolor: text },
       dragmode: zooms && "zoom",
       ...layout,
@@ -137,14 +196,22 @@ async function plot(element, draw) {
       toImageButtonOptions: { format: "svg", filename: "chart" },
     },
   );
-  element.on("plotly_click", ({ points }) => points[0].customdata && go({ record: points[0].customdata }, { step: true }));
+  element.on(
+    "plotly_click",
+    ({ points }) => points[0].customdata && go({ record: points[0].customdata }, { step: true }),
+  );
 }
 
 let plotting = Promise.resolve();
 
 /** The place of a chart. Charts are drawn one after another, so that the page answers meanwhile. */
 function chart(description, height, draw) {
-  const element = h("div.chart", { style: `height: ${height}px`, role: "img", "aria-label": description, "aria-busy": true });
+  const element = h("div.chart", {
+    style: `height: ${height}px`,
+    role: "img",
+    "aria-label": description,
+    "aria-busy": true,
+  });
   plotting = plotting.then(async () => {
     if (!element.isConnected) return;
     await new Promise((next) => setTimeout(next));
@@ -163,7 +230,13 @@ function clearCharts(within) {
 function card({ title, subtitle, rows, height = 260, wide = false, draw, notes = [] }) {
   const heading = h("h3", {}, rows ? link({ view: null, page: null, ...rows }, title) : title);
   const caption = h("figcaption", {}, heading, h("small", {}, subtitle));
-  return h(wide ? "figure.card.wide" : "figure.card", {}, caption, draw && chart(joined(title, subtitle), height, draw), notes);
+  return h(
+    wide ? "figure.card.wide" : "figure.card",
+    {},
+    caption,
+    draw && chart(joined(title, subtitle), height, draw),
+    notes,
+  );
 }
 
 /** A grid of cards, of which only the first are made until more are asked for. */
@@ -188,7 +261,9 @@ function menu(name, key, options, chosen) {
 }
 
 /** The chosen pass if some row has it, and else the one that most have. */
-const passFor = (rows) => PASSES.find((pass) => pass === state.get("pass") && rows.some((row) => row.times[pass])) ?? commonPass(rows);
+const passFor = (rows) =>
+  PASSES.find((pass) => pass === state.get("pass") && rows.some((row) => row.times[pass])) ??
+  commonPass(rows);
 
 function passMenu(rows) {
   const passes = PASSES.filter((pass) => rows.some((row) => row.times[pass]));

@@ -7,7 +7,9 @@ const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}"
 function barsCard({ rows, pass, name, ranked, ...rest }) {
   const timed = rows.filter((row) => row.times[pass]);
   if (ranked) timed.sort((a, b) => typical(a, pass) - typical(b, pass));
-  const ends = timed.flatMap((row) => [typical(row, pass), row.times[pass].min, row.times[pass].max]).filter(Boolean);
+  const ends = timed
+    .flatMap((row) => [typical(row, pass), row.times[pass].min, row.times[pass].max])
+    .filter(Boolean);
   const base = timed.find((row) => row.checked) ?? timed[0];
   const log = isWide(timed.map((row) => typical(row, pass)));
   const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
@@ -19,11 +21,19 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       const style = look(seriesIndex(row), row.unchecked);
       const spread = min < max;
       return {
-        ...(log ? { mode: "markers", marker: { ...style.marker, size: 10 } } : { type: "bar", orientation: "h", width: 15 / pitch, marker: style.bar }),
+        ...(log
+          ? { mode: "markers", marker: { ...style.marker, size: 10 } }
+          : { type: "bar", orientation: "h", width: 15 / pitch, marker: style.bar }),
         x: [x],
         y: [y],
-        error_x: { ...whiskers([x], [min], [max], colour(log ? `series-${seriesIndex(row)}` : "text")), visible: spread },
-        ...pointing([row], () => [timeText(row, pass), spread && `from ${duration(min)} to ${duration(max)}`]),
+        error_x: {
+          ...whiskers([x], [min], [max], colour(log ? `series-${seriesIndex(row)}` : "text")),
+          visible: spread,
+        },
+        ...pointing([row], () => [
+          timeText(row, pass),
+          spread && `from ${duration(min)} to ${duration(max)}`,
+        ]),
       };
     });
     const value = (row) => {
@@ -44,19 +54,57 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       barmode: "overlay",
       margin: { r: Math.max(right, 104), t: 6, l: Math.min(96, 0.3 * width) },
       xaxis: timeAxis(ends, { log, ticks: width < 600 ? 3 : 6 }),
-      yaxis: { range: [timed.length - 0.5, -0.5], tickvals: timed.map((_, y) => y), ticktext: timed.map(tick), tickfont: font, showgrid: log, zeroline: false },
-      annotations: values.map((text, y) => ({ text, y, x: 1, xref: "paper", xanchor: "left", xshift: 6, showarrow: false, font })),
+      yaxis: {
+        range: [timed.length - 0.5, -0.5],
+        tickvals: timed.map((_, y) => y),
+        ticktext: timed.map(tick),
+        tickfont: font,
+        showgrid: log,
+        zeroline: false,
+      },
+      annotations: values.map((text, y) => ({
+        text,
+        y,
+        x: 1,
+        xref: "paper",
+        xanchor: "left",
+        xshift: 6,
+        showarrow: false,
+        font,
+      })),
     };
     return { traces, layout };
   }
 
-  const notes = rows.filter((row) => !row.times[pass]).map((row) => {
-    const why = row.status === "ok" ? `has no ${PASS_NAMES[pass]} time` : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
-    return h(row.status === "failed" ? "p.note.bad" : "p.note", {}, link({ record: row.id }, joined(...name(row))), ` ${why}`);
-  });
+  const notes = rows
+    .filter((row) => !row.times[pass])
+    .map((row) => {
+      const why =
+        row.status === "ok"
+          ? `has no ${PASS_NAMES[pass]} time`
+          : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
+      return h(
+        row.status === "failed" ? "p.note.bad" : "p.note",
+        {},
+        link({ record: row.id }, joined(...name(row))),
+        ` ${why}`,
+      );
+    });
   const shared = (text) => distinct(rows, text).length === 1 && text(rows[0]);
-  const subtitle = joined(timed.length && PASS_NAMES[pass], shared((row) => row.place), shared(threadsText), log && "log scale");
-  return card({ ...rest, subtitle, height: 34 + pitch * timed.length, draw: timed.length ? draw : null, notes, rows: rest.filters });
+  const subtitle = joined(
+    timed.length && PASS_NAMES[pass],
+    shared((row) => row.place),
+    shared(threadsText),
+    log && "log scale",
+  );
+  return card({
+    ...rest,
+    subtitle,
+    height: 34 + pitch * timed.length,
+    draw: timed.length ? draw : null,
+    notes,
+    rows: rest.filters,
+  });
 }
 
 /** A whole suite at a glance: a mark for each workload, in a strip for each engine. */
@@ -72,26 +120,50 @@ function overviewCard(groups) {
       marker: { ...marker, opacity: 0.85 },
       ...pointing(rows, (row) => `${factor(ratios.get(row))} the lowest time`),
     }));
-    const wins = (rows) => `lowest in ${rows.filter((row) => ratios.get(row) === 1).length} of ${rows.length}`;
+    const wins = (rows) =>
+      `lowest in ${rows.filter((row) => ratios.get(row) === 1).length} of ${rows.length}`;
     const ticktext = strips.map(({ name, rows }) => `${name}<br>${minor(wins(rows))}`);
     const values = [...ratios.values(), 1.2];
     const xaxis = isWide(values, 5) ? logAxis(values, (value) => `${value}×`) : { ticksuffix: "×" };
-    const yaxis = { range: [strips.length - 0.5, -0.5], tickvals: strips.map((_, y) => y), ticktext, tickfont: { color: colour("text"), size: 12 }, zeroline: false };
+    const yaxis = {
+      range: [strips.length - 0.5, -0.5],
+      tickvals: strips.map((_, y) => y),
+      ticktext,
+      tickfont: { color: colour("text"), size: 12 },
+      zeroline: false,
+    };
     return { traces, layout: { showlegend: false, xaxis, yaxis } };
   }
 
   const subtitle = joined("time over the lowest for the same work", groups[0][0].place);
-  return card({ title: `All ${whole(groups.length)} at a glance`, subtitle, wide: true, height: 36 + 42 * strips.length, draw: strips.length ? draw : null });
+  return card({
+    title: `All ${whole(groups.length)} at a glance`,
+    subtitle,
+    wide: true,
+    height: 36 + 42 * strips.length,
+    draw: strips.length ? draw : null,
+  });
 }
 
 /** Work that several engines or machines have done gets a card. The rest is gathered by engine. */
 function engineCards(rows) {
   const works = groupBy(rows, (row) => row.work);
-  const rivalled = works.filter((own) => own.length > 1).map((own) => {
-    const first = ownFirst(own);
-    return { rows: own, title: workTitle(first), name: namer(own), ranked: true, filters: { workload: first.workload } };
-  });
-  const alone = groupBy(works.filter((own) => own.length === 1).flat(), (row) => `${row.series} ${row.threads} ${commonPass([row])}`);
+  const rivalled = works
+    .filter((own) => own.length > 1)
+    .map((own) => {
+      const first = ownFirst(own);
+      return {
+        rows: own,
+        title: workTitle(first),
+        name: namer(own),
+        ranked: true,
+        filters: { workload: first.workload },
+      };
+    });
+  const alone = groupBy(
+    works.filter((own) => own.length === 1).flat(),
+    (row) => `${row.series} ${row.threads} ${commonPass([row])}`,
+  );
   const gathered = alone.flatMap((own) =>
     Array.from({ length: Math.ceil(own.length / BARS_ON_A_CARD) }, (_, i) => ({
       rows: own.slice(i * BARS_ON_A_CARD, (i + 1) * BARS_ON_A_CARD),
@@ -114,8 +186,14 @@ const enginesView = {
       const [rivalled, gathered] = engineCards(own);
       const title = KINDS.get(own[0].op);
       const alone = [title, rivalled.length > 0 && h("small", {}, "that only one engine ran")];
-      const overviews = groupBy(contests(own).filter((rivals) => rivals.length > 1), ([row]) => row.place);
-      const above = cards(overviews.filter((groups) => groups.length > CARDS_AT_FIRST / 2), overviewCard);
+      const overviews = groupBy(
+        contests(own).filter((rivals) => rivals.length > 1),
+        ([row]) => row.place,
+      );
+      const above = cards(
+        overviews.filter((groups) => groups.length > CARDS_AT_FIRST / 2),
+        overviewCard,
+      );
       return [cards(rivalled, make, { title, above }), cards(gathered, make, { title: alone, large: true })];
     });
   },

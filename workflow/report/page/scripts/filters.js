@@ -39,7 +39,10 @@ const FACETS = {
 };
 const FILTER_KEYS = ["q", ...Object.keys(FACETS)];
 const NO_FILTERS = Object.fromEntries([...FILTER_KEYS, "page"].map((key) => [key, null]));
-const SEARCHED = "id alias type engine engine_version workload platform machine place cpu gpgpu os status reason user date source commit".split(" ");
+const SEARCHED =
+  "id alias type engine engine_version workload platform machine place cpu gpgpu os status reason user date source commit".split(
+    " ",
+  );
 
 function buildFilters() {
   let typing;
@@ -60,7 +63,12 @@ function buildFilters() {
     const onchange = (event) => go({ [key]: event.target.value, page: null });
     const options = values.map((value) => h("option", { value }, facet.name?.(value) ?? value));
     const all = h("option", { value: "" }, facet.all);
-    return h("select", { name: key, "aria-label": `Filter by ${key}`, hidden: values.length < 2, onchange }, all, options);
+    return h(
+      "select",
+      { name: key, "aria-label": `Filter by ${key}`, hidden: values.length < 2, onchange },
+      all,
+      options,
+    );
   });
   fill(byId("filters"), search, menus).addEventListener("submit", (event) => event.preventDefault());
   addEventListener("keydown", (event) => {
@@ -84,8 +92,11 @@ function showFilters() {
 }
 
 function filtered(rows) {
-  const tests = Object.entries(FACETS).flatMap(([key, facet]) => (state.has(key) ? [facet.test(state.get(key))] : []));
-  const text = (row) => (row.text ??= [...SEARCHED.map((key) => row[key]), ...row.warnings].join("\n").toLowerCase());
+  const tests = Object.entries(FACETS).flatMap(([key, facet]) =>
+    state.has(key) ? [facet.test(state.get(key))] : [],
+  );
+  const text = (row) =>
+    (row.text ??= [...SEARCHED.map((key) => row[key]), ...row.warnings].join("\n").toLowerCase());
   for (const word of (state.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean)) {
     const barred = word.length > 1 && word.startsWith("-");
     tests.push((row) => text(row).includes(barred ? word.slice(1) : word) !== barred);
@@ -107,7 +118,12 @@ function showCount(view, rows) {
     earlier > 0 && button(`Show ${count(earlier, "earlier record")}`, { all: "1", page: null }),
     everything && button("Show only each cell's newest", { all: null, page: null }),
     narrowed && button("Clear filters", NO_FILTERS),
-    byId("left-out") && h("button.link", { type: "button", onclick: () => byId("left-out").scrollIntoView() }, "What this page leaves out"),
+    byId("left-out") &&
+      h(
+        "button.link",
+        { type: "button", onclick: () => byId("left-out").scrollIntoView() },
+        "What this page leaves out",
+      ),
   );
   byId("count").hidden = view !== "table" && !narrowed;
 }

@@ -21,20 +21,28 @@ function ranking(groups) {
   const [first, ratio] = [groups[0][0], means[next] / means[best]];
   return {
     topic: joined(KINDS.get(first.op), first.place),
-    value: ratio < LEVEL ? engines[best] : `${engines[best]} ${rough(ratio)}`,
-    text: `${ratio < LEVEL ? "level with" : "as fast as"} ${engines[next]}`,
-    detail: ratios.length > 1 ? `geomean of ${ratios.length}, ${rough(least(ratios))} to ${rough(most(ratios))}` : "on one workload",
+    value: ratio < LEVEL ? "Level" : `${engines[best]} ${rough(ratio)}`,
+    text: ratio < LEVEL ? `${engines[best]} and ${engines[next]}` : `as fast as ${engines[next]}`,
+    detail:
+      ratios.length > 1
+        ? `geomean of ${whole(ratios.length)}, ${rough(least(ratios))} to ${rough(most(ratios))}`
+        : "on one workload",
     goal: { ...NO_FILTERS, view: "engines", kind: first.op },
   };
 }
 
 function evidence(rows) {
-  const [checked, unchecked, failed] = ["checked", "unchecked", "failed"].map((name) => rows.filter(STATUSES.get(name)));
+  const [checked, unchecked, failed] = ["checked", "unchecked", "failed"].map((name) =>
+    rows.filter(STATUSES.get(name)),
+  );
   const error = most(checked.map((row) => row.rel_error ?? 0));
   return {
     topic: "Against the reference",
     value: `${whole(checked.length)} checked`,
-    text: joined(failed.length ? `${whole(failed.length)} failed` : "none failed", unchecked.length && `${whole(unchecked.length)} unchecked`),
+    text: joined(
+      failed.length ? `${whole(failed.length)} failed` : "none failed",
+      unchecked.length && `${whole(unchecked.length)} unchecked`,
+    ),
     detail: checked.length && `largest output error ${error.toExponential(0)}`,
     goal: { ...NO_FILTERS, view: null, status: failed.length ? "failed" : null },
   };
@@ -42,14 +50,33 @@ function evidence(rows) {
 
 function topRate(rows) {
   const best = rows.filter((row) => row.checked && row.gflops).sort((a, b) => b.gflops - a.gflops)[0];
-  return best && { topic: "Highest effective rate", value: `${figure(best.gflops)} GFLOP/s`, text: workTitle(best), detail: joined(best.engine, best.place), goal: { record: best.id } };
+  return (
+    best && {
+      topic: "Highest effective rate",
+      value: `${figure(best.gflops)} GFLOP/s`,
+      text: workTitle(best),
+      detail: joined(best.engine, best.place),
+      goal: { record: best.id },
+    }
+  );
 }
 
 function showHighlights(rows) {
   const rivalled = contests(rows).filter((rivals) => rivals.length > 1);
-  const rankings = groupBy(rivalled, ([row]) => `${row.op} ${row.place}`).map(ranking).filter(Boolean);
-  const found = [stepsHighlight(rows), ...rankings.slice(0, MOST_RANKINGS), rankings.length < 3 && topRate(rows), evidence(rows)].filter(Boolean);
+  const rankings = groupBy(rivalled, ([row]) => `${row.op} ${row.place}`)
+    .map(ranking)
+    .filter(Boolean);
+  const found = [
+    stepsHighlight(rows),
+    ...rankings.slice(0, MOST_RANKINGS),
+    rankings.length < 3 && topRate(rows),
+    evidence(rows),
+  ].filter(Boolean);
   const item = ({ topic, value, text, detail, goal, bad }) =>
-    h(bad ? "li.bad" : "li", {}, link(goal, h("small", {}, topic), h("strong", {}, value), text, h("small", {}, detail || null)));
+    h(
+      bad ? "li.bad" : "li",
+      {},
+      link(goal, h("small", {}, topic), h("strong", {}, value), text, h("small", {}, detail || null)),
+    );
   fill(byId("highlights"), found.map(item));
 }

@@ -15,8 +15,13 @@ function historiesOf(rows) {
   const cell = (row) => `${row.work} ${row.series} ${row.threads}`;
   const cells = new Set(rows.map(cell));
   const last = ({ ids }) => data.byId.get(ids.at(-1));
-  const news = (each) => [each.steps.some(isRegression), each.steps.length, each.unconfirmed, last(each).checked, true].findIndex(Boolean);
-  return data.histories.filter((each) => cells.has(cell(last(each)))).sort((a, b) => news(a) - news(b) || b.ids.length - a.ids.length);
+  const news = (each) =>
+    [each.steps.some(isRegression), each.steps.length, each.unconfirmed, last(each).checked, true].findIndex(
+      Boolean,
+    );
+  return data.histories
+    .filter((each) => cells.has(cell(last(each))))
+    .sort((a, b) => news(a) - news(b) || b.ids.length - a.ids.length);
 }
 
 function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, failures }) {
@@ -24,17 +29,25 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
   const last = rows.at(-1);
   const byCommit = distinct(rows, (row) => row.commit).filter(Boolean).length > 1;
   const sameDay = distinct(rows, (row) => row.date?.slice(0, 10)).length === 1;
-  const tick = (row, i) => (byCommit && row.commit ? shortCommit(row.commit) : row.date ? row.date.slice(...(sameDay ? [11, 16] : [0, 10])) : `run ${i + 1}`);
+  const tick = (row, i) =>
+    byCommit && row.commit
+      ? shortCommit(row.commit)
+      : row.date
+        ? row.date.slice(...(sameDay ? [11, 16] : [0, 10]))
+        : `run ${i + 1}`;
 
   function draw(width) {
     const { marker, line } = look(seriesIndex(last), false);
-    const symbol = rows.map((row) => look(seriesIndex(last), row.unchecked).marker.symbol);
-    const text = (row, i) => [duration(seconds[i]) + dagger(row), joined(when(row.date), shortCommit(row.commit))];
+    const symbol = rows.map((row) => marker.symbol + (row.unchecked ? "-open" : ""));
+    const text = (row, i) => [
+      duration(seconds[i]) + dagger(row),
+      joined(when(row.date), shortCommit(row.commit)),
+    ];
     const points = {
       x: rows.map((_, i) => i),
       y: seconds,
-      mode: "lines+markers",
-      marker: { color: marker.color, symbol, size: rows.length > 80 ? 4 : 7 },
+      mode: rows.length > 500 ? "markers" : "lines+markers",
+      marker: { color: marker.color, symbol, size: rows.length > 500 ? 2 : rows.length > 80 ? 4 : 7 },
       line: { ...line, width: 0.8, dash: rows.every((row) => row.unchecked) ? "dot" : "solid" },
       ...pointing(rows, text),
     };
@@ -42,52 +55,119 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
     const levels = steps.length ? [steps[0].before_s, ...steps.map((step) => step.after_s)] : [];
     const inks = steps.map((step) => colour(STEP_STYLES[step.kind].colour));
     const shapes = [
-      ...steps.map(({ plausible: [from, to] }, i) => ({ type: "rect", x0: from - 0.5, x1: to - 0.5, yref: "paper", y0: 0, y1: 1, fillcolor: inks[i], opacity: 0.12, line: { width: 0 } })),
-      ...levels.map((y, i) => ({ type: "line", x0: edges[i], x1: edges[i + 1], y0: y, y1: y, line: { color: colour("text"), width: 1.2 }, opacity: 0.6 })),
-      ...inks.map((color, i) => ({ type: "line", x0: edges[i + 1], x1: edges[i + 1], yref: "paper", y0: 0, y1: 1, line: { color, width: 1.5, dash: "dash" } })),
+      ...steps.map(({ plausible: [from, to] }, i) => ({
+        type: "rect",
+        x0: from - 0.5,
+        x1: to - 0.5,
+        yref: "paper",
+        y0: 0,
+        y1: 1,
+        fillcolor: inks[i],
+        opacity: 0.12,
+        line: { width: 0 },
+      })),
+      ...levels.map((y, i) => ({
+        type: "line",
+        x0: edges[i],
+        x1: edges[i + 1],
+        y0: y,
+        y1: y,
+        line: { color: colour("text"), width: 1.2 },
+        opacity: 0.6,
+      })),
+      ...inks.map((color, i) => ({
+        type: "line",
+        x0: edges[i + 1],
+        x1: edges[i + 1],
+        yref: "paper",
+        y0: 0,
+        y1: 1,
+        line: { color, width: 1.5, dash: "dash" },
+      })),
     ];
-    const annotations = steps.map((step, i) => (
-      { x: edges[i + 1], y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: `<b>${change(step.ratio)}</b>`, font: { color: inks[i], size: 12 } }
-    ));
+    const annotations = steps.map((step, i) => ({
+      x: edges[i + 1],
+      y: 1,
+      yref: "paper",
+      yanchor: "bottom",
+      showarrow: false,
+      text: `<b>${change(step.ratio)}</b>`,
+      font: { color: inks[i], size: 12 },
+    }));
     const every = Math.ceil((100 * rows.length) / (width - 60));
     const tickvals = points.x.filter((i) => i % every === every >> 1);
-    const xaxis = { range: [-0.5, rows.length - 0.5], tickvals, ticktext: tickvals.map((i) => label(tick(rows[i], i), 14)), tickangle: 0, showgrid: false, zeroline: false };
-    return { traces: [points], layout: { showlegend: false, shapes, annotations, xaxis, yaxis: timeAxis(seconds), margin: { t: 22 } }, zoom: rows.length > 80 };
+    const xaxis = {
+      range: [-0.5, rows.length - 0.5],
+      tickvals,
+      ticktext: tickvals.map((i) => label(tick(rows[i], i), 14)),
+      tickangle: 0,
+      ticks: "outside",
+      tickcolor: colour("edge"),
+      showgrid: false,
+      zeroline: false,
+    };
+    return {
+      traces: [points],
+      layout: { showlegend: false, shapes, annotations, xaxis, yaxis: timeAxis(seconds), margin: { t: 22 } },
+      zoom: rows.length > 80,
+    };
   }
 
   const notes = steps.map((step) => {
     const row = rows[step.index];
-    const since = link({ record: row.id }, step.commit ? `commit ${shortCommit(step.commit)}` : (when(row.date) ?? `run ${step.index + 1}`));
+    const since = link(
+      { record: row.id },
+      step.commit ? `commit ${shortCommit(step.commit)}` : (when(row.date) ?? `run ${step.index + 1}`),
+    );
     const words = `${change(step.ratio)}, ${STEP_STYLES[step.kind].words}: from ${duration(step.before_s)} to ${duration(step.after_s)} at `;
     return h(isRegression(step) ? "p.note.bad" : "p.note", {}, words, since);
   });
-  if (unconfirmed) notes.push(h("p.note", {}, `${change(unconfirmed[1])} in the last ${count(unconfirmed[0], "record")}, which is too few to call a step`));
+  if (unconfirmed)
+    notes.push(
+      h(
+        "p.note",
+        {},
+        `${change(unconfirmed[1])} lately, but ${count(unconfirmed[0], "record is", "records are")} too few to call it a step`,
+      ),
+    );
   if (failures.length) {
     const newest = data.byId.get(failures.at(-1));
     const at = link({ record: newest.id }, shortCommit(newest.commit) ?? when(newest.date) ?? newest.id);
     notes.push(h("p.note.bad", {}, `${count(failures.length, "failed run")} with no time, the last at `, at));
   }
   const subtitle = joined(last.engine + dagger(last), `${name} of ${PASS_NAMES[pass]}`, whereText(last));
-  return card({ title: workTitle(last), subtitle, rows: { workload: last.workload, engine: last.engine, machine: last.place, all: "1", sort: "-date" }, height: 230, draw, notes });
+  return card({
+    title: workTitle(last),
+    subtitle,
+    rows: { workload: last.workload, engine: last.engine, machine: last.place, all: "1", sort: "-date" },
+    height: 230,
+    draw,
+    notes,
+  });
 }
 
 function stepsHighlight(rows) {
-  const steps = historiesOf(rows).flatMap(({ ids, steps }) => steps.filter(isRegression).map((step) => ({ ...step, row: data.byId.get(ids[step.index]) })));
+  const steps = historiesOf(rows).flatMap(({ ids, steps }) =>
+    steps.filter(isRegression).map((step) => ({ ...step, row: data.byId.get(ids[step.index]) })),
+  );
   const newest = steps.toSorted((a, b) => collate(b.row.date, a.row.date) || b.ratio - a.ratio)[0];
   const number = distinct(steps, (step) => step.row).length; // two passes of one record count once
-  return newest && {
-    topic: number > 1 ? `Latest of ${whole(number)} slowdowns` : "Slowdown",
-    value: change(newest.ratio),
-    text: workTitle(newest.row),
-    detail: joined(newest.row.engine, shortCommit(newest.commit), newest.row.date.slice(0, 10)),
-    goal: { ...NO_FILTERS, view: "history" },
-    bad: true,
-  };
+  return (
+    newest && {
+      topic: number > 1 ? `Latest of ${whole(number)} slowdowns` : "Slowdown",
+      value: change(newest.ratio),
+      text: workTitle(newest.row),
+      detail: joined(newest.row.engine, shortCommit(newest.commit), newest.row.date.slice(0, 10)),
+      goal: { ...NO_FILTERS, view: "history" },
+      bad: true,
+    }
+  );
 }
 
 const historyView = {
   name: "History",
   has: (rows) => historiesOf(rows).length,
   lead: "Every record of a cell, in order, with slowdowns first. A dashed line marks a step, at the first record that shows it, and a band where else it may begin.",
-  show: (rows) => cards(historiesOf(rows), historyCard, { large: data.histories.some(({ ids }) => ids.length > 10) }),
+  show: (rows) =>
+    cards(historiesOf(rows), historyCard, { large: data.histories.some(({ ids }) => ids.length > 10) }),
 };

@@ -5,7 +5,10 @@ function layerTimes(record, pass) {
   const steps = record.repetitions.map((each) => each.timings[pass]?.layers_s ?? {});
   const defined = (record.cell.problem.layers ?? []).map((layer) => layer.name);
   const names = new Set([...defined, ...steps.flatMap(Object.keys)]);
-  const times = [...names].map((name) => [name, steps.filter((step) => Object.hasOwn(step, name)).map((step) => step[name])]);
+  const times = [...names].map((name) => [
+    name,
+    steps.filter((step) => Object.hasOwn(step, name)).map((step) => step[name]),
+  ]);
   return new Map(times.filter(([, values]) => values.length).map(([name, values]) => [name, median(values)]));
 }
 
@@ -17,14 +20,46 @@ async function drawLayers(rows, pass, width) {
   const traces = all.map(({ rows: [row], name, bar }, i) => {
     const [own, total] = [[...times[i]], sum([...times[i].values()])];
     const algorithms = new Map(Object.entries(records[i].repetitions[0].algorithms ?? {}));
-    const text = (_, j) => [`${own[j][0]}: ${duration(own[j][1])}, ${percent(own[j][1] / total)} of the pass`, algorithms.get(own[j][0])];
+    const text = (_, j) => [
+      `${own[j][0]}: ${duration(own[j][1])}, ${percent(own[j][1] / total)} of the pass`,
+      algorithms.get(own[j][0]),
+    ];
     const x = own.map(([layer]) => names.indexOf(layer));
-    return { type: "bar", name, marker: bar, x, y: own.map(([, time]) => time), ...pointing(own.map(() => row), text) };
+    return {
+      type: "bar",
+      name,
+      marker: bar,
+      x,
+      y: own.map(([, time]) => time),
+      ...pointing(
+        own.map(() => row),
+        text,
+      ),
+    };
   });
-  const every = Math.ceil((14 * names.length) / (width - 70)); // so that the names do not collide
-  const tickvals = names.map((_, x) => x).filter((x) => x % every === 0);
-  const xaxis = { tickvals, ticktext: tickvals.map((x) => label(names[x], 20)), tickangle: names.length > 30 || width < 450 ? -90 : -45, range: [-0.6, names.length - 0.4], zeroline: false, showgrid: false };
-  return { traces, layout: { xaxis, yaxis: timeAxis([1e-12, ...traces.flatMap((trace) => trace.y)], { log: false }), bargap: 0.25 } };
+  // Where not all names fit, the slowest layers keep theirs.
+  const gap = (14 * names.length) / (width - 70);
+  const slowest = (x) => most(times.map((each) => each.get(names[x]) ?? 0));
+  const tickvals = [];
+  for (const x of [...names.keys()].sort((a, b) => slowest(b) - slowest(a))) {
+    if (tickvals.every((taken) => Math.abs(taken - x) >= gap)) tickvals.push(x);
+  }
+  const xaxis = {
+    tickvals,
+    ticktext: tickvals.map((x) => label(names[x], 20)),
+    tickangle: names.length > 30 || width < 450 ? -90 : -45,
+    range: [-0.6, names.length - 0.4],
+    zeroline: false,
+    showgrid: false,
+  };
+  return {
+    traces,
+    layout: {
+      xaxis,
+      yaxis: timeAxis([1e-12, ...traces.flatMap((trace) => trace.y)], { log: false }),
+      bargap: 0.25,
+    },
+  };
 }
 
 const hasLayers = (row) => row.layers && row.raw;
@@ -41,9 +76,18 @@ const layersView = {
       const timed = own.filter((row) => row.times[pass]);
       const subtitle = joined(PASS_NAMES[pass], first.place);
       const wide = first.layers > 32;
-      return card({ title: workTitle(first), subtitle, rows: { workload: first.workload }, wide, height: wide ? 340 : 280, draw: (width) => drawLayers(timed, pass, width) });
+      return card({
+        title: workTitle(first),
+        subtitle,
+        rows: { workload: first.workload },
+        wide,
+        height: wide ? 340 : 280,
+        draw: (width) => drawLayers(timed, pass, width),
+      });
     };
-    const groups = groupBy(layered, (row) => `${row.work} ${row.place}`).sort((a, b) => (a[0].layers > 32) - (b[0].layers > 32));
+    const groups = groupBy(layered, (row) => `${row.work} ${row.place}`).sort(
+      (a, b) => (a[0].layers > 32) - (b[0].layers > 32),
+    );
     return cards(groups, make, { large: true });
   },
 };

@@ -1,6 +1,11 @@
 // Tabs, the theme, and drawing whatever the URL asks for.
 
-const CHART_VIEWS = new Map([enginesView, scalingView, layersView, rooflineView, historyView, proxyView].map((view) => [view.name.toLowerCase(), view]));
+const CHART_VIEWS = new Map(
+  [enginesView, scalingView, layersView, rooflineView, historyView, proxyView].map((view) => [
+    view.name.toLowerCase(),
+    view,
+  ]),
+);
 const dark = matchMedia("(prefers-color-scheme: dark)");
 let views = [];
 let drawn = null;
@@ -20,7 +25,14 @@ function buildTabs() {
       tabs.at(next % tabs.length).focus();
       open(views.at(next % tabs.length));
     }
-    const properties = { type: "button", role: "tab", id: `tab-${key}`, "aria-controls": "panel", onclick: () => open(key), onkeydown };
+    const properties = {
+      type: "button",
+      role: "tab",
+      id: `tab-${key}`,
+      "aria-controls": "panel",
+      onclick: () => open(key),
+      onkeydown,
+    };
     return h("button", properties, CHART_VIEWS.get(key)?.name ?? "Table");
   });
   fill(byId("tabs"), tabs);
@@ -71,7 +83,9 @@ async function start() {
   showTheme();
   await Promise.all([loadRows(), loadLibrary("tables")]);
   byId("app").hidden = byId("theme").hidden = false;
-  byId("theme").addEventListener("click", () => go({ theme: isDark() === dark.matches && (isDark() ? "light" : "dark") }));
+  byId("theme").addEventListener("click", () =>
+    go({ theme: isDark() === dark.matches && (isDark() ? "light" : "dark") }),
+  );
   dark.addEventListener("change", () => {
     drawn = null;
     render();

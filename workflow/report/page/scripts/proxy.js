@@ -26,11 +26,30 @@ function statedText(row, pass, seconds) {
 }
 
 function proxyCards(pair) {
-  const points = pair.shared.map(([pass, a, x, b, y]) => ({ pass, x, y, proxy: data.byId.get(a), target: data.byId.get(b) }));
-  const guesses = pair.estimates.map(([pass, a, x, y, low, high, warnings]) => ({ pass, x, y, low, high, warnings, proxy: data.byId.get(a) }));
+  const points = pair.shared.map(([pass, a, x, b, y]) => ({
+    pass,
+    x,
+    y,
+    proxy: data.byId.get(a),
+    target: data.byId.get(b),
+  }));
+  const guesses = pair.estimates.map(([pass, a, x, y, low, high]) => ({
+    pass,
+    x,
+    y,
+    low,
+    high,
+    proxy: data.byId.get(a),
+  }));
   const ratios = points.map(({ x, y }) => y / x);
   const ratio = median(ratios);
-  const xaxis = { title: label(`time on ${pair.proxy}`, 60), ...timeAxis([...points, ...guesses].map(({ x }) => x), { log: true }) };
+  const xaxis = {
+    title: label(`time on ${pair.proxy}`, 60),
+    ...timeAxis(
+      [...points, ...guesses].map(({ x }) => x),
+      { log: true },
+    ),
+  };
   const ends = xaxis.range.map((power) => 10 ** power);
 
   /** The target's time, or with `divisor` its ratio to the proxy's. */
@@ -39,39 +58,92 @@ function proxyCards(pair) {
     const measured = groupBy(points, (point) => `${point.pass} ${doubt(point)}`).map((own) => {
       const text = (_, i) => {
         const { pass, x, y, proxy, target } = own[i];
-        return [`${PASS_NAMES[pass]}: ${statedText(target, pass, y)}`, `${factor(y / x)} the proxy's ${statedText(proxy, pass, x)}`];
+        return [
+          `${PASS_NAMES[pass]}: ${statedText(target, pass, y)}`,
+          `${factor(y / x)} the proxy's ${statedText(proxy, pass, x)}`,
+        ];
       };
       const { marker } = look([2, 0, 1][PASSES.indexOf(own[0].pass)], doubt(own[0]));
       const name = PASS_NAMES[own[0].pass] + (doubt(own[0]) ? "†" : "");
-      return { x: own.map(({ x }) => x), y: own.map((point) => point.y / divisor(point)), mode: "markers", name, marker, ...pointing(own.map(({ target }) => target), text) };
+      return {
+        x: own.map(({ x }) => x),
+        y: own.map((point) => point.y / divisor(point)),
+        mode: "markers",
+        name,
+        marker,
+        ...pointing(
+          own.map(({ target }) => target),
+          text,
+        ),
+      };
     });
-    const [y, lows, highs] = ["y", "low", "high"].map((key) => guesses.map((guess) => guess[key] / divisor(guess)));
-    const text = (_, i) => [`${duration(guesses[i].x)} there, so about ${duration(guesses[i].y)} on the target`, `90% interval: ${duration(guesses[i].low)} to ${duration(guesses[i].high)}`, ...guesses[i].warnings];
+    const [y, lows, highs] = ["y", "low", "high"].map((key) =>
+      guesses.map((guess) => guess[key] / divisor(guess)),
+    );
+    const text = (_, i) => [
+      `${duration(guesses[i].x)} there, so about ${duration(guesses[i].y)} on the target`,
+      `90% interval: ${duration(guesses[i].low)} to ${duration(guesses[i].high)}`,
+    ];
     const color = colour("series-3");
-    const estimated = { x: guesses.map(({ x }) => x), y, mode: "markers", name: "estimate, with its 90% interval", marker: { color, symbol: "x-thin-open", size: 7, line: { width: 1.5 } }, error_y: { ...whiskers(y, lows, highs, color), width: 0 }, ...pointing(guesses.map(({ proxy }) => proxy), text) };
-    const oneRatio = { x: ends, y: ends.map((x) => (ratio * x) / divisor({ x })), mode: "lines", name: `median ratio, ${factor(ratio)}`, line: { color: colour("muted"), width: 1.2, dash: "dash" }, hoverinfo: "skip", legendrank: 2000 };
-    return { all: [oneRatio, ...(guesses.length ? [estimated] : []), ...measured], ys: [...measured.flatMap((trace) => trace.y), ...lows, ...highs] };
+    const estimated = {
+      x: guesses.map(({ x }) => x),
+      y,
+      mode: "markers",
+      name: "estimate, with its 90% interval",
+      marker: { color, symbol: "x-thin-open", size: 7, line: { width: 1.5 } },
+      error_y: { ...whiskers(y, lows, highs, color), width: 0 },
+      ...pointing(
+        guesses.map(({ proxy }) => proxy),
+        text,
+      ),
+    };
+    const oneRatio = {
+      x: ends,
+      y: ends.map((x) => (ratio * x) / divisor({ x })),
+      mode: "lines",
+      name: `median ratio, ${factor(ratio)}`,
+      line: { color: colour("muted"), width: 1.2, dash: "dash" },
+      hoverinfo: "skip",
+      legendrank: 2000,
+    };
+    return {
+      all: [oneRatio, ...(guesses.length ? [estimated] : []), ...measured],
+      ys: [...measured.flatMap((trace) => trace.y), ...lows, ...highs],
+    };
   }
 
   const drawing = (divisor, yaxis) => () => {
     const { all, ys } = traces(divisor);
     return { traces: all, layout: { xaxis: structuredClone(xaxis), yaxis: yaxis(ys) }, zoom: true };
   };
+  const unfitted = pair.few
+    ? "Too few are shared to learn estimates from."
+    : "This pair's estimates were left out; benchbook predict gives them.";
   const verdict =
     pair.error == null
-      ? "Too few are shared to learn estimates from."
+      ? unfitted
       : `Learning from ${whole(pair.learnt)}, benchbook predict has a cross-validated median error of ${percent(pair.error)}; one ratio for all has ${percent(pair.ratio_error)}.`;
   return [
     {
       title: "Target against proxy",
-      subtitle: joined(count(points.length, "shared measurement"), guesses.length && count(guesses.length, "estimate"), pair.more && `benchbook predict has ${whole(pair.more)} more`),
-      draw: drawing(() => 1, (ys) => ({ title: label(`time on ${pair.target}`, 60), ...timeAxis(ys, { log: true }) })),
+      subtitle: joined(
+        count(points.length, "shared measurement"),
+        guesses.length && count(guesses.length, "estimate"),
+        pair.more && `benchbook predict adds ${whole(pair.more)}, such as any outside the range it has seen`,
+      ),
+      draw: drawing(
+        () => 1,
+        (ys) => ({ title: label(`time on ${pair.target}`, 60), ...timeAxis(ys, { log: true }) }),
+      ),
       notes: h("p.note", {}, verdict),
     },
     {
       title: "Their ratio",
       subtitle: `from ${factor(least(ratios))} to ${factor(most(ratios))}`,
-      draw: drawing(({ x }) => x, (ys) => ({ title: "target's time over proxy's", ...logAxis(ys, (value) => `${value}×`) })),
+      draw: drawing(
+        ({ x }) => x,
+        (ys) => ({ title: "target's time over proxy's", ...logAxis(ys, (value) => `${value}×`) }),
+      ),
     },
   ];
 }
@@ -83,7 +155,11 @@ const proxyView = {
   menus(rows) {
     const { pairs, offered, pair } = chosenPair(rows);
     const options = (some, side) => distinct(some, (each) => each[side]).map((name) => [name, name]);
-    return [menu("Proxy", "proxy", options(pairs, "proxy"), pair.proxy), menu("Target", "target", options(offered, "target"), pair.target)];
+    return [
+      menu("Proxy", "proxy", options(pairs, "proxy"), pair.proxy),
+      menu("Target", "target", options(offered, "target"), pair.target),
+    ];
   },
-  show: (rows) => cards(proxyCards(chosenPair(rows).pair), (each) => card({ ...each, height: 440 }), { large: true }),
+  show: (rows) =>
+    cards(proxyCards(chosenPair(rows).pair), (each) => card({ ...each, height: 440 }), { large: true }),
 };

@@ -2,20 +2,41 @@
 
 function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null && value !== "" && value !== false);
-  return known.length > 0 && h("dl.facts", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return (
+    known.length > 0 &&
+    h(
+      "dl.facts",
+      {},
+      known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+    )
+  );
 }
 
 /** Columns are [head, cells, whether they are numbers]. One without any value is left out. */
 function plainTable(columns) {
   const shown = columns.filter(([, cells]) => cells.some((cell) => cell != null && cell !== ""));
   const cell = (tag, numeric, content) => h(numeric ? `${tag}.number` : tag, {}, content);
-  const head = h("tr", {}, shown.map(([name, , numeric]) => cell("th", numeric, name)));
-  const body = columns[0][1].map((_, i) => h("tr", {}, shown.map(([, cells, numeric]) => cell("td", numeric, cells[i]))));
+  const head = h(
+    "tr",
+    {},
+    shown.map(([name, , numeric]) => cell("th", numeric, name)),
+  );
+  const body = columns[0][1].map((_, i) =>
+    h(
+      "tr",
+      {},
+      shown.map(([, cells, numeric]) => cell("td", numeric, cells[i])),
+    ),
+  );
   return h("div.scrolls", {}, h("table.plain", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
-const section = (title, ...children) => children.flat().some(Boolean) && h("section", {}, h("h3", {}, title), children);
-const pairsText = (object, between) => Object.entries(object ?? {}).map((pair) => pair.join(between)).join(", ");
+const section = (title, ...children) =>
+  children.flat().some(Boolean) && h("section", {}, h("h3", {}, title), children);
+const pairsText = (object, between) =>
+  Object.entries(object ?? {})
+    .map((pair) => pair.join(between))
+    .join(", ");
 const withCode = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
 const timedPasses = (row) => PASSES.filter((pass) => row.times[pass]);
 
@@ -53,41 +74,86 @@ function actions(row) {
 
 function timesSection(row, record) {
   const passes = timedPasses(row);
-  const column = (head, time) => [head, passes.map((pass) => time(pass) != null && duration(time(pass)) + dagger(row) || null), true];
+  const column = (head, time) => [
+    head,
+    passes.map((pass) => (time(pass) != null && duration(time(pass)) + dagger(row)) || null),
+    true,
+  ];
   const stated = (key) => (pass) => record?.imported?.times[pass]?.[key];
   const columns = [
-    ["Pass", passes.map((pass) => PASS_NAMES[pass])],
+    ["Pass", passes.map((pass) => h("abbr", { title: PASS_NAMES[pass] }, pass.toUpperCase()))],
     ...["min", "median", "mean", "max", "std"].map((name) => column(name, (pass) => row.times[pass][name])),
     column("expected value", stated("expected_s")),
     column("half range", stated("half_range_s")),
     column("first call", (pass) => record?.repetitions?.[0]?.timings[pass].first_call_s),
   ];
-  const rate = (value, unit, peak) => value && `${figure(value)} ${unit}${dagger(row)}${peak ? `, ${percent(value / peak)} of the measured peak` : ""}`;
-  const rates = [["Forward compute", rate(row.gflops, "GFLOP/s", row.peaks?.[0])], ["Forward traffic", rate(row.gbytes_per_s, "GB/s", row.peaks?.[1])]];
+  const rate = (value, unit, peak) =>
+    value &&
+    `${figure(value)} ${unit}${dagger(row)}${peak ? `, ${percent(value / peak)} of the measured peak` : ""}`;
+  const rates = [
+    ["FW compute", rate(row.gflops, "GFLOP/s", row.peaks?.[0])],
+    ["FW traffic", rate(row.gbytes_per_s, "GB/s", row.peaks?.[1])],
+  ];
   return passes.length > 0 && section("Time per batch", plainTable(columns), facts(rates));
 }
 
 function samplesSection(row, record) {
-  const samplesOf = (pass) => record.imported ? record.imported.times[pass].values_s.map((value) => [value]) : record.repetitions.map((each) => each.timings[pass].samples_s);
+  const samplesOf = (pass) =>
+    record.imported
+      ? record.imported.times[pass].values_s.map((value) => [value])
+      : record.repetitions.map((each) => each.timings[pass].samples_s);
   const passes = timedPasses(row).filter((pass) => samplesOf(pass).flat().length > 1);
   const parts = passes.map((pass) => {
     const repetitions = samplesOf(pass);
     function draw() {
       const { marker, line } = look(seriesIndex(row), row.unchecked);
-      const points = repetitions.flatMap((samples, r) => [...samples.map((time, i) => [r + 0.65 + (0.7 * (i + 0.5)) / samples.length, time]), [null, null]]);
-      const trace = { x: points.map(([x]) => x), y: points.map(([, y]) => y), hovertext: points.map(([, y]) => duration(y)), hoverinfo: "text", mode: "lines+markers", marker: { ...marker, size: 6 }, line: { ...line, width: 1 } };
-      const xaxis = { title: "repetition", range: [0.5, repetitions.length + 0.5], dtick: Math.ceil(repetitions.length / 15), showgrid: false };
-      return { traces: [trace], layout: { showlegend: false, xaxis, yaxis: { title: pass.toUpperCase(), ...timeAxis(repetitions.flat(), { ticks: 4 }) } } };
+      const points = repetitions.flatMap((samples, r) => [
+        ...samples.map((time, i) => [r + 0.65 + (0.7 * (i + 0.5)) / samples.length, time]),
+        [null, null],
+      ]);
+      const trace = {
+        x: points.map(([x]) => x),
+        y: points.map(([, y]) => y),
+        hovertext: points.map(([, y]) => duration(y)),
+        hoverinfo: "text",
+        mode: "lines+markers",
+        marker: { ...marker, size: 6 },
+        line: { ...line, width: 1 },
+      };
+      const xaxis = {
+        title: "repetition",
+        range: [0.5, repetitions.length + 0.5],
+        dtick: Math.ceil(repetitions.length / 15),
+        showgrid: false,
+      };
+      return {
+        traces: [trace],
+        layout: {
+          showlegend: false,
+          xaxis,
+          yaxis: { title: pass.toUpperCase(), ...timeAxis(repetitions.flat(), { ticks: 4 }) },
+        },
+      };
     }
     return chart(`Samples of the ${PASS_NAMES[pass]} pass`, 150, draw);
   });
-  const listing = passes.flatMap((pass) => samplesOf(pass).map((samples, r) => [`${pass.toUpperCase()}, repetition ${r + 1}`, samples.map((time) => duration(time)).join(", ")]));
-  return passes.length > 0 && section("Samples", parts, h("details", {}, h("summary", {}, "As numbers"), facts(listing)));
+  const listing = passes.flatMap((pass) =>
+    samplesOf(pass).map((samples, r) => [
+      `${pass.toUpperCase()}, repetition ${r + 1}`,
+      samples.map((time) => duration(time)).join(", "),
+    ]),
+  );
+  return (
+    passes.length > 0 &&
+    section("Samples", parts, h("details", {}, h("summary", {}, "As numbers"), facts(listing)))
+  );
 }
 
 function checksSection(record) {
   const all = (record.repetitions ?? []).flatMap((each) => each.checks);
-  const worst = groupBy(all, (check) => check.kind).map((own) => own.reduce((a, b) => (b.rel_error * a.limit > a.rel_error * b.limit ? b : a)));
+  const worst = groupBy(all, (check) => check.kind).map((own) =>
+    own.reduce((a, b) => (b.rel_error * a.limit > a.rel_error * b.limit ? b : a)),
+  );
   const errors = (key) => worst.map((check) => check[key]?.toExponential(1));
   const columns = [
     ["Nearest its limit", worst.map((check) => `${check.kind} ${check.name}`)],
@@ -99,7 +165,9 @@ function checksSection(record) {
 }
 
 function layersSection(row, record) {
-  const times = timedPasses(row).map((pass) => [pass, layerTimes(record, pass)]).filter(([, each]) => each.size);
+  const times = timedPasses(row)
+    .map((pass) => [pass, layerTimes(record, pass)])
+    .filter(([, each]) => each.size);
   const algorithms = new Map(Object.entries(record.repetitions[0].algorithms ?? {}));
   if (!times.length) return section("Algorithms", facts([...algorithms]));
   const names = [...times[0][1].keys()];
@@ -109,60 +177,122 @@ function layersSection(row, record) {
     ["Algorithm", names.map((name) => algorithms.get(name))],
   ];
   const others = facts([...algorithms].filter(([name]) => !names.includes(name)));
-  return section("Layers", h("details", {}, h("summary", {}, `Times and algorithms of ${count(names.length, "layer")}`), plainTable(columns)), others);
+  return section(
+    "Layers",
+    h(
+      "details",
+      {},
+      h("summary", {}, `Times and algorithms of ${count(names.length, "layer")}`),
+      plainTable(columns),
+    ),
+    others,
+  );
 }
 
 function machineSection(row, { machine = {} } = {}) {
   const caches = Object.entries(machine.caches ?? {}).map(([name, bytes]) => `${name} ${size(bytes)}`);
-  const gpus = (machine.gpus ?? []).map((gpu) => joined(gpu.name, gpu.memory_bytes && size(gpu.memory_bytes)));
-  return section("Machine", facts([
-    ["Platform", joined(...new Set([row.platform, row.machine]))],
-    ["CPU", joined(row.cpu, machine.architecture, machine.vector)],
-    ["Cores", joined(machine.cores && count(machine.cores, "core"), machine.logical_cpus && count(machine.logical_cpus, "hardware thread"), machine.cpu_quota && `a quota of ${machine.cpu_quota}`)],
-    ["Caches", caches.join(", ")],
-    ["Memory", machine.memory_bytes && size(machine.memory_bytes)],
-    ["GPGPU", joined(gpus.join("; ") || row.gpgpu, machine.gpu_driver && `driver ${machine.gpu_driver}`)],
-    ["Measured peaks", row.peaks && `${figure(row.peaks[0])} GFLOP/s, ${figure(row.peaks[1])} GB/s`],
-    ["OS", joined(row.os, machine.kernel)],
-    ["Runs in", joined(...[machine.virtualization, machine.container].filter((each) => each !== "none"))],
-    ["Governor", machine.governor],
-  ]));
+  const gpus = (machine.gpus ?? []).map((gpu) =>
+    joined(gpu.name, gpu.memory_bytes && size(gpu.memory_bytes)),
+  );
+  return section(
+    "Machine",
+    facts([
+      ["Platform", joined(...new Set([row.platform, row.machine]))],
+      ["CPU", joined(row.cpu, machine.architecture, machine.vector)],
+      [
+        "Cores",
+        joined(
+          machine.cores && count(machine.cores, "core"),
+          machine.logical_cpus && count(machine.logical_cpus, "hardware thread"),
+          machine.cpu_quota && `a quota of ${machine.cpu_quota}`,
+        ),
+      ],
+      ["Caches", caches.join(", ")],
+      ["Memory", machine.memory_bytes && size(machine.memory_bytes)],
+      ["GPGPU", joined(gpus.join("; ") || row.gpgpu, machine.gpu_driver && `driver ${machine.gpu_driver}`)],
+      ["Measured peaks", row.peaks && `${figure(row.peaks[0])} GFLOP/s, ${figure(row.peaks[1])} GB/s`],
+      ["OS", joined(row.os, machine.kernel)],
+      ["Runs in", joined(...[machine.virtualization, machine.container].filter((each) => each !== "none"))],
+      ["Governor", machine.governor],
+    ]),
+  );
 }
 
 function aboutSection(row, record = {}) {
   const { settings, software, cell, imported } = record;
   const memory = most((record.repetitions ?? []).map((each) => each.peak_memory_bytes ?? 0));
-  const original = record.replay_of && (data.byId.has(record.replay_of) ? link({ record: record.replay_of }, record.replay_of) : record.replay_of);
-  return section("Record", facts([
-    ["ID", joined(row.id, row.alias && `also ${row.alias}`)],
-    ["Date (UTC)", when(row.date)],
-    ["User", row.user],
-    ["Source", row.source],
-    ["Replay of", original],
-    ["Shape", row.shape],
-    ["Sampling", joined(row.repetitions && count(row.repetitions, "repetition"), row.num_batches && `${count(row.num_batches, "batch", "batches")} each`, settings && `seed ${settings.seed}`, settings?.cold_cache && "cold cache")],
-    ["Peak memory", memory > 0 && size(memory)],
-    ["Commit", row.commit],
-    ["Engine", joined(row.engine, row.engine_version, cell?.engine.code_hash && `code ${cell.engine.code_hash}`, software?.restored && "older code, from its snapshot")],
-    ["Libraries", joined(software?.python && `Python ${software.python}`, pairsText(cell?.engine.libraries, " "))],
-    ["Environment", pairsText(settings?.environment, "=")],
-    ...Object.entries(imported?.stated ?? {}).map(([name, value]) => [`Stated ${name}`, value]),
-    ...(imported?.assumptions ?? []).map((text) => ["Assumed", text]),
-  ]));
+  const original =
+    record.replay_of &&
+    (data.byId.has(record.replay_of)
+      ? link({ record: record.replay_of }, record.replay_of)
+      : record.replay_of);
+  return section(
+    "Record",
+    facts([
+      ["ID", joined(row.id, row.alias && `also ${row.alias}`)],
+      ["Date (UTC)", when(row.date)],
+      ["User", row.user],
+      ["Source", row.source],
+      ["Replay of", original],
+      ["Shape", row.shape],
+      [
+        "Sampling",
+        joined(
+          row.repetitions && count(row.repetitions, "repetition"),
+          row.num_batches && `${count(row.num_batches, "batch", "batches")} each`,
+          settings && `seed ${settings.seed}`,
+          settings?.cold_cache && "cold cache",
+        ),
+      ],
+      ["Peak memory", memory > 0 && size(memory)],
+      ["Commit", row.commit],
+      [
+        "Engine",
+        joined(
+          row.engine,
+          row.engine_version,
+          cell?.engine.code_hash && `code ${cell.engine.code_hash}`,
+          software?.restored && "older code, from its snapshot",
+        ),
+      ],
+      [
+        "Libraries",
+        joined(software?.python && `Python ${software.python}`, pairsText(cell?.engine.libraries, " ")),
+      ],
+      ["Environment", pairsText(settings?.environment, "=")],
+      ...Object.entries(imported?.stated ?? {}).map(([name, value]) => [`Stated ${name}`, value]),
+      ...(imported?.assumptions ?? []).map((text) => ["Assumed", text]),
+    ]),
+  );
 }
 
 function recordBody(row, record) {
   const [reason, warnings] = record ? [record.reason, record.warnings ?? []] : [row.reason, row.warnings];
-  const notice = (head, text, style = "") => h(`p.notice${style}`, {}, h("b", {}, head), withCode(text ?? ""));
+  const notice = (head, text, style = "") =>
+    h(`p.notice${style}`, {}, h("b", {}, head), withCode(text ?? ""));
   return [
     actions(row),
-    row.status !== "ok" && notice(row.status === "failed" ? "Failed. " : "Skipped. ", reason, row.status === "failed" ? ".bad" : ""),
-    row.unchecked && notice("† Unchecked: ", `${row.unchecked}. benchbook has not held the outputs behind these times against its reference.`),
+    row.status !== "ok" &&
+      notice(
+        row.status === "failed" ? "Failed: " : "Skipped: ",
+        reason,
+        row.status === "failed" ? ".bad" : "",
+      ),
+    row.unchecked &&
+      notice("† Unchecked: ", `${row.unchecked}. benchbook has not compared the outputs with its reference.`),
     warnings.map((text) => notice(...text.match(/^([^:]*:?)(.*)$/s).slice(1))),
-    !record && notice("Left out to keep the page small: ", `this record's samples, checks, log and file. Where the store is, run \`benchbook show ${row.id}\`.`),
+    !record &&
+      notice(
+        "Left out to keep the page small: ",
+        `this record's samples, checks, log and file. Where the store is, run \`benchbook show ${row.id}\`.`,
+      ),
     record?.log && section("Log", h("pre", {}, record.log)),
     timesSection(row, record),
-    record && [samplesSection(row, record), checksSection(record), record.repetitions?.length > 0 && layersSection(row, record)],
+    record && [
+      samplesSection(row, record),
+      checksSection(record),
+      record.repetitions?.length > 0 && layersSection(row, record),
+    ],
     machineSection(row, record),
     aboutSection(row, record),
   ];
@@ -187,7 +317,9 @@ async function showRecord() {
   const title = h("h2", { id: "record-title" }, row ? workTitle(row) : "No such record");
   const about = row && h("p.muted", {}, joined(row.engine, whereText(row)), " ", statusBadges(row)[0]);
   const close = h("button", { type: "button", onclick: () => panel.close() }, "Close");
-  const body = row ? recordBody(row, record) : h("p", {}, `This page has no record ${id}. The link may be for a newer or an older page.`);
+  const body = row
+    ? recordBody(row, record)
+    : h("p", {}, `This page has no record ${id}. The link may be for a newer or an older page.`);
   fill(clearCharts(panel), h("header", {}, h("div", {}, title, about), close), h("div", {}, body));
   if (!panel.open) panel.showModal();
   close.focus();

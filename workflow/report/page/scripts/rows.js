@@ -14,7 +14,9 @@ const KINDS = new Map([
 const data = { rows: [], byId: new Map() };
 
 async function loadRows() {
-  const [content, spans] = await Promise.all(["data", "spans"].map(async (name) => (await unpack(name)).json()));
+  const [content, spans] = await Promise.all(
+    ["data", "spans"].map(async (name) => (await unpack(name)).json()),
+  );
   Object.assign(data, content);
   for (const row of data.rows) {
     row.raw = spans[row.id];
@@ -62,19 +64,26 @@ function timeText(row, pass, withSpread = true) {
 const workTitle = (row) => `${row.workload}${row.batch_size ? `, batch ${row.batch_size}` : ""}`;
 const threadsText = (row) => row.threads && count(row.threads, "thread");
 const whereText = (row) => joined(row.place, threadsText(row));
+const warningKinds = (row) => [...new Set(row.warnings)].join(", ");
 const ownFirst = (rows) => rows.find((row) => !row.imported) ?? rows[0];
 
 /** Names a row among others by its engine, and by whatever else differs between them. */
 function namer(rows, { threads = true } = {}) {
   const varies = (key) => distinct(rows, key).length > 1;
   const byPlace = varies((row) => row.place);
-  const byThreads = threads && groupBy(rows, (row) => row.series).some((own) => distinct(own, (row) => row.threads).length > 1);
+  const byThreads =
+    threads &&
+    groupBy(rows, (row) => row.series).some((own) => distinct(own, (row) => row.threads).length > 1);
   return (row) => [row.engine + dagger(row), joined(byPlace && row.place, byThreads && threadsText(row))];
 }
 
 function statusBadges(row) {
-  const kinds = row.warnings.length && h("span.badge.warned", { title: row.warnings.join(", ") }, count(row.warnings.length, "warning"));
+  const kinds =
+    row.warnings.length &&
+    h("span.badge.warned", { title: warningKinds(row) }, count(row.warnings.length, "warning"));
   if (row.status !== "ok") return [h(`span.badge.${row.status}`, { title: row.reason }, row.status)];
-  const proof = row.unchecked ? h("span.badge.unchecked", { title: row.unchecked }, "unchecked") : h("span.badge", {}, "✓ checked");
+  const proof = row.unchecked
+    ? h("span.badge.unchecked", { title: row.unchecked }, "unchecked")
+    : h("span.badge", {}, "✓ checked");
   return [proof, kinds || null];
 }

@@ -22,7 +22,10 @@ const SWEEPS = [
 function sweepCards(sweep, rows) {
   const usable = rows.filter((row) => row.status === "ok" && sweep.along(row));
   return groupBy(usable, sweep.card).flatMap((own) => {
-    const swept = (some) => groupBy(some, sweep.line).filter((line) => distinct(line, sweep.along).length > 1).flat();
+    const swept = (some) =>
+      groupBy(some, sweep.line)
+        .filter((line) => distinct(line, sweep.along).length > 1)
+        .flat();
     const pass = passFor(swept(own));
     const timed = own.filter((row) => row.times[pass]?.mean);
     return swept(timed).length ? [{ pass, rows: timed.sort((a, b) => sweep.along(a) - sweep.along(b)) }] : [];
@@ -40,9 +43,23 @@ function sweepCard(sweep, { rows, pass }) {
     const all = lines(rows, sweep.line, { threads: !sweep.ideal });
     const traces = all.map(({ rows: own, name, marker, line }) => {
       const y = own.map((row) => rate(row));
-      const error_y = whiskers(y, own.map((row) => rate(row, "max")), own.map((row) => rate(row, "min")), line.color);
+      const error_y = whiskers(
+        y,
+        own.map((row) => rate(row, "max")),
+        own.map((row) => rate(row, "min")),
+        line.color,
+      );
       const text = (row) => [`${figure(rate(row))} ${unit}`, timeText(row, pass)];
-      return { x: own.map(sweep.along), y, mode: "lines+markers", name, marker, line, error_y, ...pointing(own, text) };
+      return {
+        x: own.map(sweep.along),
+        y,
+        mode: "lines+markers",
+        name,
+        marker,
+        line,
+        error_y,
+        ...pointing(own, text),
+      };
     });
     const ideals = (sweep.ideal ? traces : []).map(({ x, y, line }) => ({
       x,
@@ -54,8 +71,19 @@ function sweepCard(sweep, { rows, pass }) {
       showlegend: false,
     }));
     const [xs, ys] = [distinct(rows, sweep.along), [...traces, ...ideals].flatMap((trace) => trace.y)];
-    const xaxis = { title: sweep.title.toLowerCase(), type: isWide(xs, 8) ? "log" : "linear", tickvals: xs, ticktext: xs.map(whole), zeroline: false };
-    const yaxis = { title: unit, ...(isWide(ys) ? logAxis(ys) : { rangemode: "tozero", separatethousands: true, exponentformat: "none" }) };
+    const xaxis = {
+      title: sweep.title.toLowerCase(),
+      type: isWide(xs, 8) ? "log" : "linear",
+      tickvals: xs,
+      ticktext: xs.map(whole),
+      zeroline: false,
+    };
+    const yaxis = {
+      title: unit,
+      ...(isWide(ys)
+        ? logAxis(ys)
+        : { rangemode: "tozero", separatethousands: true, exponentformat: "none" }),
+    };
     return { traces: [...ideals, ...traces], layout: { xaxis, yaxis } };
   }
 
@@ -68,5 +96,8 @@ const scalingView = {
   has: (rows) => SWEEPS.some((sweep) => sweepCards(sweep, rows).length),
   lead: "Throughput from the mean time, so higher is better. Whiskers span the repetitions. Against threads, a thin dashed line is perfect scaling.",
   menus: passMenu,
-  show: (rows) => SWEEPS.map((sweep) => cards(sweepCards(sweep, rows), (each) => sweepCard(sweep, each), { title: sweep.title })),
+  show: (rows) =>
+    SWEEPS.map((sweep) =>
+      cards(sweepCards(sweep, rows), (each) => sweepCard(sweep, each), { title: sweep.title }),
+    ),
 };

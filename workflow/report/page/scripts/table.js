@@ -6,21 +6,49 @@ const doubted = (row, ...children) => h(row.unchecked ? "span.doubted" : "span",
 
 function timeCell(row, pass) {
   const name = statistic(row, pass);
-  const [value, spread, unit] = durationParts(typical(row, pass), name === "mean" ? row.times[pass].std : null);
-  const cell = doubted(row, name !== "mean" && h("small", {}, `${name} `), h("b", {}, value), h("small", {}, spread), unit, dagger(row));
+  const [value, spread, unit] = durationParts(
+    typical(row, pass),
+    name === "mean" ? row.times[pass].std : null,
+  );
+  const cell = doubted(
+    row,
+    name !== "mean" && h("small", {}, `${name} `),
+    h("b", {}, value),
+    h("small", {}, spread),
+    unit,
+    dagger(row),
+  );
   cell.classList.add("time");
   return cell;
 }
 
 function workloadCell(row) {
-  const beneath = [joined(row.batch_size && `batch ${row.batch_size}`, row.engine), data.places.length > 1 && row.place];
-  return h("span", {}, link({ record: row.id }, clipped(row.workload)), beneath.map((text) => text && h("small.narrow.clipped", {}, text)));
+  const beneath = [
+    joined(row.batch_size && `batch ${row.batch_size}`, row.engine),
+    data.places.length > 1 && row.place,
+  ];
+  return h(
+    "span",
+    {},
+    link({ record: row.id }, clipped(row.workload)),
+    beneath.map((text) => text && h("small.narrow.clipped", {}, text)),
+  );
 }
 
 function engineCell(row) {
-  const swatch = h(row.unchecked ? "span.swatch.hollow" : "span.swatch", { style: `color: var(--series-${seriesIndex(row)})` });
+  const swatch = h(row.unchecked ? "span.swatch.hollow" : "span.swatch", {
+    style: `color: var(--series-${seriesIndex(row)})`,
+  });
   const place = data.places.length > 1 && h("small.clipped", {}, row.place);
-  return h("span.clipped", { title: joined(row.engine, row.engine_version) }, swatch, row.engine, " ", h("small", {}, row.engine_version), place);
+  return h(
+    "span.clipped",
+    { title: joined(row.engine, row.engine_version) },
+    swatch,
+    row.engine,
+    " ",
+    h("small", {}, row.engine_version),
+    place,
+  );
 }
 
 const STATUS_ORDER = ["failed", "skipped", "unchecked", "warnings", "checked"];
@@ -36,9 +64,18 @@ const COLUMNS = [
       optional: pass === "bw",
     }),
   ),
-  field("relative", "Relative", "number", { show: (row) => h(row.relative === 1 ? "b" : "span", {}, `${row.relative.toFixed(2)}×`), optional: true }),
-  field("gflops", "GFLOP/s", "number", { show: (row) => doubted(row, figure(row.gflops), dagger(row)), optional: true }),
-  field("gbytes_per_s", "GB/s", "number", { show: (row) => doubted(row, figure(row.gbytes_per_s), dagger(row)), optional: true }),
+  field("relative", "Relative", "number", {
+    show: (row) => h(row.relative === 1 ? "b" : "span", {}, `${row.relative.toFixed(2)}×`),
+    optional: true,
+  }),
+  field("gflops", "GFLOP/s", "number", {
+    show: (row) => doubted(row, figure(row.gflops), dagger(row)),
+    optional: true,
+  }),
+  field("gbytes_per_s", "GB/s", "number", {
+    show: (row) => doubted(row, figure(row.gbytes_per_s), dagger(row)),
+    optional: true,
+  }),
   field("status", "Status", "", {
     value: (row) => STATUS_ORDER.findIndex((name) => STATUSES.get(name)(row)),
     show: (row) => h("span", {}, statusBadges(row)),
@@ -46,7 +83,9 @@ const COLUMNS = [
   field("type", "Type", "minor"),
   field("threads", "Threads", "number minor"),
   field("num_batches", "Batches", "number minor"),
-  field("platform", "Platform", "minor", { value: (row) => joined(...new Set([row.platform, row.machine])) || null }),
+  field("platform", "Platform", "minor", {
+    value: (row) => joined(...new Set([row.platform, row.machine])) || null,
+  }),
   field("cpu", "CPU", "minor"),
   field("gpgpu", "GPGPU", "minor"),
   field("os", "OS", "minor"),
@@ -99,7 +138,11 @@ function buildTable() {
     }
   });
   const frame = byId("results").parentElement;
-  const hint = () => frame.parentElement.classList.toggle("goes-on", frame.scrollLeft + frame.clientWidth < frame.scrollWidth - 1);
+  const hint = () =>
+    frame.parentElement.classList.toggle(
+      "goes-on",
+      frame.scrollLeft + frame.clientWidth < frame.scrollWidth - 1,
+    );
   frame.addEventListener("scroll", hint);
   for (const element of [frame, byId("results")]) new ResizeObserver(hint).observe(element);
   byId("results").addEventListener("keydown", moveBetweenRows);
@@ -138,7 +181,8 @@ function showTable(rows) {
     const index = COLUMNS.findIndex((column) => column.key === term.replace(/^-/, ""));
     return index < 0 ? [] : [[index, term.startsWith("-") ? "desc" : "asc"]];
   });
-  const number = (key, otherwise) => (/^[1-9]\d{0,5}$/.test(state.get(key)) ? Number(state.get(key)) : otherwise);
+  const number = (key, otherwise) =>
+    /^[1-9]\d{0,5}$/.test(state.get(key)) ? Number(state.get(key)) : otherwise;
   const length = number("rows", PAGE_LENGTH);
   const page = Math.min(number("page", 1), Math.ceil(rows.length / length)) - 1;
   table.drawing = true;
@@ -149,5 +193,6 @@ function showTable(rows) {
   table.api.rows.add(rows).order(order).page.len(length).draw();
   if (page > 0) table.api.page(page).draw("page");
   table.drawing = false;
-  byId("table-view").querySelector(".dt-layout-table + .dt-layout-row").hidden = rows.length <= Math.min(length, 25);
+  byId("table-view").querySelector(".dt-layout-table + .dt-layout-row").hidden =
+    rows.length <= Math.min(length, 25);
 }

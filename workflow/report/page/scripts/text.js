@@ -36,19 +36,31 @@ const figure = (value) => (value >= 99.95 ? whole(value) : value.toPrecision(3))
 const factor = (ratio) => `${figure(ratio)}×`;
 const change = (ratio) => `${ratio > 1 ? "+" : "−"}${percent(Math.abs(ratio - 1))}`;
 
-const TIME_UNITS = [["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]];
+const TIME_UNITS = [
+  ["s", 1],
+  ["ms", 1e-3],
+  ["µs", 1e-6],
+  ["ns", 1e-9],
+];
 const timeUnit = (seconds) => TIME_UNITS.find(([, scale]) => seconds >= 0.9995 * scale) ?? TIME_UNITS.at(-1);
 
 /** The value, its spread and their unit. */
 function durationParts(seconds, std) {
   const [unit, scale] = timeUnit(seconds);
   const value = figure(seconds / scale);
-  return [value, std == null ? "" : ` ± ${(std / scale).toFixed(value.split(".")[1]?.length ?? 0)}`, ` ${unit}`];
+  return [
+    value,
+    std == null ? "" : ` ± ${(std / scale).toFixed(value.split(".")[1]?.length ?? 0)}`,
+    ` ${unit}`,
+  ];
 }
 const duration = (seconds, std) => (seconds == null ? "" : durationParts(seconds, std).join(""));
 
 function size(bytes) {
-  const [unit, scale] = [["GiB", 2 ** 30], ["MiB", 2 ** 20]].find(([, s]) => bytes >= s) ?? ["KiB", 2 ** 10];
+  const [unit, scale] = [
+    ["GiB", 2 ** 30],
+    ["MiB", 2 ** 20],
+  ].find(([, s]) => bytes >= s) ?? ["KiB", 2 ** 10];
   return `${Number((bytes / scale).toPrecision(3))} ${unit}`;
 }
 
