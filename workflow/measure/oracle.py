@@ -11,7 +11,7 @@ import numpy as np
 from ...kernels import reference
 from ...kernels.problems import DATA, Conv, Network, Pass, Problem
 from ..workloads.costs import forward_bytes, forward_flops
-from .checks import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold, logarithms
+from .checks import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, WrongAnswer, compare, fold, logarithms
 from .inputs import DISTINCT_IMAGES, Inputs, image_sources, make_inputs, model_weights
 
 # The timed step of 1e-8 barely moves a float32 weight. After this one, the weights show their gradients.
@@ -37,6 +37,22 @@ def answers(
 
 def network_answers(network: Network, seed: int, draw: int) -> Answers:
     return {each.name: each for each in _network(network, seed, draw)}
+
+
+def doubts(found: list[Answers]) -> tuple[str, ...]:
+    """A warning if the right answer for one draw of a network's input would also pass for the other."""
+    if len(found) < 2 or "logits" not in found[0]:
+        return ()
+    first, second = (each["logits"] for each in found)
+    values = np.exp(second.values) if second.is_logarithmic else second.values
+    try:
+        compare(first, values.astype(np.float32))
+    except WrongAnswer:
+        return ()
+    return (
+        "weak check: the output barely depends on the input, so a fault in an early layer would not show; "
+        "use trained weights",
+    )
 
 
 def _operator(problem: Problem, passes: tuple[Pass, ...], inputs: Inputs) -> Iterator[Expected]:
