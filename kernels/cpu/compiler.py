@@ -71,7 +71,8 @@ def inline(function: Function) -> Function:
 
 def outline(function: Function) -> Function:
     """A large part of a kernel. It is compiled once, and has the registers to itself."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    # A function inherits `forceinline` from its caller unless it says otherwise.
+    options = {"forceinline": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(**_BARE, **options)(function))
 
 
@@ -83,11 +84,21 @@ def specialised(function: Function, constants: object) -> Function:
     return function
 
 
-def entry_point(function: Callable[[int], None], *, parallel: bool) -> Callable[[int], None]:
+def entry_point(
+    function: Callable[[int], None], *, parallel: bool, nogil: bool = False
+) -> Callable[[int], None]:
     """Compile a function of one address, for Python to call."""
-    dispatcher = numba.njit(parallel=parallel, error_model="numpy")(function)
+    dispatcher = numba.njit(parallel=parallel, nogil=nogil, error_model="numpy")(function)
     dispatcher._cache = _DiskCache(function)
     return cast(Callable[[int], None], dispatcher.compile((types.int64,)))
+
+
+def c_function(function: Callable[..., None], *arguments: Ir) -> Ir:
+    """Compile a function for compiled code to call by its `address`."""
+    compiled: Ir = ccallback.CFunc(function, (arguments, types.void), {}, _BARE)
+    compiled._cache = _DiskCache(function)
+    compiled.compile()
+    return compiled
 
 
 @cache
@@ -138,8 +149,4 @@ class Kernel(Generic[Arguments]):
 
         # Symbols and cache files are named after the function, so no two entries may share a name.
         entry.__module__, entry.__qualname__ = self._function.__module__, f"{self._function.__name__}_entry"
-        signature = (types.int64, types.int64, FLOATS), types.void
-        compiled: Ir = ccallback.CFunc(entry, signature, {}, _BARE)
-        compiled._cache = _DiskCache(entry)
-        compiled.compile()
-        return compiled
+        return c_function(entry, types.int64, types.int64, FLOATS)

@@ -12,7 +12,6 @@ from .pointers import Floats, Integers, prefetch, spaced
 from .simd import ALL, full, gather, load, store, transpose, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
-from .tile import PartialSums, Result, add_partial_sums
 
 _PIECE = 4096  # a long row is cut into pieces, so that threads can share it
 _ZERO = np.zeros(1, np.float32)
@@ -148,15 +147,6 @@ def reorder(space: Workspace, source: Array, order: Table, sink: Sink) -> Launch
     return _reorder.launch(
         _Reorder(source, whole, sink, images, down, across, channels, each, in_order), ceil_div(n * h, each)
     )
-
-
-def add_up(space: Workspace, parts: Array, sink: Sink) -> Launch:
-    """sink ← the sum over the first axis of parts. Both are contiguous."""
-    terms, n = len(parts), parts.shape[-1]
-    m = sink.values.size // n
-    each = space.share(m, terms * ceil_div(n, LANES) * LANES)
-    result = Result(sink, np.arange(m) * n)
-    return add_partial_sums.launch(PartialSums(parts, result, terms, m, n, each), ceil_div(m, each))
 
 
 class _Swap(NamedTuple):

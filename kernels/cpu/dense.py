@@ -16,10 +16,9 @@ from .pointers import Floats, Rows, prefetch, spaced
 from .product import column_sums, matmul, operand, side_by_side
 from .simd import ALL, Block, broadcast, flip, full, load, store, sum_of_lanes, sum_of_rows, width, zeros_like
 from .sink import Sink, emit, part_of
-from .target import LANES, LINE, REGISTERS, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
+from .target import LANES, LINE, REGISTERS, TILE_ROWS, TILE_VECTORS
 
 _STREAMED_BATCH = 3 * TILE_ROWS  # above this, packing the weights pays for itself
-_LONGEST_DOT = 1 << 16  # a longer sum needs blocks, to stay accurate and to be shared by threads
 _SHORT_DOT = 32 * LANES  # up to here, adding up the lanes costs more than a packed copy of fixed weights
 _AHEAD = 16 * LINE  # how far along a row of weights to prefetch
 _FETCH_CYCLES = 10  # to stream one vector of weights
@@ -154,16 +153,6 @@ def forward(space: Workspace, x: Array, w: Array, y: Sink) -> list[Stage]:
     groups = space.share(ceil_div(k, TILE_VECTORS), TILE_VECTORS * ceil_div(c, LANES) * (_FETCH_CYCLES + n))
     each = groups * TILE_VECTORS
     return [[_forward.launch(_Forward(x, w, y, steps(y.values)[0], n, c, k, each), ceil_div(k, each))]]
-
-
-def gemm(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
-    """sink ← a(m, k) b(k, n), without a bias. A few rows times a transposed matrix are such a layer too."""
-    (m, k), n = a.shape, b.shape[1]
-    if n == 1 < m and sink.values.flags.c_contiguous:  # lanes run along the result, so lay it flat
-        return gemm(space, b.T, a.T, sink._replace(values=sink.values.T))
-    if a.flags.c_contiguous and b.flags.f_contiguous and TILE_COLUMNS <= k <= _LONGEST_DOT:
-        return forward(space, a, b.T, sink)
-    return matmul(space, a, b, sink)
 
 
 def backward(

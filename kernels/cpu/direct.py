@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..problems import Conv
+from ..problems import Conv, Window
 from .axes import Axis, Run, data_gradient_axes, forward_axes, margins, weight_gradient_axes
-from .copying import copy, surround
+from .copying import copy, reorder, surround
+from .gemm_plan import gemm
 from .memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
 from .plan import Stage
 from .pooling import LINK_COST, add_patches
@@ -48,8 +49,18 @@ def rough_cost(conv: Conv, *, backward: bool) -> float:
 
 
 def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink, *, bands: bool) -> Planned:
+    if conv.window == Window((1, 1)) and conv.groups == 1 and prod(x.shape[:3]) < TILE_ROWS:
+        return _unpacked(space, conv, x, w, y)
     axes = forward_axes(conv.window, (conv.h, conv.w))
     return _correlate(space, x, _by_group(w, conv.groups), y, axes, bands)
+
+
+def _unpacked(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink) -> Planned:
+    """So few pixels do not repay packing the weights."""
+    sums = space.temporary("sums", y.values.shape)
+    stages = gemm(space, x.reshape(-1, conv.c), w[0, 0], Sink(sums.reshape(-1, conv.k)))
+    stages.append([reorder(space, sums, np.arange(conv.k), y)])
+    return Planned(stages, "direct, weights streamed", rough_cost(conv, backward=False))
 
 
 def data_gradient(space: Workspace, conv: Conv, dy: Array, w: Array, dx: Sink, *, bands: bool) -> Planned:

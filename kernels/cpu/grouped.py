@@ -13,11 +13,11 @@ import numpy as np
 from ..problems import Conv
 from .axes import Axis, Run, data_gradient_axes, forward_axes, margins
 from .compiler import Kernel, Launch, outline
-from .copying import add_up, clear_around, reorder
+from .copying import clear_around, reorder
 from .memory import Array, Table, Workspace, ceil_div, round_up, steps
 from .plan import Stage
 from .pointers import Floats, Integers, listed, spaced
-from .product import offsets
+from .product import add_up, offsets
 from .simd import ALL, Block, flip, full, load, store_columns, vectors_of
 from .sink import Sink
 from .target import LANES, TILE_ROWS, TILE_VECTORS
@@ -111,8 +111,8 @@ class Grouped:
         )
         sizes = pitch, len(taps), k, pixels, len(taps), each
         product = _Product(x, taps, windows, *b, parts, offsets((len(taps), k * pitch)), *sizes)
-        multiplying, adding = _multiply.launch(product, len(parts)), add_up(space, parts, Sink(total))
-        return [padding + stage, [multiplying], [adding], [self._back(total, dw)]]
+        adding = add_up(space, parts.reshape(len(parts), -1, pitch), Sink(total.reshape(-1, pitch)))
+        return [padding + stage, [_multiply.launch(product, len(parts))], adding, [self._back(total, dw)]]
 
     def _correlate(self, before: Stage, x: Array, w: Array, y: Sink, axes: list[Axis]) -> list[Stage]:
         """y(n oh ow, k) = x(n oh ow, r s c) w(r s c, k), for w(r, s, c, k, groups)."""

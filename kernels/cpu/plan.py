@@ -6,6 +6,7 @@ its threads the system lets run.
 """
 
 import os
+import sysconfig
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -15,15 +16,17 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from .compiler import Launch, entry_point, inline, record_type
+from . import openmp
+from .compiler import Launch, c_function, entry_point, inline, record_type
 from .memory import Array, empty
-from .pointers import Floats, Integers, advance, increment, observe, reader, yield_core
+from .pointers import Floats, Integers, Ir, advance, increment, observe, reader, yield_core
 from .tasks import TASK_WORDS, arguments_of, run_task, words
 
 Stage = list[Launch]  # launches that do not depend on each other
 
 SCRATCH = 1 << 17  # floats for each thread
 
+_HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _PATIENCE = 4_000  # spins, about two microseconds, after which a waiting thread helps the others
 _SPINS = 20_000  # after which it offers its core to other processes
 _WAKE_TASKS = 2  # waking the threads takes about as long as this many of the smallest tasks
@@ -37,6 +40,8 @@ class _Team(NamedTuple):
     threads: int
     counters: Integers  # tasks done, and then the next entry of each queue
     scratch: Floats
+    member: int  # the address of `_member`, if OpenMP starts the threads
+    members: int  # how many it starts
 
 
 _read_team = reader(record_type(_Team))
@@ -91,8 +96,25 @@ def _together(address: int) -> None:
         _work(address, thread)
 
 
+def _member(address: int) -> None:
+    _work(address, openmp.thread_number())
+
+
+def _with_openmp(address: int) -> None:
+    team = _read_team(address)
+    _reset(address)
+    openmp.parallel(team.member, address, team.members, 0)
+
+
+@cache
+def _compiled_member() -> Ir:
+    return c_function(_member, numba.int64)
+
+
 @cache
 def _runner(parallel: bool) -> Callable[[int], None]:
+    if parallel and openmp.link():
+        return entry_point(_with_openmp, parallel=False, nogil=True)
     return entry_point(_together if parallel else _alone, parallel=parallel)
 
 
@@ -152,11 +174,17 @@ class Plan:
         entries = np.array([word for queue in queues for word in queue], np.int64)
         ends = np.array([0, *accumulate(len(queue) // _ENTRY for queue in queues)], np.int64)
         counters = np.zeros((self.threads + 2) * _APART, np.int64)[_APART // 2 :]
-        self._team = _Team(entries, ends, self.threads, counters, _scratch(self.threads))
+        member, members = 0, 1
+        if self.threads > 1 and openmp.link():
+            member, members = _compiled_member().address, min(self.threads, allowed_threads())
+        self._team = _Team(entries, ends, self.threads, counters, _scratch(self.threads), member, members)
         self._header = np.array(list(words(self._team, record_type(_Team))), np.int64)
         self._address = self._header.ctypes.data
         self._run = _runner(self.threads > 1)
 
     def run(self) -> None:
+        if self.threads == 1 and _HAS_GIL:  # it keeps the GIL, which guards its scratch at no cost
+            self._run(self._address)
+            return
         with _Pool.lock:
             (_runner(False) if _Pool.lost else self._run)(self._address)

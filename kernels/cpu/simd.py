@@ -102,9 +102,9 @@ def signs(typing: Ir, bits: Ir) -> Ir:
     """A vector of +1 where an integer's low bits are set and −1 where they are clear."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
-        word = _splat(builder, builder.trunc(args[0], I32))
-        chosen = builder.and_(word, word.type([1 << lane for lane in range(LANES)]))
-        is_set = builder.icmp_signed("!=", chosen, word.type(None))
+        is_set = builder.bitcast(
+            builder.trunc(args[0], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES)
+        )
         return pack(builder, [[builder.select(is_set, VECTOR([1.0] * LANES), VECTOR([-1.0] * LANES))]])
 
     return BlockType(1, 1)(types.int64), emit

@@ -17,12 +17,13 @@ from typing import NamedTuple
 
 from ..problems import Pair
 from .compiler import Launch
-from .copying import add_up, swap_last_axes
+from .copying import swap_last_axes
 from .cuts import Cut, groups, pieces
 from .domain import STRIP, Domain, domain_in, domain_size, multiply
 from .memory import Array, Workspace, carve, ceil_div, steps
 from .plan import Stage
-from .sink import Sink, channels_of
+from .product import add_up
+from .sink import Sink, channels_of, part_of
 from .target import LANES
 from .tasks import Series, in_parallel, repeated, series
 from .tiling import Basis, Collect, Pooled, Role, Spread, Tiling, add_tiles
@@ -106,11 +107,13 @@ class Tiled:
 
     def _partial(self, whole: Gradients, count: int) -> tuple[Stage, list[Gradients]]:
         """Where each group of tiles puts its part of the gradients, and the stage that adds them up."""
-        biases = self.space.temporary("partial bias gradients", (count, self._depth))
-        stage, sinks = [add_up(self.space, biases, whole.bias)], [whole.w]
+        biases = self.space.temporary("partial bias gradients", (count, 1, self._depth))
+        stage, sinks = add_up(self.space, biases, part_of(whole.bias, None)), [whole.w]
         if count > 1:
             weights = self.space.temporary("partial gradients", (count, *self.w.shape))
-            stage, sinks = [*stage, add_up(self.space, weights, whole.w)], list(map(Sink, weights))
+            rows = whole.w._replace(values=whole.w.values.reshape(-1, self._depth))
+            stage += add_up(self.space, weights.reshape(count, -1, self._depth), rows)
+            sinks = list(map(Sink, weights))
         return stage, list(map(Gradients, sinks, map(Sink, biases)))
 
     @property

@@ -152,7 +152,8 @@ def deliver(p: Collect, pixels: Floats, side: int, tile: int) -> None:
                     for v in range(size):
                         for u in range(size):
                             value = load(window + (v * side + u) * STRIP, STRIP, blank)
-                            winner = where_greater(value, best, v * size + u, winner)
+                            if present(p.pooled.winners):
+                                winner = where_greater(value, best, v * size + u, winner)
                             best = maximum(best, value)
                 result = emit(p.maps, best, at, c, count)
                 if present(p.pooled.winners):

@@ -1,4 +1,4 @@
-"""Compiles every kernel for another CPU, and lists the innermost loops of FMAs that keep vectors on the stack.
+"""Compiles every kernel for another CPU, and counts the vectors that its innermost loops keep on the stack.
 
 Run as `BENCHBOOK_CPU_LANES=... spills.py TRIPLE CPU`. It prints JSON: (FMAs, spills) of each loop.
 """
@@ -8,9 +8,10 @@ import json
 import pkgutil
 import re
 import sys
+from collections import defaultdict
 
 from benchbook.kernels import cpu
-from benchbook.kernels.cpu import fourier, sliding, winograd
+from benchbook.kernels.cpu import fourier, reduction, sliding, winograd
 from benchbook.kernels.cpu.compiler import Kernel
 from benchbook.kernels.cpu.linear import transposed
 from benchbook.kernels.cpu.tiling import Role
@@ -30,16 +31,25 @@ def kernels():
     yield "winograd.collect", winograd._collector(transposed(largest[Role.TILE]))
     yield "fourier.spread", fourier._spreader(16)
     yield "fourier.collect", fourier._collector(16)
+    for name in ("sum", "max"):
+        for kernel in (reduction._short_rows, reduction._long_rows, reduction._down_columns):
+            yield f"reduction.{kernel.__name__}.{name}", kernel(name)
     yield "sliding.slide", sliding._slider(3, 2)
 
 
 def loops(assembly):
-    """The FMAs and spills of each block that jumps back to its own start."""
-    for label, body in re.findall(r"^(\.LBB\w+):(.*?)(?=^\.LBB|\Z)", assembly, re.MULTILINE | re.DOTALL):
-        if jump := re.search(rf"\s(j\w+|b\.\w+|cbn?z)\s.*{re.escape(label)}\b", body):
-            loop = body[: jump.start()]
-            if fmas := len(_FMA.findall(loop)):
-                yield fmas, len(_VECTOR_ON_STACK.findall(loop))
+    """The FMAs and spills of each innermost loop, by the notes that LLVM leaves on its basic blocks."""
+    bodies, innermost = defaultdict(str), []
+    for block in re.split(r"^(?=\.LBB|(?:#|//) %bb\.)", assembly, flags=re.MULTILINE):
+        label = re.match(r"\.L(BB\w+):", block)
+        if label and "This Inner Loop Header" in block:
+            innermost.append(label[1])
+            bodies[label[1]] += block
+        elif member := re.search(r"in Loop: Header=(BB\w+)", block):
+            bodies[member[1]] += block
+    return [
+        (len(_FMA.findall(bodies[each])), len(_VECTOR_ON_STACK.findall(bodies[each]))) for each in innermost
+    ]
 
 
 def assembly_of(kernel, triple, name):
@@ -53,4 +63,4 @@ def assembly_of(kernel, triple, name):
 if __name__ == "__main__":
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    print(json.dumps({name: list(loops(assembly_of(kernel, *sys.argv[1:]))) for name, kernel in kernels()}))
+    print(json.dumps({name: loops(assembly_of(kernel, *sys.argv[1:])) for name, kernel in kernels()}))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels.cpu import target
-from ...kernels.cpu.binary import pack_flags, signed_product
+from ...kernels.cpu.binary import algorithm, pack_flags, signed_product
 from ...kernels.cpu.convolution import LAYOUT
 from ...kernels.cpu.memory import Workspace, empty
 from ...kernels.cpu.network import Executor
@@ -70,7 +70,8 @@ class _BinaryProgram(_OperatorProgram):
         self._bits = pack_flags(self._flags)
         b, c = empty((problem.k, problem.n)), empty((problem.m, problem.n))
         stages = signed_product(Workspace(setup.threads), self._bits, b, Sink(c))
-        super().__init__(Operator({"b": b}, {"c": c}, {"fw": stages}, {"flags": "packed to bits"}), setup)
+        algorithms = {"flags": "packed to bits", "product": algorithm(self._bits, b)}
+        super().__init__(Operator({"b": b}, {"c": c}, {"fw": stages}, algorithms), setup)
 
     def load(self, inputs: Arrays) -> None:
         super().load(inputs)

@@ -82,6 +82,7 @@ def test_depthwise_and_other_narrow_groups(conv, channels, sizes, seed):
         pytest.param(Conv(1, 2, 3, 3, 2, Window((2, 2), (200, 200), (1000, 1000))), id="vast padding"),
         pytest.param(Conv(2, 24, 19, 23, 24, Window((3, 3), pad=(1, 1)), 24, True), id="depthwise"),
         pytest.param(Conv(3, 300, 9, 9, 270, Window((1, 1)), bias=True), id="wide"),
+        pytest.param(Conv(2, 300, 1, 2, 270, Window((1, 1)), bias=True), id="few pixels"),
     ],
 )
 def test_plans_for_any_number_of_threads_can_be_run_again(conv, threads):
