@@ -7,6 +7,7 @@ import numpy as np
 
 from .copying import copy
 from .gemm_blocks import Cut, Product, multiply_blocks
+from .gemm_row import row_product
 from .gemm_tile import BAND, LONE_COLUMNS, Ahead, Matrix, Target
 from .memory import Array, Table, Workspace, ceil_div, empty, round_up, steps
 from .partition import HEAVY, finish_time, lengths, piece_sizes
@@ -18,8 +19,6 @@ from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 _BLOCK = SCRATCH // 2  # floats of b. The next block shares the L2 cache with them.
 _MAX_COLUMNS, _MAX_DEPTH = 288, 1024  # of a block
 _SHALLOW_COLUMNS = 4096  # a shallow block is wider, so that rows of b and c are long runs of memory
-_STREAMED_ROWS = 2  # so few rows leave no time to prefetch, so the hardware must follow the rows of b
-_STREAMS = 8  # rows of b that it can follow at once
 _SHORTEST_DOT, _LONGEST_DOT = 4 * LANES, 256 * LANES
 _MOST_PARTIAL = 1 << 16  # floats in a partial sum
 
@@ -57,6 +56,8 @@ def _better_transposed(a: Array, b: Array) -> bool:
 def _stages(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
     (m, k), n = a.shape, b.shape[1]
     left, right = _matrix(a), _matrix(b)
+    if m == 1 < n and right.column_step == 1:
+        return row_product(space, a, b, sink)
     cut = _best_cut(m, n, k, space.threads, left.column_step == 1, right.column_step == 1)
     terms = ceil_div(k, cut.depth)
     out = sink if terms == 1 else Sink(empty((terms * m, n)))
@@ -104,20 +105,17 @@ def _dotted(m: int, n: int, k: int, turns_b: bool) -> int:
 def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent: bool) -> Cut:
     """An operand is `adjacent` if its rows are adjacent floats."""
     dotted = _dotted(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
-    streamed = m <= _STREAMED_ROWS and b_adjacent
 
     def widest(depth: int) -> int:
-        return (
-            _SHALLOW_COLUMNS if streamed else min(max(_BLOCK // 4 // depth, _MAX_COLUMNS), _SHALLOW_COLUMNS)
-        )
+        return min(max(_BLOCK // 4 // depth, _MAX_COLUMNS), _SHALLOW_COLUMNS)
 
     def duration(sizes: tuple[int, int, int]) -> float:
-        """In cycles, which is the time of one vector FMA."""
+        """In the time of one vector FMA. The other constants are what fetching and storing cost in that."""
         depths, rows, columns = np.ix_(*map(lengths, (k, m, n), sizes))
         vectors = n / LANES if dotted == n else -(-columns // LANES)
         blocks = -(-columns // widest(sizes[0]))
         tiles = depths * vectors * (rows + rows % 2)
-        b = depths * (vectors * (3 if b_adjacent else 8) + streamed * blocks * 100)
+        b = depths * vectors * (3 if b_adjacent else 8)
         a_and_c = rows * (blocks * (depths / LANES * 4 + 30) + vectors * 6)
         start = 4 * np.minimum(depths, 256) * np.minimum(vectors, 16)  # the first block was not prefetched
         adding = 0 if len(depths) == 1 else len(depths) * m * ceil_div(n, LANES) * 40 / threads + 2000
@@ -129,9 +127,7 @@ def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent
     deepest = min(_BLOCK // block_columns, _MAX_DEPTH) // LANES * LANES
     if dotted == n:
         deepest = _LONGEST_DOT
-    elif streamed:
-        deepest = min(max(_STREAMS, _SHALLOW_COLUMNS // block_columns), deepest)
-    block_depth = min(round_up(ceil_div(depth, ceil_div(depth, deepest)), LANES), deepest, depth)
+    block_depth = min(round_up(ceil_div(depth, ceil_div(depth, deepest)), LANES), depth)
     return Cut(rows, columns, depth, block_depth, block_columns, dotted)
 
 

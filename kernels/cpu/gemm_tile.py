@@ -96,7 +96,7 @@ def _sweeper(
                 for line in range(0, width(tile), LINE):
                     prefetch(out + line)
                 for k in range(s.depth):
-                    if vectors > 1 and height > 2:  # a smaller tile is bound by its loads
+                    if vectors > 1:  # a narrower tile is bound by its loads
                         prefetch(ahead + s.ahead.offsets[k])
                     row = load(b + k * s.b.row_step, s.b.readable if ragged else ALL, tile)
                     if packs:
