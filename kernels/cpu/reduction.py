@@ -23,7 +23,9 @@ from .target import LANES
 _STREAMS = 4  # that are read side by side when inner is 1
 _STACK = 8  # rows that are combined in registers when it is not
 _CHAIN = 256  # the most values that one accumulator takes
-_NARROWEST, _STRIP = 256, 2048  # the fewest columns worth a loop of their own, and the most in one item
+_CHAINS = 16  # in one stream along a row
+_NARROWEST = 256  # the fewest columns that are worth a loop of their own
+_L1_STRIP, _L2_STRIP = 2048, 16_384  # the most in an item, if its totals are to stay in that cache
 
 # Work, in floats read.
 _RESULT_COST = 64
@@ -36,6 +38,7 @@ def _add(a: Block, b: Block) -> Block:
     return a + b
 
 
+# An extreme tests its first operand for NaN, so hot loops pass the running total second.
 _OPERATIONS = {
     "sum": (0.0, _add, simd.sum_of_rows, simd.sum_of_lanes),
     "max": (-inf, simd.maximum, simd.max_of_rows, simd.max_of_lanes),
@@ -81,7 +84,7 @@ def _short_rows(name: str) -> Kernel[_Reduction]:
             for row in range(count):
                 totals = full(_STREAMS, 1, identity)
                 for j in range(0, whole, LANES):
-                    totals = combine(totals, load(rows + j, ALL, blank))
+                    totals = combine(load(rows + j, ALL, blank), totals)
                 if whole < p.length:
                     totals = combine(totals, load(rows + whole, p.length - whole, blank))
                 store(spaced(scratch + row * LANES, LANES * LANES, ALL, _STREAMS), ALL, totals)
@@ -104,10 +107,12 @@ def _long_rows(name: str) -> Kernel[_Reduction]:
             row, piece = divmod(item, p.pieces)
             a, count = p.a + (row * p.length + piece * p.piece), min(p.piece, p.length - piece * p.piece)
             apart = count // (_STREAMS * LANES) * LANES
-            parts, totals = spaced(a, apart, ALL, _STREAMS), full(_STREAMS, 1, identity)
-            for j in range(0, apart, LANES):
-                totals = combine(totals, load(parts + j, ALL, blank))
-            total = of_rows(totals)
+            parts, total = spaced(a, apart, ALL, _STREAMS), blank
+            for start in range(0, apart, _CHAIN * LANES):
+                totals = full(_STREAMS, 1, identity)
+                for j in range(start, min(start + _CHAIN * LANES, apart), LANES):
+                    totals = combine(load(parts + j, ALL, blank), totals)
+                total = combine(total, of_rows(totals))
             for j in range(_STREAMS * apart, count, LANES):
                 total = combine(total, load(a + j, count - j, blank))
             store(p.out + item, 1, of_lanes(total) * p.scale)
@@ -165,7 +170,7 @@ def _stages(space: Workspace, a: Array, out: Array, name: str, scale: float) -> 
     strips = ceil_div(inner, strip)
 
     unit = _STREAMS * LANES if inner == 1 else _STACK * abreast
-    pieces = ceil_div(length, _CHAIN * unit)
+    pieces = ceil_div(length, _CHAIN * unit * (_CHAINS if inner == 1 else 1))
     if outer * strips < 4 * hands and length >= 4 * unit:  # cut the length too, to share the work evenly
         pieces = round_up(pieces, hands // gcd(hands, outer * strips))
     piece = round_up(ceil_div(length, pieces), unit) if length else unit
@@ -188,10 +193,11 @@ def _stages(space: Workspace, a: Array, out: Array, name: str, scale: float) -> 
 
 def _strip(outer: int, length: int, inner: int, hands: int) -> tuple[int, int]:
     """The columns of an item, and how many of its rows to read as one."""
-    strips = ceil_div(inner, _STRIP)
-    if outer == 1 and inner >= hands * _NARROWEST:
-        strips = round_up(strips, hands)
+    strips = ceil_div(inner, _L1_STRIP if length < 2 * _STACK else _L2_STRIP)
+    even = round_up(strips, hands // gcd(hands, outer))
+    if outer < 4 * hands and inner >= even * _NARROWEST:
+        strips = even
     strip, aligned = round_up(ceil_div(inner, strips), LANES), LANES // gcd(inner, LANES)
-    if inner == 1 or strip < inner or aligned * inner > _STRIP or length < 2 * _STACK * aligned:
+    if inner == 1 or strip < inner or aligned * inner > _L1_STRIP or length < 2 * _STACK * aligned:
         return strip, 1
     return strip, aligned * max(min(_NARROWEST // (aligned * inner), length // (8 * _STACK * aligned)), 1)
