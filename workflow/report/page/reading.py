@@ -1,0 +1,92 @@
+"""Reads a store for the page. Checking and parsing is most of the cost, so a large store takes all CPUs."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from ....platforms.facts import Machine
+from ....platforms.probe import probe
+from ...records.schema import AnyCell, Record, Repetition
+from ...records.store import Store, uncollected
+from .rows import Shown
+
+BATCH = 250  # records
+_BATCHES_PER_PROCESS = 3  # fewer do not repay its start
+_MOST_PROCESSES = 8
+
+Batch = tuple[list[Shown], list[str]]
+
+
+def read_store(store: Store, warn: Callable[[str], None]) -> list[Shown]:
+    """Oldest first. The records keep only what histories and predictions use; the files have the rest."""
+    names, found = store.names(), []
+    with uncollected():
+        for shown, warnings in _read_all(store, [names[i : i + BATCH] for i in range(0, len(names), BATCH)]):
+            found += shown
+            for line in warnings:
+                warn(line)
+    return sorted(found, key=lambda each: each.record.order)
+
+
+def _read_all(store: Store, batches: Sequence[list[str]]) -> Iterator[Batch]:
+    read, done = partial(_read, store), 0
+    wanted = min(len(batches) // _BATCHES_PER_PROCESS, _MOST_PROCESSES)
+    if wanted > 1 and (count := min(wanted, probe().usable_cpus)) > 1:
+        with suppress(OSError, NotImplementedError, BrokenExecutor):  # this process then reads what is left
+            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _serve_only_the_parent)
+            try:
+                for batch in pool.map(read, batches):
+                    yield batch
+                    done += 1
+            finally:
+                pool.shutdown(cancel_futures=True)
+    yield from map(read, batches[done:])
+
+
+def _serve_only_the_parent() -> None:
+    """It answers an interrupt, and if it is killed, no reader stays behind."""
+
+    def follow() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def _read(store: Store, names: list[str]) -> Batch:
+    warnings: list[str] = []
+    cells: dict[object, AnyCell] = {}
+    machines: dict[str, Machine] = {}
+    found = []
+    with uncollected():
+        for record in store.scan(warnings.append, names):
+            twin = cells.setdefault((type(record.cell), record.cell.problem), record.cell)
+            if twin is not record.cell:  # a copy shares the definition, and the cached workload_id
+                own = {key: value for key, value in record.cell if key != "problem"}
+                record = record.model_copy(update={"cell": twin.model_copy(update=own)})
+            shown = Shown.of(record)
+            found.append(shown._replace(record=_slim(record, machines)))
+    return found, warnings
+
+
+def _slim(record: Record, machines: dict[str, Machine]) -> Record:
+    def slim(each: Repetition) -> Repetition:
+        timings = {name: timing.model_copy(update={"layers_s": {}}) for name, timing in each.timings.items()}
+        checks = record.repetitions[0].checks[: bool(each.checks)]  # enough for `checked`
+        return each.model_copy(
+            update={"timings": timings, "checks": checks, "algorithms": {}, "projections": {}}
+        )
+
+    if machines.get(record.fingerprint) != record.machine:
+        machines[record.fingerprint] = record.machine
+    repetitions = tuple(map(slim, record.repetitions))
+    return record.model_copy(
+        update={"repetitions": repetitions, "machine": machines[record.fingerprint], "log": None}
+    )
