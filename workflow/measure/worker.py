@@ -126,7 +126,8 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         return Reply(
             status="failed", reason="the kernels did not run on a real GPU, so their time means nothing"
         )
-    return Reply(status="ok", repetition=repetition, warnings=_unhashed_modules(task, code, loaded))
+    warnings = (*_unhashed_modules(task, code, loaded), *oracle.doubts(answers))
+    return Reply(status="ok", repetition=repetition, warnings=warnings)
 
 
 def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[str, ...]:
