@@ -124,6 +124,8 @@ def _about_step(series: Series, step: Step) -> Iterator[str]:
     before, after = points[step.index - 1], points[step.index]
     times = f"{duration(step.before_s)} -> {duration(step.after_s)}"
     yield f"Step of {step.ratio - 1:+.1%} ({times}), first at {_place(after)}"
+    if after.commit and after.commit == before.commit:
+        yield "  That commit was also measured at the old level, so the cause lies outside it."
     first, last = (_place(points[at]) for at in step.plausible)
     if first != last:
         yield f"  Given the noise, it may begin anywhere from {first} to {last}."

@@ -55,5 +55,6 @@ def change(old: Record, new: Record) -> str:
         if (then := summarise(old.values(name))) and (now := summarise(new.values(name))):
             times = f"{duration(then.mean, then.std)} -> {duration(now.mean, now.std)}"
             moves.append(f"{name} {times} ({now.mean / then.mean - 1:+.1%})")
+    moves += ["unchecked"] * bool(moves and (old.unchecked or new.unchecked))
     cause = " and ".join(text for text, applies in causes.items() if applies) or "nothing changed"
     return f"{cause} since {old.id}: {', '.join(moves) or f'it was ok, and is now {new.status}'}"

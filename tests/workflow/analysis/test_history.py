@@ -104,6 +104,13 @@ def test_a_step_names_the_first_commit_that_shows_it():
     assert "matches" in invoke("history", "--engine", "other").err
 
 
+def test_a_commit_that_shows_both_levels_is_not_blamed():
+    records = commits([1.0] * 4 + [2.0] * 4)
+    for record in records:
+        Store().add(record.changed(software=records[0].software))
+    assert "the cause lies outside it" in invoke("history").out
+
+
 def test_the_kinds_of_step():
     levels = [1.0] * 4 + [2.0] * 4
     for records, kind in [(commits(levels[::-1]), "faster"), (commits(levels, levels), "machine")]:

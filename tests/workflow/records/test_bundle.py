@@ -10,7 +10,8 @@ import pytest
 from benchbook.workflow.engines.snapshot import Snapshot
 from benchbook.workflow.errors import BenchbookError, InputError
 from benchbook.workflow.records import archives, bundle
-from benchbook.workflow.records.bundle import BUNDLE_FORMAT, pack_bundle, read_bundle
+from benchbook.workflow.records.bundle import pack_bundle, read_bundle
+from benchbook.workflow.records.schema import FORMAT
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.requirements import requirements
 from making import make_cell, make_record
@@ -147,9 +148,10 @@ def test_requirements_are_plain_pins():
     assert [line for line in lines if not line.startswith("#")] == ["numba==0.68.1"]
 
 
-@pytest.mark.parametrize("version", range(1, BUNDLE_FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_bundles_of_every_format_open_whole(version):
     folder = CHECKOUT / "tests" / "fixtures" / f"format-{version}"
     opened = read_bundle(folder / "bundle.zip")
     assert opened.records.keys() <= json.loads((folder / "expected.json").read_text()).keys()
-    assert {record.cell.engine.code_hash for record in opened.records.values()} == opened.snapshots.keys()
+    measured = [record for record in opened.records.values() if not record.imported]
+    assert {record.cell.engine.code_hash for record in measured} == opened.snapshots.keys()

@@ -12,6 +12,7 @@ from benchbook.workflow.errors import BenchbookError, InputError
 from benchbook.workflow.records.identity import content_id
 from benchbook.workflow.records.schema import FORMAT
 from benchbook.workflow.records.store import Store, read_record
+from logs import DEEPCL, read
 from making import make_record
 from running import CHECKOUT, stored
 
@@ -118,11 +119,28 @@ def holds(dumped, written):
 def test_records_of_every_format_open_whole(version):
     paths = sorted((FIXTURES / f"format-{version}" / "records").glob("*.json"))
     known = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_text())
+    keys = json.loads((FIXTURES / f"format-{version}" / "keys.json").read_text())
     assert [path.stem for path in paths] == sorted(known)
     for path in paths:
         record, data = read_record(path), json.loads(path.read_text())
         assert holds(record.model_dump(mode="json"), data)
+        assert (record.format, record.key) == (version, keys[record.id])
         assert {"workload_id": record.cell.workload_id, "fingerprint": record.machine.fingerprint} == known[
             record.id
         ]
         jsonschema.validate(data, json.loads(SCHEMA.read_text()))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"origin": "mine"},
+        {"imported": None},
+        {"status": "failed"},
+        {"settings": make_record().settings},
+        {"repetitions": make_record().repetitions},
+    ],
+)
+def test_an_import_cannot_pass_for_a_measurement(changes):
+    with pytest.raises(ValueError, match="record"):
+        read(DEEPCL).records[0].changed(**changes)
