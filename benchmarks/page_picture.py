@@ -28,11 +28,13 @@ def main() -> None:
         file = Path(folder, "report.html")
         notify(write_page(store, file, notify))
         page = browser.new_page(viewport={"width": WIDTH, "height": MOST_HEIGHT}, device_scale_factor=1.5)
+        page.set_default_timeout(180_000)
         page.goto(f"{file.as_uri()}#{options.view}")
         settle(page)
-        boxes = filter(None, (card.bounding_box() for card in page.locator(".card").all()))
-        ends = (box["y"] + box["height"] + 10 for box in boxes)  # so that no chart is cut in half
-        height = max((end for end in ends if end <= MOST_HEIGHT), default=MOST_HEIGHT)
+        ends = page.locator(".card").evaluate_all(
+            "all => all.map(e => e.getBoundingClientRect().bottom + 10)"
+        )
+        height = max((end for end in ends if end <= MOST_HEIGHT), default=MOST_HEIGHT)  # cuts no chart
         page.screenshot(path=options.output, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     print(f"wrote {options.output}: {options.output.stat().st_size / 1e3:.0f} kB")
 

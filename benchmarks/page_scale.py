@@ -36,7 +36,7 @@ def fill(store: Store, originals: list[dict[str, Any]], count: int) -> None:
     store.records.mkdir(parents=True)
     for index in range(count):
         commit, which = divmod(index, len(originals))
-        data = originals[which] | {
+        data: dict[str, Any] = originals[which] | {
             "date": (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=commit, seconds=which)).isoformat(),
             "repetitions": jittered(originals[which]["repetitions"], rng),
         }
