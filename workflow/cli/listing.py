@@ -1,5 +1,6 @@
 """benchbook list"""
 
+import gc
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -24,10 +25,12 @@ def list_records(
 ) -> None:
     """List the records in the store, oldest first."""
     from ..errors import notify
-    from ..records.store import Store
+    from ..records.store import Store, uncollected
     from ..report.terminal import print_rows
 
-    entries = Store().entries(notify)
+    with uncollected():
+        entries = Store().entries(notify)
+        gc.freeze()  # the rows stay to the end, so no collection need go over them
     filters = {"workload": workload, "engine": engine, "platform": platform, "user": user}
     filters |= {"source": source, "machine": machine}
     wanted = {

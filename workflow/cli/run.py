@@ -57,6 +57,7 @@ def run(
     elif not snakemake_args:  # so does this
         with uncollected():
             outcome = Run([], config, None if cores == "all" else int(cores)).tabulate_if_complete()
+            gc.freeze()  # the rows stay to the end, so no collection need go over them
     if not outcome:
         quiet = [] if snakemake_args else ["--quiet", "all"]  # that would hide its word on its arguments
         outcome = _run_workflow(

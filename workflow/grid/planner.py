@@ -50,7 +50,8 @@ class Part:
 class Planner:
     def __init__(self, grid: Grid, site: Site, store: Store, again: bool, retry_failed: bool) -> None:
         self._grid, self._site, self._again, self._retry_failed = grid, site, again, retry_failed
-        entries = store.entries(lambda _: None)  # the tables name any file that is damaged
+        self.damage: list[str] = []  # for whoever writes the tables to tell
+        self.entries = entries = store.entries(self.damage.append)
         self.seen = frozenset(entry.id for entry in entries)
         self._newest = newest_by_key(entries)
         self._skips = {key: entry.id for key, entry in self._newest.items() if entry.status == "skipped"}

@@ -188,11 +188,11 @@ class Run:
             plan = self.plan
         if plan.jobs or plan.probes:
             return None
-        from ..report.summary import write_tables
+        from ..report.summary import write_tables_of
 
-        notify(notices.getvalue().rstrip())
+        notify("\n".join([notices.getvalue().rstrip(), *self._planner.damage]))
         self._keep_sources(plan.part)
-        return write_tables(self._store, plan.rows.rows, plan.header.origin, notify)
+        return write_tables_of(self._planner.entries, self._store, plan.rows.rows, plan.header.origin)
 
     def finish(self) -> None:
         if self._watch:

@@ -23,7 +23,10 @@ _STATUS_ORDER = {"ok": 0, "skipped": 1, "failed": 2}
 
 
 def write_tables(store: Store, cells: Sequence[GridRow], origin: str, warn: Callable[[str], None]) -> Outcome:
-    entries = store.entries(warn)
+    return write_tables_of(store.entries(warn), store, cells, origin)
+
+
+def write_tables_of(entries: list[Entry], store: Store, cells: Sequence[GridRow], origin: str) -> Outcome:
     newest = newest_by_key(entries)
     own = [(cell, newest[cell.key]) for cell in cells if cell.key in newest]
     rows = [_named(entry.row, cell.workload) for cell, entry in own]

@@ -9,6 +9,7 @@ import pytest
 from benchbook.platforms.facts import Machine
 from benchbook.workflow.engines import registry
 from benchbook.workflow.grid import run
+from benchbook.workflow.report import summary
 from running import TINY, measure, missing, planned, stored, write_engine, write_grid
 
 PRODUCT = "def gemm(a, b): return a @ b"
@@ -121,3 +122,17 @@ def test_planning_imports_no_engine():
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
     assert not Path("results").exists()
+
+
+def test_a_run_with_nothing_to_measure_writes_the_same_tables_by_itself(monkeypatch, capsys):
+    assert planned().tabulate_if_complete() is None and not capsys.readouterr().err
+    (record,) = measure()
+    tables = {path: path.read_bytes() for path in Path("results").glob("[!.]*.*")}
+    assert len(tables) == 4
+    for path in tables:
+        path.unlink()
+    Path("results/records/junk.json").write_text("{")
+    monkeypatch.setattr(summary, "_ROWS_FOR_A_FORK", 1)
+    assert [row["id"] for row in planned().tabulate_if_complete().rows] == [record.id]
+    assert {path: path.read_bytes() for path in tables} == tables
+    assert "0 to measure\npassing over results/records/junk.json" in capsys.readouterr().err
