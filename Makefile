@@ -3,9 +3,9 @@ CORES ?= 4
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # The CUDA kernels are compiled and interpreted in the tests, with or without a GPU.
-TEST_EXTRAS ?= dev,torch$(if $(filter Linux,$(shell uname)),$(shell echo ,cu13))
+TEST_EXTRAS ?= dev,torch,onnx,slurm$(if $(filter Linux,$(shell uname)),$(shell echo ,cu13))
 
-.PHONY: run test lint bench calibrate cuda-report gpu-check gpu-wheels schema
+.PHONY: run test lint bench scale calibrate cuda-report gpu-check gpu-wheels schema
 
 run: .venv/installed  ## Measure the default grid.
 	$(BIN)/snakemake --cores $(CORES) results/summary.csv
@@ -24,8 +24,11 @@ lint: .venv/installed-dev
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	$(BIN)/snakemake --lint
 
-bench: .venv/installed-dev  ## Our CPU kernels beside PyTorch's, as ratios.
-	$(BIN)/python -P benchmarks/side_by_side.py config/peers.yaml
+bench: .venv/installed-dev  ## Our CPU kernels beside their peers. SECTIONS picks some of benchmarks/sections.yaml.
+	$(BIN)/python benchmarks/targets.py $(SECTIONS)
+
+scale: .venv/installed  ## The workflow on 10,000 cells, and its cost per repetition.
+	$(BIN)/python -P benchmarks/scale.py
 
 calibrate: .venv/installed  ## How often verdicts are wrong on this machine.
 	$(BIN)/python benchmarks/calibrate.py

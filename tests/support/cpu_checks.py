@@ -95,7 +95,7 @@ def start_python(*arguments, **environment):
 
 def output_of(process):
     try:
-        output, _ = process.communicate(timeout=600)
+        output, _ = process.communicate(timeout=1800)
     finally:
         process.kill()
     assert process.returncode == 0, output

@@ -1,6 +1,6 @@
 """Compiles every kernel for another CPU, and counts the vectors that its innermost loops keep on the stack.
 
-Run as `BENCHBOOK_CPU_LANES=... spills.py TRIPLE CPU`. It prints JSON: (FMAs, spills) of each loop.
+Run as `BENCHBOOK_CPU_LANES=... spills.py TRIPLE CPU [KERNEL...]`. It prints (FMAs, spills) as JSON.
 """
 
 import importlib
@@ -8,7 +8,6 @@ import json
 import pkgutil
 import re
 import sys
-from collections import defaultdict
 
 from benchbook.kernels import cpu
 from benchbook.kernels.cpu import fourier, reduction, sliding, winograd
@@ -38,18 +37,18 @@ def kernels():
 
 
 def loops(assembly):
-    """The FMAs and spills of each innermost loop, by the notes that LLVM leaves on its basic blocks."""
-    bodies, innermost = defaultdict(str), []
-    for block in re.split(r"^(?=\.LBB|(?:#|//) %bb\.)", assembly, flags=re.MULTILINE):
-        label = re.match(r"\.L(BB\w+):", block)
-        if label and "This Inner Loop Header" in block:
-            innermost.append(label[1])
-            bodies[label[1]] += block
-        elif member := re.search(r"in Loop: Header=(BB\w+)", block):
-            bodies[member[1]] += block
-    return [
-        (len(_FMA.findall(bodies[each])), len(_VECTOR_ON_STACK.findall(bodies[each]))) for each in innermost
-    ]
+    """The FMAs and spills of each basic block that multiplies in an innermost loop, by LLVM's notes."""
+    innermost = set(
+        re.findall(r"^\.L(BB\w+):[^\n]*(?:\n\s*(?:#|//)[^\n]*)*?This Inner Loop Header", assembly, re.M)
+    )
+    found = []
+    for block in re.split(r"^(?=\.LBB|(?:#|//) %bb\.)", assembly, flags=re.M):
+        loop = re.search(r"in Loop: Header=(BB\w+)", block) or re.match(r"\.L(BB\w+):", block)
+        if loop and loop[1] in innermost:
+            body = re.split(r"^\s(?:j\w+|b\.\w+|cbn?z|tbn?z)\s", block, flags=re.M)[0]
+            if fmas := len(_FMA.findall(body)):
+                found.append((fmas, len(_VECTOR_ON_STACK.findall(body))))
+    return found
 
 
 def assembly_of(kernel, triple, name):
@@ -63,4 +62,6 @@ def assembly_of(kernel, triple, name):
 if __name__ == "__main__":
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    print(json.dumps({name: loops(assembly_of(kernel, *sys.argv[1:])) for name, kernel in kernels()}))
+    triple, target, *only = sys.argv[1:]
+    chosen = [(name, kernel) for name, kernel in kernels() if name in (only or [name])]
+    print(json.dumps({name: loops(assembly_of(kernel, triple, target)) for name, kernel in chosen}))

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -9,13 +10,37 @@ SHOW = "from benchbook.kernels.cpu import target; print(target.LANES, target.TIL
 x86_only = pytest.mark.skipif(not target.MACHINE[0].startswith("x86_64"), reason="names x86 CPUs")
 
 
-def test_the_kernels_are_right_at_the_other_vector_widths():
-    topics = ("gemm", "conv", "tiled", "reduce", "engine", "inference")
-    files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics]
-    pytest_run = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", *files]
-    runs = [start_python(*pytest_run, BENCHBOOK_CPU_LANES=lanes) for lanes in {4, 8, 16} - {target.LANES}]
-    for run in runs:
-        output_of(run)
+def spills(lanes, triple, cpu, *kernels):
+    script = Path(__file__).parents[2] / "support" / "spills.py"
+    return json.loads(output_of(start_python(script, triple, cpu, *kernels, BENCHBOOK_CPU_LANES=lanes)))
+
+
+def assert_no_spills(found):
+    for name in "tile.multiply", "domain._multiply", "prepared._multiply", "gemm_blocks.multiply_blocks":
+        assert max(found[name])[0] >= 24, f"the whole register tile of {name} was not found"
+    for name, loops in found.items():
+        # An FFT's butterflies leave no registers for all of its constants.
+        assert all(count <= (fmas // 4 if "fourier" in name else 0) for fmas, count in loops), (name, loops)
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_the_kernels_are_right_and_do_not_spill_at_every_vector_width(lanes):
+    """One test does both, so that the kernels are compiled once for each width."""
+    if lanes != target.LANES:
+        topics = ("gemm", "conv", "tiled", "reduce", "engine", "inference")
+        files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics]
+        output_of(
+            start_python("-m", "pytest", "-xq", "-p", "no:cacheprovider", *files, BENCHBOOK_CPU_LANES=lanes)
+        )
+    if lanes == 4:
+        assert_no_spills(spills(4, "aarch64-unknown-linux-gnu", "neoverse-n1"))
+    if lanes == 16:
+        assert_no_spills(spills(16, "x86_64-unknown-linux-gnu", "skylake-avx512"))
+
+
+def test_a_tile_too_large_for_the_registers_is_seen_to_spill():
+    (loops,) = spills(16, "x86_64-unknown-linux-gnu", "haswell", "domain._multiply").values()
+    assert max(count for _, count in loops) >= 24
 
 
 @pytest.mark.parametrize(
