@@ -2,9 +2,9 @@
 
 import warnings
 
-import pytest
+from models import optional
 
-torch = pytest.importorskip("torch", reason="needs the extra torch")
+torch = optional("torch")
 nn, functional = torch.nn, torch.nn.functional
 IMAGE = (3, 31, 29)
 

@@ -1,11 +1,14 @@
 """ONNX models for tests, and ways to run one."""
 
+import os
+from importlib import import_module
+
 import numpy as np
 import pytest
 from benchbook.workflow.engines.interface import Setup
 
-onnx = pytest.importorskip("onnx", reason="needs the extra onnx")
-onnxruntime = pytest.importorskip("onnxruntime", reason="needs the extra onnx")
+optional = import_module if os.environ.get("CI") else pytest.importorskip  # CI has every extra
+onnx, onnxruntime = optional("onnx"), optional("onnxruntime")
 node = onnx.helper.make_node
 FLOAT = onnx.TensorProto.FLOAT
 

@@ -6,6 +6,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from benchbook.workflow.errors import BenchbookError, InputError
 from benchbook.workflow.grid import steps
@@ -13,7 +14,7 @@ from benchbook.workflow.records import archives
 from benchbook.workflow.records.bundle import read_bundle
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.columns import row
-from models import classifier, saved
+from models import classifier, make_model, node, saved, weights
 from running import benchbook, measure, missing, planned, stored
 
 ORT = {"operators": None, "engines": ["onnxruntime-cpu"], "batch_sizes": [3]}
@@ -100,3 +101,14 @@ def test_a_peer_with_only_fw_shares_the_job_of_an_engine_that_trains():
     assert passes(passes="fw") == [[("fw",), ("fw",)]] * 2
     with pytest.raises(InputError, match=r"passes are \[fw\] or \[fw, fwbw\]"):
         passes(passes="fwbw")
+
+
+def test_a_model_whose_bias_drowns_its_input_gets_a_warning():
+    nodes = [node("Mul", ["x", "k"], ["a"]), node("Add", ["a", "b"], ["y"])]
+    for name, gain in (("sound", 1e-2), ("faint", 1e-7)):
+        saved(make_model(nodes, (1, 9), weights(b=9) | {"k": np.float32(gain)}), f"{name}.onnx")
+    records = measure(networks=["sound.onnx", "faint.onnx"], **ORT)
+    assert [(each.status, "weak check" in str(each.warnings)) for each in records] == [
+        ("ok", False),
+        ("ok", True),
+    ]
