@@ -8,7 +8,7 @@ A sweep covers the rows of c from `top` to `bottom`, which are either whole tile
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .compiler import inline, outline
+from .compiler import inline, outline, specialised
 from .pointers import Floats, Integers, Rows, prefetch, spaced
 from .simd import ALL, Block, broadcast, flip, full, load, store, sum_of_lanes, width
 from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
@@ -114,9 +114,7 @@ def _sweeper(
                     store(out, ALL, tile)
             a, c = a + height * s.a.row_step, c + height * s.c.row_step
 
-    # Compiled code goes by its function's name, so each shape needs another.
-    sweep.__qualname__ = f"sweep_{height}x{vectors}{'_ragged' * ragged}{'_packs' * packs}"
-    return outline(sweep)
+    return outline(specialised(sweep, (height, vectors, ragged, packs)))
 
 
 sweep_and_pack = _sweeper(TILE_ROWS, TILE_VECTORS, packs=True)

@@ -5,14 +5,13 @@ threads something to share when there are few results. Data is read as a few lon
 the hardware follows those at the full speed of its caches, which prefetch instructions would only lower.
 """
 
-from collections.abc import Callable
 from functools import cache
 from math import gcd, inf, nan
 from typing import NamedTuple
 
 from ..problems import ReduceFn
 from . import simd
-from .compiler import Kernel, inline
+from .compiler import Kernel, inline, specialised
 from .memory import TASKS_PER_THREAD, Array, Workspace, ceil_div, empty, round_up
 from .partition import HEAVY
 from .plan import Stage
@@ -61,12 +60,6 @@ class _Reduction(NamedTuple):
     items_per_task: int
 
 
-def _kernel(name: str, function: Callable[[_Reduction, int, Floats], None]) -> Kernel[_Reduction]:
-    """Compiled code is kept under the function's name, so each operation needs its own."""
-    function.__name__ = function.__qualname__ = f"{function.__name__}_{name}"
-    return Kernel(function)
-
-
 @cache
 def _short_rows(name: str) -> Kernel[_Reduction]:
     """For inner = 1. An item is a row. Each of a few streams takes a run of them; the runs may overlap."""
@@ -93,7 +86,7 @@ def _short_rows(name: str) -> Kernel[_Reduction]:
                 vectors = load(scratch + stream * LANES * LANES, ALL, full(1, LANES, 0))
                 store(p.out + (group + stream * apart), count, of_lanes(vectors) * p.scale)
 
-    return _kernel(name, short_rows)
+    return Kernel(specialised(short_rows, name))
 
 
 @cache
@@ -117,7 +110,7 @@ def _long_rows(name: str) -> Kernel[_Reduction]:
                 total = combine(total, load(a + j, count - j, blank))
             store(p.out + item, 1, of_lanes(total) * p.scale)
 
-    return _kernel(name, long_rows)
+    return Kernel(specialised(long_rows, name))
 
 
 @cache
@@ -152,7 +145,7 @@ def _down_columns(name: str) -> Kernel[_Reduction]:
                     total = combine(total, load(scratch + (row * columns + j), ALL, blank))
                 store(p.out + (slab * p.inner + left + j), columns - j, total * p.scale)
 
-    return _kernel(name, down_columns)
+    return Kernel(specialised(down_columns, name))
 
 
 def reduce(space: Workspace, a: Array, out: Array, fn: ReduceFn) -> list[Stage]:
