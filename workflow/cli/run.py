@@ -54,7 +54,7 @@ def run(
     outcome = None
     if dry_run and not snakemake_args:  # refuse a bad grid before Snakemake leaves its folder here
         load_grid([grid_path(configfile)])
-    elif not snakemake_args:  # so does this
+    elif not snakemake_args:  # planning refuses it too
         with uncollected():
             outcome = Run([], config, None if cores == "all" else int(cores)).tabulate_if_complete()
             gc.freeze()  # the rows stay to the end, so no collection need go over them
@@ -146,10 +146,12 @@ def _needs_slurm(args: Namespace) -> bool:
     from ..grid.config import load_platforms
     from ..grid.run import split_config
 
+    if args.dryrun or args.directory:  # with --directory, only the Snakefile can find the grid
+        return False
     _, files, overrides = split_config(
         [Path(each) for each in args.configfile or []], parse_config(args.config)
     )
-    platforms = {} if args.dryrun else slurm.on_cluster(load_platforms(files, overrides))
+    platforms = slurm.on_cluster(load_platforms(files, overrides))
     for name, settings in platforms.items():
         slurm.check(name, settings)
     return bool(platforms)

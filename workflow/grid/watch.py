@@ -46,7 +46,7 @@ class Watch(logging.Handler):
         if name is None:
             return
         self._relay()
-        batch, job = self._run.batch(name), getattr(record, "aux", {}).get("external_jobid")
+        batch, job = self._run.batch(name), str(getattr(record, "aux", {}).get("external_jobid"))
         message = str(getattr(record, "rule_msg", None) or record.getMessage())
         cause = f"Slurm job {job} ended as {self._states[job]}" if job in self._states else _gist(message)
         left = sum(not self._run.marker(each).exists() for each in batch.jobs)
