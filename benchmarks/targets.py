@@ -14,7 +14,7 @@ from typing import Any, Literal
 import yaml
 from benchbook.kernels.problems import Pass
 from benchbook.workflow.errors import InputError, exits_cleanly, unknown
-from benchbook.workflow.records.schema import Cell
+from benchbook.workflow.records.schema import AnyCell
 from benchbook.workflow.report.terminal import print_table
 from pydantic import BaseModel, ConfigDict
 from side_by_side import Match, matches, measure, print_matches
@@ -62,7 +62,7 @@ class Section(BaseModel):
     targets: list[Target]
 
 
-def _point(cell: Cell) -> tuple[str, int | None]:
+def _point(cell: AnyCell) -> tuple[str, int | None]:
     return cell.workload, cell.batch_size
 
 
