@@ -75,7 +75,7 @@ class Convolution:
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
         """dx comes first, so `dw` may be an update of w itself."""
         space, conv = self._space, self._conv
-        if sliding.applies(conv) or grouped.applies(conv):
+        if (sliding.applies(conv) and grouped.can_pad(conv)) or grouped.applies(conv):
             by_groups, self.chosen["dx"], self.chosen["dw"] = (
                 grouped.Grouped(space, conv),
                 _BY_GROUPS,

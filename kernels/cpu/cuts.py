@@ -13,7 +13,7 @@ from .target import LANES, TILE_ROWS, TILE_VECTORS
 from .tiling import Basis
 
 # Where a lane finds the transformed filters: it makes each block as it needs it, an earlier stage makes
-# them all, or they were made when the weights were loaded.
+# them all, or they were made once, from fixed weights.
 Filters = Literal["inline", "shared", "prepared"]
 
 _L2 = 1 << 18  # floats that stay near a core

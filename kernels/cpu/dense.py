@@ -20,6 +20,7 @@ from .target import LANES, LINE, REGISTERS, TILE_ROWS, TILE_VECTORS
 
 _STREAMED_BATCH = 3 * TILE_ROWS  # above this, packing the weights pays for itself
 _SHORT_DOT = 32 * LANES  # up to here, adding up the lanes costs more than a packed copy of fixed weights
+_PREPARED = "weights prepared"
 _AHEAD = 16 * LINE  # how far along a row of weights to prefetch
 _FETCH_CYCLES = 10  # to stream one vector of weights
 
@@ -134,18 +135,17 @@ def _backward(p: _Backward, task: int, scratch: Floats) -> None:
             emit(p.dx, total, i * p.c + left + j, left + j, columns - j)
 
 
-def algorithm(batch: int) -> str:
-    return "streamed" if batch <= _STREAMED_BATCH else "gemm"
-
-
-def _prepares(space: Workspace, n: int, c: int, k: int) -> bool:
-    return space.fixed and c <= _SHORT_DOT and k > LANES and n > 2
+def algorithm(space: Workspace, x: Array, w: Array) -> str:
+    (n, c), k = x.shape, len(w)
+    if space.fixed and c <= _SHORT_DOT and k > LANES and n > 2:
+        return _PREPARED
+    return "streamed" if n <= _STREAMED_BATCH else "gemm"
 
 
 def forward(space: Workspace, x: Array, w: Array, y: Sink) -> list[Stage]:
     """x and w are contiguous."""
     (n, c), k = x.shape, len(w)
-    if _prepares(space, n, c, k):
+    if algorithm(space, x, w) == _PREPARED:
         conv, as_maps = Conv(n, c, 1, 1, k, Window((1, 1))), np.s_[:, None, None]
         return prepared.forward(space, conv, x[as_maps], w.T[None, None], part_of(y, as_maps))
     if n > _STREAMED_BATCH:

@@ -72,10 +72,16 @@ def _multiply(p: _Product, task: int, scratch: Floats) -> None:
                     _tile(full(TILE_ROWS, 1, 0), p, i, end, j, lane, near, far, out, near > first)
 
 
+def can_pad(conv: Conv) -> bool:
+    """The padding is copied in, so it must not dwarf the map."""
+    sides = zip(conv.window.pad, conv.window.pad_after, (conv.h, conv.w), strict=True)
+    return all(before + after <= 2 * size for before, after, size in sides)
+
+
 def applies(conv: Conv) -> bool:
     c, k, taps = conv.c // conv.groups, conv.k // conv.groups, prod(conv.window.kernel)
     by_groups = taps * c * k * ceil_div(conv.groups, LANES) * 1.2 + (conv.c + conv.k) * _REORDER_COST
-    return conv.groups > 1 and by_groups < taps * conv.c * (ceil_div(k, LANES) + 0.5)
+    return conv.groups > 1 and can_pad(conv) and by_groups < taps * conv.c * (ceil_div(k, LANES) + 0.5)
 
 
 class Grouped:

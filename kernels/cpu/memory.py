@@ -53,7 +53,7 @@ def carve(memory: Array, sizes: Iterable[int]) -> list[Array]:
 class Workspace:
     """What the steps of one plan share: the threads, and arrays that no step needs once it is over.
 
-    If the weights are `fixed`, steps may add stages to `preparation`, to be run whenever weights are loaded.
+    If the weights are `fixed`, steps may add stages to `preparation`, to be run after weights change.
     """
 
     def __init__(self, threads: int, *, fixed: bool = False) -> None:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ..problems import Layer, Network, Pass
 from ..schedule import Tensor, schedule
-from . import dense
 from .convolution import as_kcrs, as_nchw, describe
 from .copying import copy
 from .memory import Array, Workspace, empty
@@ -29,8 +28,9 @@ def _images_at_a_time(network: Network) -> int:
     sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
     if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
         return network.batch
-    fitting = range(1, min(max(_CACHED // max(sizes), 1), network.batch) + 1)
-    return max(images for images in fitting if network.batch % images == 0)
+    most = min(max(_CACHED // max(sizes), 1), network.batch)
+    dividing = (images for images in range(most, most // 4, -1) if network.batch % images == 0)
+    return next(dividing, network.batch)
 
 
 class Executor:
@@ -104,10 +104,7 @@ class Executor:
         return dict(seconds)
 
     def algorithms(self) -> dict[str, str]:
-        chosen = {name: describe(each) for name, each in self._chosen.items()}
-        if any(layer.op == "fc" for layer in self._network.layers):
-            chosen["fully connected"] = dense.algorithm(self._network.batch)
-        return chosen
+        return {name: describe(each) for name, each in self._chosen.items()}
 
     def _begin(self, name: Pass) -> None:
         if name == "fw" and self._stale:
@@ -144,6 +141,8 @@ class Executor:
             self._steps[name] = self._repeated(
                 self._steps[name], pinned[order.data.buffer], pinned[order.logits.buffer]
             )
+        if planner.dense_algorithms:
+            self._chosen["fully connected"][name] = " and ".join(sorted(planner.dense_algorithms))
         for layer, convolution in planner.convolutions.items():
             alongside = name == "fw" and "fwbw" in self._steps
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen

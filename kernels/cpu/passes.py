@@ -73,6 +73,7 @@ class PassPlanner:
         }
         self._pools = self._fusable_pools()
         self._steps = [step for step in (*order.forward, *order.backward) if step not in self._pools.values()]
+        self.dense_algorithms: set[str] = set()
         self._flattened: dict[str, Array] = {}
         self._winners: dict[str, Array] = {}
 
@@ -169,12 +170,14 @@ class PassPlanner:
 
     def _dense(self, step: Forward) -> list[Stage]:
         (w, _), y = self._state.parameters[step.layer.name], self._output(step, self._matrix(step.y))
-        if step.x.h * step.x.w == 1:
-            return dense.forward(self._space, self._matrix(step.x), w, y)
-        # The weights take a map in CHW order. Reordering the map is far cheaper than reordering them.
-        x = as_nchw(self._view(step.x))
-        flat = self._flattened[step.layer.name] = self._space.lasting((len(x), prod(x.shape[1:])))
-        return [[copy(self._space, x, Sink(flat.reshape(x.shape)))], *dense.forward(self._space, flat, w, y)]
+        x, stages = self._matrix(step.x), []
+        if step.x.h * step.x.w > 1:
+            # The weights take a map in CHW order. Reordering the map is far cheaper than reordering them.
+            maps = as_nchw(self._view(step.x))
+            x = self._flattened[step.layer.name] = self._space.lasting((len(maps), prod(maps.shape[1:])))
+            stages.append([copy(self._space, maps, Sink(x.reshape(maps.shape)))])
+        self.dense_algorithms.add(dense.algorithm(self._space, x, w))
+        return stages + dense.forward(self._space, x, w, y)
 
     def _dense_backward(self, step: Backward) -> list[Stage]:
         (w, bias), rate = self._state.parameters[step.layer.name], self._state.rate

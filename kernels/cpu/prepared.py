@@ -1,4 +1,4 @@
-"""Direct convolution with weights that do not change, and so are packed once, when they are loaded.
+"""Direct convolution with weights that do not change, and so are packed once.
 
 The register tile goes straight to the sink, and the next panel of weights is fetched during each product.
 """
@@ -107,8 +107,8 @@ def _multiply(p: _Product, task: int, scratch: Floats) -> None:
 
 def applies(conv: Conv) -> bool:
     """Few filters, or windows that lie largely in the padding, are better served by `direct`."""
-    window = conv.window
-    mostly_inside = all(4 * pad <= size for pad, size in zip(window.pad, (conv.h, conv.w), strict=True))
+    sides = zip(conv.window.pad, conv.window.pad_after, (conv.h, conv.w), strict=True)
+    mostly_inside = all(2 * (before + after) <= size for before, after, size in sides)
     return conv.groups == 1 and conv.k > LANES // 2 and mostly_inside
 
 

@@ -32,16 +32,14 @@ def offsets(*axes: tuple[Table | int, int]) -> Table:
 
 
 def operand(matrix: Array) -> Operand:
-    """A matrix, or a batch of them, with any strides."""
-    *batch, rows, columns = zip(matrix.shape, steps(matrix), strict=True)
-    return Operand(matrix, offsets(rows), offsets(columns), batch[0][1] if batch else 0)
+    """A matrix with any strides."""
+    rows, columns = zip(matrix.shape, steps(matrix), strict=True)
+    return Operand(matrix, offsets(rows), offsets(columns))
 
 
 def matmul(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
-    """sink ← a(m, k) b(k, n), or a batch of such products."""
-    c = operand(sink.values)
-    batch = len(a) if a.ndim == 3 else 1
-    return product(space, operand(a), operand(b), Result(sink, c.rows, c.batch_step), batch)
+    """sink ← a(m, k) b(k, n)."""
+    return product(space, operand(a), operand(b), Result(sink, operand(sink.values).rows))
 
 
 def column_sums(space: Workspace, matrix: Operand, sink: Sink) -> list[Stage]:

@@ -1,4 +1,4 @@
-"""The matrix product that GEMM, convolution and large fully connected layers all run on.
+"""The matrix product that direct convolution and large fully connected layers run on.
 
     c[c_rows[i] + j] = Σ_k a[a_rows[i] + a_columns[k]] × b[b_rows[k] + b_columns[j]]
 

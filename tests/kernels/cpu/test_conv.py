@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -80,6 +81,9 @@ def test_depthwise_and_other_narrow_groups(conv, channels, sizes, seed):
         pytest.param(Conv(40, 32, 8, 8, 20, Window((8, 8))), id="filter as large as the input"),
         pytest.param(Conv(60, 32, 8, 8, 32, Window((8, 8), (2, 2), (5, 5))), id="mostly padding"),
         pytest.param(Conv(1, 2, 3, 3, 2, Window((2, 2), (200, 200), (1000, 1000))), id="vast padding"),
+        pytest.param(
+            Conv(1, 2, 3, 3, 2, Window((2, 2), (200, 200), (1000, 1000)), 2), id="vast padding in groups"
+        ),
         pytest.param(Conv(2, 24, 19, 23, 24, Window((3, 3), pad=(1, 1)), 24, True), id="depthwise"),
         pytest.param(Conv(3, 300, 9, 9, 270, Window((1, 1)), bias=True), id="wide"),
         pytest.param(Conv(2, 300, 1, 2, 270, Window((1, 1)), bias=True), id="few pixels"),
@@ -110,6 +114,16 @@ def test_plans_for_any_number_of_threads_can_be_run_again(conv, threads):
 )
 def test_few_channels_do_not_leave_the_lanes_idle(conv, name, algorithm):
     assert algorithm in conv_operator(conv, 2, (name,)).algorithms["convolution"]
+
+
+@pytest.mark.parametrize("groups", [1, 32])
+def test_vast_padding_takes_no_memory(groups):
+    conv = Conv(1, 32, 3, 3, 32, Window((2, 2), (400, 400), (2000, 2000)), groups)
+    tracemalloc.start()
+    conv_operator(conv, 2, ("fwbw",))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6  # the padded map would take 2 GB
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

@@ -87,3 +87,9 @@ def test_buffers_that_are_live_together_never_overlap(lengths, uses):
 
 def test_a_chain_needs_room_for_two_buffers():
     assert place(dict.fromkeys("abcde", 160), ["ab", "bc", "cd", "de"])[1] == 320
+
+
+@pytest.mark.parametrize(("batch", "algorithm"), [(1, "streamed"), (8, "weights prepared")])
+def test_the_record_names_what_a_fully_connected_layer_ran(batch, algorithm):
+    network = Network(batch, (40,), (Layer("only", "fc", ("data",), (40,), (50,)),), inference=True)
+    assert check(network).algorithms() == {"fully connected": algorithm}
