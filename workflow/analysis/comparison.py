@@ -12,6 +12,7 @@ from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 _AGREE = 1e-3  # of the projections' size. Each side is within 1e-4 of the truth.
 # A layer's time comes from few steps, so only a large move of a layer that matters is believed.
 _LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
+_NO_VERDICT = "so the ratio is no verdict on the code; `replay --paired` runs both versions alike"
 
 
 @dataclass(frozen=True)
@@ -103,12 +104,21 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
         or old.settings.cold_cache != new.settings.cold_cache
         or old.settings.cpus != new.settings.cpus
     ):
-        reason = (
-            "the threads, CPUs or cold_cache differ, so the ratio is no verdict on the code; use --paired"
-        )
+        reason = f"the threads, CPUs or cold_cache differ, {_NO_VERDICT}"
+    elif old.cell.engine.name == new.cell.engine.name and old.cell.trains != new.cell.trains:
+        reason = "only one side could pack its weights, having no fwbw pass; --paired runs both alike"
+    elif names := _differing_variables(old.settings, new.settings):
+        remedy = f"put them in platforms/{old.cell.platform}.yaml"
+        reason = f"variables differ ({', '.join(names)}; for a replay, {remedy}), {_NO_VERDICT}"
     else:
         return dict(judgements)
     return {name: replace(each, verdict=verdict, reason=reason) for name, each in judgements.items()}
+
+
+def _differing_variables(old: Settings, new: Settings) -> list[str]:
+    """Which card is chosen shows in the cell's GPU, and its number changes from job to job on a cluster."""
+    names = (old.environment.keys() | new.environment.keys()) - {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}
+    return sorted(name for name in names if old.environment.get(name) != new.environment.get(name))
 
 
 def outputs_agree(old: Record, new: Record) -> bool | None:
@@ -183,6 +193,7 @@ def _facts(record: Record) -> dict[str, object]:
             for name, version in (software.packages | cell.engine.libraries).items()
         },
         **(_settings_facts(settings) if settings else {"engine version": cell.engine.version}),
+        "passes": ", ".join(cell.passes) if settings else None,
         "threads": cell.threads,
         "origin": record.origin,
         "GPU": cell.gpu,

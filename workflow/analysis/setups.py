@@ -106,7 +106,7 @@ def _current(runs: list[Measurement]) -> Measurement:
     """The median of the runs of the newest code."""
 
     def code(record: Record) -> object:
-        return record.cell.engine, record.software.project if record.imported else None
+        return record.cell.engine, record.cell.trains, record.software.project if record.imported else None
 
     newest = code(runs[-1].record)
     return replace(runs[-1], seconds=median(each.seconds for each in runs if code(each.record) == newest))

@@ -65,10 +65,18 @@ def request(jobs: list[Job], slurm: Slurm, limits: Limits) -> Request:
 
     tasks = [task for job in jobs for task in job.tasks if not task.obstacle]
     time_s = _START_S + 2 * sum(map(seconds, jobs)) + max(task.settings.timeout_s for task in tasks)
-    memory_mb = _SNAKEMAKE_MB + 2 * max(estimate(task.cell) for task in tasks) // 2**20
+    memory_mb = _SNAKEMAKE_MB + 2 * max(estimate(task.cell) + _unread_bytes(task) for task in tasks) // 2**20
     if installed := jobs[0].site.machine.memory_bytes:  # Slurm keeps some of it back
         memory_mb = min(memory_mb, int(0.9 * installed) // 2**20)
     return within(Request(ceil(time_s / 60), memory_mb), slurm, limits)
+
+
+def _unread_bytes(task: Task) -> int:
+    """A model that we have no layers for counts no weights, so its file stands for them."""
+    problem = task.cell.problem
+    return (
+        2 * task.model.stat().st_size if task.model and problem.op == "network" and not problem.layers else 0
+    )
 
 
 def within(wanted: Request, slurm: Slurm, limits: Limits) -> Request:

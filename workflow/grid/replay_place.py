@@ -16,7 +16,6 @@ from .probing import gpu_under
 class Place:
     cpus: tuple[int, ...] | None
     variables: dict[str, str]
-    doubt: str | None  # why a time from here is no verdict on the record's
 
     @property
     def environment(self) -> dict[str, str]:
@@ -30,13 +29,8 @@ class Place:
 def place_of(record: Record) -> Place:
     """Variables come from the user's own file of that name, never from the record: LD_PRELOAD runs code."""
     if not record.settings:
-        return Place(None, {}, None)
+        return Place(None, {})
     name, cpus = record.cell.platform or "", record.settings.cpus
     path = platform_files(DEFAULT_GRID.parent).get(name)
     variables = read_platform(path).variables if path else {}
-    doubt = None
-    if cpus and not set(cpus) <= set(allowed_cpus()):
-        cpus, doubt = None, "the CPUs that the record was pinned to cannot be used here"
-    elif (variables or not path) and recorded_environment(variables) != record.settings.environment:
-        doubt = f"the variables differ from the record's; put them in platforms/{name}.yaml"
-    return Place(cpus, variables, doubt)
+    return Place(cpus if cpus and set(cpus) <= set(allowed_cpus()) else None, variables)

@@ -11,6 +11,7 @@ from ..errors import InputError, notify
 from ..workloads.operators import shape_label
 from .bundle import Bundle, check_record, read_bundle
 from .identity import content_id
+from .provenance import scrub
 from .readers import audit
 from .readers.formats import Source, read_folder, read_text
 from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
@@ -155,7 +156,7 @@ def _record(source: Source, result: Result, hints: Hints) -> Record:
         user=result.user,
         origin=IMPORTED,
         status="failed" if reason and result.status == "ok" else result.status,
-        reason=reason,
+        reason=reason and scrub(reason),
         warnings=() if reason else tuple(audit.warnings(result)),
         cell=AnyCell(
             workload=result.workload or (problem.name if problem.op == "other" else shape_label(problem)),

@@ -38,6 +38,7 @@ class Entry(NamedTuple):
     origin: str
     fingerprint: str
     point: str
+    series: str
     order: tuple[float, str]
     row: Row
 
@@ -53,6 +54,7 @@ class Entry(NamedTuple):
             record.origin,
             record.fingerprint,
             repr(record.cell.point),
+            repr(record.series),
             (date.timestamp(), tie),
             row(record),
         )

@@ -85,6 +85,11 @@ class AnyCell(Model):
         return self.workload + (f", batch {self.batch_size}" if self.batch_size else "")
 
     @property
+    def trains(self) -> bool:
+        """If a network does not, its weights are fixed, and engines run `fw` in other ways."""
+        return self.problem.op == "network" and "fwbw" in self.passes
+
+    @property
     def threads_text(self) -> str | None:
         return f"{self.threads} thread{'s' * (self.threads != 1)}" if self.threads else None
 
@@ -287,6 +292,12 @@ class Record(Model):
         """Imports without a date come first, and the runs of one cell in the order of their import."""
         run = f"{self.imported.run:010}" if self.imported else ""
         return self.date or datetime.min.replace(tzinfo=UTC), run + self.id
+
+    @property
+    def series(self) -> tuple[object, ...]:
+        """Of records that share it, tables show the newest. Imports are told apart by their tools."""
+        tool = (self.source, self.cell.engine.version) if self.imported else ()
+        return self.origin, self.fingerprint, self.cell.gpu, self.cell.point, *tool
 
     @property
     def alias(self) -> str | None:

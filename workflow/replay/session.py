@@ -97,11 +97,6 @@ class Session:
             new = self._finish(bench, trial, old)
         if judgements is None:
             return Comparison(old, new, dict.fromkeys(passes, without_times(old, new)), old)
-        if doubt := side.place.doubt:
-            judgements = {
-                name: replace(each, verdict="inconclusive", reason=f"{doubt}, or use --paired")
-                for name, each in judgements.items()
-            }
         return Comparison(old, new, qualify(judgements, old, new), old)
 
     def _beside_import(self, side: Side) -> Comparison:

@@ -60,7 +60,8 @@ def read_summary(results: Path) -> pd.DataFrame:
         keep_default_na=False,
         na_values=[""],
     )
-    table[_TEXT] = table[_TEXT].replace(f"^'(?={_FORMULA})", "", regex=True)
+    texts = [name for name in _TEXT if name in table]  # an older table lacks the columns added since
+    table[texts] = table[texts].replace(f"^'(?={_FORMULA})", "", regex=True)
     return table
 
 

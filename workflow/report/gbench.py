@@ -19,9 +19,7 @@ _NS = 1e9
 
 def newest_of_each_cell(records: Iterable[Record]) -> list[Record]:
     ordered = sorted(records, key=lambda record: record.order)
-    return list(
-        {(each.origin, each.fingerprint, each.cell.gpu, each.cell.point): each for each in ordered}.values()
-    )
+    return list({each.series: each for each in ordered}.values())
 
 
 def to_gbench(records: Sequence[Record]) -> bytes:

@@ -10,7 +10,6 @@ from ..errors import BenchbookError
 from ..grid.frozen import Row as GridRow
 from ..grid.plan import newest_by_key
 from ..records.index import Entry
-from ..records.schema import IMPORTED
 from ..records.store import Store, write_whole
 from .columns import PASSES, Row, typical
 from .latex import to_latex
@@ -87,7 +86,7 @@ def _of_other_origins(entries: list[Entry], cells: Sequence[GridRow], origin: st
     """The newest record of each cell of theirs, for the grid's workloads and under the grid's names."""
     names = {cell.workload_id: cell.workload for cell in cells}
     theirs = {
-        _whose(entry): entry.row
+        entry.series: entry.row
         for entry in entries
         if entry.origin != origin and entry.row["workload_id"] in names
     }
@@ -96,12 +95,6 @@ def _of_other_origins(entries: list[Entry], cells: Sequence[GridRow], origin: st
 
 def _named(each: Row, workload: str) -> Row:
     return each if each["workload"] == workload else each | {"workload": workload}
-
-
-def _whose(entry: Entry) -> tuple[object, ...]:
-    """All imports have one origin, so their tools and versions tell them apart."""
-    tool = (entry.row["source"], entry.row["engine_version"]) if entry.origin == IMPORTED else ()
-    return entry.origin, entry.fingerprint, entry.row["gpgpu"], entry.point, *tool
 
 
 def _rank(each: Row) -> tuple[float, ...]:

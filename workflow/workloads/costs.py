@@ -21,7 +21,7 @@ def forward_flops(problem: Problem) -> int:
 def forward_bytes(problem: Problem) -> int:
     """The least traffic: every input read once and every output written once. A flag is one bit."""
     if problem.op == "network":
-        images = problem.batch * (prod(problem.input_shape) + problem.classes)
+        images = problem.batch * (prod(problem.input_shape) + (problem.classes if problem.layers else 0))
         return _FLOAT * (images + _elements(*problem.parameters.values()))
     if problem.op == "conv":
         bias = problem.k if problem.bias else 0

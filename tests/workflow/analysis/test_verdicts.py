@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from benchbook.platforms.nvml import GpuState
 from benchbook.workflow.analysis.comparison import compare_stored, differences, moved_layers, outputs_agree
+from benchbook.workflow.analysis.history import history
 from benchbook.workflow.analysis.stopping import LEAST_PAIRS, replay_apart, replay_pairs
 from benchbook.workflow.analysis.verdict import Observation, Rule, judge_apart, judge_pairs, worst
 from benchbook.workflow.records.schema import Engine
 from making import make_cell, make_record, make_repetition
+from networks import builtin
 
 TRIALS = 300
 
@@ -147,3 +149,25 @@ def test_what_differs_is_listed():
     assert moved_layers(old, new, "fw") == {"big": 1.5}
     assert not compare_stored(old, new, Rule()).moved("fw")  # the verdict is inconclusive
     assert (outputs_agree(old, new), outputs_agree(old, record(1, {}, 5.1))) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("variables", "verdict"),
+    [({"OMP_PROC_BIND": "close"}, "inconclusive"), ({"CUDA_VISIBLE_DEVICES": "3"}, "slower")],
+)
+def test_other_variables_give_no_verdict(variables, verdict):
+    old, new = make_record([1.0] * 9), make_record([2.0] * 9)
+    new = new.changed(settings=new.settings.changed(environment=variables))
+    assert compare_stored(old, new, Rule()).judgements["fw"].verdict == verdict
+
+
+def test_fw_on_fixed_weights_is_not_judged_against_fw_beside_training():
+    cell = make_cell(problem=builtin("mlp", 1))
+    slow = make_repetition(2.0)
+    both = slow.changed(timings=dict.fromkeys(("fw", "fwbw"), slow.timings["fw"]))
+    fixed = [make_record([1.0] * 9, day, cell=cell) for day in range(4)]
+    training = [make_record([both] * 9, day, cell=cell.changed(passes=("fw", "fwbw"))) for day in range(4, 8)]
+    judgement = compare_stored(fixed[0], training[0], Rule()).judgements["fw"]
+    assert (judgement.verdict, judgement.ratio) == ("inconclusive", pytest.approx(2))
+    assert "passes: fw -> fw, fwbw" in differences(fixed[0], training[0])
+    assert [series.steps for series in history(fixed + training)] == [()] * 3

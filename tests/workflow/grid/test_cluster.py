@@ -19,6 +19,7 @@ from benchbook.workflow.grid.platform import Slurm, read_platform
 from benchbook.workflow.grid.polling import settled
 from benchbook.workflow.grid.probing import Node, probe_name, probe_path
 from benchbook.workflow.records.store import RESULTS, write_whole
+from models import classifier, saved
 from running import TINY, benchbook, measure, planned, stored, write_engine, write_grid, write_platform
 
 NODE = Node(machine=Machine(cpu="Far CPU", affinity=64, memory_bytes=64 << 30), cpus=range(64), gpu="none")
@@ -85,6 +86,13 @@ def test_time_and_memory_follow_the_workload():
     assert asks(40_000)[1] < 64 * 1024
     assert asks(16384, time="1h", memory="2G") == (60, 2048)
     assert batches.within(batches.Request(99, 99), Slurm(), batches.Limits(20, 50)) == batches.Request(20, 50)
+
+
+def test_a_model_that_we_have_no_layers_for_is_planned_too():
+    saved(classifier(activation="Erf"), "odd.onnx")
+    grid = {"networks": ["odd.onnx"], "operators": [], "batch_sizes": [1], "engines": ["onnxruntime-cpu"]}
+    ((jobs, resources),) = requests(platforms=probed(), **grid)
+    assert jobs == 1 and resources["mem_mb"] > 1024
 
 
 def test_a_skip_that_planning_foresees_needs_no_slurm_job():

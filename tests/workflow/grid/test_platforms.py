@@ -122,11 +122,12 @@ def test_one_core_against_all_in_one_grid_and_in_a_replay():
 def test_a_replay_takes_variables_only_from_the_users_own_file():
     settings = make_settings().changed(environment=plan.recorded_environment({"LD_PRELOAD": "x.so"}))
     record = make_record(cell=make_cell(platform="fast"), settings=settings)
-    assert place_of(record).variables == {} and place_of(record).doubt
+    assert place_of(record).variables == {} and place_of(record).environment != settings.environment
     write_platform("fast", environment={"LD_PRELOAD": "x.so"})
-    assert (place_of(record).variables, place_of(record).doubt) == ({"LD_PRELOAD": "x.so"}, None)
+    assert place_of(record).variables == {"LD_PRELOAD": "x.so"}
+    assert place_of(record).environment == settings.environment
     place = place_of(record.changed(settings=settings.changed(cpus=(60_000,))))
-    assert place.cpus is None and "cannot be used here" in place.doubt
+    assert place.cpus is None
 
 
 def test_only_a_change_of_what_runs_measures_again():

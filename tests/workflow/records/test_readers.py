@@ -209,6 +209,11 @@ def test_google_benchmarks_aggregates_are_no_runs(is_old):
     assert found["a"].values("fw") == [0.002, 0.004] and times(found["b"]) == [None, 0.0025, 0.003, 0.001]
 
 
+def test_a_sources_reason_for_a_failure_loses_our_paths():
+    failed = entry("a", 0, error_occurred=True, error_message=f"cannot open {Path.home()}/data")
+    assert read(gbench(failed)).records[0].reason == "cannot open ~/data"
+
+
 def test_google_benchmarks_errors_and_oldest_files():
     entries = [entry("a", 0, error_occurred=True, error_message="no GPU"), entry("b", 0, skipped=True)]
     reading = read(

@@ -97,3 +97,8 @@ def test_shared_text_stays_text(capsys, name):
 )
 def test_durations(seconds, std, text):
     assert duration(seconds, std) == text
+
+
+def test_a_summary_of_an_earlier_release_still_loads():
+    table = load_results(Path(__file__).parents[2] / "fixtures/format-1/summary.csv")
+    assert list(table.workload) == ["alexnet", "mlp"] and table.fw_min_s[0] == pytest.approx(0.01328292)

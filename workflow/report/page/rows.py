@@ -51,7 +51,7 @@ def current(records: Iterable[Record]) -> set[str]:
     The old side of a paired replay says nothing of today's code, so it stands only for want of another.
     """
     by_recency = sorted(records, key=lambda record: (not record.software.restored, record.order))
-    return set({(place(record), record.cell.point): record.id for record in by_recency}.values())
+    return set({record.series: record.id for record in by_recency}.values())
 
 
 def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
