@@ -123,14 +123,15 @@ def _row(match: Match) -> list[object]:
         len(match.ratios),
         megabytes(ours),
         megabytes(peer),
-        *(_shares_of_peak(ours) if match.name == "fw" else []),
+        *_shares_of_peak(match),
     ]
 
 
-def _shares_of_peak(record: Record) -> list[str]:
+def _shares_of_peak(match: Match) -> list[str]:
+    record = match.ours
     gflops, gbytes_per_s = rates(record)
-    if not (gflops and gbytes_per_s and record.peaks):
-        return []
+    if not (match.name == "fw" and gflops and gbytes_per_s and record.peaks):
+        return ["", ""]
     return [f"{gflops / record.peaks.gflops:.0%}", f"{gbytes_per_s / record.peaks.gbytes_per_s:.0%}"]
 
 

@@ -20,15 +20,15 @@ from .sink import Sink
 
 Steps = list[tuple[str, list[Stage]]]  # the stages of each step, under its layer's name
 
-_CACHED = 1 << 21  # floats in the largest tensor of the images that are done together
+_CACHED = 1 << 21  # floats in the largest tensor of the images that one thread does together
 
 
-def _images_at_a_time(network: Network) -> int:
+def _images_at_a_time(network: Network, threads: int) -> int:
     """Where an image's tensors outweigh the weights, it is they that should stay in the cache."""
     sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
     if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
         return network.batch
-    most = min(max(_CACHED // max(sizes), 1), network.batch)
+    most = min(max(_CACHED // max(sizes), 1) * threads, network.batch)
     dividing = (images for images in range(most, most // 4, -1) if network.batch % images == 0)
     return next(dividing, network.batch)
 
@@ -123,7 +123,9 @@ class Executor:
 
     def _plan(self, name: Pass) -> None:
         network = self._network
-        order = schedule(replace(network, batch=_images_at_a_time(network)), backward=name == "fwbw")
+        order = schedule(
+            replace(network, batch=_images_at_a_time(network, self._space.threads)), backward=name == "fwbw"
+        )
         outer = {"data": order.data, "logits": order.logits} | order.parameters
         if order.backward:
             outer["ddata"] = order.data_gradient

@@ -1,30 +1,41 @@
 """Places the buffers of a pass in one array. Those that are never needed together share memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from .memory import round_up
 from .target import LINE
 
 
+@dataclass
+class _Slot:
+    size: int
+    busy_until: int  # the last step that uses its present buffer
+    buffers: list[str]
+
+
 def place(sizes: Mapping[str, int], uses: Sequence[Iterable[str]]) -> tuple[dict[str, int], int]:
     """The offset of each buffer in `sizes` that some step uses, and the floats that they need in all.
 
-    A buffer is live from the first step that uses it to the last. The lowest gap that fits is taken, so the
-    memory that a layer writes is likely to be in the cache from the layer before last.
+    A buffer is live from the first step that uses it to the last. It takes the free slot nearest its size,
+    and lies in the middle. Threads share a buffer out from front to back, so each then writes mostly where it
+    wrote before, and need not take those cache lines from another core.
     """
     last = {name: index for index, names in enumerate(uses) for name in names if name in sizes}
-    offsets: dict[str, int] = {}
-    live: list[tuple[int, int, str]] = []
-    total = 0
+    lines = {name: round_up(sizes[name], 2 * LINE) for name in last}
+    slots: list[_Slot] = []
     for index, names in enumerate(uses):
         for name in names:
-            if name in sizes and name not in offsets:
-                size, start = round_up(sizes[name], LINE), 0
-                for begin, end, _ in sorted(live):
-                    if begin - start >= size:
-                        break
-                    start = end
-                offsets[name], total = start, max(total, start + size)
-                live.append((start, start + size, name))
-        live = [each for each in live if last[each[2]] > index]
+            if name in last:
+                free = [slot for slot in slots if slot.busy_until < index]
+                if not free:
+                    slots.append(_Slot(0, 0, []))
+                size = lines[name]
+                slot = min(free or slots[-1:], key=lambda each: (each.size < size, abs(each.size - size)))
+                slot.size, slot.busy_until = max(slot.size, size), last.pop(name)
+                slot.buffers.append(name)
+    offsets, total = {}, 0
+    for slot in slots:
+        offsets |= {name: total + (slot.size - lines[name]) // 2 for name in slot.buffers}
+        total += slot.size
     return offsets, total

@@ -143,13 +143,14 @@ def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink) -> list[S
 
 
 def _shares(space: Workspace, m: int, n: int, depth: int) -> list[tuple[range, range]]:
-    """Rows and columns for each thread, which fetches the input of the one and the weights of the other."""
+    """Rows and columns for each thread. It fetches the weights of its columns. Without them all, half of
+    its input and of its output also pass between cores."""
     vectors = ceil_div(n, LANES)
     threads = min(space.threads, ceil_div(m * vectors * depth, TASK_CYCLES))
 
     def duration(across: int) -> float:
         rows, columns = ceil_div(m, threads // across), ceil_div(vectors, across)
-        fetching = LANES * columns / 2 + (rows / 2 if across > 1 else 0)
+        fetching = LANES * columns / 2 + (rows * (1 + columns * LANES / depth) if across > 1 else 0)
         return max(rows, 4) * (columns + 0.15 * ceil_div(columns, TILE_VECTORS)) + fetching
 
     across = min(range(1, min(threads, vectors) + 1), key=duration)

@@ -34,7 +34,7 @@ def test_every_kind_of_layer(batch, threads):
     check(every_inference_layer(batch), threads)
 
 
-@pytest.mark.parametrize(("name", "batch"), [("resnet18", 1), ("mobilenet-v2", 2)])
+@pytest.mark.parametrize(("name", "batch"), [("resnet18", 1), ("mobilenet-v2", 4)])
 def test_built_in_networks(name, batch):
     assert "weights prepared" in " ".join(check(builtin(name, batch), draws=[0]).algorithms().values())
 
