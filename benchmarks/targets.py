@@ -66,10 +66,15 @@ def _point(cell: AnyCell) -> tuple[str, int | None]:
     return cell.workload, cell.batch_size
 
 
+def _is_near_one(match: Match) -> bool:
+    low, high = match.interval
+    return NEAR_ONE[0] < match.ratio < NEAR_ONE[1] or low <= 1 <= high
+
+
 def run(section: Section) -> tuple[list[Match], bool]:
     base = HERE.parent / "config" / "peers.yaml"
     found, complete = matches(measure(base, section.grid))
-    near = {_point(match.ours.cell) for match in found if NEAR_ONE[0] < match.ratio < NEAR_ONE[1]}
+    near = {_point(match.ours.cell) for match in found if _is_near_one(match)}
     contenders = {
         (_point(each.cell), each.cell.engine.name)
         for match in found

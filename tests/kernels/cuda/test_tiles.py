@@ -11,7 +11,7 @@ from benchbook.kernels.cuda.plans import Planner, plan_problem, products
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines.numba_cuda import CudaProgram
 from benchbook.workflow.measure.inputs import make_inputs
-from networks import every_layer
+from networks import every_inference_layer, every_layer
 
 SMALL_GPU = Device("small", (9, 0), multiprocessors=4, memory_bytes=2**32)
 STEP = 2.0**20
@@ -30,6 +30,8 @@ def force(*patterns):
 def planned(problem, patterns=(), tile=None, parts=1):
     """With a tile, every matrix product that has such a variant uses it."""
     passes = {"conv": ("fw", "bw"), "network": ("fwbw",)}.get(problem.op, ("fw",))
+    if problem.op == "network" and problem.inference:
+        passes = ("fw",)
     with pytest.MonkeyPatch.context() as patch:
         if tile:
             offered = catalogue.tiles
@@ -54,6 +56,8 @@ def expected(problem, inputs):
             "dw": dw,
             "dbias": dbias,
         }
+    if problem.inference:
+        return {"logits": reference.logits(problem, inputs)}
     exact = reference.Evaluation(problem, inputs)
     gradients = dict(exact.gradients())
     outputs = {"logits": exact.logits, "loss": exact.loss, "ddata": gradients.pop("data")}
@@ -109,6 +113,10 @@ def other_cases():
     yield "every-layer-beyond-streaming", every_layer(9), ("winograd", "unfolded", "folded", "split")
     yield "aligned-network", aligned_network(5), ("winograd",)
     yield "aligned-network-in-parts", aligned_network(8), ("unfolded", r"streamed parts (?!1$)")
+    yield "every-inference-layer", every_inference_layer(2), ()
+    for channels in (8, 5):
+        conv = Conv(2, channels, 7, 6, channels, Window((3, 3), pad=(1, 1)), channels, bias=True)
+        yield f"depthwise-{channels}", conv, ()
     yield "ragged-pools", ragged_pools(), ()
 
 
