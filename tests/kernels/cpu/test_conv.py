@@ -108,7 +108,7 @@ def test_plans_for_any_number_of_threads_can_be_run_again(conv, threads):
     [
         (Conv(2, 3, 64, 64, 2, Window((26, 26))), "fw", "bands"),
         (Conv(2, 2, 64, 64, 2, Window((26, 26))), "bw", "bands"),
-        (Conv(2, 128, 9, 9, 128, Window((3, 3)), 32), "fwbw", "lanes over the groups"),
+        (Conv(2, 128, 9, 9, 128, Window((3, 3)), 64), "fwbw", "lanes over the groups"),
         (Conv(2, 3, 70, 70, 3, Window((34, 34), dilation=(2, 2))), "bw", "patches"),
     ],
 )
