@@ -19,8 +19,8 @@ def assert_no_spills(found):
     for name in "tile.multiply", "domain._multiply", "prepared._multiply", "gemm_blocks.multiply_blocks":
         assert max(found[name])[0] >= 24, f"the whole register tile of {name} was not found"
     for name, loops in found.items():
-        # An FFT's butterflies leave no registers for all of its constants.
-        assert all(count <= (fmas // 4 if "fourier" in name else 0) for fmas, count in loops), (name, loops)
+        # The inverse FFT is the one known exception.
+        assert all(count <= (4 if name == "fourier.collect" else 0) for _, count in loops), (name, loops)
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
