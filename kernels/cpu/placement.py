@@ -34,7 +34,8 @@ def place(sizes: Mapping[str, int], uses: Sequence[Iterable[str]]) -> tuple[dict
                 slot = min(free or slots[-1:], key=lambda each: (each.size < size, abs(each.size - size)))
                 slot.size, slot.busy_until = max(slot.size, size), last.pop(name)
                 slot.buffers.append(name)
-    offsets, total = {}, 0
+    offsets: dict[str, int] = {}
+    total = 0
     for slot in slots:
         offsets |= {name: total + (slot.size - lines[name]) // 2 for name in slot.buffers}
         total += slot.size
