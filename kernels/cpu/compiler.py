@@ -15,6 +15,7 @@ import llvmlite
 import numba
 from numba import types
 from numba.core import caching, ccallback, compiler, serialize
+from numba.core.runtime import rtsys
 
 from ..cache import cache_folder
 from .pointers import FLOATS, Floats, Ir, reader
@@ -50,7 +51,8 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         checksum, payload = content[:32], content[32:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
-        context.refresh()
+        # numba's own cache refreshes the context, which imports its whole library and SciPy's BLAS: 55 MB.
+        rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Ir, result: Ir) -> None:

@@ -48,6 +48,11 @@ def test_a_warm_process_compiles_nothing(warm):
     assert before and warm.cached() == before
 
 
+def test_a_warm_process_does_not_pay_for_numbas_library(warm):
+    code = f"{SUM}\nimport sys; assert 'numba.np.linalg' not in sys.modules"
+    assert output_of(warm.start(code)) == "80.0"
+
+
 def test_damaged_files_are_rebuilt(warm):
     emptied, flipped = before = warm.cached()
     emptied.write_bytes(b"")
