@@ -1,6 +1,6 @@
 """Chooses the algorithm for each pass of one convolution."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -113,13 +113,13 @@ class Convolution:
             )
         moved = (prod(inner.x_shape) + (0 if space.fixed else prod(inner.w_shape))) * (2 if backward else 1)
         phases = moved / LANES * _PHASE_COST / space.threads + 2 * TASK_CYCLES if self._strided else 0
+        operands = prod(conv.y_shape) + (prod(conv.x_shape) + prod(conv.w_shape)) * (2 if backward else 1)
         candidates: list[Basis] = [*winograd.bases(kernel), *fourier.bases(kernel)]
         for basis in candidates:
             grid = grid_for(basis, *sides)
             if grid.tile[0] % pool == grid.tile[1] % pool == 0:
-                cut = best_cut(
-                    basis, conv.n * prod(grid.size), *channels, space.threads, backward, space.fixed
-                )
+                tiles = conv.n * prod(grid.size)
+                cut = best_cut(basis, tiles, *channels, space.threads, backward, space.fixed, operands)
                 yield Method(cut.cost + phases, basis, grid, cut)
 
     def _best(self, *, backward: bool, pool: int = 1) -> Method | None:
@@ -196,9 +196,9 @@ def as_nchw(maps: Array) -> Array:
     return maps.transpose(0, 3, 1, 2)
 
 
-def empty_filters(kcrs: Shape) -> Array:
+def empty_filters(kcrs: Shape, allocate: Callable[[Shape], Array] = empty) -> Array:
     k, c, r, s = kcrs
-    return empty((r, s, c, k))
+    return allocate((r, s, c, k))
 
 
 def as_kcrs(filters: Array) -> Array:

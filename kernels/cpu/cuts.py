@@ -1,6 +1,6 @@
 """The cost model of convolution in a transformed domain: how to cut a pass into lanes, and how long it takes.
 
-Costs are in the time of one vector FMA.
+Costs are in the time of one vector FMA. A cut that needs much memory counts as slower than it is.
 """
 
 from functools import lru_cache
@@ -20,6 +20,8 @@ _L2 = 1 << 18  # floats that stay near a core
 _L3 = 1 << 21  # and those that it can count on in the shared cache
 _NEAR, _FAR = 0.25 * LANES, 1.0 * LANES  # to move a vector to or from the shared cache, and memory
 _TILE_COST = 3  # to store a vector of a product
+_ROOM = 3 << 22  # floats that each thread may use at no charge, however small the operands
+_RENT = 0.1  # the share of the time that it is worth to save as much memory as there is room
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
 
 
@@ -44,9 +46,20 @@ def groups(size: int, count: int, unit: int = 1) -> list[range]:
 
 @lru_cache(maxsize=4096)
 def best_cut(
-    basis: Basis, tiles: int, sources: int, results: int, threads: int, backward: bool, fixed: bool
+    basis: Basis,
+    tiles: int,
+    sources: int,
+    results: int,
+    threads: int,
+    backward: bool,
+    fixed: bool,
+    operands: int = 0,
 ) -> Cut:
-    """For a pass from `sources` channels to `results` channels. Weights that are `fixed` may be prepared."""
+    """For a pass from `sources` channels to `results` channels. Weights that are `fixed` may be prepared.
+
+    It has room for as many floats again as its `operands` hold.
+    """
+    room = max(operands, threads * _ROOM)
     splits = {(1, 1)} | {
         (min(threads // each, tiles), each) for each in range(1, min(threads, ceil_div(results, LANES)) + 1)
     }
@@ -56,13 +69,23 @@ def best_cut(
         share = ceil_div(tiles, tile_groups)
         for chunk in sorted({_even(share, most) for most in _CHUNKS}):
             cut = Cut(0, tile_groups, channel_groups, chunk, filters)
-            cuts.append(cut._replace(cost=_cost(basis, cut, share, sources, results, threads, backward)))
+            time = _cost(basis, cut, share, sources, results, threads, backward)
+            excess = max(_floats(basis, cut, share, sources, results, backward) / room - 1, 0)
+            cuts.append(cut._replace(cost=time * (1 + _RENT * excess)))
     return min(cuts)
 
 
 def _even(tiles: int, most: int) -> int:
     chunks = ceil_div(tiles, most)
     return tiles if chunks == 1 else min(round_up(ceil_div(tiles, chunks), 2), tiles)
+
+
+def _floats(basis: Basis, cut: Cut, tiles: int, sources: int, results: int, backward: bool) -> int:
+    """The memory of all the lanes, if each has so many tiles."""
+    maps = cut.channel_groups * cut.chunk * (sources + (2 if backward else 1) * min(results, STRIP))
+    summed_gradients = cut.tile_groups if backward and tiles > cut.chunk else 0
+    filters = ((cut.filters != "inline") + summed_gradients) * sources * results
+    return basis.points * (cut.tile_groups * maps + filters)
 
 
 def _moving(floats: float) -> float:

@@ -1,6 +1,8 @@
 """Arrays for kernels to work on. All of them are made while planning; running a plan allocates none."""
 
+import mmap
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -32,6 +34,20 @@ def zeros(shape: Shape) -> Array:
     return array
 
 
+def releasable(shape: Shape) -> Array:
+    """An array on pages of its own, which `release` can hand back whatever the allocator's policy."""
+    pages = mmap.mmap(-1, prod(shape) * _NOTHING.itemsize, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # not every system has huge pages
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, np.float32, pages)
+
+
+def release(array: Array) -> None:
+    """A `releasable` array loses its values and keeps its address. It takes no memory until it is written."""
+    assert isinstance(array.base, mmap.mmap)
+    array.base.madvise(mmap.MADV_DONTNEED)
+
+
 def steps(array: NDArray[Any]) -> tuple[int, ...]:
     """Strides, in elements."""
     return tuple(stride // array.itemsize for stride in array.strides)
@@ -54,6 +70,7 @@ class Workspace:
     """What the steps of one plan share: the threads, and arrays that no step needs once it is over.
 
     If the weights are `fixed`, steps may add stages to `preparation`, to be run after weights change.
+    A step that does so reads its weights nowhere else.
     """
 
     def __init__(self, threads: int, *, fixed: bool = False) -> None:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ..problems import Layer, Network, Pass
 from ..schedule import Tensor, schedule
-from .convolution import as_kcrs, as_nchw, describe
+from .convolution import as_kcrs, as_nchw, describe, empty_filters
 from .copying import copy
-from .memory import Array, Workspace, empty
+from .memory import Array, Workspace, empty, releasable, release
 from .passes import PassPlanner, State
 from .plan import Plan, Stage
 from .sink import Sink
@@ -21,6 +21,7 @@ from .sink import Sink
 Steps = list[tuple[str, list[Stage]]]  # the stages of each step, under its layer's name
 
 _CACHED = 1 << 21  # floats in the largest tensor of the images that one thread does together
+_RELEASED = 1 << 14  # floats in the smallest filters that are worth pages of their own
 
 
 def _images_at_a_time(network: Network, threads: int) -> int:
@@ -36,12 +37,16 @@ def _images_at_a_time(network: Network, threads: int) -> int:
 class Executor:
     """`arrays` holds the data, parameters and outputs, as views in the layout that `problems` describes.
 
-    The `fw` pass works from prepared weights. Call `weights_changed` after writing to the parameters.
+    The `fw` pass works from prepared weights. Write parameters with `load`, or call `weights_changed` after.
+    Without `keep_weights`, large filters that no pass needs once they are prepared are left out of `arrays`.
     """
 
-    def __init__(self, network: Network, threads: int, passes: tuple[Pass, ...]) -> None:
+    def __init__(
+        self, network: Network, threads: int, passes: tuple[Pass, ...], *, keep_weights: bool = True
+    ) -> None:
         self._network, self._space = network, Workspace(threads)
         self.arrays: dict[str, Array] = {}
+        self._may_release = not keep_weights and "fwbw" not in passes
         parameters = {
             layer.name: self._parameters(layer) for layer in network.layers if layer.op in ("conv", "fc")
         }
@@ -53,10 +58,17 @@ class Executor:
         self._outer: dict[str, Array] = {}
         self._steps: dict[Pass, Steps] = {}
         self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
+        self._preparations: dict[str, list[Stage]] = {}
         for name in sorted(passes, reverse=True):  # training first: fw then fits in its memory
             self._plan(name)
         self._plans = {name: self._joined(steps) for name, steps in self._steps.items()}
-        self._preparation, self._stale = Plan(self._space.preparation, threads), True
+        self._released: dict[str, tuple[Array, Plan]] = {}  # filters, and what prepares them
+        for layer in filter(self._is_releasable, network.layers):
+            if stages := self._preparations.pop(layer.name, None):
+                weight_name, _ = layer.parameters
+                self._released[weight_name] = parameters[layer.name][0], Plan(stages, threads)
+                del self.arrays[weight_name]
+        self._preparation, self._stale = self._joined(list(self._preparations.items())), True
 
     @property
     def logits(self) -> Array:
@@ -84,6 +96,17 @@ class Executor:
         for output in self._outer["logits"], self._state.loss, self._outer.get("ddata"):
             if output is not None:
                 output.fill(np.nan)
+
+    def load(self, name: str, values: NDArray[Any]) -> None:
+        """Copy in the data or a parameter."""
+        if name in self._released:
+            filters, preparation = self._released[name]
+            as_kcrs(filters)[...] = values
+            preparation.run()
+            release(filters)
+        else:
+            self.arrays[name][...] = values
+            self.weights_changed()
 
     def weights_changed(self) -> None:
         self._stale = True
@@ -114,9 +137,14 @@ class Executor:
     def _joined(self, steps: Steps) -> Plan:
         return Plan([stage for _, stages in steps for stage in stages], self._space.threads)
 
+    def _is_releasable(self, layer: Layer) -> bool:
+        dense_conv = layer.op == "conv" and layer.groups == 1
+        return self._may_release and dense_conv and max(map(prod, layer.parameters.values())) >= _RELEASED
+
     def _parameters(self, layer: Layer) -> tuple[Array, Array]:
         (weight_name, shape), (bias_name, bias_shape) = layer.parameters.items()
-        weights = self._space.lasting((*shape[2:], shape[1], shape[0]) if layer.op == "conv" else shape)
+        allocate = releasable if self._is_releasable(layer) else self._space.lasting
+        weights = empty_filters(shape, allocate) if layer.op == "conv" else allocate(shape)
         self.arrays[weight_name] = as_kcrs(weights) if layer.op == "conv" else weights
         self.arrays[bias_name] = self._space.lasting(bias_shape)
         return weights, self.arrays[bias_name]
@@ -139,6 +167,7 @@ class Executor:
         self._space.fixed = name == "fw"
         planner = PassPlanner(self._space, order, self._state, pinned)
         self._steps[name] = planner.steps()
+        self._preparations |= planner.preparations
         if in_parts:
             self._steps[name] = self._repeated(
                 self._steps[name], pinned[order.data.buffer], pinned[order.logits.buffer]

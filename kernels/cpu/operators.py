@@ -41,15 +41,16 @@ def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: 
     if conv.bias:
         inputs["bias"] = empty((conv.k,))
     forward, backward = [], []
-    if "fw" in passes or "fwbw" in passes:
-        y = empty_maps(conv.y_shape)
-        outputs["y"] = as_nchw(y)
-        forward = convolution.forward(x, w, Sink(y, bias=inputs.get("bias")))
-    if "bw" in passes or "fwbw" in passes:
+    if "bw" in passes or "fwbw" in passes:  # first, so that the forward pass fits in its memory
         dy, dx, dw, dbias = empty_maps(conv.y_shape), empty(x.shape), empty(w.shape), empty((conv.k,))
         inputs["dy"] = as_nchw(dy)
         outputs |= {"dx": as_nchw(dx), "dw": as_kcrs(dw), "dbias": dbias}
         backward = convolution.backward(x, w, dy, Sink(dx), Sink(dw), Sink(dbias))
+    if "fw" in passes or "fwbw" in passes:
+        y = empty_maps(conv.y_shape)
+        outputs = {"y": as_nchw(y)} | outputs
+        forward = convolution.forward(x, w, Sink(y, bias=inputs.get("bias")))
     stages: dict[Pass, list[Stage]] = {"fw": forward, "bw": backward, "fwbw": forward + backward}
-    algorithms = {"layout": LAYOUT, "convolution": describe(convolution.chosen)}
+    chosen = {name: convolution.chosen[name] for name in outputs if name in convolution.chosen}
+    algorithms = {"layout": LAYOUT, "convolution": describe(chosen)}
     return Operator(inputs, outputs, {name: stages[name] for name in passes}, algorithms)

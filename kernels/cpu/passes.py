@@ -74,6 +74,7 @@ class PassPlanner:
         self._pools = self._fusable_pools()
         self._steps = [step for step in (*order.forward, *order.backward) if step not in self._pools.values()]
         self.dense_algorithms: set[str] = set()
+        self.preparations: dict[str, list[Stage]] = {}  # of each layer that prepares its weights
         self._flattened: dict[str, Array] = {}
         self._winners: dict[str, Array] = {}
 
@@ -87,7 +88,12 @@ class PassPlanner:
         }
 
     def steps(self) -> list[tuple[str, list[Stage]]]:
-        return [(label(step), self._stages(step)) for step in self._steps]
+        steps, space = [], self._space
+        for step in self._steps:
+            steps.append((label(step), self._stages(step)))
+            if space.preparation:
+                self.preparations[label(step)], space.preparation = space.preparation, []
+        return steps
 
     def _fusable_pools(self) -> dict[str, Forward]:
         """By the conv before it, each max pool that is its only reader and that it can do too."""

@@ -85,7 +85,7 @@ class _BinaryProgram(_OperatorProgram):
 
 class _NetworkProgram:
     def __init__(self, network: Network, setup: Setup) -> None:
-        self._executor = Executor(network, setup.threads, setup.passes)
+        self._executor = Executor(network, setup.threads, setup.passes, keep_weights=False)
 
     def load(self, inputs: Arrays) -> None:
         for name, array in inputs.items():
@@ -94,8 +94,7 @@ class _NetworkProgram:
             elif name == "step_size":
                 self._executor.step_size = float(array)
             else:
-                self._executor.arrays[name][...] = array
-        self._executor.weights_changed()
+                self._executor.load(name, array)
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
         return looped(partial(self._executor.run, name), calls)

@@ -1,0 +1,72 @@
+import sys
+import tracemalloc
+
+import numpy as np
+import psutil
+import pytest
+from benchbook.kernels import reference
+from benchbook.kernels.cpu.operators import conv_operator
+from benchbook.kernels.cpu.plan import allowed_threads
+from benchbook.kernels.problems import Conv, Layer, Network, Window
+from benchbook.workflow.engines import numba_cpu
+from benchbook.workflow.engines.interface import Setup
+from benchbook.workflow.measure.inputs import make_inputs
+from cpu_checks import assert_close
+
+
+def planned_bytes(plan):
+    """Planning touches few of the arrays that it makes, so large problems cost little here."""
+    plan()  # compiles
+    tracemalloc.start()
+    try:
+        planned = plan()
+        return tracemalloc.get_traced_memory()[0], planned
+    finally:
+        tracemalloc.stop()
+
+
+def one_conv(channels, side, window):
+    shape = (channels, side, side)
+    out = (channels, *window.output_size(side, side))
+    return Network(1, shape, (Layer("only", "conv", ("data",), shape, out, window),), inference=True)
+
+
+def prepare(network):
+    return numba_cpu.prepare(network, Setup(min(allowed_threads(), 2), ("fw",)))
+
+
+@pytest.mark.parametrize(
+    "conv", [Conv(128, 128, 32, 32, 128, Window((9, 9))), Conv(128, 384, 13, 13, 384, Window((3, 3)))]
+)
+def test_the_temporaries_of_a_large_layer_stay_in_proportion_to_its_operands(conv):
+    total, operator = planned_bytes(lambda: conv_operator(conv, 2, ("fw", "bw")))
+    operands = sum(array.nbytes for array in (operator.inputs | operator.outputs).values())
+    assert operands < total < 2.7 * operands
+
+
+def test_huge_filters_are_not_prepared_at_four_times_their_size_for_a_slight_gain():
+    network = one_conv(1024, 12, Window((3, 3), pad=(1, 1)))
+    total, program = planned_bytes(lambda: prepare(network))
+    assert "weights prepared" in program.algorithms()["only"]
+    assert total < 3 * 4 * np.prod(network.parameters["only.weight"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take pages back lazily")
+def test_filters_leave_memory_once_they_are_prepared():
+    network = one_conv(2048, 4, Window((1, 1)))
+    inputs, program, process = make_inputs(network, 0), prepare(network), psutil.Process()
+    before = process.memory_info().rss  # with the prepared copy, which planning clears
+    program.load(inputs)
+    assert process.memory_info().rss - before < inputs["only.weight"].nbytes / 2
+
+
+@pytest.mark.parametrize("window", [Window((1, 1)), Window((3, 3)), Window((3, 3), (2, 2))])
+def test_any_input_may_be_loaded_alone_after_the_filters_are_released(window):
+    network = one_conv(128, 20, window)
+    inputs, program = make_inputs(network, 0), prepare(network)
+    program.load(inputs)
+    for name, array in make_inputs(network, 0, 1).items():
+        inputs[name] = array
+        program.load({name: array})
+        program.runner("fw", 1)()
+        assert_close(program.read("logits"), reference.logits(network, inputs), scale=0.1)
