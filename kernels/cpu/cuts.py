@@ -22,6 +22,7 @@ _NEAR, _FAR = 0.25 * LANES, 1.0 * LANES  # to move a vector to or from the share
 _TILE_COST = 3  # to store a vector of a product
 _ROOM = 3 << 22  # floats that each thread may use at no charge, however small the operands
 _RENT = 0.1  # the share of the time that it is worth to save as much memory as there is room
+_KEEPING = _FAR / 6  # for a vector of prepared filters, whose memory no other layer can share
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
 
 
@@ -119,9 +120,10 @@ def _cost(
         near = _moving(products * filters * LANES + working)
         first = _FAR if cut.filters == "prepared" else near
         multiplying = _overlapped(multiplying, filters * (first + (chunks * (2 * products - 1) - 1) * near))
-        filtering = 0.0
         if cut.filters == "shared":
             filtering = (once + 2 * filters * near) * cut.channel_groups / threads + TASK_CYCLES
+        else:
+            filtering = _KEEPING * max(points * sources * results - _L3, 0) / LANES / threads
     if backward:
         filtering += once * (2 if cut.tile_groups > 1 else 1)
     waking = TASK_CYCLES if cut.tile_groups * cut.channel_groups > 1 else 0
