@@ -15,12 +15,13 @@ from .compiler import Kernel, inline, specialised
 from .memory import TASKS_PER_THREAD, Array, Workspace, ceil_div, empty, round_up
 from .partition import HEAVY
 from .plan import Stage
-from .pointers import Floats, spaced
-from .simd import ALL, Block, full, load, store
+from .pointers import Floats, Rows, spaced
+from .simd import ALL, Block, flip, full, load, store, width
 from .target import LANES
 
-_STREAMS = 4  # that are read side by side when inner is 1
-_STACK = 8  # rows that are combined in registers when it is not
+_STREAMS = 4  # of short rows, which are read side by side when inner is 1
+_STRIDE = 4  # vectors that a stream along a long row advances at each step
+_STACK = 8  # rows that are combined in registers when inner is not 1
 _CHAIN = 256  # the most values that one accumulator takes
 _CHAINS = 16  # in one stream along a row
 _NARROWEST = 256  # the fewest columns that are worth a loop of their own
@@ -91,22 +92,40 @@ def _short_rows(name: str) -> Kernel[_Reduction]:
 
 @cache
 def _long_rows(name: str) -> Kernel[_Reduction]:
-    """For inner = 1. An item is one piece of a row, and each of a few streams takes a part of it."""
+    """For inner = 1. An item is one piece of a row, and two streams are read side by side.
+
+    If items are whole rows, each stream runs on through half of a task's. Otherwise it is half of an item.
+    """
     identity, combine, of_rows, of_lanes = _OPERATIONS[name]
 
+    def two_streams(streams: Rows, count: int) -> Block:
+        """A vector for each."""
+        blank, total = full(1, _STRIDE, identity), full(2, _STRIDE, identity)
+        whole = count - count % width(blank)
+        for start in range(0, whole, _CHAIN * width(blank)):
+            chain = full(2, _STRIDE, identity)
+            for j in range(start, min(start + _CHAIN * width(blank), whole), width(blank)):
+                chain = combine(load(streams + j, ALL, blank), chain)
+            total = combine(total, chain)
+        if whole < count:
+            total = combine(total, load(streams + whole, count - whole, blank))
+        return flip(of_rows(flip(total)))
+
+    read = inline(specialised(two_streams, name))
+
     def long_rows(p: _Reduction, task: int, scratch: Floats) -> None:
-        blank = full(1, 1, identity)
-        for item in range(task * p.items_per_task, min((task + 1) * p.items_per_task, p.items)):
+        blank, first = full(1, 1, identity), task * p.items_per_task
+        items = min(p.items_per_task, p.items - first)
+        pairs = items // 2 if p.pieces == 1 else 0
+        for row in range(first, first + pairs):
+            totals = read(spaced(p.a + row * p.length, pairs * p.length, ALL, 2), p.length)
+            store(spaced(p.out + row, pairs, ALL, 2), 1, of_lanes(totals) * p.scale)
+        for item in range(first + 2 * pairs, first + items):
             row, piece = divmod(item, p.pieces)
             a, count = p.a + (row * p.length + piece * p.piece), min(p.piece, p.length - piece * p.piece)
-            apart = count // (_STREAMS * LANES) * LANES
-            parts, total = spaced(a, apart, ALL, _STREAMS), blank
-            for start in range(0, apart, _CHAIN * LANES):
-                totals = full(_STREAMS, 1, identity)
-                for j in range(start, min(start + _CHAIN * LANES, apart), LANES):
-                    totals = combine(load(parts + j, ALL, blank), totals)
-                total = combine(total, of_rows(totals))
-            for j in range(_STREAMS * apart, count, LANES):
+            half = count // (2 * LANES) * LANES
+            total = of_rows(read(spaced(a, half, ALL, 2), half))
+            for j in range(2 * half, count, LANES):
                 total = combine(total, load(a + j, count - j, blank))
             store(p.out + item, 1, of_lanes(total) * p.scale)
 
@@ -162,7 +181,7 @@ def _stages(space: Workspace, a: Array, out: Array, name: str, scale: float) -> 
     strip, abreast = _strip(outer, length, inner, hands)
     strips = ceil_div(inner, strip)
 
-    unit = _STREAMS * LANES if inner == 1 else _STACK * abreast
+    unit = _STRIDE * LANES if inner == 1 else _STACK * abreast
     pieces = ceil_div(length, _CHAIN * unit * (_CHAINS if inner == 1 else 1))
     if outer * strips < 4 * hands and length >= 4 * unit:  # cut the length too, to share the work evenly
         pieces = round_up(pieces, hands // gcd(hands, outer * strips))
