@@ -37,7 +37,8 @@ def reduce_operator(problem: Reduce, threads: int) -> Operator:
 def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: bool = False) -> Operator:
     convolution = Convolution(Workspace(threads), conv, plain=plain)
     x, w = empty_maps(conv.x_shape), empty_filters(conv.w_shape)
-    inputs, outputs = {"x": as_nchw(x), "w": as_kcrs(w)}, {}
+    inputs = {"x": as_nchw(x), "w": as_kcrs(w)}
+    outputs: dict[str, Array] = {}
     if conv.bias:
         inputs["bias"] = empty((conv.k,))
     forward, backward = [], []
