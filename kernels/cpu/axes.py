@@ -64,6 +64,12 @@ def margins(runs: list[Run], size: int) -> tuple[int, int]:
     return max(-lowest, 0), max(highest + 1 - size, 0)
 
 
+def padded_extent(down: list[Run], across: list[Run], size: Pair) -> tuple[Pair, Pair]:
+    """The size of a map with all the padding that the runs read, and where the map starts in that."""
+    (top, bottom), (left, right) = margins(down, size[0]), margins(across, size[1])
+    return (top + size[0] + bottom, left + size[1] + right), (top, left)
+
+
 def forward_axes(window: Window, size: Pair) -> list[Axis]:
     axes = []
     for i, positions in enumerate(window.output_size(*size)):

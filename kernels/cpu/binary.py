@@ -9,9 +9,10 @@ from .binary_lookup import WORD, lookup_product
 from .compiler import Kernel
 from .gemm_plan import gemm
 from .memory import Array, Table, Workspace, ceil_div, steps
+from .moves import ALL, load, store
 from .plan import Stage
 from .pointers import Floats, Integers
-from .simd import ALL, full, load, signs, store, sum_of_lanes
+from .simd import full, signs, sum_of_lanes
 from .sink import Sink, emit_term
 from .target import LANES
 

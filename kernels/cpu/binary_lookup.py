@@ -11,10 +11,11 @@ import numpy as np
 
 from .compiler import Kernel, inline, outline
 from .memory import Array, Table, Workspace, ceil_div, round_up, steps
+from .moves import ALL, load, store
 from .partition import HEAVY, finish_time, lengths, piece_sizes
 from .plan import SCRATCH, Stage
 from .pointers import Floats, Integers, prefetch
-from .simd import ALL, Block, full, load, store, width
+from .simd import Block, full, width
 from .sink import Sink, emit
 from .target import LANES, LINE
 

@@ -1,7 +1,6 @@
 """Chooses the algorithm for each pass of one convolution."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from ..problems import Conv, Pair, Shape
 from . import direct, fourier, grouped, prepared, sliding, winograd
 from .cuts import Cut, best_cut
 from .memory import TASK_CYCLES, Array, Workspace, empty, steps
-from .phases import Phases, as_map, unstrided
+from .phases import Unstriding
 from .plan import Stage
 from .product import column_sums, offsets, side_by_side
 from .sink import Sink
@@ -43,8 +42,8 @@ class Convolution:
 
     def __init__(self, space: Workspace, conv: Conv, *, plain: bool = False) -> None:
         self._space, self._conv, self._plain = space, conv, plain
-        self._strided = conv.window.stride != (1, 1)
-        self._inner = unstrided(conv) if self._strided else conv
+        self._phases = Unstriding(space, conv)
+        self._strided, self._inner = self._phases.needed, self._phases.inner
         self.chosen: dict[str, str] = {}
 
     def can_pool(self, size: int) -> bool:
@@ -65,7 +64,7 @@ class Convolution:
             return grouped.Grouped(space, conv).forward(x, w, y)
         if method := self._best(backward=False, pool=pooled.size):
             self.chosen["y"] = self._name(method) + (", with its pool" if pooled.size > 1 else "")
-            before, x, w = self._unstride(x, w, fixed=space.fixed)
+            before, x, w = self._phases.operands(x, w, fixed=space.fixed)
             return before + Tiled(space, method.basis, method.grid, method.cut, x, w, y, pooled).stages()
         if space.fixed and prepared.applies(conv):
             self.chosen["y"] = "direct, weights prepared"
@@ -134,47 +133,13 @@ class Convolution:
         phases = " on the phases of the stride" if self._strided else ""
         return method.basis.name + phases + (", weights prepared" if method.cut.filters == "prepared" else "")
 
-    def _blocks(self, role: str, *, lasting: bool = False) -> tuple[Array, Array]:
-        """Room for the maps and the filters of the unstrided convolution."""
-        (n, c, h, w), (k, _, r, s), space = self._inner.x_shape, self._inner.w_shape, self._space
-        allocate = space.lasting if lasting else partial(space.temporary, f"{role} filter phases")
-        return space.temporary(f"{role} phases", (n, h, w, c)), allocate((r, s, c, k))
-
-    def _phases(self) -> tuple[Phases, Phases]:
-        window = self._conv.window
-        return Phases(self._space, window.stride, window.pad), Phases(self._space, window.stride, (0, 0))
-
-    def _unstride(self, x: Array, w: Array, *, fixed: bool) -> tuple[list[Stage], Array, Array]:
-        if not self._strided:
-            return [], x, w
-        (of_maps, of_filters), (maps, filters) = self._phases(), self._blocks("input", lasting=fixed)
-        stages, weights = (
-            of_maps.split(x, maps, "padded"),
-            of_filters.split(as_map(w), as_map(filters), "padded filters"),
-        )
-        if fixed:
-            self._space.preparation += weights
-            return stages, maps, filters
-        return side_by_side([stages, weights]), maps, filters
-
     def _tiled_backward(
         self, method: Method, x: Array, w: Array, dy: Array, dx: Sink, gradients: Gradients
     ) -> list[Stage]:
-        before, x, w = self._unstride(x, w, fixed=False)
-        after: list[Stage] = []
-        if self._strided:
-            dw = gradients.w
-            (of_maps, of_filters), (maps, filters) = self._phases(), self._blocks("gradient")
-            weights = of_filters.join(
-                as_map(filters), dw._replace(values=as_map(dw.values)), "padded filters"
-            )
-            after = side_by_side([of_maps.join(maps, dx, "padded"), weights])
-            dx, gradients = Sink(maps), gradients._replace(w=Sink(filters))
-        return (
-            before
-            + Tiled(self._space, method.basis, method.grid, method.cut, dy, w, dx, x=x).stages(gradients)
-            + after
-        )
+        before, x, w = self._phases.operands(x, w, fixed=False)
+        after, dx, dw = self._phases.gradients(dx, gradients.w)
+        tiled = Tiled(self._space, method.basis, method.grid, method.cut, dy, w, dx, x=x)
+        return before + tiled.stages(gradients._replace(w=dw)) + after
 
     def _note(self, result: str, planned: direct.Planned) -> list[Stage]:
         self.chosen[result] = planned.algorithm

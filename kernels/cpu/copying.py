@@ -8,8 +8,9 @@ import numpy as np
 from ..problems import Pair
 from .compiler import Kernel, Launch
 from .memory import Array, Table, Workspace, ceil_div, round_up, steps
+from .moves import ALL, gather, load, store
 from .pointers import Floats, Integers, prefetch, spaced
-from .simd import ALL, full, gather, load, store, transpose, width
+from .simd import full, transpose, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
 

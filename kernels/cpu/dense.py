@@ -11,10 +11,11 @@ from ..problems import Conv, Window
 from . import prepared
 from .compiler import Kernel, inline
 from .memory import TASK_CYCLES, Array, Workspace, ceil_div, round_up, steps
+from .moves import ALL, broadcast, load, store
 from .plan import SCRATCH, Stage
 from .pointers import Floats, Rows, prefetch, spaced
 from .product import column_sums, matmul, operand, side_by_side
-from .simd import ALL, Block, broadcast, flip, full, load, store, sum_of_lanes, sum_of_rows, width, zeros_like
+from .simd import Block, flip, full, sum_of_lanes, sum_of_rows, width, zeros_like
 from .sink import Sink, emit, part_of
 from .target import LANES, LINE, REGISTERS, TILE_ROWS, TILE_VECTORS
 

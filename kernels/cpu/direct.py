@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems import Conv, Window
-from .axes import Axis, Run, data_gradient_axes, forward_axes, margins, weight_gradient_axes
+from .axes import Axis, Run, data_gradient_axes, forward_axes, padded_extent, weight_gradient_axes
 from .copying import copy, reorder, surround
 from .gemm_plan import gemm
 from .memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
@@ -158,7 +158,7 @@ def _cheapest(
 
     def cost(choice: tuple[list[Run], ...]) -> float:
         down, across = choice
-        area = (h + sum(margins(down, h))) * (w + sum(margins(across, w)))
+        area = prod(padded_extent(down, across, (h, w))[0])
         total = 0.0 if area == h * w else n * area * channels / LANES * 2 * PACK_COST + TASK_CYCLES
         for v, u in combinations(down, across):
             height = round_up(rows * len(v.results) * len(u.results), TILE_ROWS) + 2 * PACK_COST
@@ -171,11 +171,11 @@ def _cheapest(
 def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
     """A stage that surrounds x with the zeros that the runs read, its result, and where x starts in that."""
     n, h, w, c = x.shape
-    (top, bottom), (left, right) = margins(down, h), margins(across, w)
-    if not (top or bottom or left or right):
+    size, corner = padded_extent(down, across, (h, w))
+    if size == (h, w):
         return [], x, 0, 0
-    padded = space.temporary("padded", (n, top + h + bottom, left + w + right, c))
-    return surround(space, x, padded, (top, left)), padded, top, left
+    padded = space.temporary("padded", (n, *size, c))
+    return surround(space, x, padded, corner), padded, *corner
 
 
 # Bands. A result with few channels, such as the gradient of an RGB image, would leave most lanes idle. So

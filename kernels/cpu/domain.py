@@ -6,11 +6,13 @@ product needs is contiguous. Nothing is packed, and the next point's matrices ar
 
 from typing import NamedTuple
 
-from .compiler import Kernel, Launch, inline, outline
+from .compiler import Kernel, Launch, outline
 from .memory import Array, ceil_div, round_up
+from .moves import ALL, add_stored, broadcast, load, store
 from .pointers import Floats, prefetch, prefetch_to_write, spaced
-from .simd import ALL, Block, add_stored, broadcast, full, load, rows_of, store, width, zeros_like
-from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
+from .simd import Block, rows_of, width, zeros_like
+from .sweeps import covering
+from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 
 STRIP = 4 * LANES  # channels
 _LONGEST_SUM = 256  # a longer one rounds too much in float32, so it is added up in parts
@@ -61,18 +63,10 @@ class _Product(NamedTuple):
     b_pace: int
 
 
-@inline
-def tall_tiles(rows: int) -> tuple[int, int, int]:
-    """How many tiles of TILE_ROWS, of 5 and of 4 rows cover so many with the least waste."""
-    short = -rows % TILE_ROWS
-    fours = min(short // 2, (rows + 3) // 4)
-    fives = short % 2 if rows > 4 * fours else 0
-    return max(rows - 4 * fours - 5 * fives, 0) // TILE_ROWS, fives, fours
-
-
 @outline
-def _sweep(blank: Block, p: _Product, point: int, top: int, tiles: int, j: int) -> None:
+def _sweep(blank: Block, p: _Product, place: tuple[int, int], top: int, tiles: int) -> None:
     """c[top:, j:] (+)= a[top:] b[:, j:] at one point, for some tiles of the shape of `blank`."""
+    point, j = place
     a, b = p.a.values + point * p.a.point_step, p.b.values + point * p.b.point_step
     c, height = p.c.values + (point * p.c.point_step + j), rows_of(blank)
     steps_before = (j // TILE_COLUMNS * p.m + top) // TILE_ROWS * p.k
@@ -101,26 +95,14 @@ def _sweep(blank: Block, p: _Product, point: int, top: int, tiles: int, j: int) 
                 tile, first = zeros_like(blank), False
 
 
+_cover = covering(_sweep)
+
+
 @Kernel
 def _multiply(p: _Product, task: int, scratch: Floats) -> None:
-    sixes, fives, fours = tall_tiles(p.m)
-    tiles = (p.m + TILE_ROWS - 1) // TILE_ROWS
     for point in range(p.points):
         for j in range(0, p.n, TILE_COLUMNS):
-            n = p.n - j
-            if n > (TILE_VECTORS - 1) * LANES:
-                if sixes:
-                    _sweep(full(TILE_ROWS, TILE_VECTORS, 0), p, point, 0, sixes, j)
-                if fives:
-                    _sweep(full(5, TILE_VECTORS, 0), p, point, sixes * TILE_ROWS, fives, j)
-                if fours:
-                    _sweep(full(4, TILE_VECTORS, 0), p, point, sixes * TILE_ROWS + 5 * fives, fours, j)
-            elif TILE_VECTORS > 3 and n > 2 * LANES:
-                _sweep(full(TILE_ROWS, 3, 0), p, point, 0, tiles, j)
-            elif TILE_VECTORS > 2 and n > LANES:
-                _sweep(full(TILE_ROWS, 2, 0), p, point, 0, tiles, j)
-            else:
-                _sweep(full(TILE_ROWS, 1, 0), p, point, 0, tiles, j)
+            _cover(p, (point, j), 0, p.m, p.n - j)
 
 
 def multiply(

@@ -8,8 +8,9 @@ import numpy as np
 from ..problems import Function
 from .compiler import Kernel, Launch, inline
 from .memory import Array, Table, Workspace, ceil_div, steps
+from .moves import broadcast, load, store
 from .pointers import Floats, Integers, present
-from .simd import ROUNDER, Block, broadcast, full, load, store, two_to
+from .simd import ROUNDER, Block, full, two_to
 from .sink import clipped
 from .target import LANES
 

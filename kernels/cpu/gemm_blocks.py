@@ -20,8 +20,9 @@ from .gemm_tile import (
     sweep_edge,
     sweep_panels,
 )
+from .moves import ALL, load, store
 from .pointers import Floats, spaced
-from .simd import ALL, full, load, store, transpose
+from .simd import full, transpose
 from .target import LANES, TILE_COLUMNS, TILE_ROWS
 
 

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from .compiler import Kernel
 from .memory import Array, Workspace, ceil_div, empty, round_up, steps
+from .moves import ALL, broadcast, load, store
 from .partition import HEAVY
 from .plan import Stage
 from .pointers import Floats, spaced
 from .product import add_up
-from .simd import ALL, broadcast, full, load, store, sum_of_rows
+from .simd import full, sum_of_rows
 from .sink import Sink, emit
 from .target import LANES, LINE
 

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .compiler import inline, outline, specialised
+from .moves import ALL, broadcast, load, store
 from .pointers import Floats, Integers, Rows, prefetch, spaced
-from .simd import ALL, Block, broadcast, flip, full, load, store, sum_of_lanes, width
+from .simd import Block, flip, full, sum_of_lanes, width
 from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 
 BAND = 12 * TILE_ROWS  # the most rows in a sweep

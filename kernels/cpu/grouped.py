@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems import Conv
-from .axes import Axis, Run, data_gradient_axes, forward_axes, margins
+from .axes import Axis, Run, data_gradient_axes, forward_axes, padded_extent
 from .compiler import Kernel, Launch, outline
 from .copying import clear_around, reorder
 from .memory import Array, Table, Workspace, ceil_div, round_up, steps
+from .moves import ALL, load, store_columns
 from .plan import Stage
 from .pointers import Floats, Integers, listed, spaced
 from .product import add_up, offsets
-from .simd import ALL, Block, flip, full, load, store_columns, vectors_of
+from .simd import Block, flip, full, vectors_of
 from .sink import Sink
 from .target import LANES, TILE_ROWS, TILE_VECTORS
 
@@ -161,8 +162,8 @@ class Grouped:
 
     def _padded(self, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
         (n, h, w, channels), space = x.shape, self._space
-        (top, bottom), (left, right), order = margins(down, h), margins(across, w), self._order(channels)
-        padded = space.temporary("padded", (n, top + h + bottom, left + w + right, len(order)))
+        (size, (top, left)), order = padded_extent(down, across, (h, w)), self._order(channels)
+        padded = space.temporary("padded", (n, *size, len(order)))
         stage = [reorder(space, x, order, Sink(padded[:, top : top + h, left : left + w]))]
         stage += clear_around(space, padded, (top, left), (h, w))
         return stage, padded.reshape(*padded.shape[:3], -1, self._pitch), top, left

@@ -5,12 +5,14 @@ at stride 4 over 3 channels becomes 3 × 3 over 48, which fills the lanes and su
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 from ..problems import Conv, Pair, Window
 from .copying import copy, surround
 from .memory import Array, Workspace, ceil_div
 from .plan import Stage
+from .product import side_by_side
 from .sink import Sink
 
 
@@ -62,3 +64,40 @@ class Phases:
 def as_map(filters: Array) -> Array:
     """Contiguous filters (r, s, c, k) as one image with c × k channels."""
     return filters.reshape(1, *filters.shape[:2], -1)
+
+
+class Unstriding:
+    """Plans the copies between the arrays of a convolution and those of `inner`. Stride 1 needs none."""
+
+    def __init__(self, space: Workspace, conv: Conv) -> None:
+        window, self._space = conv.window, space
+        self.needed = window.stride != (1, 1)
+        self.inner = unstrided(conv) if self.needed else conv
+        self._maps = Phases(space, window.stride, window.pad)
+        self._filters = Phases(space, window.stride, (0, 0))
+
+    def operands(self, x: Array, w: Array, *, fixed: bool) -> tuple[list[Stage], Array, Array]:
+        """The stages to run first, and the x and w that they make. A `fixed` w is made in preparation."""
+        if not self.needed:
+            return [], x, w
+        maps, filters = self._blocks("input", lasting=fixed)
+        stages = self._maps.split(x, maps, "padded")
+        weights = self._filters.split(as_map(w), as_map(filters), "padded filters")
+        if fixed:
+            self._space.preparation += weights
+            return stages, maps, filters
+        return side_by_side([stages, weights]), maps, filters
+
+    def gradients(self, dx: Sink, dw: Sink) -> tuple[list[Stage], Sink, Sink]:
+        """The stages to run last, and the sinks from which they deliver to dx and dw."""
+        if not self.needed:
+            return [], dx, dw
+        maps, filters = self._blocks("gradient")
+        weights = self._filters.join(as_map(filters), dw._replace(values=as_map(dw.values)), "padded filters")
+        return side_by_side([self._maps.join(maps, dx, "padded"), weights]), Sink(maps), Sink(filters)
+
+    def _blocks(self, role: str, *, lasting: bool = False) -> tuple[Array, Array]:
+        """Room for the maps and the filters of `inner`."""
+        (n, c, h, w), (k, _, r, s), space = self.inner.x_shape, self.inner.w_shape, self._space
+        allocate = space.lasting if lasting else partial(space.temporary, f"{role} filter phases")
+        return space.temporary(f"{role} phases", (n, h, w, c)), allocate((r, s, c, k))

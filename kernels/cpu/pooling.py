@@ -13,8 +13,9 @@ from ..problems import Window
 from .axes import Axis, data_gradient_axes, forward_axes
 from .compiler import Kernel, Launch
 from .memory import Array, Workspace, ceil_div, steps
+from .moves import load, store
 from .pointers import Floats, Integers, present
-from .simd import full, load, maximum, store, where_equal, where_greater, width
+from .simd import full, maximum, where_equal, where_greater, width
 from .sink import Sink, emit
 from .target import LANES, TILE_VECTORS
 from .tiling import NO_WINNER

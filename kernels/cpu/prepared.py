@@ -12,13 +12,14 @@ from ..problems import Conv
 from .compiler import Kernel, outline
 from .copying import copy, surround
 from .cuts import groups, pieces
-from .domain import tall_tiles
 from .memory import TASK_CYCLES, Array, Workspace, ceil_div, round_up, steps
+from .moves import ALL, add_stored, broadcast, load, store
 from .plan import Stage
 from .pointers import Floats, Integers, listed, prefetch, prefetch_to_write
 from .product import offsets
-from .simd import ALL, Block, add_stored, broadcast, full, load, rows_of, store, width
+from .simd import Block, rows_of, width
 from .sink import Sink, clipped
+from .sweeps import covering
 from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 
 _DEEPEST = 1024  # rows of a panel that are swept at a time
@@ -80,29 +81,21 @@ def _sweep(blank: Block, p: _Product, block: _Block, top: int, tiles: int) -> No
         store(out, block.columns, clipped(tile, low, high))
 
 
+_cover = covering(_sweep)
+
+
 @Kernel
 def _multiply(p: _Product, task: int, scratch: Floats) -> None:
     limits = p.tasks + 4 * task
     for top in range(limits[0], limits[1], p.chunk):
         bottom = min(top + p.chunk, limits[1])
-        tiles, (sixes, fives, fours) = (bottom - top + TILE_ROWS - 1) // TILE_ROWS, tall_tiles(bottom - top)
+        tiles = (bottom - top + TILE_ROWS - 1) // TILE_ROWS
         pace = min((TILE_COLUMNS + tiles - 1) // tiles, 2 * LINE)
         for j in range(limits[2], limits[3], TILE_COLUMNS):
             n = limits[3] - j
             for near in range(0, p.depth, p.block):
                 block = _Block(top, bottom, j, n, near, min(near + p.block, p.depth), pace)
-                if n > (TILE_VECTORS - 1) * LANES:
-                    _sweep(full(TILE_ROWS, TILE_VECTORS, 0), p, block, top, sixes)
-                    if fives:
-                        _sweep(full(5, TILE_VECTORS, 0), p, block, top + sixes * TILE_ROWS, fives)
-                    if fours:
-                        _sweep(full(4, TILE_VECTORS, 0), p, block, top + sixes * TILE_ROWS + 5 * fives, fours)
-                elif TILE_VECTORS > 3 and n > 2 * LANES:
-                    _sweep(full(TILE_ROWS, 3, 0), p, block, top, tiles)
-                elif TILE_VECTORS > 2 and n > LANES:
-                    _sweep(full(TILE_ROWS, 2, 0), p, block, top, tiles)
-                else:
-                    _sweep(full(TILE_ROWS, 1, 0), p, block, top, tiles)
+                _cover(p, block, top, bottom, n)
 
 
 def applies(conv: Conv) -> bool:

@@ -13,10 +13,11 @@ from ..problems import ReduceFn
 from . import simd
 from .compiler import Kernel, inline, specialised
 from .memory import TASKS_PER_THREAD, Array, Workspace, ceil_div, empty, round_up
+from .moves import ALL, load, store
 from .partition import HEAVY
 from .plan import Stage
 from .pointers import Floats, Rows, spaced
-from .simd import ALL, Block, flip, full, load, store, width
+from .simd import Block, flip, full, width
 from .target import LANES
 
 _STREAMS = 4  # of short rows, which are read side by side when inner is 1

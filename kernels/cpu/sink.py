@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import inline
+from .moves import load, store
 from .pointers import Floats, prefetch, prefetch_to_write, present
-from .simd import Block, load, store, where_greater, zeros_like
+from .simd import Block, where_greater, zeros_like
 from .target import LINE, TILE_COLUMNS
 
 ONE = np.ones(1, np.float32)

@@ -13,9 +13,10 @@ from ..problems import Conv, Pair, Window
 from .compiler import Kernel, Launch, specialised
 from .linear import sliding_products
 from .memory import Array, Workspace, ceil_div, steps
+from .moves import ALL, add_stored, load, store
 from .plan import SCRATCH
 from .pointers import Floats, bounded, prefetch, prefetch_to_write, present, spaced
-from .simd import ALL, add_stored, full, load, store, where_greater
+from .simd import full, where_greater
 from .sink import Sink, clipped
 from .target import LANES, REGISTERS
 

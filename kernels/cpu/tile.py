@@ -9,9 +9,10 @@ a block of b into panels that stay in the L2 cache, and sweeps a register tile o
 from typing import NamedTuple
 
 from .compiler import Kernel, inline
+from .moves import ALL, broadcast, load, store
 from .plan import SCRATCH
 from .pointers import Floats, Integers, Rows, listed, prefetch, prefetch_to_write, spaced
-from .simd import ALL, Block, broadcast, full, load, store, transpose, width
+from .simd import Block, full, transpose, width
 from .sink import Sink, emit, emit_term
 from .target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 

@@ -12,8 +12,9 @@ from ..problems import Pair
 from .compiler import Kernel, Launch, inline
 from .domain import STRIP, Domain
 from .memory import Array
+from .moves import load, store
 from .pointers import Floats, present
-from .simd import full, load, maximum, store, where_greater, width
+from .simd import full, maximum, where_greater, width
 from .sink import Sink, anticipate, emit
 from .target import TILE_VECTORS
 

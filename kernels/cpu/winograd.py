@@ -10,8 +10,9 @@ from ..problems import Pair
 from .compiler import Kernel, Launch, specialised
 from .domain import STRIP
 from .linear import Matrix, linear_map, transposed
+from .moves import ALL, load, store
 from .pointers import Floats, bounded, prefetch, prefetch_to_write, spaced
-from .simd import ALL, full, load, store
+from .simd import full
 from .target import LANES
 from .tiling import Collect, Role, Spread, corner_of, deliver
 
