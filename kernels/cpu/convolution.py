@@ -112,13 +112,12 @@ class Convolution:
             )
         moved = (prod(inner.x_shape) + (0 if space.fixed else prod(inner.w_shape))) * (2 if backward else 1)
         phases = moved / LANES * _PHASE_COST / space.threads + 2 * TASK_CYCLES if self._strided else 0
-        operands = prod(conv.y_shape) + (prod(conv.x_shape) + prod(conv.w_shape)) * (2 if backward else 1)
         candidates: list[Basis] = [*winograd.bases(kernel), *fourier.bases(kernel)]
         for basis in candidates:
             grid = grid_for(basis, *sides)
             if grid.tile[0] % pool == grid.tile[1] % pool == 0:
                 tiles = conv.n * prod(grid.size)
-                cut = best_cut(basis, tiles, *channels, space.threads, backward, space.fixed, operands)
+                cut = best_cut(basis, tiles, *channels, space.threads, backward, space.fixed)
                 yield Method(cut.cost + phases, basis, grid, cut)
 
     def _best(self, *, backward: bool, pool: int = 1) -> Method | None:

@@ -20,7 +20,7 @@ _L2 = 1 << 18  # floats that stay near a core
 _L3 = 1 << 21  # and those that it can count on in the shared cache
 _NEAR, _FAR = 0.25 * LANES, 1.0 * LANES  # to move a vector to or from the shared cache, and memory
 _TILE_COST = 3  # to store a vector of a product
-_ROOM = 3 << 22  # floats that each thread may use at no charge, however small the operands
+_ROOM = 3 << 22  # floats that each thread may use at no charge
 _RENT = 0.1  # the share of the time that it is worth to save as much memory as there is room
 _KEEPING = _FAR / 6  # for a vector of prepared filters, whose memory no other layer can share
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
@@ -47,20 +47,9 @@ def groups(size: int, count: int, unit: int = 1) -> list[range]:
 
 @lru_cache(maxsize=4096)
 def best_cut(
-    basis: Basis,
-    tiles: int,
-    sources: int,
-    results: int,
-    threads: int,
-    backward: bool,
-    fixed: bool,
-    operands: int = 0,
+    basis: Basis, tiles: int, sources: int, results: int, threads: int, backward: bool, fixed: bool
 ) -> Cut:
-    """For a pass from `sources` channels to `results` channels. Weights that are `fixed` may be prepared.
-
-    It has room for as many floats again as its `operands` hold.
-    """
-    room = max(operands, threads * _ROOM)
+    """For a pass from `sources` channels to `results` channels. Weights that are `fixed` may be prepared."""
     splits = {(1, 1)} | {
         (min(threads // each, tiles), each) for each in range(1, min(threads, ceil_div(results, LANES)) + 1)
     }
@@ -71,7 +60,7 @@ def best_cut(
         for chunk in sorted({_even(share, most) for most in _CHUNKS}):
             cut = Cut(0, tile_groups, channel_groups, chunk, filters)
             time = _cost(basis, cut, share, sources, results, threads, backward)
-            excess = max(_floats(basis, cut, share, sources, results, backward) / room - 1, 0)
+            excess = max(_floats(basis, cut, share, sources, results, backward) / (threads * _ROOM) - 1, 0)
             cuts.append(cut._replace(cost=time * (1 + _RENT * excess)))
     return min(cuts)
 

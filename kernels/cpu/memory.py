@@ -77,6 +77,7 @@ class Workspace:
         self.threads, self.fixed = threads, fixed
         self.preparation: list[list[Any]] = []
         self._arrays: dict[str, Array] = {}
+        self._idle: set[str] = set()  # roles that only earlier passes have asked for
         self._spare = _NOTHING
 
     def lasting(self, shape: Shape) -> Array:
@@ -92,9 +93,24 @@ class Workspace:
     def temporary(self, role: str, shape: Shape) -> Array:
         """An array that other steps overwrite if they ask for the same role."""
         size = prod(shape)
+        self._idle.discard(role)
         if role not in self._arrays or self._arrays[role].size < size:
-            self._arrays[role] = empty((size,))
+            self._arrays[role] = self._room_for(size)
         return self._arrays[role][:size].reshape(shape)
+
+    def begin_pass(self) -> None:
+        """No step so far runs together with a later one, so its temporaries may serve other roles."""
+        self._idle = set(self._arrays)
+
+    def _room_for(self, size: int) -> Array:
+        donor = max(sorted(self._idle), key=lambda role: self._arrays[role].size, default=None)
+        if donor is None or self._arrays[donor].size < size:
+            # An outgrown array lives on in earlier steps, while pages that are never touched cost nothing.
+            return empty((size + size // 32,))
+        whole = self._arrays[donor]
+        start = (whole.size - size) // LINE * LINE
+        self._arrays[donor] = whole[:start]
+        return whole[start:]
 
     def share(self, items: int, cost: float) -> int:
         """How many items to give each task, when one takes about `cost` cycles."""

@@ -35,7 +35,8 @@ def reduce_operator(problem: Reduce, threads: int) -> Operator:
 
 
 def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: bool = False) -> Operator:
-    convolution = Convolution(Workspace(threads), conv, plain=plain)
+    space = Workspace(threads)
+    convolution = Convolution(space, conv, plain=plain)
     x, w = empty_maps(conv.x_shape), empty_filters(conv.w_shape)
     inputs = {"x": as_nchw(x), "w": as_kcrs(w)}
     outputs: dict[str, Array] = {}
@@ -48,6 +49,7 @@ def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: 
         outputs |= {"dx": as_nchw(dx), "dw": as_kcrs(dw), "dbias": dbias}
         backward = convolution.backward(x, w, dy, Sink(dx), Sink(dw), Sink(dbias))
     if "fw" in passes or "fwbw" in passes:
+        space.begin_pass()
         y = empty_maps(conv.y_shape)
         outputs = {"y": as_nchw(y)} | outputs
         forward = convolution.forward(x, w, Sink(y, bias=inputs.get("bias")))

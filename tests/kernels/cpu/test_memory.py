@@ -5,6 +5,7 @@ import numpy as np
 import psutil
 import pytest
 from benchbook.kernels import reference
+from benchbook.kernels.cpu.memory import Workspace
 from benchbook.kernels.cpu.operators import conv_operator
 from benchbook.kernels.cpu.plan import allowed_threads
 from benchbook.kernels.problems import Conv, Layer, Network, Window
@@ -36,12 +37,27 @@ def prepare(network):
 
 
 @pytest.mark.parametrize(
-    "conv", [Conv(128, 128, 32, 32, 128, Window((9, 9))), Conv(128, 384, 13, 13, 384, Window((3, 3)))]
+    "conv",
+    [
+        Conv(128, 64, 64, 64, 128, Window((9, 9))),
+        Conv(128, 128, 32, 32, 128, Window((9, 9))),
+        Conv(128, 384, 13, 13, 384, Window((3, 3))),
+    ],
 )
-def test_the_temporaries_of_a_large_layer_stay_in_proportion_to_its_operands(conv):
+def test_the_temporaries_of_a_large_layer_stay_within_bounds(conv):
     total, operator = planned_bytes(lambda: conv_operator(conv, 2, ("fw", "bw")))
     operands = sum(array.nbytes for array in (operator.inputs | operator.outputs).values())
-    assert operands < total < 2.7 * operands
+    assert 0 < total - operands < 240e6
+
+
+def test_a_later_pass_takes_its_temporaries_from_an_earlier_one_without_overlap():
+    space = Workspace(1)
+    earlier = space.temporary("first", (1000,))
+    space.begin_pass()
+    arrays = [space.temporary(role, (300,)) for role in ("second", "first", "third")]
+    assert [np.shares_memory(array, earlier) for array in arrays] == [True, True, False]
+    assert not np.shares_memory(arrays[0], arrays[1])
+    assert all(array.ctypes.data % 64 == 0 for array in arrays)
 
 
 def test_huge_filters_are_not_prepared_at_four_times_their_size_for_a_slight_gain():
