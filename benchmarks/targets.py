@@ -1,15 +1,16 @@
 """Our CPU engine against its fastest peer, and against the project's speed targets: targets.py [SECTION...]
 
-Each section of `sections.yaml` is a grid. A workload whose ratio comes out near 1 is measured again, with
-more alternations and without the peers that were far behind. The status is 1 if a row fails. A missed target
-is printed, and does not change the status.
+Each section of `sections.yaml` is a grid. A workload whose ratio comes out near 1, or near its target, is
+measured again, with more alternations and without the peers that were far behind. In every section, our peak
+memory is held to PyTorch's. The status is 1 if a row fails. A missed target is printed, and does not change
+the status.
 """
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import yaml
 from benchbook.kernels.problems import Pass
@@ -17,12 +18,15 @@ from benchbook.workflow.errors import InputError, exits_cleanly, unknown
 from benchbook.workflow.records.schema import AnyCell
 from benchbook.workflow.report.terminal import print_table
 from pydantic import BaseModel, ConfigDict
-from side_by_side import Match, matches, measure, print_matches
+from side_by_side import Match, matches, measure, megabytes, print_matches
 
 HERE = Path(__file__).parent
 NEAR_ONE = (0.85, 1.2)
-MANY = 20  # alternations near 1
+NEAR_TARGET = 0.07  # of the target, on either side
+MANY = 20  # alternations near 1 or a target
 FAR_BEHIND = 1.15  # times the fastest peer's time
+
+Point = tuple[str, int | None]  # a workload and its batch size
 
 
 class Target(BaseModel):
@@ -35,14 +39,20 @@ class Target(BaseModel):
     batch: int | None = None
     only: Pass | None = None
 
-    def measured(self, found: Sequence[Match]) -> float | None:
-        rows = [
-            match
-            for match in found
-            if match.ours.cell.workload in (self.workloads or [match.ours.cell.workload])
-            and self.batch in (None, match.ours.cell.batch_size)
+    def selects(self, match: Match) -> bool:
+        cell = match.ours.cell
+        return (
+            cell.workload in (self.workloads or [cell.workload])
+            and self.batch in (None, cell.batch_size)
             and self.only in (None, match.name)
-        ]
+        )
+
+    def is_close(self, match: Match) -> bool:
+        """Whether this row alone could miss it or meet it by chance."""
+        return self.of == "lowest" and self.selects(match) and abs(match.ratio / self.least - 1) < NEAR_TARGET
+
+    def measured(self, found: Sequence[Match]) -> float | None:
+        rows = list(filter(self.selects, found))
         if not rows:
             return None
         if self.of == "total":
@@ -62,7 +72,17 @@ class Section(BaseModel):
     targets: list[Target]
 
 
-def _point(cell: AnyCell) -> tuple[str, int | None]:
+class Verdict(NamedTuple):
+    title: str
+    least: float
+    ratio: float | None
+
+    @property
+    def outcome(self) -> str:
+        return "not measured" if self.ratio is None else "met" if self.ratio >= self.least else "missed"
+
+
+def _point(cell: AnyCell) -> Point:
     return cell.workload, cell.batch_size
 
 
@@ -71,29 +91,49 @@ def _is_near_one(match: Match) -> bool:
     return NEAR_ONE[0] < match.ratio < NEAR_ONE[1] or low <= 1 <= high
 
 
-def run(section: Section) -> tuple[list[Match], bool]:
-    base = HERE.parent / "config" / "peers.yaml"
-    found, complete = matches(measure(base, section.grid))
-    near = {_point(match.ours.cell) for match in found if _is_near_one(match)}
-    contenders = {
+def contenders(section: Section, found: Sequence[Match]) -> set[tuple[Point, str]]:
+    """The workloads that need more alternations, each with the engines that could be the fastest on it."""
+    near = {
+        _point(match.ours.cell)
+        for match in found
+        if _is_near_one(match) or any(target.is_close(match) for target in section.targets)
+    }
+    return {
         (_point(each.cell), each.cell.engine.name)
         for match in found
         if _point(match.ours.cell) in near
         for each in (match.ours, *match.peers)
         if each is match.ours or match.time(each) < FAR_BEHIND * match.time(match.peers[0])
     }
-    if not contenders:
-        return found, complete
-    jobs = measure(
-        base,
-        section.grid | {"repetitions": MANY},
-        lambda cell: (_point(cell), cell.engine.name) in contenders,
-    )
-    again, still_complete = matches(jobs)
-    closer = {(_point(match.ours.cell), match.name): match for match in again}
-    return [
-        closer.get((_point(each.ours.cell), each.name), each) for each in found
-    ], complete and still_complete
+
+
+def memory_verdict(found: Sequence[Match]) -> Verdict:
+    """The lowest of PyTorch's peak over ours, whichever peer is the fastest."""
+    ratios = [
+        (megabytes(peer) / megabytes(match.ours), match.ours.cell.title)
+        for match in found
+        for peer in match.peers
+        if peer.cell.engine.name == "torch-cpu"
+    ]
+    if not ratios:
+        return Verdict("memory", 1.0, None)
+    ratio, title = min(ratios)
+    return Verdict(f"memory, lowest: {title}", 1.0, ratio)
+
+
+def run(section: Section) -> tuple[list[Match], list[Verdict], bool]:
+    """The rows, the verdicts, and whether every job gave its rows."""
+    base = HERE.parent / "config" / "peers.yaml"
+    found, complete = matches(measure(base, section.grid))
+    memory = memory_verdict(found)  # before PyTorch can drop out
+    if wanted := contenders(section, found):
+        grid = section.grid | {"repetitions": MANY}
+        again, whole = matches(measure(base, grid, lambda cell: (_point(cell), cell.engine.name) in wanted))
+        closer = {(_point(match.ours.cell), match.name): match for match in again}
+        found = [closer.get((_point(each.ours.cell), each.name), each) for each in found]
+        complete &= whole
+    speeds = [Verdict(target.title, target.least, target.measured(found)) for target in section.targets]
+    return found, [*speeds, memory], complete
 
 
 def main() -> int:
@@ -102,19 +142,16 @@ def main() -> int:
     }
     for name in set(sys.argv[1:]) - set(sections):
         raise InputError(unknown("section", name, sections))
-    verdicts, status = [], 0
+    rows, status = [], 0
     for name in sys.argv[1:] or sections:
-        found, complete = run(sections[name])
+        found, verdicts, complete = run(sections[name])
         print(f"\n{name}")
         print_matches(found)
         sys.stdout.flush()
         status |= not complete
-        for target in sections[name].targets:
-            ratio = target.measured(found)
-            outcome = "not measured" if ratio is None else "met" if ratio >= target.least else "missed"
-            verdicts.append([name, target.title, target.least, ratio and f"{ratio:.2f}", outcome])
+        rows += [[name, v.title, v.least, v.ratio and f"{v.ratio:.2f}", v.outcome] for v in verdicts]
     print()
-    print_table(["section", "rows", "target", "measured", ""], verdicts, ["target", "measured"])
+    print_table(["section", "rows", "target", "measured", ""], rows, ["target", "measured"])
     return status
 
 
