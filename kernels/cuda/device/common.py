@@ -46,6 +46,14 @@ def split(n: int, by: Divisor) -> tuple[int, int]:
 
 
 @device
+def split_pixel(pixel: int, down: Divisor, across: Divisor) -> tuple[int, int, int]:
+    """The image, row and column of a pixel, counted through a batch."""
+    rest, x = split(pixel, across)
+    n, y = split(rest, down)
+    return n, y, x
+
+
+@device
 def clip(value: float, low: float, high: float) -> float:
     """NaN stays NaN."""
     raised = larger(value, low)

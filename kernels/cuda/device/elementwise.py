@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..operands import HARDSWISH, SIGMOID, Broadcast, Divisor, Output, Sides
-from .common import ONE, ZERO, clip, emitter, item_index, split
+from .common import ONE, ZERO, clip, emitter, item_index, split, split_pixel
 from .intrinsics import Vector, access, device, fma, present, registers, store, unrolled
 
 SIXTH: Any = np.float32(1 / 6)
@@ -44,8 +44,7 @@ def elementwise(width: int) -> Callable[..., None]:
         if item_index() >= count:
             return
         pixel, c = split(item_index() * width, channels)
-        rest, x = split(pixel, sizes.across)
-        n, y = split(rest, sizes.down)
+        n, y, x = split_pixel(pixel, sizes.down, sizes.across)
         value, values = read(source, n, y, x, c), registers(width)
         if present(times.data):
             value *= read(times, n, y, x, c)

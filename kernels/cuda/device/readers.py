@@ -10,7 +10,7 @@ from typing import Any
 
 from ..operands import Filters, Matrix, Patches
 from ..tiles import Form
-from .common import MINUS_ONE, ONE, split
+from .common import MINUS_ONE, ONE, split, split_pixel
 from .intrinsics import Vector, access, as_int, device, registers, unrolled, within
 
 load_word_if = access(1).load_if
@@ -24,11 +24,16 @@ class Reader:
 
 
 @device
+def window_corner(x: Patches, position: int) -> tuple[int, int, int]:
+    """The image of row (n, oy, ox), and where its window starts, which may be in the padding."""
+    n, oy, ox = split_pixel(position, x.down.positions, x.across.positions)
+    return n, oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+
+
+@device
 def locate(x: Patches, group: int, position: int, tap: int) -> tuple[bool, int]:
     """Where row (n, oy, ox) and column (r, s, c) lie in the image, and whether that is inside it."""
-    rest, ox = split(position, x.across.positions)
-    n, oy = split(rest, x.down.positions)
-    top, left = oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+    n, top, left = window_corner(x, position)
     rest, c = split(tap, x.channels)
     r, s = split(rest, x.across.taps)
     down, right = r * x.down.dilation, s * x.across.dilation

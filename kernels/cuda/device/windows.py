@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..launch import Pointer
 from ..operands import VECTOR, Axis, Divisor, Matrix, Output, Patches, Sides
-from .common import LOWEST, ZERO, emitter, item_index, split
+from .common import LOWEST, ZERO, emitter, item_index, split, split_pixel
 from .intrinsics import (
     Vector,
     access,
@@ -26,7 +26,7 @@ from .intrinsics import (
     unrolled,
     within,
 )
-from .readers import locate
+from .readers import locate, window_corner
 
 load_word_if = access(1).load_if
 ABREAST = 3  # taps of one row that are loaded together
@@ -42,9 +42,7 @@ def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]
         if item >= count:
             return
         position, c = split(item * width, x.channels)
-        rest, ox = split(position, x.across.positions)
-        n, oy = split(rest, x.down.positions)
-        top, left = oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+        n, top, left = window_corner(x, position)
         best, taps, values = registers(width), registers(width), registers(words)
         store(best, 0, splat(LOWEST if maximum else ZERO))
         store(taps, 0, splat(as_word(0)))
@@ -86,9 +84,7 @@ def depthwise(width: int) -> Callable[..., None]:
         if item_index() >= count:
             return
         position, c = split(item_index() * width, x.channels)
-        rest, ox = split(position, x.across.positions)
-        n, oy = split(rest, x.down.positions)
-        top, left = oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
+        n, top, left = window_corner(x, position)
         total, across = splat(ZERO), x.across.taps.value
         for r in steps(0, x.down.taps.value, 1):
             row = top + r * x.down.dilation
@@ -171,8 +167,7 @@ def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable
         if item_index() >= count:
             return
         pixel, c = split(item_index() * width, channels)
-        rest, x = split(pixel, sizes.across)
-        n, y = split(rest, sizes.down)
+        n, y, x = split_pixel(pixel, sizes.down, sizes.across)
         top, bottom = _covering(down, y)
         left, right = _covering(across, x)
         total = splat(ZERO)

@@ -9,7 +9,7 @@ from typing import Any
 from ..cook_toom import Transform, matrix
 from ..launch import Pointer
 from ..operands import Matrix, Output, Tiling
-from .common import item_index, split, writer
+from .common import item_index, split, split_pixel, writer
 from .intrinsics import access, device, linear_map, registers, store, unrolled, within
 
 load_if = access(1).load_if
@@ -38,8 +38,7 @@ def _placer(side: int) -> Any:
         """Whether an entry of this thread's tile is inside the image, its index there, and its channel."""
         tiling, pitch = state
         tile, c = split(item_index(), tiling.channels)
-        rest, x = split(tile, tiling.across)
-        n, y = split(rest, tiling.down)
+        n, y, x = split_pixel(tile, tiling.down, tiling.across)
         top, left = tiling.top + y * tiling.step, tiling.left + x * tiling.step
         down, right = entry // side * tiling.direction, entry % side * tiling.direction
         corner = ((n * tiling.height + top) * tiling.width + left) * pitch + c
