@@ -62,7 +62,7 @@ reductions:
     - {of: geometric mean, least: 2.0}
     - {least: 1.0}
 
-# Shapes that no kernel was tuned on.
+# Shapes and batch sizes that no kernel was tuned on.
 others:
   grid:
     operators:
@@ -76,5 +76,15 @@ others:
       - {op: gemm, m: 333, n: 77, k: 1001}
       - {op: reduce, shape: [37, 1001, 13], axis: 1, fn: max}
     engines: *torch
+  targets:
+    - {least: 0.8}
+
+other-training:
+  grid: {networks: [mlp, alexnet], batch_sizes: [1, 19, 128], engines: *torch, repetitions: 2, num_batches: 1}
+  targets:
+    - {only: fwbw, least: 0.8}
+
+other-forward:
+  grid: {networks: [mlp], batch_sizes: [2, 19, 67, 128], passes: [fw], engines: *all, num_batches: 3}
   targets:
     - {least: 0.8}
