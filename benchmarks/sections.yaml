@@ -73,6 +73,8 @@ others:
       - {op: conv, n: 2, c: 48, h: 33, w: 33, k: 48, r: 3, s: 3, pad: 2, dilation: 2, passes: [fw, bw]}
       - {op: conv, n: 7, c: 160, h: 17, w: 17, k: 192, r: 1, s: 7, pad_w: 3, passes: [fw, bw]}
       - {op: conv, n: 8, c: 128, h: 28, w: 28, k: 128, r: 3, s: 3, pad: 1, groups: [32, 128], passes: [fw, bw]}
+      - {op: conv, n: 8, c: 8, h: 56, w: 56, k: 16, r: 3, s: 3, pad: 1, passes: [fw, bw]}
+      - {op: conv, n: 8, c: 2, h: 64, w: 64, k: 8, r: 12, s: 12, passes: [fw, bw]}
       - {op: gemm, m: 333, n: 77, k: 1001}
       - {op: reduce, shape: [37, 1001, 13], axis: 1, fn: max}
     engines: *torch

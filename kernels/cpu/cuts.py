@@ -20,6 +20,7 @@ _L2 = 1 << 18  # floats that stay near a core
 _L3 = 1 << 21  # and those that it can count on in the shared cache
 _NEAR, _FAR = 0.25 * LANES, 1.0 * LANES  # to move a vector to or from the shared cache, and memory
 _TILE_COST = 3  # to store a vector of a product
+_POINT_COST = 48  # the least that one point of one tile was measured to take, however few its channels
 _ROOM = 3 << 22  # floats that each thread may use at no charge
 _RENT = 0.1  # the share of the time that it is worth to save as much memory as there is room
 _KEEPING = _FAR / 6  # for a vector of prepared filters, whose memory no other layer can share
@@ -98,6 +99,7 @@ def _cost(
     if backward:
         channels = max(ceil_div(results, cut.channel_groups), 4)
         multiplying += points * channels * ins * (tiles * 1.05 + chunks * _TILE_COST)
+    multiplying = max(multiplying, points * tiles * _POINT_COST * (1.5 if backward else 1))
 
     working = points * cut.chunk * LANES * (ins + products * min(outs, STRIP // LANES))
     maps = points * tiles * (ins + products * outs) * (map_cost + _moving(working))

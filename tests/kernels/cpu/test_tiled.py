@@ -121,6 +121,7 @@ def test_sums_over_many_channels_and_many_chunks(filters):
         (Conv(4, 128, 30, 30, 128, Window((3, 3), dilation=(2, 2))), "direct"),
         (Conv(4, 128, 30, 30, 128, Window((1, 1))), "direct"),
         (Conv(1, 256, 3, 3, 256, Window((3, 3))), "direct"),
+        (Conv(8, 2, 64, 64, 8, Window((12, 12))), "direct"),  # too few channels to repay a transform
     ],
 )
 def test_the_algorithm_that_saves_most_work_is_chosen(conv, algorithm):
