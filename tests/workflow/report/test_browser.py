@@ -10,7 +10,7 @@ from benchbook.workflow.report.page import build
 from browser import CHROMIUM, chromium, settle
 from making import make_record
 from running import benchbook, needs, stored
-from showing import STEP_COMMIT, every_view, make_import
+from showing import STEP_COMMIT, every_view, make_import, make_network_record
 
 pytestmark = needs(CHROMIUM and find_spec("playwright"), "needs chromium on PATH, and playwright")
 
@@ -237,6 +237,24 @@ def test_views_without_data_are_left_out_and_a_minimum_keeps_its_name(visit):
     heads.first.wait_for()
     assert heads.all_inner_texts() == ["Pass", "min", "expected value", "half range"]
     assert cells.all_inner_texts() == ["FW", "13.0 ms†", "15.0 ms†", "2.00 ms†"]
+
+
+def test_an_engine_that_ran_two_choices_of_passes_is_not_its_own_rival(visit):
+    def training(engine, seconds):
+        record = make_network_record(engine, 1, 2, seconds)
+        both = [
+            each.changed(timings=dict.fromkeys(("fw", "fwbw"), each.timings["fw"]))
+            for each in record.repetitions
+        ]
+        return record.changed(cell=record.cell.changed(passes=("fw", "fwbw")), repetitions=tuple(both))
+
+    records = [make_network_record("fast", 1, 2, 0.001), make_network_record("slow", 1, 2, 0.002)]
+    page = visit(
+        written(Path(), [*records, training("fast", 0.003), training("slow", 0.024)]), "view=engines"
+    )
+    assert [each["x"] for each in traces(page, "net, batch 1 (fw)")] == [[0.001], [0.002]]
+    assert [each["x"] for each in traces(page, "net, batch 1 (fwbw, fw)")] == [[0.003], [0.024]]
+    assert "geomean of 2, 2.0× to 8.0×" in page.inner_text("#highlights")
 
 
 def test_hostile_names_appear_as_text(visit):

@@ -107,6 +107,7 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
     first = record.repetitions[0].timings.values() if record.repetitions else ()
     fields = {key: each[key] for key in _COPIED} | {
         "op": problem.op,
+        "passes": ", ".join(name for name in PASSES if name in record.cell.passes),
         "shape": None if problem.op == "network" or problem.op == "other" else shape_label(problem),
         "imported": record.imported is not None,
         "unchecked": record.unchecked,

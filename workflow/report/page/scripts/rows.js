@@ -25,9 +25,20 @@ async function loadRows() {
     row.series = JSON.stringify([row.engine, row.place]);
     data.byId.set(row.id, row);
   }
+  groupBy(data.rows, (row) => row.work).forEach(splitByPasses);
   data.current = data.rows.filter((row) => row.current);
   for (const rivals of contests(data.current)) {
     for (const [row, ratio] of overLowest(rivals, commonPass(rivals))) row.relative = ratio;
+  }
+}
+
+/** Where one engine has run the same work with different passes, each choice of passes is a work of its own. */
+function splitByPasses(rows) {
+  const byEngine = groupBy(rows, (row) => `${row.series} ${row.threads}`);
+  if (!byEngine.some((own) => distinct(own, (row) => row.passes).length > 1)) return;
+  for (const row of rows) {
+    row.variant = ` (${row.passes})`;
+    row.work += row.variant;
   }
 }
 
@@ -61,7 +72,8 @@ function timeText(row, pass, withSpread = true) {
   return `${name === "mean" ? "" : `${name} `}${text}${dagger(row)}`;
 }
 
-const workTitle = (row) => `${row.workload}${row.batch_size ? `, batch ${row.batch_size}` : ""}`;
+const workTitle = (row) =>
+  `${row.workload}${row.batch_size ? `, batch ${row.batch_size}` : ""}${row.variant ?? ""}`;
 const threadsText = (row) => row.threads && count(row.threads, "thread");
 const whereText = (row) => joined(row.place, threadsText(row));
 const warningKinds = (row) => [...new Set(row.warnings)].join(", ");
