@@ -1,4 +1,4 @@
-# About 7 minutes on two cores, with the extra torch. It samples lightly, since one call can take seconds.
+# About 5 minutes on two cores, with the extra torch. It samples lightly, since one call can take seconds.
 operators: [convnet-layers]
 engines: [numba, torch-cpu]
 repetitions: 2
