@@ -62,7 +62,7 @@ reductions:
     - {of: geometric mean, least: 2.0}
     - {least: 1.0}
 
-# Shapes and batch sizes that no kernel was tuned on.
+# Shapes and batch sizes outside the suites. The cost model was fitted on the 8-channel one, among others.
 others:
   grid:
     operators:
