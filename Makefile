@@ -1,9 +1,13 @@
 PYTHON ?= python3
 CORES ?= 4
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --editable
+# Prints the CUDA extra that is installed, or else the one that fits the GPU, or else nothing.
+CUDA_EXTRA := $(BIN)/python -P -m benchbook.workflow.engines.cuda_support
 # The CUDA kernels are compiled and interpreted in the tests, with or without a GPU.
-TEST_EXTRAS ?= dev,torch,onnx,slurm$(if $(filter Linux,$(shell uname)),$(shell echo ,cu13))
+TEST_CUDA = $(or $(shell $(CUDA_EXTRA)),$(if $(filter Linux,$(shell uname)),cu13))
+TEST_EXTRAS ?= dev,torch,onnx,slurm$(addprefix $(COMMA),$(TEST_CUDA))
+COMMA := ,
 
 .PHONY: run test lint bench scale calibrate cuda-report gpu-check gpu-wheels schema
 
@@ -20,7 +24,7 @@ lint: .venv/installed-dev
 	rm -rf build
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/typed .
 	touch build/typed/benchbook/__init__.py
-	cp benchmarks/*.py examples/*.py build/typed
+	cp benchmarks/*.py examples/*.py examples/gpu/*.py build/typed
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 	$(BIN)/snakemake --lint
 
@@ -36,13 +40,18 @@ calibrate: .venv/installed  ## How often verdicts are wrong on this machine.
 cuda-report: .venv/installed-dev  ## Registers, shared memory and FFMA share of each CUDA kernel.
 	$(BIN)/python tests/support/cuda_report.py
 
-gpu-check:  ## Tests, compute-sanitizer and the side-by-side table on a GPU. It needs no network.
-	PYTHON=$(if $(wildcard .venv/installed-dev),$(BIN)/python,$(PYTHON)) bash benchmarks/gpu_check.sh
+gpu-check:  ## The checks on a GPU. STAGES picks some, INTO names their folder, and REHEARSE=1 does without one.
+	$(if $(wildcard .venv/installed-dev),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py $(STAGES) \
+		$(if $(INTO),--into "$(INTO)") $(if $(REHEARSE),--rehearse)
 
 gpu-wheels:  ## Fetches what a GPU machine with PyTorch and numba-cuda usually lacks, for gpu-check.
 	rm -rf .whl
-	$(PYTHON) -m pip download --quiet --constraint constraints.txt --dest .whl --only-binary :all: \
-		--python-version $(or $(GPU_PYTHON),3.12) --platform manylinux2014_x86_64 pydantic platformdirs
+	# Snakemake needs connection_pool, which is published without a wheel.
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir .whl . connection_pool
+	$(PYTHON) -m pip download --quiet --constraint constraints.txt --dest .whl --find-links .whl \
+		--only-binary :all: --python-version $(or $(GPU_PYTHON),3.12) \
+		$(foreach tag,2014 _2_27 _2_28,--platform manylinux$(tag)_x86_64) .whl/benchbook-*.whl
+	cd .whl && rm benchbook-* llvmlite-* numba-* numpy-* pandas-* scipy-*
 
 schema: .venv/installed-dev
 	$(BIN)/python -P -m benchbook.workflow.records.schema > docs/record.schema.json
@@ -50,11 +59,13 @@ schema: .venv/installed-dev
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) .
-	extra=$$($(BIN)/python -P -m benchbook.workflow.engines.cuda_support) && \
-		if [ -n "$$extra" ]; then $(INSTALL) ".[$$extra]"; fi
+	$(INSTALL) . --constraint constraints.txt
+	extra=$$($(CUDA_EXTRA)) && \
+		if [ -n "$$extra" ]; then $(INSTALL) ".[$$extra]" --constraint constraints.txt; fi
 	touch $@
 
+# From version 2.11 on, PyTorch brings the packages of CUDA 13, which would replace those of cu12.
 .venv/installed-dev: .venv/installed
-	$(INSTALL) ".[$(TEST_EXTRAS)]"
+	sed '$(if $(filter cu12,$(TEST_CUDA)),s/^torch==.*/torch<2.11/; /^triton==/d)' constraints.txt > .venv/pins.txt
+	$(INSTALL) ".[$(TEST_EXTRAS)]" --constraint .venv/pins.txt
 	touch $@

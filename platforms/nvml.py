@@ -1,7 +1,7 @@
 """NVIDIA GPUs as the management library sees them: all that are installed, whether visible to CUDA or not."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -56,6 +56,14 @@ def watch(pci_bus_id: str) -> Iterator[Callable[[], GpuState]]:
         yield lambda: _state(handle)
     finally:
         pynvml.nvmlShutdown()
+
+
+def busy_share(pci_bus_id: str) -> float | None:
+    """The share of the last second or less in which any process ran a kernel. None if NVML cannot tell."""
+    with suppress(LookupError), _session():
+        handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
+        return float(pynvml.nvmlDeviceGetUtilizationRates(handle).gpu) / 100
+    return None
 
 
 def _state(handle: Any) -> GpuState:

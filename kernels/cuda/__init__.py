@@ -1,8 +1,13 @@
 """numba.cuda kernels on float32 arrays. Importing needs no driver. Only the names below are public."""
 
-from .arrays import DeviceArray
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .errors import CudaError, LaunchFailed, NoDriver, NoExtra, OldGpu, OutOfMemory, TooLarge, Unavailable
-from .library import conv2d, conv2d_backward, gemm, gemm_bin, reduce
+
+if TYPE_CHECKING:
+    from .arrays import DeviceArray
+    from .library import conv2d, conv2d_backward, gemm, gemm_bin, reduce
 
 __all__ = [
     "CudaError",
@@ -20,3 +25,14 @@ __all__ = [
     "gemm_bin",
     "reduce",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The functions are imported on first use, since planning asks `driver` for the GPU without NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".library", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

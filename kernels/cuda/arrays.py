@@ -1,5 +1,6 @@
-"""Arrays on the device, and the moves between a caller's layout and a plan's."""
+"""Memory and arrays on the device. Nothing here needs a compiler."""
 
+import weakref
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -8,11 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..problems import Shape
-from . import catalogue
 from .driver import Driver
-from .launch import WORD, Launch, Pointer, over
-from .operands import Dimension, divisor
-from .runtime import Allocation, Memory
+from .launch import WORD, ceil_div
+
+
+class Allocation:
+    """Device memory that lasts as long as this object."""
+
+    def __init__(self, driver: Driver, words: int) -> None:
+        self.words = words
+        self.address = driver.allocate(max(words, 1) * WORD)
+        weakref.finalize(self, driver.free, self.address).atexit = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +72,27 @@ class DeviceArray:
     def copy_to_host(self) -> NDArray[Any]:
         if not self.size:
             return np.empty(self.shape, self.dtype)
+        return self._within(self._download()).copy()
+
+    def copy_from_host(self, values: Any) -> None:
+        """self[...] = values. Whatever lies between the elements of a strided view is kept."""
+        if not self.size:
+            return
+        low, high = self.span
+        has_gaps = high - low != self.size * self.dtype.itemsize
+        raw = self._download() if has_gaps else np.empty(high - low, np.uint8)
+        self._within(raw)[...] = values
+        self.driver.upload(low, raw)
+
+    def _download(self) -> NDArray[np.uint8]:
+        """All the bytes of the span."""
         low, high = self.span
         raw = np.empty(high - low, np.uint8)
         self.driver.download(low, raw)
-        return np.ndarray(self.shape, self.dtype, raw, self.address - low, self.strides).copy()
+        return raw
+
+    def _within(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
+        return np.ndarray(self.shape, self.dtype, raw, self.address - self.span[0], self.strides)
 
 
 def dense(driver: Driver, shape: Shape, allocation: Allocation | None = None) -> DeviceArray:
@@ -77,6 +101,15 @@ def dense(driver: Driver, shape: Shape, allocation: Allocation | None = None) ->
     return DeviceArray(
         driver, allocation.address, shape, _dense_strides(shape, WORD), np.dtype(np.float32), allocation
     )
+
+
+def like(driver: Driver, array: NDArray[Any]) -> DeviceArray:
+    """New memory for a host array's values. A transposed array stays transposed."""
+    allocation = Allocation(driver, ceil_div(array.nbytes, WORD))
+    is_transposed = array.flags.f_contiguous and not array.flags.c_contiguous
+    order = -1 if is_transposed else 1
+    strides = _dense_strides(array.shape[::order], array.itemsize)[::order]
+    return DeviceArray(driver, allocation.address, array.shape, strides, array.dtype, allocation)
 
 
 def adopt(driver: Driver, name: str, array: Any) -> DeviceArray:
@@ -90,32 +123,6 @@ def adopt(driver: Driver, name: str, array: Any) -> DeviceArray:
     if any(each % dtype.itemsize for each in (address or 0, *strides)):
         raise ValueError(f"the elements of {name} are not aligned to their size")
     return DeviceArray(driver, address or 0, shape, strides, dtype, array, not read_only)
-
-
-def assign(target: DeviceArray, source: DeviceArray) -> None:
-    """target[...] = source, for float32 arrays of one shape that do not overlap."""
-    if not source.size:
-        return
-    arrays = {"source": source, "target": target}
-    read, written = (
-        Pointer(name, (a.span[1] - a.span[0]) // WORD, (a.address - a.span[0]) // WORD)
-        for name, a in arrays.items()
-    )
-    axes = [
-        (n, a // WORD, b // WORD)
-        for n, a, b in zip(source.shape, source.strides, target.strides, strict=True)
-        if n > 1
-    ]
-    axes = [(1, 0, 0)] * (4 - len(axes)) + axes
-    outer, inner = axes[:-4], axes[-4:]
-    count, dimensions = prod(n for n, _, _ in inner), [Dimension(divisor(n), a, b) for n, a, b in inner]
-
-    def launch(index: tuple[int, ...]) -> Launch:
-        a, b = (sum(i * axis[side] for i, axis in zip(index, outer, strict=True)) for side in (1, 2))
-        return over(count, catalogue.REARRANGE, read + a, written.for_writing() + b, *dimensions, count)
-
-    memory = Memory(source.driver, {}, {name: array.span[0] for name, array in arrays.items()})
-    memory.run([launch(index) for index in np.ndindex(*(n for n, _, _ in outer))])
 
 
 def _dense_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:

@@ -1,26 +1,38 @@
-"""Every call to the CUDA driver, in one thin class.
+"""Every call to the CUDA driver: those of the kernels, of planning, of the clock and for users' engines.
 
-All other code gets its driver from `current()`. To put something else in its place, such as an interpreter,
-write a class with `Driver`'s public attributes and `real = False`, and work inside `with substituted(it):`.
-Nothing is ever timed on a driver that is not real.
+Work goes to the legacy default stream of device 0's primary context, which numba, PyTorch and CuPy share.
+Planning imports this module, so it does without NumPy.
 
-Work goes to the legacy default stream of device 0's primary context.
+All code gets its driver from `current()`. To run kernels on something else within one process, such as an
+interpreter, write a class with `Driver`'s public attributes and `real = False`, and work inside
+`with substituted(it):`. Nothing is ever timed on such a driver.
 """
 
-import ctypes
+import os
+import struct
+import weakref
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .compiler import EXTRAS, Compiled
-from .errors import CudaError, LaunchFailed, NoDriver, NoExtra, OutOfMemory
+from .bindings import api
+from .errors import EXTRAS, CudaError, LaunchFailed, NoDriver, OutOfMemory
 from .launch import Device
 
-Scalar = np.uint64 | np.int32 | np.float32
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from .compiler import Compiled
+
+# The values of cuda.h.
+_LEGACY_STREAM = 1  # unlike 0, it means the same whether or not per-thread default streams are turned on
+_NO_DEVICE, _NOT_READY = 100, 600
+_MAX_THREADS, _MAX_GRID, _MULTIPROCESSORS, _L2_BYTES, _CAPABILITY = 1, (5, 6, 7), 16, 38, (75, 76)
+_CAPTURE_RELAXED, _CAPTURE_ACTIVE = 2, 1
 
 
 @dataclass(frozen=True)
@@ -31,160 +43,220 @@ class Call:
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
     shared_bytes: int
-    arguments: tuple[Scalar, ...]
+    arguments: "tuple[np.generic, ...]"
+
+
+def describe() -> Device:
+    """Device 0, as CUDA_VISIBLE_DEVICES leaves it. Asking makes no context, and so takes no GPU memory."""
+    (status,) = api().cuInit(0)
+    if status:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        setting = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
+        cause = "sees no GPU" if int(status) == _NO_DEVICE else f"does not start ({_name_of(status)})"
+        raise NoDriver(f"the NVIDIA driver {cause}{setting}")
+    handle = _call("cuDeviceGet", 0)
+
+    def fact(code: int) -> Any:
+        return _call("cuDeviceGetAttribute", api().CUdevice_attribute(code), handle)
+
+    def text(call: str) -> str:
+        return str(_call(call, 256, handle).split(b"\0")[0].decode())
+
+    return Device(
+        name=text("cuDeviceGetName"),
+        capability=(fact(_CAPABILITY[0]), fact(_CAPABILITY[1])),
+        multiprocessors=fact(_MULTIPROCESSORS),
+        memory_bytes=_call("cuDeviceTotalMem", handle),
+        max_grid=(fact(_MAX_GRID[0]), fact(_MAX_GRID[1]), fact(_MAX_GRID[2])),
+        max_threads=fact(_MAX_THREADS),
+        l2_bytes=fact(_L2_BYTES),
+        pci_bus_id=text("cuDeviceGetPCIBusId"),
+        driver_cuda=_call("cuDriverGetVersion") // 1000,
+    )
 
 
 class Driver:
     real = True
 
     def __init__(self) -> None:
-        self._api = api = _bindings()
-        try:
-            (status,) = api.cuInit(0)
-        except RuntimeError as error:
-            raise NoDriver(f"the NVIDIA driver could not be loaded: {error}") from None
-        if status:
-            raise NoDriver(f"the NVIDIA driver found no usable GPU ({status.name})")
-        handle = self._call("cuDeviceGet", 0)
-        self._context = self._call("cuDevicePrimaryCtxRetain", handle)
-
-        def fact(name: str) -> int:
-            attribute = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(self._call("cuDeviceGetAttribute", attribute, handle))
-
-        self.device = Device(
-            name=self._call("cuDeviceGetName", 256, handle).split(b"\0")[0].decode(),
-            capability=(fact("COMPUTE_CAPABILITY_MAJOR"), fact("COMPUTE_CAPABILITY_MINOR")),
-            multiprocessors=fact("MULTIPROCESSOR_COUNT"),
-            memory_bytes=int(self._call("cuDeviceTotalMem", handle)),
-            max_grid=(fact("MAX_GRID_DIM_X"), fact("MAX_GRID_DIM_Y"), fact("MAX_GRID_DIM_Z")),
-            max_threads=fact("MAX_THREADS_PER_BLOCK"),
-        )
+        self.device = describe()
+        self._context = _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", 0))
 
     def activate(self) -> None:
         """Make the context current on the calling thread."""
-        self._call("cuCtxSetCurrent", self._context)
+        _call("cuCtxSetCurrent", self._context)
 
     def free_bytes(self) -> int:
-        return int(self._call("cuMemGetInfo")[0])
+        return int(_call("cuMemGetInfo")[0])
 
     def allocate(self, nbytes: int) -> int:
         """The address of `nbytes` (at least 1) of uninitialised memory, aligned to 256 bytes."""
-        return int(self._call("cuMemAlloc", nbytes))
+        return int(_call("cuMemAlloc", nbytes))
 
     def free(self, address: int) -> None:
         # Finalisers call this, from any thread and after any fault, so a failure is not reported.
-        self._api.cuCtxPushCurrent(self._context)
-        self._api.cuMemFree(address)
-        self._api.cuCtxPopCurrent()
+        api().cuCtxPushCurrent(self._context)
+        api().cuMemFree(address)
+        api().cuCtxPopCurrent()
 
-    def upload(self, address: int, array: NDArray[Any]) -> None:
+    def upload(self, address: int, array: "NDArray[Any]") -> None:
         """Copy in a C-contiguous array."""
-        self._call("cuMemcpyHtoD", address, array.ctypes.data, array.nbytes)
+        _call("cuMemcpyHtoD", address, array.ctypes.data, array.nbytes)
 
-    def download(self, address: int, array: NDArray[Any]) -> None:
+    def download(self, address: int, array: "NDArray[Any]") -> None:
         """Fill a C-contiguous array, once the queued work is done."""
-        self._call("cuMemcpyDtoH", array.ctypes.data, address, array.nbytes)
+        _call("cuMemcpyDtoH", array.ctypes.data, address, array.nbytes)
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        """Queue a copy within the device."""
+        _call("cuMemcpyDtoDAsync", target, source, nbytes, _LEGACY_STREAM)
 
     def fill(self, address: int, value: float, count: int) -> None:
-        """Set `count` float32 elements."""
-        self._call("cuMemsetD32", address, int(np.float32(value).view(np.uint32)), count)
+        """Queue the setting of `count` float32 elements."""
+        (bits,) = struct.unpack("I", struct.pack("f", value))
+        _call("cuMemsetD32Async", address, bits, count, _LEGACY_STREAM)
 
-    def load(self, compiled: Compiled) -> Any:
-        """The function to put in a `Call`."""
-        module = self._call("cuModuleLoadData", compiled.cubin)
-        return self._call("cuModuleGetFunction", module, compiled.entry.encode())
+    def load(self, compiled: "Compiled") -> Any:
+        """The function to put in a `Call`. Without a cubin, the driver assembles the PTX itself."""
+        module = _call("cuModuleLoadData", compiled.cubin or compiled.ptx.encode() + b"\0")
+        return _call("cuModuleGetFunction", module, compiled.entry.encode())
 
     def launch(self, call: Call) -> None:
-        slots = _Slots(call.arguments)
+        slots = _Slots(call)
         shape = (*call.grid, *call.block, call.shared_bytes)
-        self._call("cuLaunchKernel", call.function, *shape, 0, slots.address, 0)
+        _call("cuLaunchKernel", call.function, *shape, _LEGACY_STREAM, slots.address, 0)
 
     def build_graph(self, calls: Sequence[Call], after: Sequence[Sequence[int]]) -> Any:
         """A graph in which call i waits for the earlier calls `after[i]`, and for no others."""
-        graph = self._call("cuGraphCreate", 0)
+        graph = _call("cuGraphCreate", 0)
         try:
             nodes: list[Any] = []
             for call, earlier in zip(calls, after, strict=True):
-                slots = _Slots(call.arguments)
-                node = self._api.CUDA_KERNEL_NODE_PARAMS()
+                slots = _Slots(call)
+                node = api().CUDA_KERNEL_NODE_PARAMS()
                 node.func, node.sharedMemBytes = call.function, call.shared_bytes
                 node.gridDimX, node.gridDimY, node.gridDimZ = call.grid
                 node.blockDimX, node.blockDimY, node.blockDimZ = call.block
                 node.kernelParams = slots.address
                 waits = [nodes[index] for index in earlier]
-                nodes.append(self._call("cuGraphAddKernelNode", graph, waits, len(waits), node))
-            return self._call("cuGraphInstantiate", graph, 0)
+                nodes.append(_call("cuGraphAddKernelNode", graph, waits, len(waits), node))
+            return _call("cuGraphInstantiate", graph, 0)
         finally:
-            self._api.cuGraphDestroy(graph)
+            api().cuGraphDestroy(graph)
 
     def replay(self, graph: Any) -> None:
-        self._call("cuGraphLaunch", graph, 0)
+        _call("cuGraphLaunch", graph, _LEGACY_STREAM)
 
     def destroy_graph(self, graph: Any) -> None:
-        self._api.cuGraphExecDestroy(graph)  # unchecked, as in `free`
+        api().cuGraphExecDestroy(graph)  # unchecked, as in `free`
 
     def time(self, graphs: Sequence[Any]) -> list[float]:
         """Replay the graphs one after another, and give the seconds that each took on the device."""
-        events = [self._call("cuEventCreate", 0) for _ in range(len(graphs) + 1)]
-        try:
-            self._call("cuEventRecord", events[0], 0)
-            for graph, event in zip(graphs, events[1:], strict=True):
-                self.replay(graph)
-                self._call("cuEventRecord", event, 0)
-            self.synchronize()
-            return [self._call("cuEventElapsedTime", *events[i : i + 2]) / 1e3 for i in range(len(graphs))]
-        finally:
-            for event in events:
-                self._api.cuEventDestroy(event)
+        events = [Event() for _ in range(len(graphs) + 1)]
+        events[0].record()
+        for graph, event in zip(graphs, events[1:], strict=True):
+            self.replay(graph)
+            event.record()
+        self.synchronize()
+        return [end.seconds_since(start) for start, end in pairwise(events)]
 
     def synchronize(self) -> None:
         """Wait for the work of every stream."""
-        self._call("cuCtxSynchronize")
+        _call("cuCtxSynchronize")
 
-    def _call(self, name: str, *arguments: Any) -> Any:
-        status, *results = getattr(self._api, name)(*arguments)
+
+class Event:
+    """A mark in the default stream, at which the device notes the time."""
+
+    def __init__(self) -> None:
+        self._handle = _call("cuEventCreate", 0)
+        weakref.finalize(self, api().cuEventDestroy, self._handle).atexit = False
+
+    def record(self) -> None:
+        _call("cuEventRecord", self._handle, _LEGACY_STREAM)
+
+    def is_reached(self) -> bool:
+        (status,) = api().cuEventQuery(self._handle)
+        if status and int(status) != _NOT_READY:
+            raise _failure("cuEventQuery", status)
+        return not status
+
+    def wait(self) -> None:
+        _call("cuEventSynchronize", self._handle)
+
+    def seconds_since(self, start: "Event") -> float:
+        """Both must have been reached."""
+        return float(_call("cuEventElapsedTime", start._handle, self._handle)) / 1e3
+
+
+class Capture:
+    """Within `with`, work for the stream is not run but goes into a graph. Memory may be allocated meanwhile.
+
+    Afterwards, `graph` is ready for `Driver.replay`, and lasts as long as this object.
+    """
+
+    graph: Any
+
+    def __init__(self, stream: int) -> None:
+        self._stream = stream
+
+    def __enter__(self) -> None:
+        _call("cuStreamBeginCapture", self._stream, api().CUstreamCaptureMode(_CAPTURE_RELAXED))
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        status, captured = api().cuStreamEndCapture(self._stream)
         if status:
-            raise _failure(name, status.name)
-        return results[0] if len(results) == 1 else results
+            if kind is None:  # otherwise the error that spoiled the capture says more
+                raise _failure("cuStreamEndCapture", status)
+            return
+        try:
+            self.graph = _call("cuGraphInstantiate", captured, 0)
+            weakref.finalize(self, api().cuGraphExecDestroy, self.graph).atexit = False
+        finally:
+            api().cuGraphDestroy(captured)
+
+
+def captured_so_far(stream: int) -> int:
+    """The launches and copies in a stream's capture, whichever library began it. 0 if it has broken off."""
+    state, _, graph, *_ = _call("cuStreamGetCaptureInfo", stream)
+    if int(state) != _CAPTURE_ACTIVE:
+        return 0
+    status, *_, count = api().cuGraphGetNodes(graph)
+    if status:
+        raise _failure("cuGraphGetNodes", status)
+    return int(count)
 
 
 class _Slots:
     """Kernel parameters as the driver takes them: an array of pointers to the values."""
 
-    def __init__(self, arguments: Sequence[Scalar]) -> None:
-        self._values = np.frombuffer(
-            b"".join(each.tobytes().ljust(8, b"\0") for each in arguments), np.uint64
-        )
-        self._pointers = np.arange(len(arguments), dtype=np.uint64) * 8 + self._values.ctypes.data
-        self.address = self._pointers.ctypes.data
+    def __init__(self, call: Call) -> None:
+        self._values = array("Q", b"".join(each.tobytes().ljust(8, b"\0") for each in call.arguments))
+        first, count = self._values.buffer_info()
+        self._pointers = array("Q", range(first, first + 8 * count, 8))
+        self.address = self._pointers.buffer_info()[0]
 
 
-def _failure(call: str, status: str) -> CudaError:
-    if status == "CUDA_ERROR_OUT_OF_MEMORY":
+def _call(name: str, *arguments: Any) -> Any:
+    status, *results = getattr(api(), name)(*arguments)
+    if status:
+        raise _failure(name, status)
+    return results[0] if len(results) == 1 else results
+
+
+def _name_of(status: Any) -> str:
+    return str((api().cuGetErrorName(status)[1] or b"error %d" % int(status)).decode())
+
+
+def _failure(call: str, status: Any) -> CudaError:
+    name = _name_of(status)
+    if name == "CUDA_ERROR_OUT_OF_MEMORY":
         return OutOfMemory(f"the GPU ran out of memory in {call}: free some, or use a smaller batch or shape")
     if call == "cuModuleLoadData":
-        return LaunchFailed(
-            f"the driver refused a kernel ({status}); it may be older than the extra: {EXTRAS}"
-        )
+        return LaunchFailed(f"the driver refused a kernel ({name}); it may be older than the extra: {EXTRAS}")
     if call.startswith(("cuDevice", "cuCtxSetCurrent")):
-        return NoDriver(f"the GPU could not be opened: {call} gave {status}")
-    return LaunchFailed(f"a launch on the GPU failed: {call} gave {status}")
-
-
-def _bindings() -> Any:
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise NoDriver("no NVIDIA driver is installed (libcuda.so.1 was not found)") from None
-    try:
-        from cuda.bindings import driver
-    except ImportError:
-        raise NoExtra(f"the CUDA packages are not installed: {EXTRAS}") from None
-    supported, installed = driver.cuDriverGetVersion()[1] or 0, driver.CUDA_VERSION
-    if 0 < supported // 1000 < installed // 1000:
-        raise NoExtra(f"the driver runs CUDA {supported // 1000}, not {installed // 1000}: {EXTRAS}")
-    return driver
+        return NoDriver(f"the GPU could not be opened: {call} gave {name}")
+    return LaunchFailed(f"a launch on the GPU failed: {call} gave {name}")
 
 
 _current: Driver | None = None
@@ -195,8 +267,7 @@ def current() -> Driver:
     global _current
     if _current is None:
         _current = Driver()
-    if _current.real:
-        _current.activate()
+    _current.activate()
     return _current
 
 

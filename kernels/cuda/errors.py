@@ -1,5 +1,7 @@
 """Why the GPU could not do what was asked. Each cause has its own class and names its remedy."""
 
+EXTRAS = "install benchbook[cu13], or benchbook[cu12] for a driver before 580 or a GPU before Turing"
+
 
 class CudaError(RuntimeError):
     """The base of all the others."""
@@ -14,7 +16,7 @@ class NoDriver(Unavailable):
 
 
 class NoExtra(Unavailable):
-    """The CUDA packages are missing, or do not suit the driver."""
+    """The CUDA packages are missing or damaged, or suit neither the driver nor each other."""
 
 
 class OldGpu(Unavailable):

@@ -24,6 +24,9 @@ class Device:
     memory_bytes: int
     max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
     max_threads: int = 1024
+    l2_bytes: int = 0
+    pci_bus_id: str = ""
+    driver_cuda: int = 13  # the newest major version of CUDA that the driver runs
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ from .. import arguments
 from ..arguments import Array, PerAxis
 from ..problems import Conv, Pass, ReduceFn, Shape
 from . import driver
-from .arrays import DeviceArray, adopt, assign, dense
+from .arrays import DeviceArray, adopt, dense
 from .launch import WORD
 from .operands import VECTOR
 from .plans import Plan, Planner, operators
 from .plans.plan import Stored
+from .rearranging import assign
 from .runtime import Memory
 from .tuning import tuned
 

@@ -7,22 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .arrays import Allocation
 from .compiler import compile_kernel
-from .driver import Call, Driver, Scalar
+from .driver import Call, Driver
 from .errors import OutOfMemory
 from .launch import WORD, Kernel, Launch, Pointer
 from .ordering import dependencies, repeated
 
 _functions: weakref.WeakKeyDictionary[Driver, dict[Kernel, Any]] = weakref.WeakKeyDictionary()
-
-
-class Allocation:
-    """Device memory that lasts as long as this object."""
-
-    def __init__(self, driver: Driver, words: int) -> None:
-        self.words = words
-        self.address = driver.allocate(max(words, 1) * WORD)
-        weakref.finalize(self, driver.free, self.address).atexit = False
 
 
 class Memory:
@@ -58,19 +50,19 @@ class Memory:
         if pointer.size > pointer.offset:
             self.driver.fill(self.address(pointer), value, pointer.size - pointer.offset)
 
-    def bind(self, launch: Launch) -> Call:
+    def bind(self, launch: Launch, function: Any = None) -> Call:
+        """`function` stands in for the launch's kernel as the cache has it."""
         launch.check(self.driver.device)
         arguments = tuple(map(self._scalar, launch.values))
-        return Call(
-            _function(self.driver, launch.kernel), launch.grid, launch.block, launch.shared_bytes, arguments
-        )
+        function = _function(self.driver, launch.kernel) if function is None else function
+        return Call(function, launch.grid, launch.block, launch.shared_bytes, arguments)
 
     def run(self, launches: Sequence[Launch]) -> None:
         """Queue the launches one after another."""
         for launch in launches:
             self.driver.launch(self.bind(launch))
 
-    def _scalar(self, value: Pointer | int | float) -> Scalar:
+    def _scalar(self, value: Pointer | int | float) -> np.generic:
         if isinstance(value, Pointer):
             return np.uint64(self.address(value))
         return np.float32(value) if isinstance(value, float) else np.int32(value)

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..cache import cache_folder
-from .compiler import keep, read_kept, require, versions
+from . import toolchain
 from .driver import Driver
 from .errors import OutOfMemory
+from .kept import keep, read_kept
 from .launch import Device, Launch, Pointer, buffer_sizes
 from .plans import Plan, Planner
 from .plans.planner import Candidates, Choose, first
@@ -25,7 +26,8 @@ _FILLER = 1e-3  # zeros would draw less power, and so run at higher clocks, than
 def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None) -> Plan:
     """The fastest plan that fits in the free memory. Raises TooLarge or OutOfMemory before any trial."""
     device = driver.device
-    require(device.capability)
+    toolchain.require(device.name, device.capability, device.driver_cuda)
+    toolchain.libraries()
     leanest = plan(Planner(device, frugal=True))
     for launch in leanest.launches:
         launch.check(device)
@@ -75,4 +77,4 @@ class Trials:
 
 def _folder(device: Device) -> Path:
     sources = Path(__file__).parent.rglob("*.py")
-    return cache_folder("cuda-choices", sources, versions(), device.name, device.multiprocessors)
+    return cache_folder("cuda-choices", sources, toolchain.identity(), device.name, device.multiprocessors)

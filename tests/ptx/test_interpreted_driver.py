@@ -8,7 +8,7 @@ import ptx
 import pytest
 from benchbook.kernels.cuda import driver as real
 from benchbook.kernels.cuda.errors import NoDriver, OutOfMemory
-from interpreted_driver import DEVICE, InterpretedDriver, MissingEdge, real_or_interpreted
+from interpreted_driver import DEVICE, InterpretedDriver, real_or_interpreted
 from ptx.testing import call, loaded, require_package
 
 
@@ -50,7 +50,7 @@ def test_a_graph_may_leave_out_edges_between_readers_and_those_that_a_path_impli
 )
 def test_a_missing_edge_is_found(driver, moves):
     driver.replay(graph_of(driver, moves, [[], [0]])[0])
-    with pytest.raises(MissingEdge, match=r"no path leads from node 0 .* to node 1"):
+    with pytest.raises(ptx.MissingEdge, match=r"no path leads from node 0 .* to node 1"):
         driver.replay(graph_of(driver, moves, [[], []])[0])
 
 

@@ -12,7 +12,7 @@ from benchbook.kernels.cuda.compiler import compile_kernel
 from benchbook.kernels.cuda.launch import Pointer
 from benchbook.kernels.cuda.plans import Planner, plan_problem
 from benchbook.kernels.problems import Gemm, Reduce
-from interpreted_driver import DEVICE, InterpretedDriver, MissingEdge
+from interpreted_driver import DEVICE, InterpretedDriver
 from ptx.testing import require_package
 
 BARRIER = r"\bbar(rier)?\.sync\s+0;"
@@ -84,5 +84,5 @@ def test_a_network_whose_updates_do_not_wait_for_the_weights_readers_is_caught(m
     plan = planned(networks.every_layer(2), "fwbw")
     run(InterpretedDriver(), plan)
     monkeypatch.setattr(runtime, "dependencies", blind_to_weights)
-    with pytest.raises(MissingEdge):
+    with pytest.raises(ptx.MissingEdge):
         run(InterpretedDriver(), plan)

@@ -13,8 +13,10 @@ from itertools import product
 
 from benchbook.kernels.cuda.catalogue import catalogue
 from benchbook.kernels.cuda.compiler import compile_kernel
+from benchbook.kernels.cuda.toolchain import installed_cuda
 
-CAPABILITIES = ((7, 5), (9, 0))
+# Pascal, which only the extra cu12 reaches. Otherwise Turing, Hopper and Blackwell.
+CAPABILITIES = ((6, 1),) if installed_cuda() == 12 else ((7, 5), (9, 0), (12, 0))
 DISASSEMBLER = "nvidia-cuda-nvdisasm"
 _CORES = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 

@@ -1,7 +1,6 @@
 """A stand-in for `benchbook.kernels.cuda.driver.Driver` that runs the compiled PTX in the interpreter."""
 
 import os
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -14,17 +13,6 @@ from benchbook.kernels.cuda.launch import Device
 DEVICE = Device("PTX interpreter", capability=(9, 0), multiprocessors=4, memory_bytes=2**32)
 
 decoded = cache(ptx.load)
-
-
-class MissingEdge(ptx.Race):
-    """Two nodes of a graph touch the same memory, and the graph lets them run at once."""
-
-
-@dataclass
-class Graph:
-    calls: tuple
-    unordered: list[list[int]]  # for each call, the earlier ones from which no path leads to it
-    destroyed: bool = False
 
 
 class InterpretedDriver:
@@ -63,6 +51,9 @@ class InterpretedDriver:
     def download(self, address, array):
         _raw(array)[:] = self.memory.read(int(address), array.nbytes)
 
+    def copy(self, target, source, nbytes):
+        self.memory.write(int(target), self.memory.read(int(source), nbytes))
+
     def fill(self, address, value, count):
         if address % 4:
             raise ptx.Misaligned(f"fills words from address {address:#x}")
@@ -75,15 +66,10 @@ class InterpretedDriver:
         self._run(call)
 
     def build_graph(self, calls, after):
-        ancestors = []
-        for node, (call, earlier) in enumerate(zip(calls, after, strict=True)):
+        for call in calls:
             sizes = [each.nbytes for each in call.arguments]
             ptx.check_launch(call.function, call.grid, call.block, sizes, call.shared_bytes)
-            if len(set(earlier)) < len(earlier) or not all(0 <= each < node for each in earlier):
-                raise ptx.BadLaunch(f"node {node} must wait for distinct earlier nodes, not {list(earlier)}")
-            ancestors.append(set(earlier).union(*(ancestors[each] for each in earlier)))
-        unordered = [sorted(set(range(node)) - before) for node, before in enumerate(ancestors)]
-        return Graph(tuple(calls), unordered)
+        return ptx.Graph(calls, after)
 
     def replay(self, graph):
         self._replay(graph)
@@ -101,24 +87,7 @@ class InterpretedDriver:
         )
 
     def _replay(self, graph):
-        """Runs the nodes in order, and checks by what they touched that no other order could differ."""
-        if graph.destroyed:
-            raise ptx.BadLaunch("the graph has been destroyed")
-        watched = {node for node, others in enumerate(graph.unordered) if others}.union(*graph.unordered)
-        footprints, instructions = {}, 0
-        for node, call in enumerate(graph.calls):
-            run = self._run(call)
-            instructions += run.instructions
-            if node in watched:
-                footprints[node] = ptx.Footprint(run.log)
-            for other in graph.unordered[node]:
-                if found := footprints[node].conflict(footprints[other]):
-                    first, second = (f"node {i} ({graph.calls[i].function.name})" for i in (other, node))
-                    raise MissingEdge(
-                        f"no path leads from {first} to {second}, "
-                        f"but both touch byte {found[1]} of {found[0]}, and one writes it"
-                    )
-        return instructions
+        return sum(launch.instructions for launch in graph.replay(self._run))
 
 
 def real_or_interpreted():

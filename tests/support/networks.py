@@ -7,6 +7,7 @@ from benchbook.workflow.workloads import catalogue
 from benchbook.workflow.workloads.network_file import read_network
 
 EVERY_LAYER = Path(__file__).with_name("every_layer.yaml")
+SMALL_NETWORK = Path(__file__).with_name("small_network.yaml")
 EVERY_INFERENCE_LAYER = Path(__file__).with_name("every_inference_layer.yaml")
 
 

@@ -1,5 +1,7 @@
 """A real Slurm of two nodes that nothing outside can reach: partition `left` has node a, and `right` node b.
 
+Slurm believes that node b has a GPU.
+
 The daemons live in network, process and mount namespaces of their own, with only a loopback device, and all
 end when the first process there does. Each node has a local disk, and reports a CPU model of its own.
 """
@@ -46,9 +48,10 @@ PreemptMode=CANCEL
 MinJobAge=3600
 MessageTimeout=100
 SlurmdTimeout=600
+GresTypes=gpu
 NodeName=DEFAULT CPUs={cpus} RealMemory=4000
 NodeName=a NodeHostname=localhost NodeAddr=127.0.0.1 Port=6821 Features=alpha
-NodeName=b NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822 Features=beta
+NodeName=b NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822 Features=beta Gres=gpu:a100-80gb:1
 PartitionName=left Nodes=a Default=YES
 PartitionName=right Nodes=b MaxTime=20
 PartitionName=urgent Nodes=b PriorityTier=9
@@ -145,6 +148,7 @@ def _furnish(home):
     for name in ("bin", "state", "local", "disk-a", "disk-b", "spool-a", "spool-b"):
         (home / name).mkdir()
     (home / "slurm.conf").write_text(_CONFIG.format(home=home, cpus=os.cpu_count()))
+    (home / "gres.conf").write_text("NodeName=b Name=gpu Type=a100-80gb File=/dev/zero\n")
     (home / "munge.key").touch(0o600)
     (home / "munge.key").write_bytes(os.urandom(128))
     cpuinfo = re.sub(r"(?m)^model name.*\n", "", Path("/proc/cpuinfo").read_text())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -69,8 +70,10 @@ def stored():
 
 
 def command(program, *arguments, status=0):
-    done = subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, timeout=600)
-    assert done.returncode == status, done.stdout + done.stderr
+    """A `status` of None stands for any."""
+    path = shutil.which(program, path=f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    done = subprocess.run([path, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    assert status in (None, done.returncode), done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

@@ -9,5 +9,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("BENCHBOOK_LOCK", str(tmp_path / "lock"))
+    # Peaks are kept for later runs, and those taken beside other tests would be too low.
+    monkeypatch.setenv("BENCHBOOK_PEAKS", "off")
     monkeypatch.delenv("BENCHBOOK_ORIGIN", raising=False)
     return folder

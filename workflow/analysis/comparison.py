@@ -12,6 +12,7 @@ from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 _AGREE = 1e-3  # of the projections' size. Each side is within 1e-4 of the truth.
 # A layer's time comes from few steps, so only a large move of a layer that matters is believed.
 _LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
+OTHER_FALLBACK = "the engine missed the error limits on one side and fell back to a slower way to run"
 _NO_VERDICT = "so the ratio is no verdict on the code; `replay --paired` runs both versions alike"
 
 
@@ -107,6 +108,8 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
         reason = f"the threads, CPUs or cold_cache differ, {_NO_VERDICT}"
     elif old.cell.engine.name == new.cell.engine.name and old.cell.trains != new.cell.trains:
         reason = "only one side could pack its weights, having no fwbw pass; --paired runs both alike"
+    elif old.fallback != new.fallback and old.cell.engine.name == new.cell.engine.name:
+        reason = OTHER_FALLBACK
     elif names := _differing_variables(old.settings, new.settings):
         remedy = f"put them in platforms/{old.cell.platform}.yaml"
         reason = f"variables differ ({', '.join(names)}; for a replay, {remedy}), {_NO_VERDICT}"

@@ -1,20 +1,46 @@
-"""Whether a GPU works here, and if not, why. As a program it prints the extra that fits the GPU, if any."""
+"""Whether a GPU works here, and if not, why. As a program it prints the extra to install, if any fits."""
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
-from ...kernels.capabilities import OLDEST_GPU
-from ...platforms.libcuda import CudaDevice, CudaError, Libcuda
-from ..records.provenance import version
+from ...kernels.cache import cache_folder
+from ...kernels.cuda import driver, toolchain
+from ...kernels.cuda.errors import CudaError
+from ...kernels.cuda.kept import keep, read_kept
+from ...kernels.cuda.launch import Device
+from ..records.provenance import PACKAGE, scrub, version
+
+_TRIAL_LIMIT_S = 300
+# The starts of the names of the variables that decide which libraries are found, and what they do.
+_TRIAL_VARIABLES = ("CUDA_", "NUMBA_", "CONDA_PREFIX", "LD_", "PYTHONPATH")
+
+
+@dataclass(frozen=True)
+class CudaDevice:
+    """Device 0 as a platform's probe finds it. The probes of cluster nodes are kept in this form."""
+
+    name: str
+    capability: tuple[int, int]
+    driver_cuda: int  # the newest major version of CUDA that the driver runs
+    fault: str | None = None  # why our kernels could not be compiled or run on it
 
 
 @cache
 def visible_gpu() -> CudaDevice | str:
     """The GPU that cuda cells would run on, or why there is none."""
     try:
-        return Libcuda().device()
+        found = driver.describe()
     except CudaError as error:
         return str(error)
+    gpu = CudaDevice(found.name, found.capability, found.driver_cuda)
+    return CudaDevice(gpu.name, gpu.capability, gpu.driver_cuda, missing_extra(gpu) or _trial_fault(found))
 
 
 def resolve_automatic(
@@ -29,26 +55,64 @@ def resolve_automatic(
 def numba_cuda_obstacle(gpu: CudaDevice | str | None = None) -> str | None:
     """`gpu` is what `visible_gpu` gave on a platform. By default it is this process's."""
     gpu = gpu or visible_gpu()
-    if isinstance(gpu, str):
-        return gpu
-    bindings = version("cuda-bindings")
-    if not (version("numba-cuda") and bindings):
-        return f"numba-cuda is not installed; install benchbook's extra {fitting_extra(gpu)}"
-    cuda = int(bindings.split(".")[0])
-    if gpu.capability < (oldest := OLDEST_GPU.get(cuda, max(OLDEST_GPU.values()))):
-        remedy = "; install the extra cu12 instead" if gpu.capability >= OLDEST_GPU[12] else ""
-        has, needs = ("".join(map(str, each)) for each in (gpu.capability, oldest))
-        return f"the {gpu.name} is too old: it is sm_{has}, and CUDA {cuda} needs sm_{needs}{remedy}"
-    if gpu.driver_cuda < cuda:
-        return (
-            f"the NVIDIA driver runs CUDA {gpu.driver_cuda}, but the extra cu{cuda} is installed; update it"
-        )
+    return gpu if isinstance(gpu, str) else missing_extra(gpu) or gpu.fault
+
+
+def missing_extra(gpu: CudaDevice) -> str | None:
+    """Why the installed packages are not those for this GPU, as far as their versions tell."""
+    try:
+        toolchain.require(gpu.name, gpu.capability, gpu.driver_cuda)
+    except CudaError as error:
+        return str(error)
     return None
 
 
-def fitting_extra(gpu: CudaDevice) -> str:
-    return "cu13" if gpu.driver_cuda >= 13 and gpu.capability >= OLDEST_GPU[13] else "cu12"
+def _trial_fault(device: Device) -> str | None:
+    """Why a kernel does not compile and run. A success is believed until a library that it used changes."""
+    variables = {name: value for name, value in os.environ.items() if name != "NUMBA_ENABLE_CUDASIM"}
+    bearing = sorted(item for item in variables.items() if item[0].startswith(_TRIAL_VARIABLES))
+    sources = PACKAGE.glob("kernels/cuda/**/*.py")
+    packages = (sys.prefix, toolchain.versions(), version("numpy"))
+    note = cache_folder("cuda-trial", sources, packages, bearing, device) / "libraries"
+    if (used := read_kept(note)) and used == {path: _stamp(path) for path in used}:
+        return None
+    # A process of its own keeps numba out of planning, and survives a library that crashes as it loads.
+    command = [sys.executable, "-P", "-m", "benchbook.kernels.cuda.trial"]
+    try:
+        done = subprocess.run(command, env=variables, capture_output=True, timeout=_TRIAL_LIMIT_S)
+    except subprocess.TimeoutExpired:
+        return f"compiling and running a trial kernel took over {_TRIAL_LIMIT_S} s"
+    if done.returncode:
+        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return _brief(f"a trial kernel ended its process with status {done.returncode}. {last_words}")
+    finding = json.loads(done.stdout.splitlines()[-1])
+    if "fault" in finding:
+        return _brief(finding["fault"])
+    keep(note, {path: _stamp(path) for path in finding["libraries"]})
+    return None
 
 
-if __name__ == "__main__" and isinstance(found := visible_gpu(), CudaDevice):
-    print(fitting_extra(found))
+def _stamp(path: str) -> str:
+    with suppress(OSError):
+        facts = Path(path).stat()
+        return f"{facts.st_size} bytes at {facts.st_mtime_ns}"
+    return "missing"
+
+
+def _brief(fault: str) -> str:
+    """It becomes the reason of a skipped row."""
+    return scrub(" ".join(fault.split()))[:400]
+
+
+def extra_to_install() -> str | None:
+    """The one that is installed already, so that neither is ever put over the other. Else the GPU's."""
+    if cuda := toolchain.installed_cuda():
+        return f"cu{cuda}"
+    with suppress(CudaError):
+        gpu = driver.describe()
+        return f"cu{toolchain.fitting_cuda(gpu.capability, gpu.driver_cuda)}"
+    return None
+
+
+if __name__ == "__main__":
+    print(extra_to_install() or "")

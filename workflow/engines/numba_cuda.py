@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.cuda import driver
+from ...kernels.cuda import driver, toolchain
+from ...kernels.cuda.compiler import compile_kernel
 from ...kernels.cuda.errors import OutOfMemory, TooLarge, Unavailable
 from ...kernels.cuda.launch import Pointer
 from ...kernels.cuda.plans import Plan, plan_problem
@@ -54,7 +55,8 @@ class CudaProgram:
         return stored.unpack(self._memory.download(stored.pointer, stored.words))
 
     def algorithms(self) -> dict[str, str]:
-        return {"driver": "cuda" if self._driver.real else "substituted", **self._plan.choices}
+        compiled = compile_kernel(self._plan.launches[0].kernel, self._driver.device.capability)
+        return {"compiler": toolchain.describe(compiled.ptx), **self._plan.choices}
 
     def layer_times(self, name: Pass) -> dict[str, float]:
         """Each layer runs alone here, so the times add up to more than a step, in which layers overlap."""

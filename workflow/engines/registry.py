@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...kernels.cuda import toolchain
 from ...kernels.problems import Pass, Problem
-from ...platforms.libcuda import CudaDevice
 from ..records.provenance import PACKAGE, software, version, versions
 from ..records.schema import Device, Engine, Software
-from .cuda_support import numba_cuda_obstacle, visible_gpu
+from .cuda_support import CudaDevice, missing_extra, numba_cuda_obstacle, visible_gpu
 from .snapshot import Snapshot
 from .user_code import UserCode
 
@@ -22,8 +22,11 @@ _FUNCTIONS = "workflow/engines/functions.py"
 _TORCH = ("workflow/engines/torch_*.py", "kernels/schedule.py")
 _ONNX = ("workflow/engines/onnx_*.py", "workflow/models/file.py")
 _NUMBA = ("numba", "llvmlite")
-_NUMBA_CUDA = (*_NUMBA, "numba-cuda", "cuda-bindings", "cuda-core")
-_CUDA_COMPILERS = ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12")
+_USERS_CUDA = (
+    *(f"workflow/engines/{name}.py" for name in ("gpu_libraries", "launching")),
+    *(f"kernels/cuda/{name}.py" for name in ("arrays", "bindings", "driver", "errors", "launch")),
+)
+_WITH_OWN_ARRAYS = ("torch", "triton", "cupy")  # the starts of the names of such distributions
 _CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
 
 
@@ -41,8 +44,8 @@ BUILT_IN = {
     "numba-cuda": BuiltIn(
         "cuda",
         "numba_cuda",
-        (*_OUR_KERNELS, "kernels/capabilities.py", "kernels/cuda/**/*.py"),
-        (*_NUMBA_CUDA, *_CUDA_COMPILERS),
+        (*_OUR_KERNELS, "kernels/cuda/**/*.py"),
+        (*toolchain.PACKAGES, *toolchain.COMPILER_WHEELS),
     ),
     "torch-cpu": BuiltIn("cpu", "torch_engine", _TORCH, ("torch",)),
     "torch-cuda": BuiltIn("cuda", "torch_engine", _TORCH, ("torch", *_CUDA_PEERS)),
@@ -97,16 +100,20 @@ def built_in(name: str) -> EngineSource:
         code_hash=snapshot.hash,
         libraries=versions({"numpy", *spec.libraries}),
     )
-    return EngineSource(engine, snapshot, software(files), spec.ops, obstacle(name, spec.device))
+    return EngineSource(engine, snapshot, software(files), spec.ops, obstacle(engine))
 
 
 def users(name: str, device: Device, code: UserCode) -> EngineSource:
     adapter = "user_cuda" if device == "cuda" else "user_cpu"
-    ours = _our_files(adapter, (_FUNCTIONS, "workflow/engines/user_cpu.py"))
+    ours = _our_files(
+        adapter, (_FUNCTIONS, "workflow/engines/user_cpu.py", *(_USERS_CUDA if device == "cuda" else ()))
+    )
     options = {"module": code.module, "root": code.root.relative_to(code.folder).as_posix()}
     files = _read(ours, PACKAGE, "engine")
     files |= {f"user/{name}": path.read_bytes() for name, path in code.files.items()}
-    libraries = {"numpy", *code.distributions, *(_NUMBA_CUDA if device == "cuda" else ())}
+    libraries = {"numpy", *code.distributions, *(toolchain.PACKAGES if device == "cuda" else ())}
+    if "triton" in libraries:  # it is handed PyTorch's tensors
+        libraries.add("torch")
     if "benchbook" in libraries:  # it calls our kernels, and our version does not move with every edit
         files |= _read(sorted(PACKAGE.glob("kernels/**/*.py")), PACKAGE, "engine")
     if libraries & {"numba", "benchbook"}:
@@ -122,18 +129,23 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
         depends=_within_this_folder(code.depends),
     )
     return EngineSource(
-        engine, snapshot, software(list(code.files.values())), _OPERATORS, obstacle(name, device), code
+        engine, snapshot, software(list(code.files.values())), _OPERATORS, obstacle(engine), code
     )
 
 
-def obstacle(name: str, device: Device, gpu: CudaDevice | str | None = None) -> str | None:
-    if name == ONNX_RUNTIME and not (version("onnxruntime") and version("onnx")):
+def obstacle(engine: Engine, gpu: CudaDevice | str | None = None) -> str | None:
+    """Why the engine cannot run with this GPU, which by default is the one that this process sees."""
+    if engine.name == ONNX_RUNTIME and not (version("onnxruntime") and version("onnx")):
         return "ONNX Runtime is not installed; install benchbook's extra onnx"
-    if name not in ("torch-cpu", "torch-cuda"):
-        return numba_cuda_obstacle(gpu) if device == "cuda" else None
-    if not version("torch"):
+    if engine.name in ("torch-cpu", "torch-cuda") and not version("torch"):
         return "PyTorch is not installed; install benchbook's extra torch"
-    return gpu if device == "cuda" and isinstance(gpu := gpu or visible_gpu(), str) else None
+    if engine.device == "cpu":
+        return None
+    if isinstance(gpu := gpu or visible_gpu(), str):
+        return gpu
+    if any(name.startswith(_WITH_OWN_ARRAYS) for name in engine.libraries):
+        return None
+    return numba_cuda_obstacle(gpu) if engine.name in BUILT_IN else missing_extra(gpu)
 
 
 def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:

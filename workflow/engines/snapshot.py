@@ -114,6 +114,14 @@ class Imported:
     options: dict[str, str]
     unsupported: type[Exception]  # the snapshot's own `interface.Unsupported`
 
+    def fallbacks(self, problem: Problem, device: str) -> list[str]:
+        """The engine's slower ways to run, for when its fastest misses the error limits. Most have none.
+
+        An adapter names them, in order, with a function `fallbacks` of these arguments. It is then told
+        which to use in the option `fallback`, and repeats that in its `algorithms`.
+        """
+        return list(getattr(self.adapter, "fallbacks", lambda *_: ())(problem, device))
+
 
 def import_snapshot(folder: Path) -> Imported:
     manifest = json.loads((folder / MANIFEST).read_bytes())

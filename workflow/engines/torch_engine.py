@@ -21,6 +21,15 @@ _LAYOUTS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous
 _TRIAL_ROUNDS = 5
 _TRIAL_LEAST_S = 0.1
 _TRIAL_BUDGET_S = 10.0
+# cuDNN's autotuner looks only at speed, and some Winograd and FFT algorithms round past our limits. Such a
+# choice lasts as long as the process, so the harness tries these ways in turn, each in a new one.
+_ONE_LAYOUT, _HEURISTIC, _NO_CUDNN = "channels_last alone", "cuDNN's heuristic choice", "no cuDNN"
+
+
+def fallbacks(problem: Problem, device: str) -> tuple[str, ...]:
+    layers = problem.layers if problem.op == "network" else [problem]
+    convolves = any(each.op == "conv" for each in layers)
+    return (_ONE_LAYOUT, _HEURISTIC, _NO_CUDNN) if convolves and device == "cuda" else ()
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
@@ -28,7 +37,8 @@ def prepare(problem: Problem, setup: Setup) -> Program:
     if setup.device == "cuda":
         if not torch.cuda.is_available():
             raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.enabled = setup.options.get("fallback") != _NO_CUDNN
+        torch.backends.cudnn.benchmark = setup.options.get("fallback") in (None, _ONE_LAYOUT)
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     return TorchProgram(problem, setup)
 
@@ -37,6 +47,7 @@ class TorchProgram:
     def __init__(self, problem: Problem, setup: Setup) -> None:
         self._problem, self._setup = problem, setup
         self._on_gpu = setup.device == "cuda"
+        self._fallback = setup.options.get("fallback")
         self._layout = ""
         self._model: Model
 
@@ -61,21 +72,22 @@ class TorchProgram:
         return replay
 
     def poison(self) -> None:
-        with torch.inference_mode():
-            for output in self._model.outputs.values():
-                output.fill_(torch.nan)
+        _poison(self._model.outputs)
 
     def read(self, name: str) -> NDArray[Any]:
         return self._model.read(name).detach().cpu().numpy()
 
     def algorithms(self) -> dict[str, str]:
-        on_gpu = {"launch": "graph", "cudnn": "autotuned", "tf32": "off"}
+        cudnn = {_HEURISTIC: "heuristic", _NO_CUDNN: "off"}.get(self._fallback or "", "autotuned")
+        on_gpu = {"launch": "graph", "cudnn": cudnn, "tf32": "off"}
+        on_gpu |= {"fallback": self._fallback} if self._fallback else {}
         if self._layout in MODES:
             return {"mode": self._layout, "layout": "channels_last"}
         return {"mode": "eager", "layout": self._layout} | (on_gpu if self._on_gpu else {})
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        return self._model.layer_times(name, self._now)
+        """None on a GPU: outside a graph they would time Python's launches, which ours leave out."""
+        return {} if self._on_gpu else self._model.layer_times(name, self._now)
 
     def _now(self) -> float:
         if self._on_gpu:
@@ -104,7 +116,9 @@ class TorchProgram:
             graph, before = torch.cuda.CUDAGraph(), dict(model.outputs)
             with _skip_when_out_of_memory(), torch.cuda.graph(graph, stream=stream):
                 looped(model.step(name), calls)()
-            return graph, {key: value for key, value in model.outputs.items() if value is not before.get(key)}
+            outputs = {key: value for key, value in model.outputs.items() if value is not before.get(key)}
+            _poison(outputs)  # they may lie where an earlier graph left its answers
+            return graph, outputs
 
         return capture
 
@@ -115,9 +129,9 @@ class TorchProgram:
         is_fixed = self._problem.op == "network" and self._setup.passes == ("fw",)
         if is_fixed and not self._on_gpu:
             layouts += MODES  # they stand in the trial like layouts
-        if len(layouts) == 1:
+        if len(layouts) == 1 or self._fallback == _ONE_LAYOUT:
             return layouts[0]
-        memo = self._setup.scratch and self._setup.scratch / "layout"
+        memo = self._setup.scratch and self._setup.scratch / f"layout {self._fallback or ''}".strip()
         if memo and memo.exists() and memo.read_text() in layouts:
             return memo.read_text()
         times = {}
@@ -147,6 +161,12 @@ class TorchProgram:
                 spent += times[-1]
             score *= min(times)
         return score
+
+
+def _poison(outputs: dict[str, torch.Tensor]) -> None:
+    with torch.inference_mode():
+        for output in outputs.values():
+            output.fill_(torch.nan)
 
 
 @contextmanager

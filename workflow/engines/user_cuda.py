@@ -1,106 +1,239 @@
-"""A user's engine with `device: cuda`. It is given numba device arrays, and returns device arrays."""
+"""A user's engine with `device: cuda`. It is given device arrays of its own library, and returns any."""
 
 import inspect
-from collections.abc import Callable
-from functools import cache, partial
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from cuda.bindings import driver
 from numpy.typing import NDArray
 
+from ...kernels.cuda import arrays, driver
+from ...kernels.cuda.arrays import DeviceArray
 from ...kernels.problems import Pass, Problem
 from .functions import FunctionProgram
-from .interface import Program, Setup
+from .gpu_libraries import Launch, Library, candidates, restore_row_stack
+from .interface import Arrays, Program, Setup
+from .launching import FROM_PYTHON, GRAPH, LAUNCH, WHY_NO_GRAPH
 from .user_cpu import import_user_module
 
-if not hasattr(np, "row_stack"):  # NumPy 2.5 dropped the name, and numba-cuda looks it up when it compiles
-    np.row_stack = np.vstack  # type: ignore[attr-defined,assignment,unused-ignore]
+# A replay this close to a plain call, in relative L2, did the same work. The harness's checks come on top.
+_SAME_WORK = 1e-3
 
-from numba import config, cuda
+
+class NotCaptured(Exception):
+    """A graph would not hold all of the engine's work, so its time would be no measure of that work."""
+
+
+@dataclass(frozen=True)
+class _Graph:
+    launch: Launch
+    results: dict[str, Any]  # what each function returned in its last captured call
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
-    if config.ENABLE_CUDASIM:
-        raise RuntimeError("NUMBA_ENABLE_CUDASIM is set, and simulated times are not measurements")
+    restore_row_stack()
     return DeviceFunctionProgram(import_user_module(setup), problem, setup)
 
 
 class DeviceFunctionProgram(FunctionProgram):
-    """A `prepare_` function that takes `stream` has its launches on that stream replayed as a graph.
+    """Calls are captured in a graph where they can be, and otherwise launched from Python.
 
-    Any other function is launched from Python, so its time includes the launch.
+    A `prepare_` function that takes `stream` promises to launch on it, and fails if it does not.
     """
 
-    def __init__(self, module: object, problem: Problem, setup: Setup) -> None:
+    _module: ModuleType
+
+    def __init__(self, module: ModuleType, problem: Problem, setup: Setup) -> None:
         super().__init__(module, problem, setup)
-        self._stream = cuda.stream()
-        self._as_graph = all(
-            prepares and "stream" in inspect.signature(function).parameters
-            for function, prepares in map(self._function, self._used)
+        self._gpu = driver.current()
+        self._takes_stream = all(
+            prepares and _takes_stream(function) for function, prepares in map(self._function, self._used)
         )
-        self._graph = cache(self._capture)
+        self._graphs: dict[tuple[Pass, int], _Graph] = {}
+        self._why_no_graph: str | None = None
+        self._library: Library
+
+    def load(self, inputs: Arrays) -> None:
+        if self._inputs:
+            self._load(inputs)
+            return
+        # An engine that imports several libraries does not say whose arrays it takes, so each is tried.
+        # A failed call may import another, so the candidates are listed anew each time.
+        errors: dict[type[Library], Exception] = {}
+        while kind := next((each for each in candidates(self._module) if each not in errors), None):
+            try:
+                self._start(kind(), inputs)
+            except Exception as error:
+                errors[kind] = error
+                for held in (self._inputs, self._results, self._graphs):
+                    held.clear()
+            else:
+                return
+        raise next(iter(errors.values()))
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
-        if not self._as_graph:
-            return super().runner(name, calls)
-        return lambda: _checked(driver.cuGraphLaunch(self._graph(name, calls), 0))
+        if self._why_no_graph:
+            return partial(self._call, name, calls)
+
+        def replay() -> None:
+            graph = self._graphs.get((name, calls)) or self._new_graph(name, calls)
+            graph.launch()
+            self._results |= graph.results
+
+        return replay
+
+    def poison(self) -> None:
+        self._gpu.synchronize()
+        for results in (self._results, *(graph.results for graph in self._graphs.values())):
+            for result in results.values():
+                for array in _each(result):
+                    self._spoil(array)
+        self._gpu.synchronize()
 
     def algorithms(self) -> dict[str, str]:
-        return super().algorithms() | {"launch": "graph" if self._as_graph else "from Python"}
+        launch = {LAUNCH: FROM_PYTHON, WHY_NO_GRAPH: self._why_no_graph} if self._why_no_graph else {}
+        return super().algorithms() | {"arrays": self._library.name, LAUNCH: GRAPH} | launch
 
-    def _capture(self, name: Pass, calls: int) -> Any:
-        super().runner(name, 1)()  # compiling and loading a kernel cannot be captured
-        cuda.synchronize()
-        self.poison()  # so that only the graph's work can pass a check
-        handle = self._stream.handle
-        stream = int(getattr(handle, "value", handle))
-        with cuda.defer_cleanup():
-            _checked(
-                driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
-            )
+    def _start(self, library: Library, inputs: Arrays) -> None:
+        """Makes the first calls, and settles whether they can be timed as graphs."""
+        self._library, self._why_no_graph = library, None
+        self._load(inputs)
+        for name in self._functions:
+            self._call(name, 1)
+        if not (self._takes_stream or library.has_current_stream):
+            self._why_no_graph = "numba's launches are captured only if a prepare_ function takes `stream`"
+            return
+        try:
+            for name in self._functions:
+                self._new_graph(name, 1)
+        except NotCaptured as error:
+            if self._takes_stream:
+                raise
+            self._why_no_graph = str(error)
+            self._graphs.clear()
+
+    def _load(self, inputs: Arrays) -> None:
+        self._gpu.synchronize()
+        with self._library.on_stream():
+            super().load(inputs)
+        self._gpu.synchronize()
+
+    def _call(self, name: Pass, calls: int) -> None:
+        with self._library.on_stream():
             super().runner(name, calls)()
-            (graph,) = _checked(driver.cuStreamEndCapture(stream))
-        return _checked(driver.cuGraphInstantiate(graph, 0))[0]
+
+    def _new_graph(self, name: Pass, calls: int) -> _Graph:
+        """A graph whose replay is shown to do the work of a plain call. Its outputs are left poisoned."""
+        self._graphs = {key: each for key, each in self._graphs.items() if key[1] == 1}  # each holds memory
+        self._call(name, 1)  # compiling, tuning and loading a kernel cannot be captured
+        expected = self._outputs(name)
+        with self._inputs_spoiled():
+            graph = self._graphs[name, calls] = self._capture(name, calls)
+        self.poison()
+        graph.launch()
+        for got, right in zip(self._outputs(name), expected, strict=True):
+            if np.isfinite(right).all() and not _is_close(got, right):
+                raise NotCaptured(
+                    "a replay of its graph gives another answer than a plain call, "
+                    "so part of its work is not on the stream that it was given"
+                )
+        self.poison()
+        return graph
+
+    def _capture(self, name: Pass, calls: int) -> _Graph:
+        once, stream = super().runner(name, 1), self._library.handle
+
+        def work() -> None:
+            before = 0
+            for number in range(calls):
+                once()
+                if (captured := driver.captured_so_far(stream)) == before:
+                    raise NotCaptured(
+                        f"call {number + 1} of a graph of {calls} put no work on the stream that it was given"
+                        if number
+                        else "its graph is empty: it put no work on the stream that it was given"
+                    )
+                before = captured
+
+        try:
+            launch = self._library.capture(work)
+        except NotCaptured:
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            raise NotCaptured(
+                f"capturing it failed, as when a call waits for the GPU or uses another stream ({cause})"
+            ) from None
+        return _Graph(launch, {function: self._results[function] for function in self._functions[name]})
+
+    @contextmanager
+    def _inputs_spoiled(self) -> Iterator[None]:
+        """Work that escapes a capture runs at once. Meanwhile it can leave nothing of use for the graph."""
+        self._gpu.synchronize()
+        kept = [(view, view.copy_to_host()) for view in map(self._view, self._inputs.values())]
+        for view, _ in kept:
+            view.copy_from_host(np.nan if view.dtype.kind == "f" else 0)
+        self._gpu.synchronize()
+        try:
+            yield
+        finally:
+            self._gpu.synchronize()
+            for view, values in kept:
+                view.copy_from_host(values)
+            self._gpu.synchronize()
+
+    def _outputs(self, name: Pass) -> list[NDArray[Any]]:
+        return [
+            self._get(array) for function in self._functions[name] for array in _each(self._results[function])
+        ]
 
     def _prepare(self, prepare: "partial[Any]") -> Any:
-        self._graph.cache_clear()
-        return (
-            prepare(stream=self._stream)
-            if "stream" in inspect.signature(prepare.func).parameters
-            else prepare()
-        )
+        self._graphs.clear()
+        return prepare(stream=self._library.stream) if _takes_stream(prepare.func) else prepare()
 
     def _timed_call(self, name: str) -> Callable[[], Any]:
         return self._calls[name]  # the harness waits for the device
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
-        if held is None:
-            return cuda.to_device(values)
-        held.copy_to_device(values)
-        return held
+        view = arrays.like(self._gpu, values) if held is None else self._view(held)
+        view.copy_from_host(values)
+        self._gpu.synchronize()  # a copy from the host may return before it has arrived
+        return self._library.wrap(view) if held is None else held
 
     def _get(self, array: Any) -> NDArray[Any]:
-        if not hasattr(array, "__cuda_array_interface__"):
-            raise TypeError(
-                f"an engine with `device: cuda` must return device arrays, not {type(array).__name__}"
-            )
-        cuda.synchronize()
-        return np.asarray(cuda.as_cuda_array(array).copy_to_host())
+        self._gpu.synchronize()
+        return self._view(array).copy_to_host()
 
     def _spoil(self, result: Any) -> None:
-        def address(array: Any) -> int:
-            return int(array.__cuda_array_interface__["data"][0])
+        if not hasattr(self._library.exposed(result), "__cuda_array_interface__"):
+            return  # reading it will say what is wrong
+        view = self._view(result)
+        is_input = any(view.overlaps(self._view(each)) for each in self._inputs.values())
+        if view.dtype.kind == "f" and not is_input:
+            view.copy_from_host(np.nan)
 
-        if hasattr(result, "__cuda_array_interface__") and address(result) not in map(
-            address, self._inputs.values()
-        ):
-            host = self._get(result)
-            host.fill(np.nan)
-            cuda.as_cuda_array(result).copy_to_device(host)
+    def _view(self, array: Any) -> DeviceArray:
+        if not hasattr(exposed := self._library.exposed(array), "__cuda_array_interface__"):
+            kind = type(array).__name__
+            raise TypeError(f"an engine with `device: cuda` must return arrays on the GPU, not this {kind}")
+        return arrays.adopt(self._gpu, "a result", exposed)
 
 
-def _checked(result: tuple[Any, ...]) -> tuple[Any, ...]:
-    if result[0] != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"capturing or replaying the engine's launches gave {result[0].name}")
-    return result[1:]
+def _takes_stream(function: Callable[..., Any]) -> bool:
+    return "stream" in inspect.signature(function).parameters
+
+
+def _each(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+def _is_close(got: NDArray[Any], right: NDArray[Any]) -> bool:
+    if got.shape != right.shape:
+        return False
+    return bool(np.linalg.norm((got - right).ravel()) <= _SAME_WORK * np.linalg.norm(right.ravel()))

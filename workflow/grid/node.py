@@ -26,7 +26,7 @@ def _relocate(task: Task, planned: Site, site: Site, node: Node) -> Task:
     differences = list(_differences(planned.machine, node.machine))
     if engine.device == "cuda":
         cell = cell.changed(gpu=None if isinstance(node.gpu, str) else node.gpu.name)
-        obstacle = obstacle or registry.obstacle(engine.name, "cuda", node.gpu)
+        obstacle = obstacle or registry.obstacle(engine, node.gpu)
         if cell.gpu != task.cell.gpu:
             differences.append(f"GPU is {cell.gpu or 'missing'}, not {task.cell.gpu or 'missing'}")
     here = software([])

@@ -6,10 +6,9 @@ from itertools import product
 from typing import TypeVar
 
 from ...platforms.facts import Machine
-from ...platforms.libcuda import CudaDevice
 from ...platforms.probe import allowed_cpus
 from ..engines import registry
-from ..engines.cuda_support import resolve_automatic, visible_gpu
+from ..engines.cuda_support import CudaDevice, resolve_automatic, visible_gpu
 from ..engines.registry import AUTOMATIC, EngineSource
 from ..measure.messages import Job, Site, Task
 from ..records.identity import content_id
@@ -177,9 +176,10 @@ class _Place:
             num_batches=options.num_batches,
             timeout_s=options.timeout_s,
             environment=recorded_environment(file.variables),
-            method=Method(),
+            method=Method.current(cold_cache=False),
             cpus=file.cpus,
         )
+        for_gpu = warm.changed(cold_cache=options.cold_cache, method=Method.current(options.cold_cache))
         for threads, source in product(options.threads or [file.threads or most], self._engines()):
             on_gpu = source.engine.device == "cuda"
             gpu = self._gpu() if on_gpu else ""
@@ -191,7 +191,7 @@ class _Place:
                 source=source,
                 threads=min(threads, most) if on_gpu else threads,
                 gpu=None if isinstance(gpu, str) else gpu.name,
-                settings=warm.changed(cold_cache=options.cold_cache) if on_gpu else warm,
+                settings=for_gpu if on_gpu else warm,
                 variables=file.variables,
                 obstacle=obstacle,
             )
@@ -206,7 +206,7 @@ class _Place:
                 name = resolve_automatic(self._notify, self._gpu(), f"on {self._name}")
             source = self._grid.engines.get(name) or registry.built_in(name)
             if source.engine.device == "cuda":
-                source = replace(source, obstacle=registry.obstacle(name, "cuda", self._gpu()))
+                source = replace(source, obstacle=registry.obstacle(source.engine, self._gpu()))
             yield source
 
     def _gpu(self) -> CudaDevice | str:

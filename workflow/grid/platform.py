@@ -85,9 +85,9 @@ class Slurm(Section):
     account: _Name | None = None
     qos: _Name | None = None
     constraint: _Name | None = None
-    gpus: Annotated[str, _like(r"([\w.]+:)?[1-9]\d?", "a count, or a model and a count: a100:1")] | None = (
-        None
-    )
+    gpus: (
+        Annotated[str, _like(r"(\w[\w.-]*:)?[1-9]\d?", "a count, or a model and a count: a100:1")] | None
+    ) = None
     time: Annotated[int, BeforeValidator(minutes)] | None = None
     memory: Annotated[int, BeforeValidator(_megabytes)] | None = None
     extra: Annotated[tuple[str, ...], BeforeValidator(_options)] = ()

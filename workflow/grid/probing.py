@@ -9,9 +9,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ...platforms.facts import Machine
-from ...platforms.libcuda import CudaDevice
 from ...platforms.probe import allowed_cpus, probe
-from ..engines.cuda_support import visible_gpu
+from ..engines.cuda_support import CudaDevice, missing_extra, visible_gpu
 from ..records.identity import content_id
 from ..records.schema import Model
 from .platform import PlatformFile
@@ -23,6 +22,11 @@ class Node(Model):
     machine: Machine
     cpus: tuple[int, ...]
     gpu: CudaDevice | str  # or why there is none
+
+    @property
+    def may_have_been_mended(self) -> bool:
+        """Whether it lacked a GPU, or could not run our kernels although the right packages are there now."""
+        return isinstance(self.gpu, str) or bool(self.gpu.fault and not missing_extra(self.gpu))
 
     @property
     def title(self) -> str:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...platforms.libcuda import CudaDevice
 from ...platforms.probe import allowed_cpus
+from ..engines.cuda_support import CudaDevice
 from ..records.schema import Record
 from .config import DEFAULT_GRID, platform_files
 from .plan import recorded_environment

@@ -108,7 +108,7 @@ class Run:
             platform = grid.platforms[name]
             node = kept_probe(self._store.results, probe_name(platform))
             if node and not (
-                options.again or options.reprobe or (settings.gpus and isinstance(node.gpu, str))
+                options.again or options.reprobe or (settings.gpus and node.may_have_been_mended)
             ):
                 parts.append(self._on_nodes(name, node))
             else:

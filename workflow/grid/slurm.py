@@ -29,20 +29,22 @@ def on_cluster(platforms: Mapping[str, PlatformFile]) -> dict[str, Slurm]:
 
 
 def resources(slurm: Slurm, request: Request) -> Resources:
-    model, _, gpus = (slurm.gpus or "").rpartition(":")
     return {
         "slurm_partition": slurm.partition,
         "slurm_account": slurm.account,
         "qos": slurm.qos,
         "constraint": slurm.constraint,
-        "gpu": int(gpus) if gpus else None,
-        "gpu_model": model or None,
         "runtime": request.minutes,
         "mem_mb": request.memory_mb,
         "nodes": 1,
         "cpus_per_task": -1,  # names no count, so that the job's one task gets all the node's CPUs
-        "slurm_extra": shlex.join([*slurm.extra, "--exclusive"]),
+        "slurm_extra": shlex.join(_further_options(slurm)),
     }
+
+
+def _further_options(slurm: Slurm) -> list[str]:
+    """GPUs are asked for here, since the executor's own `gpu_model` refuses a type such as a100-80gb."""
+    return [*slurm.extra, *([f"--gpus-per-node={slurm.gpus}"] if slurm.gpus else []), "--exclusive"]
 
 
 RESOURCES = tuple(resources(Slurm(), _PROBE))
@@ -73,11 +75,9 @@ def check(name: str, slurm: Slurm) -> Limits:
         )
     _check_extra(name, slurm)
     request = within(_PROBE, slurm, limits)
-    options = slurm.model_dump(
-        include={"partition", "account", "qos", "constraint", "gpus"}, exclude_none=True
-    )
+    options = slurm.model_dump(include={"partition", "account", "qos", "constraint"}, exclude_none=True)
     options |= {"time": request.minutes, "mem": request.memory_mb, "nodes": 1, "ntasks": 1}
-    arguments = [*(f"--{key}={value}" for key, value in options.items()), *slurm.extra, "--exclusive"]
+    arguments = [*(f"--{key}={value}" for key, value in options.items()), *_further_options(slurm)]
     trial = _ask("sbatch", "--test-only", *arguments, "--wrap=true")
     if trial.returncode:
         raise InputError(f"platform {name}: Slurm refuses `sbatch {shlex.join(arguments)}`: {_words(trial)}")

@@ -1,5 +1,6 @@
 """Runs single repetitions of cells, and turns them into records. The caller holds the machine lock."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -36,6 +37,8 @@ class Trial:
     last: Reply = _OK
     repetitions: list[Repetition] = field(default_factory=list)
     reference_s: float | None = None
+    fallback: str | None = None  # the engine's slower way to run, once a faster one has been wrong
+    miss: str | None = None  # how the first way was wrong
 
     @property
     def is_sound(self) -> bool:
@@ -81,9 +84,14 @@ class Bench:
         if reference.status != "ok":
             trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
             return
-        trial.last = self._ask_engine(
-            "repetition", trial, answers=answers, with_layers=self._every_layer_time or not trial.repetitions
-        )
+        while True:
+            with_layers = self._every_layer_time or not trial.repetitions
+            trial.last = self._ask_engine("repetition", trial, answers=answers, with_layers=with_layers)
+            if not trial.last.fallback:
+                break
+            # A row is measured in one way throughout, so its repetitions start over.
+            trial.fallback, trial.miss = trial.last.fallback, trial.miss or trial.last.reason
+            trial.repetitions.clear()
         if trial.last.repetition:
             trial.repetitions.append(trial.last.repetition)
 
@@ -92,8 +100,9 @@ class Bench:
         task, reply, site = trial.task, trial.last, self._site
         assert reply.status != "fault"
         folders = [task.user_folder] if task.user_folder else []
+        peaks = self._peaks(trial) if trial.is_sound else _OK
         record = Record(
-            peaks=self._peaks(trial) if trial.is_sound else None,
+            peaks=peaks.peaks,
             date=datetime.now(UTC),
             user=site.user,
             origin=site.origin,
@@ -110,7 +119,12 @@ class Bench:
             repetitions=tuple(trial.repetitions) if trial.is_sound else (),
             log=scrub(reply.log, *folders) if reply.status == "failed" else None,
         )
-        return record.changed(warnings=(*task.warnings, *warnings_for(record), *reply.warnings))
+        heard = [*reply.warnings, *peaks.warnings]
+        if record.fallback:
+            cause = trial.miss or "wrong answer, when the replayed record was made"
+            heard.append(f"fallback: measured with {record.fallback}, since its fastest way gave a {cause}")
+        scrubbed = (scrub(each, *folders) for each in heard)
+        return record.changed(warnings=(*task.warnings, *warnings_for(record), *scrubbed))
 
     def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
         engine, files = trial.task.cell.engine, trial.task.user_files
@@ -120,7 +134,9 @@ class Bench:
             with suppress(OSError):
                 Path(cache_from_source(str(path.with_suffix(".py")))).unlink()
         snapshot = Snapshot.read(Store(self._site.results).source_path(engine.code_hash or ""))
-        reply = self._ask(action, trial, code=snapshot.unpack(), scratch=trial.scratch, **more)
+        reply = self._ask(
+            action, trial, code=snapshot.unpack(), scratch=trial.scratch, fallback=trial.fallback, **more
+        )
         if changed := snapshot.changed(files):
             raise BenchbookError(
                 f"{', '.join(changed)} changed during the run, so the engine {engine.name} is no longer "
@@ -134,16 +150,21 @@ class Bench:
             raise BenchbookError(f"{reply.reason}. No record is harmed, and the same command resumes.")
         return reply
 
-    def _peaks(self, trial: Trial) -> Peaks | None:
+    def _peaks(self, trial: Trial) -> Reply:
         """Taken once in a run for each device and thread count. Runs in quick succession share them."""
+        if os.environ.get("BENCHBOOK_PEAKS") == "off":
+            return _OK
         cell, cpus = trial.task.cell, trial.task.settings.cpus or ()
         name = f"peaks-{content_id([self._site.fingerprint, cell.gpu, cell.threads, *cpus])}.json"
         path, kept = self._shared / name, cache_root() / name
         if not path.exists():
-            if not (peaks := recent_peaks(kept)) and (peaks := self._ask("peaks", trial).peaks):
-                peaks = best_so_far(peaks, kept)
+            if not (peaks := recent_peaks(kept)):
+                reply = self._ask("peaks", trial)
+                if reply.warnings:  # the device is busy, so the next cell asks again
+                    return reply
+                peaks = reply.peaks and best_so_far(reply.peaks, kept)
             write_whole(path, _OK.changed(peaks=peaks).model_dump_json().encode(), durable=False)
-        return Reply.model_validate_json(path.read_bytes()).peaks
+        return Reply.model_validate_json(path.read_bytes())
 
 
 def recent_peaks(kept: Path) -> Peaks | None:

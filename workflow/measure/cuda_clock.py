@@ -1,43 +1,85 @@
 """Times work on a GPU with events. The harness waits for the device; no engine is trusted to."""
 
-import ctypes
 import time
 from collections.abc import Callable
 
-from ...platforms.libcuda import Libcuda
+from ...kernels.cuda.arrays import Allocation
+from ...kernels.cuda.driver import Driver, Event
+from ...kernels.cuda.launch import WORD
 from ...platforms.nvml import GpuState
-from .sampling import Run
+from .sampling import Clock, Run
 
 # Waiting on an idle device takes a few microseconds. A longer wait means that work was still running on
 # a stream which the events do not follow.
 _IDLE_WAIT_S = 30e-6
+# How often L2 is flushed ahead of a cold sample, in one attempt after another.
+_FLUSHES = (4, 16, 64, 256, 512)
+
+
+def cache_filler(gpu: Driver) -> Allocation:
+    """Memory of four times the size of L2."""
+    return Allocation(gpu, 4 * gpu.device.l2_bytes // WORD)
 
 
 class CudaClock:
-    """With `cold_cache`, L2 is flushed before each sample, and a sample is one call."""
+    """Times a call from its start on the host until the whole device is idle.
 
-    def __init__(self, cuda: Libcuda, gpu_state: Callable[[], GpuState], cold_cache: bool = False) -> None:
-        self._cuda, self._gpu_state = cuda, gpu_state
-        cuda.use_primary_context()
-        self.least_sample_s = 0.0 if cold_cache else 0.002
-        self._start, self._end = (cuda.make("cuEventCreate", ctypes.c_void_p, 0) for _ in range(2))
-        self._flush_bytes = 4 * cuda.device().l2_bytes if cold_cache else 0
-        self._flush = cuda.allocate(self._flush_bytes) if cold_cache else None
+    With a `filler`, a sample is one call on a cold cache: writing the filler beforehand flushes L2.
+    """
+
+    def __init__(
+        self, gpu: Driver, gpu_state: Callable[[], GpuState], filler: Allocation | None = None
+    ) -> None:
+        self.least_sample_s = 0.0 if filler else 0.002
+        self._gpu, self._gpu_state, self._filler = gpu, gpu_state, filler
+        self._start, self._end = Event(), Event()
 
     def time(self, run: Run) -> float:
-        call = self._cuda.call
-        if self._flush is not None:
-            call("cuMemsetD8Async", self._flush, 0, ctypes.c_size_t(self._flush_bytes), None)
-        call("cuCtxSynchronize")
-        call("cuEventRecord", self._start, None)
+        self._flush(1)
+        self._gpu.synchronize()
+        self._start.record()
         run()
-        call("cuEventRecord", self._end, None)
-        call("cuEventSynchronize", self._end)
-        ended = time.perf_counter()
-        call("cuCtxSynchronize")
-        overhang = time.perf_counter() - ended
-        milliseconds = self._cuda.make("cuEventElapsedTime", ctypes.c_float, self._start, self._end).value
-        return float(milliseconds) / 1e3 + (overhang if overhang > _IDLE_WAIT_S else 0.0)
+        self._gpu.synchronize()
+        self._end.record()
+        self._end.wait()
+        return self._end.seconds_since(self._start)
+
+    def for_graphs(self) -> Clock:
+        return _GraphClock(self._gpu, self._gpu_state, self._filler)
 
     def gpu_state(self) -> GpuState:
         return self._gpu_state()
+
+    def _flush(self, times: int) -> None:
+        if self._filler:
+            for _ in range(times):
+                self._gpu.fill(self._filler.address, 0.0, self._filler.words)
+
+
+class _GraphClock(CudaClock):
+    """Times a run that only queues work on the default stream, by the device's time for that work.
+
+    A cold sample may be as brief as its launch. So it is queued behind flushes that keep the device busy,
+    and counts only if all of it was in the queue before the device came to its start.
+    """
+
+    def time(self, run: Run) -> float:
+        for flushes in _FLUSHES:
+            self._gpu.synchronize()
+            self._flush(flushes)
+            self._start.record()
+            run()
+            self._end.record()
+            if not (self._filler and self._start.is_reached()):
+                return self._finish()
+        raise RuntimeError(
+            "a cold sample would include its launch, since the GPU starts before the launch has returned; "
+            "unset CUDA_LAUNCH_BLOCKING, or turn cold_cache off"
+        )
+
+    def _finish(self) -> float:
+        self._end.wait()
+        ended = time.perf_counter()
+        self._gpu.synchronize()
+        overhang = time.perf_counter() - ended
+        return self._end.seconds_since(self._start) + (overhang if overhang > _IDLE_WAIT_S else 0.0)

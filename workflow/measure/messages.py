@@ -69,6 +69,7 @@ class Request(Model):
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
     with_layers: bool = False
+    fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
 
 
 class Reply(Model):
@@ -78,5 +79,6 @@ class Reply(Model):
     repetition: Repetition | None = None
     peaks: Peaks | None = None
     warnings: tuple[str, ...] = ()
+    fallback: str | None = None  # after a wrong answer: the engine's next way to run, if it has one
     timed_out: bool = False
     log: str = ""

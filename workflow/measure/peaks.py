@@ -1,4 +1,4 @@
-"""A machine's ceilings: float32 multiply-adds with nothing else to do, and a copy too large for any cache."""
+"""A CPU's ceilings: float32 multiply-adds with nothing else to do, and a copy too large for any cache."""
 
 import ctypes
 from collections.abc import Callable
@@ -7,13 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from llvmlite import binding, ir
 
-from ...platforms.libcuda import Libcuda
 from ..records.schema import Peaks
-from .sampling import Clock, HostClock, Run
+from .sampling import HostClock
 
 _ROUNDS = 7
 _CPU_STEPS, _CPU_COPY_BYTES = 2_000_000, 256 << 20
-_GPU_STEPS, _GPU_CHAINS, _GPU_UNROLL, _GPU_COPY_BYTES = 512, 8, 32, 512 << 20
 
 
 def of_cpu(threads: int) -> Peaks:
@@ -27,7 +25,7 @@ def of_cpu(threads: int) -> Peaks:
     with ThreadPoolExecutor(threads) as pool:  # both calls release the GIL
 
         def best(work: Callable[[int], object]) -> float:
-            return _best(HostClock(), lambda: list(pool.map(work, range(threads))))
+            return min(HostClock().time(lambda: list(pool.map(work, range(threads)))) for _ in range(_ROUNDS))
 
         return Peaks(
             gflops=2
@@ -39,30 +37,6 @@ def of_cpu(threads: int) -> Peaks:
             / 1e9,
             gbytes_per_s=2 * source.size / best(lambda i: np.copyto(target[i], source[i])) / 1e9,
         )
-
-
-def of_gpu(cuda: Libcuda, clock: Clock) -> Peaks:
-    module = cuda.make("cuModuleLoadData", ctypes.c_void_p, _multiply_adds_ptx().encode())
-    kernel = cuda.make("cuModuleGetFunction", ctypes.c_void_p, module, b"spin")
-    source, target = cuda.allocate(_GPU_COPY_BYTES), cuda.allocate(_GPU_COPY_BYTES)
-    blocks, block = 32 * cuda.device().multiprocessors, 256
-    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(target))
-
-    def spin() -> None:
-        cuda.call("cuLaunchKernel", kernel, blocks, 1, 1, block, 1, 1, 0, None, arguments, None)
-
-    def copy() -> None:
-        for _ in range(8):
-            cuda.call("cuMemcpyDtoDAsync_v2", target, source, ctypes.c_size_t(_GPU_COPY_BYTES), None)
-
-    return Peaks(
-        gflops=2 * blocks * block * _GPU_STEPS * _GPU_CHAINS * _GPU_UNROLL / _best(clock, spin) / 1e9,
-        gbytes_per_s=8 * 2 * _GPU_COPY_BYTES / _best(clock, copy) / 1e9,
-    )
-
-
-def _best(clock: Clock, run: Run) -> float:
-    return min(clock.time(run) for _ in range(_ROUNDS))
 
 
 def _multiply_adds(lanes: int, chains: int) -> ir.Module:
@@ -99,22 +73,3 @@ def _compile(module: ir.Module) -> binding.ExecutionEngine:
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()
     return engine
-
-
-def _multiply_adds_ptx() -> str:
-    """The same loop for a GPU, as PTX that the driver compiles, so that it needs no extra."""
-    chains = range(_GPU_CHAINS)
-    return "\n".join(
-        [
-            ".version 6.0 .target sm_60 .address_size 64",
-            ".visible .entry spin(.param .u64 out) {",
-            f".reg .f32 v<{_GPU_CHAINS}>, f; .reg .u32 i; .reg .u64 p; .reg .pred more;",
-            "mov.u32 i, %tid.x; cvt.rn.f32.u32 f, i; mov.u32 i, 0;",
-            *(f"add.f32 v{c}, f, {c}.0;" for c in chains),
-            "again:",
-            *(f"fma.rn.f32 v{c}, v{c}, 0.5, f;" for _ in range(_GPU_UNROLL) for c in chains),
-            f"add.u32 i, i, 1; setp.lt.u32 more, i, {_GPU_STEPS}; @more bra again;",
-            *(f"add.f32 f, f, v{c};" for c in chains),
-            "ld.param.u64 p, [out]; st.f32 [p], f; ret; }",
-        ]
-    )

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_info
 from ...kernels.problems import DATA, Network, Pass, Problem
 from ...platforms.load import Load
 from ..engines.interface import Program
+from ..engines.launching import FROM_PYTHON, LAUNCH
 from ..records.schema import Cell, Check, Repetition, Settings, Timing
 from .canary import Canary
 from .checks import Expected, MaybeFlipped, WrongAnswer, compare, projections
@@ -106,11 +107,13 @@ class Measurement:
 
     def _time(self, name: Pass, first_call_s: float, canary: Canary, with_layers: bool) -> Timing:
         self._announce(f"timing {name}")
+        from_python = self._program.algorithms().get(LAUNCH) == FROM_PYTHON
+        clock = self._clock if from_python else self._clock.for_graphs()
         self._program.poison()  # spoils the answer of an engine that only hands back an earlier one
         pace = canary.time()
         load = Load()
-        warm = warm_up(partial(self._program.runner, name), self._clock)
-        samples = tuple(warm.sample(self._clock) for _ in range(self._settings.num_batches))
+        warm = warm_up(partial(self._program.runner, name), clock)
+        samples = tuple(warm.sample(clock) for _ in range(self._settings.num_batches))
         gpu, (own_cpus, other_cpus) = self._clock.gpu_state(), load.cpus()
         pace = (pace + canary.time()) / 2
         if self._cell.problem.op != "network" or name == "fw":

@@ -23,6 +23,9 @@ class Clock(Protocol):
     def time(self, run: Run) -> float:
         """Seconds until all the work that `run` starts is over."""
 
+    def for_graphs(self) -> "Clock":
+        """The clock for runs that only queue work on a device. It may make a run more than once."""
+
     def gpu_state(self) -> GpuState | None: ...
 
 
@@ -33,6 +36,9 @@ class HostClock:
         start = time.perf_counter()
         run()
         return time.perf_counter() - start
+
+    def for_graphs(self) -> Clock:
+        return self
 
     def gpu_state(self) -> None:
         return None

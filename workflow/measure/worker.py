@@ -10,15 +10,14 @@ import traceback
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ...platforms import nvml
-from ...platforms.libcuda import Libcuda
 from ..analysis.warnings import UNHASHED
 from ..engines.interface import Program, Setup
+from ..engines.launching import WHY_NO_GRAPH
 from ..engines.snapshot import Imported, import_snapshot
 from ..errors import ModelChanged
+from ..records.schema import FALLBACK, Repetition
 from . import oracle
 from .checks import WrongAnswer
-from .cuda_clock import CudaClock
 from .messages import STAGE, Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
@@ -44,10 +43,9 @@ def _serve(request: Request) -> Reply:
         with ExitStack() as stack:
             if request.action == "reference":
                 return _reference(request)
-            clock = _clock(request, stack)
-            return _peaks(request, clock) if request.action == "peaks" else _repetition(request, clock)
-    except WrongAnswer as error:
-        return Reply(status="failed", reason=f"wrong answer: {error}")
+            if request.action == "peaks":
+                return _peaks(request)
+            return _repetition(request, _clock(request, stack))
     except ModelChanged as error:
         return Reply(status="fault", reason=str(error))
     except SystemExit as error:
@@ -79,32 +77,39 @@ def _reference(request: Request) -> Reply:
 def _clock(request: Request, stack: ExitStack) -> Clock:
     if request.task.cell.engine.device == "cpu":
         return HostClock()
-    cuda = Libcuda()
-    gpu_state = stack.enter_context(nvml.watch(cuda.device().pci_bus_id))
-    return CudaClock(cuda, gpu_state, request.action == "repetition" and request.task.settings.cold_cache)
+    from . import on_gpu
+
+    return stack.enter_context(
+        on_gpu.clock(request.action == "repetition" and request.task.settings.cold_cache)
+    )
 
 
-def _peaks(request: Request, clock: Clock) -> Reply:
+def _peaks(request: Request) -> Reply:
+    if request.task.cell.engine.device == "cuda":
+        from . import on_gpu
+
+        return on_gpu.peaks()
     from . import peaks  # loads LLVM
 
-    on_gpu = request.task.cell.engine.device == "cuda"
-    return Reply(
-        status="ok", peaks=peaks.of_gpu(Libcuda(), clock) if on_gpu else peaks.of_cpu(request.threads)
-    )
+    return Reply(status="ok", peaks=peaks.of_cpu(request.threads))
 
 
 def _repetition(request: Request, clock: Clock) -> Reply:
     task, cell, code = request.task, request.task.cell, request.code
     assert code is not None
     imported: Imported | None = None
+    fallbacks: list[str] = []
     loaded = set(sys.modules)
 
     def prepare() -> Program:
-        nonlocal imported
+        nonlocal imported, fallbacks
         thresholds = gc.get_threshold()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         imported = import_snapshot(code)
         options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
+        fallbacks = imported.fallbacks(cell.problem, cell.engine.device)
+        if request.fallback in fallbacks:
+            options[FALLBACK] = str(request.fallback)
         setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch, task.model)
         program: Program = imported.adapter.prepare(cell.problem, setup)
         gc.freeze()  # a full collection over numba's or PyTorch's objects would outlast a sample
@@ -118,16 +123,29 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         answers = pickle.loads(request.answers.read_bytes())
         measurement = Measurement(cell, task.settings, answers, clock, _announce, task.model)
         repetition = measurement.run(prepare, request.with_layers)
+    except WrongAnswer as error:
+        later = (
+            fallbacks[fallbacks.index(request.fallback) + 1 :] if request.fallback in fallbacks else fallbacks
+        )
+        return Reply(status="failed", reason=f"wrong answer: {error}", fallback=next(iter(later), None))
     except Exception as error:
         if imported and isinstance(error, imported.unsupported):
             return Reply(status="skipped", reason=str(error))
         raise
-    if cell.engine.name == "numba-cuda" and repetition.algorithms.get("driver") != "cuda":
-        return Reply(
-            status="failed", reason="the kernels did not run on a real GPU, so their time means nothing"
-        )
-    warnings = (*_unhashed_modules(task, code, loaded), *oracle.doubts(answers))
+    repetition, launching = _launch_warning(repetition)
+    warnings = (*launching, *_unhashed_modules(task, code, loaded), *oracle.doubts(answers))
     return Reply(status="ok", repetition=repetition, warnings=warnings)
+
+
+def _launch_warning(repetition: Repetition) -> tuple[Repetition, tuple[str, ...]]:
+    """Moves an engine's reason for having no graph from its algorithms into a warning."""
+    algorithms = dict(repetition.algorithms)
+    if not (why := algorithms.pop(WHY_NO_GRAPH, None)):
+        return repetition, ()
+    warning = (
+        f"launch included: the time has Python's cost of launching, since no graph holds the call: {why}"
+    )
+    return repetition.changed(algorithms=algorithms), (warning,)
 
 
 def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[str, ...]:

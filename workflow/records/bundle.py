@@ -41,6 +41,9 @@ class Bundle:
 
     def merge_into(self, store: Store) -> int:
         """Adds what the store lacks or has damaged, all or nothing, and gives the number of new records."""
+        for record in self.records.values():
+            if refusal := store.refusal(record):
+                raise InputError(f"record {record.id} is refused: {refusal}")
         fresh = {name: content for name, content in self.contents.items() if not _is_sound(store.path(name))}
         paths = [*map(store.source_path, self.snapshots), *map(store.path, fresh)]
         paths += [store.results / name for name in self.models]

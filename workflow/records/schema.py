@@ -25,6 +25,10 @@ from .identity import content_id
 FORMAT = 2
 IMPORTED = "imported"  # the origin of every result of another tool
 UNKNOWN_ENGINE = "unknown"
+FALLBACK = (
+    "fallback"  # the key in a repetition's `algorithms` of an engine that could not run its fastest way
+)
+STAND_IN_GPU = "benchbook stand-in"  # the GPU that the tests' stand-in for NVIDIA's driver reports
 
 Device = Literal["cpu", "cuda"]
 Status = Literal["ok", "failed", "skipped"]
@@ -121,6 +125,11 @@ class Method(Model):
     measuring: int = 1
     inputs: int = 1
     canary: int = 1
+
+    @classmethod
+    def current(cls, cold_cache: bool) -> Self:
+        """Version 2 of measuring leaves the launch out of a cold sample, and changes no other."""
+        return cls(measuring=2 if cold_cache else 1)
 
 
 class Settings(Model):
@@ -302,6 +311,15 @@ class Record(Model):
     @property
     def alias(self) -> str | None:
         return self.imported.alias if self.imported else None
+
+    @property
+    def fallback(self) -> str | None:
+        return self.repetitions[0].algorithms.get(FALLBACK) if self.repetitions else None
+
+    @property
+    def is_rehearsal(self) -> bool:
+        """Whether it was made on the stand-in for a GPU, whose times are made up."""
+        return STAND_IN_GPU in (self.cell.gpu, *(gpu.name for gpu in self.machine.gpus))
 
     @property
     def checked(self) -> bool:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .index import Entry
 
 RESULTS = Path("results")
+REHEARSAL = "rehearsal"  # a file that marks a store as one whose times nobody believes
 MAX_RECORD_BYTES = 64 << 20
 _MAX_DEPTH = 20
 _TELLING = 8  # digits of an ID that no alias shares by chance, so that the index need not be read
@@ -61,7 +62,9 @@ class Store:
             except DamagedRecord as error:
                 warn(f"passing over {error}")
                 continue
-            if name == record.id:
+            if refusal := self.refusal(record):
+                warn(f"passing over {self.path(name)}: {refusal}")
+            elif name == record.id:
                 yield record
             elif not self.path(record.id).exists():
                 warn(f"passing over {self.path(name)}: rename it to {record.id}.json")
@@ -99,7 +102,15 @@ class Store:
         rows = (entry.row for entry in self.entries(lambda _: None))
         return {each["alias"].lower(): each["id"] for each in rows if each["alias"]}
 
+    def refusal(self, record: Record) -> str | None:
+        """Why the record has no place here, if it has none."""
+        if record.is_rehearsal and not (self.results / REHEARSAL).exists():
+            return f"it comes from the tests' stand-in for a GPU, and {self.results} holds real measurements"
+        return None
+
     def add(self, record: Record) -> Record:
+        if refusal := self.refusal(record):
+            raise BenchbookError(f"the record of {record.cell.title} is not stored: {refusal}")
         record_id, content = encode_record(record)
         write_whole(self.path(record_id), content)
         return record.changed(id=record_id)

@@ -81,7 +81,7 @@ class CodeFinder:
                 commit=record.software.commit, project=record.software.project, restored=True
             ),
             (record.cell.problem.op,),
-            registry.obstacle(engine.name, engine.device),
+            registry.obstacle(engine),
             is_recorded=True,
         )
 

@@ -13,7 +13,15 @@ from pathlib import Path
 from ...kernels.problems import Pass, Problem
 from ...platforms.probe import probe
 from ..analysis import stopping
-from ..analysis.comparison import Comparison, compare_stored, observations, observe, qualify, without_times
+from ..analysis.comparison import (
+    OTHER_FALLBACK,
+    Comparison,
+    compare_stored,
+    observations,
+    observe,
+    qualify,
+    without_times,
+)
 from ..analysis.verdict import Judgement, Observation, Rule
 from ..analysis.warnings import UNHASHED
 from ..engines import authorship
@@ -139,6 +147,13 @@ class Session:
                 name: replace(each, verdict="inconclusive", reason=doubt) if each.verdict == "same" else each
                 for name, each in judgements.items()
             }
+        is_one_engine = before.source.engine.name == after.source.engine.name
+        # Each side starts as its record ran. One that falls further has been timed in two ways.
+        if judgements and (old.miss or new.miss or (is_one_engine and baseline.fallback != record.fallback)):
+            judgements = {
+                name: replace(each, verdict="inconclusive", reason=OTHER_FALLBACK)
+                for name, each in judgements.items()
+            }
         return Comparison(
             before.record,
             record,
@@ -174,11 +189,12 @@ class Session:
             threads=None if on_gpu else threads,
             gpu=None if isinstance(gpu, str) else gpu.name,
         )
+        cold_cache = side.settings.cold_cache and on_gpu
         here = {
             "environment": place.environment,
             "cpus": place.cpus,
-            "method": Method(),
-            "cold_cache": side.settings.cold_cache and on_gpu,
+            "method": Method.current(cold_cache),
+            "cold_cache": cold_cache,
         }
         task = Task(
             cell=cell,
@@ -190,7 +206,7 @@ class Session:
             model=side.model,
             variables=place.variables,
         )
-        return bench.start(task, threads)
+        return replace(bench.start(task, threads), fallback=old.fallback)
 
     def _finish(self, bench: Bench, trial: Trial, old: Record) -> Record:
         """A skip says nothing about the cell, so it is not stored."""

@@ -7,7 +7,7 @@ import cuda_report
 import ptx
 import pytest
 from benchbook.kernels.cuda.catalogue import catalogue, product
-from benchbook.kernels.cuda.compiler import Compiled, _assemble, compile_kernel
+from benchbook.kernels.cuda.compiler import Compiled, assemble, compile_kernel
 from benchbook.kernels.cuda.operands import VECTOR
 from benchbook.kernels.cuda.tiles import LARGE
 from cuda_report import CAPABILITIES, Loop, compile_all, disassemble, hot_loop, resources
@@ -82,8 +82,7 @@ def test_a_spill_is_seen(compiler):
 
 
 def assembled(body):
-    text = snippet(body)
-    return resources(Compiled("snippet", text, *_assemble(text, (7, 5))))
+    return resources(assemble(snippet(body), (7, 5)))
 
 
 def test_local_memory_is_seen(compiler):

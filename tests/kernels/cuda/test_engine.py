@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cuda import compiler, driver, tuning
-from benchbook.kernels.cuda.errors import NoDriver
+from benchbook.kernels.cuda import toolchain, tuning
 from benchbook.kernels.cuda.ordering import dependencies
 from benchbook.kernels.cuda.plans import Planner, plan_problem
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Window
@@ -53,7 +52,6 @@ def test_a_graph_of_two_calls_takes_two_steps_of_the_size_loaded_last(device):
         assert {"stem", "residual", "loss"} <= set(times) and min(times.values()) > 0
     else:
         assert times == {}
-    assert (program.algorithms()["driver"] == "cuda") == device.real
     assert program.algorithms()["fwbw b"].startswith(("implicit", "winograd"))
 
 
@@ -146,20 +144,10 @@ def test_short_of_memory_the_plan_does_without_winograd(device, monkeypatch):
     assert "winograd" in ample.choices["fw"] and "implicit" in plan().choices["fw"]
 
 
-def test_a_missing_extra_or_driver_skips_the_cell(device, monkeypatch):
-    monkeypatch.setattr(compiler, "versions", dict)
-    with pytest.raises(Unsupported, match=r"numba-cuda is not installed: install benchbook\[cu13\]"):
+def test_a_missing_extra_skips_the_cell(device, monkeypatch):
+    monkeypatch.setattr(toolchain, "versions", dict)
+    with pytest.raises(Unsupported, match="numba-cuda is not installed; install benchbook's extra cu1"):
         prepared(Gemm(4, 4, 4))
-
-    def no_library(name):
-        raise OSError(name)
-
-    monkeypatch.setattr(driver.ctypes, "CDLL", no_library)
-    with driver.substituted(None):
-        with pytest.raises(NoDriver):
-            driver.current()
-        with pytest.raises(Unsupported, match="no NVIDIA driver"):
-            prepared(Gemm(4, 4, 4))
 
 
 def test_a_trial_picks_the_fastest_once_and_again_after_damage(device, monkeypatch, tmp_path):

@@ -19,6 +19,7 @@ from .faults import (
     Uninitialised,
     Unsupported,
 )
+from .graphs import Graph, MissingEdge
 from .limits import check_launch
 from .memory import GlobalMemory, Hollow
 from .program import Kernel, load
@@ -30,9 +31,11 @@ __all__ = [
     "Fault",
     "Footprint",
     "GlobalMemory",
+    "Graph",
     "Hollow",
     "Kernel",
     "Misaligned",
+    "MissingEdge",
     "OutOfBounds",
     "Race",
     "Runaway",

@@ -26,6 +26,7 @@ class Launch:
     block: tuple[int, int, int]
     arguments: list[bytes]
     shared_bytes: int
+    races: bool = True  # whether to look for them
     log: dict = field(default_factory=lambda: defaultdict(list))  # global allocation -> accesses
     instructions: int = 0  # executed so far, counted once for each warp
 
@@ -38,7 +39,7 @@ class Launch:
         return f"block {_coordinates(block, self.grid)}, thread {_coordinates(within, self.block)}"
 
     def check_races(self, log):
-        for allocation, accesses in log.items():
+        for allocation, accesses in log.items() if self.races else ():
             if found := find_conflict(allocation, accesses, self.block_lanes):
                 raise Race(
                     f"kernel {self.kernel.name}, {found.second.statement}, "

@@ -29,16 +29,18 @@ def launch(
     shared_limit=DEFAULT_SHARED_BYTES,
     patience=20_000_000,
     blocks=None,
+    races=True,
 ):
     """Runs a kernel, and returns the finished `Launch` or raises a `Fault`.
 
     Arguments are bytes or NumPy values. `patience` bounds the instructions that a batch of blocks may take.
     `blocks` is the range of those to run, numbered along x first; by default, all.
+    Without `races`, it does not look for those.
     """
     grid, block = (tuple(int(size) for size in (*shape, 1, 1)[:3]) for shape in (grid, block))
     arguments = [each if isinstance(each, bytes) else each.tobytes() for each in arguments]
     check_launch(kernel, grid, block, [len(each) for each in arguments], shared_bytes, shared_limit)
-    run = Launch(kernel, memory, grid, block, arguments, shared_bytes)
+    run = Launch(kernel, memory, grid, block, arguments, shared_bytes, races)
     blocks, at_once = blocks or range(prod(grid)), BATCH_LANES // run.block_lanes
     with np.errstate(all="ignore"):
         for first in blocks[::at_once]:

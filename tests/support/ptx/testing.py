@@ -61,9 +61,7 @@ def loaded(driver, body, target=75):
     if driver.device.capability < divmod(target, 10):
         pytest.skip(f"needs sm_{target}")
     text = snippet(body, target=target)
-    return driver.load(
-        compiler.Compiled("snippet", text, *compiler._assemble(text, driver.device.capability))
-    )
+    return driver.load(compiler.assemble(text, driver.device.capability))
 
 
 def call(function, x, y, threads):

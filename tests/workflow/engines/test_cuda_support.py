@@ -1,22 +1,24 @@
 """What `numba` means, and each reason why a GPU cannot be used."""
 
-import ctypes
+import subprocess
 from dataclasses import replace
 
 import pytest
-from benchbook.platforms.libcuda import CudaDevice, CudaError, Libcuda
-from benchbook.workflow.engines import cuda_support
+from benchbook.kernels.cuda import toolchain
+from benchbook.workflow.engines import cuda_support, registry
+from benchbook.workflow.engines.cuda_support import CudaDevice
 from benchbook.workflow.grid import plan
-from running import measure, missing
+from running import CHECKOUT, measure, missing, write_engine
+from with_gpu import has_gpu, python, use_stand_in
 
-GPU = CudaDevice("Example GPU", (9, 0), 13, 100, 1 << 20, "0000:01:00.0")
+GPU = CudaDevice("Example GPU", (9, 0), 13)
 CU13 = {"numba-cuda": "0.30", "cuda-bindings": "13.0"}
 
 
 def pretend(monkeypatch, gpu, installed):
-    for module in (cuda_support, plan):
+    for module in (cuda_support, registry, plan):
         monkeypatch.setattr(module, "visible_gpu", lambda: gpu)
-    monkeypatch.setattr(cuda_support, "version", installed.get)
+    monkeypatch.setattr(toolchain, "versions", lambda: installed)
 
 
 @pytest.mark.parametrize(
@@ -28,9 +30,10 @@ def pretend(monkeypatch, gpu, installed):
         (
             replace(GPU, capability=(6, 1)),
             CU13,
-            "it is sm_61, and CUDA 13 needs sm_75; install the extra cu12",
+            "it is sm_61, and CUDA 13 needs sm_75; install benchbook's extra cu12",
         ),
         (replace(GPU, driver_cuda=12), CU13, "the NVIDIA driver runs CUDA 12"),
+        (replace(GPU, fault="NVVM cannot be loaded"), CU13, "NVVM cannot be loaded"),
     ],
 )
 def test_without_a_working_gpu(monkeypatch, capsys, gpu, installed, reason):
@@ -52,9 +55,7 @@ def test_with_a_gpu_a_thread_sweep_gives_one_cuda_cell(monkeypatch):
     )
 
 
-@pytest.mark.skipif(
-    cuda_support.visible_gpu().__class__ is CudaDevice, reason="needs a machine without a GPU"
-)
+@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
 def test_a_simulated_gpu_gives_no_time(monkeypatch):
     pretend(monkeypatch, GPU, CU13)
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
@@ -62,15 +63,31 @@ def test_a_simulated_gpu_gives_no_time(monkeypatch):
     assert (record.status, record.repetitions) == ("failed", ())
 
 
-@pytest.mark.parametrize(("status", "reason"), [(100, "sees no GPU"), (803, "does not start")])
-def test_a_driver_that_refuses(monkeypatch, status, reason):
-    class Library:
-        def cuInit(self, flags):
-            return status
+def test_a_users_pytorch_engine_needs_no_numba_cuda(monkeypatch):
+    pytest.importorskip("torch")
+    pretend(monkeypatch, GPU, {})
+    engines = [write_engine(name, f"import {name[1:]}", device="cuda") for name in ("_torch", "_numba")]
+    with_torch, with_numba = (registry.obstacle(cell.engine) for cell in missing(engines=engines))
+    assert with_torch is None and "numba-cuda is not installed" in with_numba
 
-        def cuGetErrorName(self, code, name):
-            name[0] = ctypes.c_char_p(b"CUDA_ERROR")
 
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    with pytest.raises(CudaError, match=f"{reason}.* with CUDA_VISIBLE_DEVICES=''"):
-        Libcuda(Library())
+@pytest.mark.parametrize(
+    ("installed", "settings", "extra"),
+    [(12, {}, "cu12"), (None, {}, "cu13"), (None, {"capability": (6, 1)}, "cu12")],
+)
+def test_the_extra_to_install_is_the_one_there_or_else_the_gpus(monkeypatch, installed, settings, extra):
+    use_stand_in(monkeypatch, **settings)
+    source = f"""
+        from benchbook.workflow.engines import cuda_support
+        cuda_support.toolchain.installed_cuda = lambda: {installed}
+        answer(cuda_support.extra_to_install())
+        """
+    assert python(source) == extra
+
+
+@pytest.mark.parametrize(("found", "extra"), [("cu12", "cu12"), ("cu13", "cu13"), ("", "cu13")])
+def test_make_test_keeps_to_that_extra(found, extra):
+    command = ["make", "--dry-run", "--always-make", "-C", CHECKOUT, "test", f"CUDA_EXTRA=echo {found}"]
+    plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert f'".[dev,torch,onnx,slurm,{extra}]"' in plan
+    assert ("torch<2.11" in plan) == (extra == "cu12")

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from benchbook.kernels.cuda import toolchain
 from benchbook.platforms.facts import Gpu, Machine
-from benchbook.platforms.libcuda import CudaDevice
 from benchbook.workflow import load_results
-from benchbook.workflow.engines import cuda_support
+from benchbook.workflow.engines.cuda_support import CudaDevice
 from benchbook.workflow.errors import BenchbookError
 from benchbook.workflow.grid import batches, frozen, slurm, steps
 from benchbook.workflow.grid.frozen import RunFolder
@@ -23,7 +23,7 @@ from models import classifier, saved
 from running import TINY, benchbook, measure, planned, stored, write_engine, write_grid, write_platform
 
 NODE = Node(machine=Machine(cpu="Far CPU", affinity=64, memory_bytes=64 << 30), cpus=range(64), gpu="none")
-A100 = CudaDevice("A100", (8, 0), 13, 108, 40 << 20, "0000:01:00.0")
+A100 = CudaDevice("A100", (8, 0), 13)
 
 
 def probed(node=NODE, **settings):
@@ -38,13 +38,27 @@ def requests(**grid):
 
 
 def test_the_probe_decides_threads_and_what_numba_means(monkeypatch):
-    monkeypatch.setattr(cuda_support, "version", {"numba-cuda": "0.30", "cuda-bindings": "13.0"}.get)
-    platforms = probed(NODE.changed(gpu=A100), gpus="a100:1")
+    monkeypatch.setattr(toolchain, "installed_cuda", lambda: 13)
+    platforms = probed(NODE.changed(gpu=A100), gpus="a100-80gb:1")
     plan = planned(cores=1, platforms=platforms, engines=["numba", "numpy"], threads=None).plan
     (job,), (batch,) = plan.jobs.values(), plan.part.batches.values()
     cells = [(task.cell.engine.name, task.cell.gpu, task.cell.threads) for task in job.tasks]
     assert cells == [("numba-cuda", "A100", None), ("numpy", None, 64)]
-    assert (batch.resources["gpu"], batch.resources["gpu_model"]) == (1, "a100")
+    assert batch.resources["slurm_extra"] == "--gpus-per-node=a100-80gb:1 --exclusive"
+
+
+def test_a_node_whose_compiler_failed_is_probed_again_unless_the_extra_is_still_missing(monkeypatch):
+    platforms = probed(NODE.changed(gpu=replace(A100, fault="NVVM cannot be loaded")), gpus=1)
+    monkeypatch.setattr(toolchain, "installed_cuda", lambda: None)
+    assert not planned(platforms=platforms).plan.probes
+    monkeypatch.setattr(toolchain, "installed_cuda", lambda: 13)
+    assert planned(platforms=platforms).plan.probes
+
+
+def test_a_probe_with_facts_that_are_no_longer_kept_is_read():
+    data = NODE.changed(gpu=A100).model_dump(mode="json")
+    data["gpu"] = {"name": "A100", "capability": [8, 0], "driver_cuda": 13, "l2_bytes": 1, "pci_bus_id": ""}
+    assert Node.model_validate(data).gpu == A100
 
 
 def test_a_probe_is_kept_until_other_nodes_are_asked_for():
@@ -102,7 +116,7 @@ def test_a_skip_that_planning_foresees_needs_no_slurm_job():
 
 
 def test_a_job_is_fitted_to_the_node_that_gets_it(monkeypatch):
-    monkeypatch.setattr(cuda_support, "version", {"numba-cuda": "0.30", "cuda-bindings": "13.0"}.get)
+    monkeypatch.setattr(toolchain, "installed_cuda", lambda: 13)
     node = NODE.changed(gpu=A100)
     (job,) = planned(platforms=probed(node), engines=["numba", "numpy"], threads=None).plan.jobs.values()
     assert relocate(job, node) == job

@@ -119,6 +119,16 @@ def test_bare_snakemake_uses_the_whole_node(slurm):
     assert load_results()["id"].tolist() == [record.id]
 
 
+def test_a_gpu_type_with_a_hyphen_is_granted_to_the_worker(slurm):
+    engine = write_engine("mine", "gemm = np.matmul")
+    settings = {"partition": "right", "gpus": "a100-80gb:1"}
+    write_grid(platforms=[write_platform("gpu", slurm=settings)], engines=[engine])
+    benchbook(*RUN)
+    (record,) = stored()
+    assert (record.status, record.settings.environment["CUDA_VISIBLE_DEVICES"]) == ("ok", "0")
+    assert slurm.ask("scontrol", "show", "jobs").count("gpu:a100-80gb:1") == 2  # the probe and the run
+
+
 def test_what_slurm_would_refuse_is_refused_at_once(slurm):
     write_grid(platforms=["far"])
     for settings, cause in [

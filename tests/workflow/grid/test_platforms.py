@@ -8,10 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from benchbook.platforms.libcuda import CudaDevice
+from benchbook.kernels.cuda import toolchain
 from benchbook.platforms.probe import allowed_cpus
 from benchbook.workflow import load_results
-from benchbook.workflow.engines import cuda_support
+from benchbook.workflow.engines.cuda_support import CudaDevice
 from benchbook.workflow.errors import InputError
 from benchbook.workflow.grid import plan, probing
 from benchbook.workflow.grid.platform import cpu_list, minutes, read_platform
@@ -148,11 +148,11 @@ def test_cpus_that_are_not_there_are_a_skip():
 
 def test_each_platform_has_its_own_gpu(monkeypatch, capsys):
     gpus = {
-        "1": CudaDevice("Second GPU", (9, 0), 13, 100, 1 << 20, "0000:02:00.0"),
+        "1": CudaDevice("Second GPU", (9, 0), 13),
         "GPU-0a": "it sees no GPU",
     }
     monkeypatch.setattr(plan, "gpu_under", lambda variables: gpus[variables["CUDA_VISIBLE_DEVICES"]])
-    monkeypatch.setattr(cuda_support, "version", {"numba-cuda": "0.30", "cuda-bindings": "13.0"}.get)
+    monkeypatch.setattr(toolchain, "installed_cuda", lambda: 13)
     platforms = [write_platform("second", gpu=1), write_platform("gone", gpu="GPU-0a")]
     run = planned(platforms=platforms, engines=["numba", "numba-cuda"])
     tasks = [task for job in run.plan.jobs.values() for task in job.tasks]

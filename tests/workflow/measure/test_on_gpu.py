@@ -1,108 +1,91 @@
-"""The harness on a real GPU. `make gpu-check` runs these."""
+"""The whole workflow on a GPU: the real one where there is one, and otherwise the stand-in."""
 
-import os
+import csv
+import json
+from pathlib import Path
 
-import pytest
-from benchbook.workflow.engines.cuda_support import numba_cuda_obstacle
-from networks import EVERY_LAYER
-from running import measure, write_engine
+from networks import SMALL_NETWORK
+from running import CHECKOUT, TINY, benchbook, snakemake, stored, write_grid
+from with_gpu import mark_as_rehearsal, measure_on_gpu, outcomes, use_any_gpu
 
-pytestmark = pytest.mark.skipif(
-    bool(numba_cuda_obstacle()) and not os.environ.get("BENCHBOOK_REQUIRE_GPU"), reason="needs a GPU"
-)
-
-KERNEL = """
-from numba import cuda
-
-@cuda.jit
-def product(a, b, c, pause_ms):
-    i, j = cuda.threadIdx.x, cuda.threadIdx.y
-    for _ in range(pause_ms):
-        cuda.nanosleep(1_000_000)
-    total = np.float32(0)
-    for p in range(a.shape[1]):
-        total += a[i, p] * b[p, j]
-    c[i, j] = total
-
-def output(a, b):
-    return cuda.device_array((a.shape[0], b.shape[1]), np.float32)
-"""
-PLAIN = """
-def gemm(a, b):
-    c = output(a, b)
-    product[1, c.shape](a, b, c, 0)
-    return c
-"""
-PREPARED = """
-def prepare_gemm(a, b, {parameter}):
-    c = output(a, b)
-    {setup}
-    def run():
-        product[1, c.shape, stream](a, {b}, c, {pause_ms})
-        return c
-    return run
-"""
-UNFOLLOWED_STREAM = (
-    "from cuda.bindings import driver; stream = cuda.external_stream(int(driver.cuStreamCreate(1)[1]))"
-)
+CONV = {"op": "conv", "n": 1, "c": 3, "h": 5, "w": 4, "k": 2, "r": 3, "s": 2, "passes": ["fw", "bw", "fwbw"]}
+EVERY_KIND = {
+    "networks": [str(SMALL_NETWORK)],
+    "batch_sizes": [2],
+    "operators": [
+        TINY | {"trans_a": True},
+        {"op": "gemm_bin", "m": 9, "n": 7, "k": 70},
+        {"op": "reduce", "shape": [5, 7], "axis": 0},
+        CONV,
+    ],
+}
 
 
-def engine(name, source):
-    return write_engine(name, KERNEL + source, device="cuda")
+def test_the_main_job_gives_checked_rows_that_replay(monkeypatch):
+    use_any_gpu(monkeypatch)
+    mark_as_rehearsal()
+    write_grid(engines=["numba"], repetitions=2, **EVERY_KIND)
+    said = snakemake("results/summary.csv", "--configfile", "grid.yaml").stderr
+    assert "engine numba means numba-cuda here" in said
 
-
-def prepared(name, parameter="stream", setup="", b="b", pause_ms=0):
-    return engine(name, PREPARED.format(parameter=parameter, setup=setup, b=b, pause_ms=pause_ms))
-
-
-def test_users_engines_get_device_arrays_and_are_checked():
-    stale = prepared(
-        "stale", setup="first = globals().setdefault('first', cuda.to_device(b.copy_to_host()))", b="first"
-    )
-    plain, graph, wrong = measure(
-        operators=[{"op": "gemm", "m": 8, "n": 9, "k": 10, "trans_a": True}],
-        engines=[engine("plain", PLAIN), prepared("graph"), stale],
-    )
-    assert (plain.status, graph.status) == ("ok", "ok"), (plain.log, graph.log)
-    assert [each.repetitions[0].algorithms["launch"] for each in (plain, graph)] == ["from Python", "graph"]
-    assert "on new inputs" in wrong.reason
-    assert plain.cell.gpu in [gpu.name for gpu in plain.machine.gpus]
-    assert graph.repetitions[0].timings["fw"].gpu.sm_mhz > 0
-    assert graph.peaks.gflops > 0
-
-
-def test_work_on_a_stream_that_events_do_not_follow_is_timed():
-    hidden = prepared("hidden", parameter="", setup=UNFOLLOWED_STREAM, pause_ms=40)
-    (record,) = measure(engines=[hidden])
-    assert record.status == "ok", record.log
-    assert record.values("fw")[0] > 0.01  # a sleep may be cut short, but the launch alone takes microseconds
-
-
-@pytest.mark.parametrize("name", ["numba", "torch-cuda"])
-def test_every_kind_of_workload_is_right(name):
-    conv = {
-        "op": "conv",
-        "n": 2,
-        "c": 5,
-        "h": 9,
-        "w": 8,
-        "k": 6,
-        "r": 3,
-        "s": 2,
-        "passes": ["fw", "bw", "fwbw"],
+    records = stored()
+    assert [(each.status, each.checked) for each in records] == [("ok", True)] * 5, outcomes(records)
+    with Path("results/summary.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert {(row["id"], row["engine"], row["device"]) for row in rows} == {
+        (each.id, "numba-cuda", "cuda") for each in records
     }
-    records = measure(
-        networks=[str(EVERY_LAYER)],
-        batch_sizes=11,
-        operators=[conv, {"op": "gemm_bin", "m": 9, "n": 7, "k": 70}],
-        engines=[name],
+    for record in records:
+        assert record.cell.gpu in [gpu.name for gpu in record.machine.gpus]
+        assert [each.timings["fw"].gpu.sm_mhz > 0 for each in record.repetitions] == [True, True]
+        assert record.repetitions[0].algorithms["compiler"].startswith("NVVM 1")
+
+    (network,) = (each for each in records if each.cell.problem.op == "network")
+    assert {check.kind for check in network.repetitions[0].checks} == {"output", "gradient"}
+    assert {"conv", "pool", "logits"} <= set(network.repetitions[0].timings["fwbw"].layers_s)
+    assert "0 to measure" in snakemake("results/summary.csv", "--configfile", "grid.yaml").stderr
+
+    (product,) = (each for each in records if each.cell.problem.op == "gemm")
+    for options in ([], ["--paired"]):
+        # Other tests may be using a real GPU, so any verdict will do as long as it has a ratio.
+        replayed = benchbook("replay", product.id, *options, "--budget", 1, "--json", status=None)
+        (comparison,) = json.loads(replayed.stdout)["cells"]
+        assert comparison["outputs_agree"] and comparison["ratio"] > 0
+    assert {each.replay_of for each in stored()} == {None, product.id}
+
+
+def test_pytorch_runs_every_kind_of_workload_in_graphs_and_gives_no_layer_times(monkeypatch):
+    use_any_gpu(monkeypatch, "torch")
+    records = measure_on_gpu(engines=["torch-cuda"], **EVERY_KIND)
+    assert [each.status for each in records] == ["ok"] * 5, outcomes(records)
+    for repetition in (each.repetitions[0] for each in records):
+        assert repetition.algorithms["launch"] == "graph"
+        assert not any(timing.layers_s for timing in repetition.timings.values())
+
+
+def test_each_example_gets_its_own_arrays_and_is_timed_in_a_graph(monkeypatch):
+    use_any_gpu(monkeypatch, "torch", "triton", "cupy")
+    examples = {
+        "torch_gemm": "torch",
+        "cupy_gemm": "cupy",
+        "numba_cuda_gemm": "numba",
+        "triton_reduce": "torch",
+    }
+    engines = [{"file": str(CHECKOUT / f"examples/gpu/{name}.py"), "device": "cuda"} for name in examples]
+    records = measure_on_gpu(engines=engines[:3], operators=[TINY | {"trans_a": True}])
+    records += measure_on_gpu(
+        engines=engines[3:], operators=[{"op": "reduce", "shape": [2, 9, 3], "axis": 1}]
     )
-    assert [(each.status, each.cell.engine.device) for each in records] == [("ok", "cuda")] * 3, [
-        each.log for each in records
+    assert [each.status for each in records] == ["ok"] * 4, outcomes(records)
+    ways = [each.repetitions[0].algorithms for each in records]
+    assert [(each["arrays"], each["launch"]) for each in ways] == [
+        (name, "graph") for name in examples.values()
     ]
 
 
-def test_a_cold_sample_is_one_call():
-    (record,) = measure(engines=["numba-cuda"], cold_cache=True)
-    assert record.settings.cold_cache
+def test_a_cold_sample_is_one_call(monkeypatch):
+    use_any_gpu(monkeypatch)
+    (record,) = measure_on_gpu(engines=["numba-cuda"], cold_cache=True)
+    assert record.status == "ok", outcomes([record])
+    assert (record.settings.cold_cache, record.settings.method.measuring) == (True, 2)
     assert record.repetitions[0].timings["fw"].calls_per_sample == 1

@@ -1,0 +1,26 @@
+"""Small files in the cache, which many processes may write at once and which may be found damaged."""
+
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+
+
+def keep(path: Path, value: dict[str, str]) -> None:
+    """Write atomically, behind a checksum."""
+    body = json.dumps(value).encode()
+    handle, draft = tempfile.mkstemp(dir=path.parent)
+    with os.fdopen(handle, "wb") as file:
+        file.write(hashlib.sha256(body).digest() + body)
+    Path(draft).replace(path)
+
+
+def read_kept(path: Path) -> dict[str, str] | None:
+    """What `keep` wrote, or None if the file is missing or damaged."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    digest, body = content[:32], content[32:]
+    return json.loads(body) if hashlib.sha256(body).digest() == digest else None

@@ -1,0 +1,50 @@
+"""Compiles a small kernel and runs it on the GPU. As a program, it prints its finding as one line of JSON.
+
+No version number shows that a library is missing or that two do not work together, so planning tries them.
+"""
+
+import json
+import sys
+
+import numpy as np
+import psutil
+
+from . import catalogue, driver
+from .compiler import compile_afresh
+from .errors import CudaError, LaunchFailed
+from .launch import Pointer, over
+from .operands import Dimension, divisor
+from .runtime import Memory
+
+_COUNT = 40
+
+
+def try_a_kernel() -> None:
+    """It passes over the cache of compiled kernels, which would hide a compiler that no longer works."""
+    gpu, kernel = driver.current(), catalogue.REARRANGE
+    source, target = Pointer("source", _COUNT), Pointer("target", _COUNT, written=True)
+    axes = [Dimension(divisor(size), 1, 1) for size in (1, 1, 1, _COUNT)]
+    function = gpu.load(compile_afresh(kernel, gpu.device.capability))
+    memory, values = Memory(gpu, {"source": _COUNT, "target": _COUNT}), np.arange(_COUNT, dtype=np.float32)
+    memory.upload(source, values)
+    memory.fill(target, np.nan)
+    gpu.launch(memory.bind(over(_COUNT, kernel, source, target, *axes, _COUNT), function))
+    if not np.array_equal(memory.download(target, _COUNT), values):
+        raise LaunchFailed("a trial kernel ran, but gave a wrong answer")
+
+
+def main() -> None:
+    """Prints the fault, or else the shared libraries that the trial used."""
+    try:
+        try_a_kernel()
+    except CudaError as error:
+        finding: dict[str, object] = {"fault": str(error)}
+    except Exception as error:
+        finding = {"fault": f"a trial kernel does not compile: {type(error).__name__}: {error}"}
+    else:
+        finding = {"libraries": [each.path for each in psutil.Process().memory_maps() if ".so" in each.path]}
+    sys.stdout.write(f"\n{json.dumps(finding)}\n")
+
+
+if __name__ == "__main__":
+    main()

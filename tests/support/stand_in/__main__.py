@@ -1,0 +1,10 @@
+"""Runs a command on the stand-in, with its doubles of PyTorch's and CuPy's use of a GPU."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parents[1])
+variables = import_module("stand_in.building").environment(doubles=True)
+os.execvpe(sys.argv[1], sys.argv[1:], variables | {k: v for k, v in os.environ.items() if k not in variables})

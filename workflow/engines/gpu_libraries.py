@@ -1,0 +1,150 @@
+"""The array libraries that a user's GPU engine may be written in: their arrays, streams and graphs.
+
+A library is imported only when its class is made, so an engine needs no other than its own.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...kernels.cuda import driver
+from ...kernels.cuda.arrays import DeviceArray
+from .interface import Unsupported
+
+Launch = Callable[[], object]  # replays a graph on the default stream, and keeps the memory that it uses
+_DEFAULT_STREAMS = (0, 1, 2)  # the null, the legacy and the per-thread stream
+
+
+class Library:
+    name: ClassVar[str]
+    has_current_stream: ClassVar[bool] = True  # so its work can be captured without the engine's help
+    stream: Any  # in the library's own type
+    handle: int  # the same, as the driver knows it
+
+    def wrap(self, array: DeviceArray) -> Any:
+        """An array of the library's own type, in the same memory."""
+        raise NotImplementedError
+
+    def exposed(self, array: Any) -> Any:
+        """One of its arrays, in a form that offers `__cuda_array_interface__`."""
+        return array
+
+    def on_stream(self) -> AbstractContextManager[object]:
+        """Makes `stream` the current one."""
+        return nullcontext()
+
+    def capture(self, work: Callable[[], None]) -> Launch:
+        """Whatever `work` allocates, even if it lets go of it, stays the graph's own."""
+        raise NotImplementedError
+
+    def _capture_by_driver(self, work: Callable[[], None], memory: object) -> Launch:
+        with self.on_stream(), (capture := driver.Capture(self.handle)):
+            work()
+        gpu = driver.current()
+        return lambda kept=memory: gpu.replay(capture.graph)  # type: ignore[misc]
+
+
+class Numba(Library):
+    name, has_current_stream = "numba", False
+
+    def __init__(self) -> None:
+        if not find_spec("numba_cuda"):
+            raise Unsupported("numba-cuda is not installed; install benchbook's extra cu13 or cu12")
+        if import_module("numba").config.ENABLE_CUDASIM:
+            raise RuntimeError("NUMBA_ENABLE_CUDASIM is set, and simulated times are not measurements")
+        self._cuda = import_module("numba.cuda")
+        self.stream = self._cuda.stream()
+        _, self.handle = self.stream.__cuda_stream__()
+        self._deferring = ExitStack()
+
+    def wrap(self, array: DeviceArray) -> Any:
+        return self._cuda.as_cuda_array(array)
+
+    def capture(self, work: Callable[[], None]) -> Launch:
+        # numba has no memory pools. So from the first graph on it frees nothing, lest a graph still use it.
+        self._deferring.enter_context(self._cuda.defer_cleanup())
+        return self._capture_by_driver(work, self._deferring)
+
+
+class Cupy(Library):
+    name = "cupy"
+
+    def __init__(self) -> None:
+        self._cupy = cupy = import_module("cupy")
+        chosen = cupy.cuda.get_current_stream()  # the engine's module may have made one of its own current
+        self.stream = cupy.cuda.Stream(non_blocking=True) if chosen.ptr in _DEFAULT_STREAMS else chosen
+        self.handle = self.stream.ptr
+
+    def wrap(self, array: DeviceArray) -> Any:
+        return self._cupy.asarray(array)
+
+    def on_stream(self) -> AbstractContextManager[object]:
+        return self.stream  # type: ignore[no-any-return]
+
+    def capture(self, work: Callable[[], None]) -> Launch:
+        pool = self._cupy.cuda.MemoryPool()
+        with self._cupy.cuda.using_allocator(pool.malloc):
+            return self._capture_by_driver(work, pool)
+
+
+class Torch(Library):
+    """Also for Triton, which launches on PyTorch's current stream."""
+
+    name = "torch"
+
+    def __init__(self) -> None:
+        self._torch = torch = import_module("torch")
+        if not torch.cuda.is_available():
+            raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
+        torch.backends.cudnn.allow_tf32 = False  # it is on by default, but the row says float32
+        chosen = torch.cuda.current_stream()  # the engine's module may have made one of its own current
+        self.stream = torch.cuda.Stream() if chosen.cuda_stream in _DEFAULT_STREAMS else chosen
+        self.handle = self.stream.cuda_stream
+        torch.cuda.set_stream(torch.cuda.default_stream())  # a graph is replayed on the current stream
+
+    def wrap(self, array: DeviceArray) -> Any:
+        return self._torch.as_tensor(array, device="cuda")
+
+    def exposed(self, array: Any) -> Any:
+        return array.detach() if isinstance(array, self._torch.Tensor) else array
+
+    def on_stream(self) -> AbstractContextManager[object]:
+        return self._torch.cuda.stream(self.stream)  # type: ignore[no-any-return]
+
+    def capture(self, work: Callable[[], None]) -> Launch:
+        # `torch.cuda.graph` would do, but after a failed capture it leaves its stream the current one.
+        graph = self._torch.cuda.CUDAGraph()
+        with self.on_stream():
+            graph.capture_begin(capture_error_mode="relaxed")
+            try:
+                work()
+            except Exception:
+                with suppress(RuntimeError):
+                    graph.capture_end()
+                raise
+            graph.capture_end()
+        return graph.replay  # type: ignore[no-any-return]
+
+
+_LIBRARIES: dict[str, type[Library]] = {each.name: each for each in (Numba, Torch, Cupy)}
+
+
+def restore_row_stack() -> None:
+    """NumPy 2.5 dropped this name, and numba-cuda looks it up when it compiles."""
+    vars(np).setdefault("row_stack", np.vstack)
+
+
+def candidates(module: ModuleType) -> list[type[Library]]:
+    """The library that the engine's BENCHBOOK_ARRAYS names. Else those that it has imported, then numba."""
+    if (named := getattr(module, "BENCHBOOK_ARRAYS", None)) is not None:
+        if named not in list(_LIBRARIES):
+            raise ValueError(f"BENCHBOOK_ARRAYS must be one of {', '.join(_LIBRARIES)}, not {named!r}")
+        return [_LIBRARIES[named]]
+    imports = {"numba": Numba, "torch": Torch, "cupy": Cupy, "triton": Torch}
+    return list(dict.fromkeys([*(imports[name] for name in imports if name in sys.modules), Numba]))
