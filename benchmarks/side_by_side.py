@@ -1,7 +1,7 @@
 """Measures a grid afresh, and prints the fastest peer's time over ours: side_by_side.py GRID [KEY=VALUE...]
 
-It runs the workflow's own jobs without Snakemake, which a borrowed GPU machine may lack. The first engine in
-the grid is ours. The status is 1 unless every row of ours is ok and has a peer.
+It runs the workflow's own jobs, without Snakemake. The first engine in the grid is ours.
+The status is 1 unless every row of ours is ok and has a peer.
 """
 
 import sys

@@ -1,4 +1,4 @@
-# Our CUDA kernels beside cuDNN and cuBLAS, as `make gpu-check` measures them.
+# Our CUDA kernels beside cuDNN and cuBLAS, as `make gpu-check STAGES=table` measures them.
 networks: [alexnet, overfeat, vgga, inception, mlp]
 batch_sizes: [5, 128]
 operators:

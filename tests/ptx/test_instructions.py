@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from interpreted_driver import real_or_interpreted
+from interpreted_driver import interpreting, real_or_interpreted
 from ptx.testing import evaluate
 
 WORDS = [0, 1, 5, 31, 32, 0x1234_8A67, 0x7FFF_FFFF, 0x8000_0000, 0xDEAD_BEEF, 0xFFFF_FFFF]
@@ -168,6 +168,23 @@ def test_floating_point_instructions(driver, body):
     with np.errstate(all="ignore"):
         expected = np.array([FLOATING[body](*case) for case in cases], np.float32)
     np.testing.assert_array_equal(result.view(np.float32), expected)
+
+
+PACKED = {
+    "add.f32x2 %w0, %w1, %w2;": lambda x, y: x + y,
+    "sub.rn.f32x2 %w0, %w1, %w2;": lambda x, y: x - y,
+    "mul.f32x2 %w0, %w1, %w2;": lambda x, y: x * y,
+    "fma.rn.f32x2 %w0, %w1, %w2, %w2;": lambda x, y: fused(x, y, y),
+}
+
+
+@pytest.mark.parametrize("body", PACKED)
+def test_packed_instructions_work_on_each_half(driver, body):
+    blackwell, cases = driver if driver.real else interpreting((12, 0)), list(product(FLOATS, repeat=3))
+    for half, (x, y) in {LOW: (0, 1), HIGH: (1, 2)}.items():
+        result = evaluate(blackwell, f"{PAIRS} {body} {half}", *np.array(cases, np.float32).T, target=100)
+        expected = np.array([PACKED[body](case[x], case[y]) for case in cases], np.float32)
+        np.testing.assert_array_equal(result.view(np.float32), expected)
 
 
 @pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])

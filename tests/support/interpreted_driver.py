@@ -1,6 +1,7 @@
 """A stand-in for `benchbook.kernels.cuda.driver.Driver` that runs the compiled PTX in the interpreter."""
 
 import os
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -88,6 +89,10 @@ class InterpretedDriver:
 
     def _replay(self, graph):
         return sum(launch.instructions for launch in graph.replay(self._run))
+
+
+def interpreting(capability):
+    return InterpretedDriver(replace(DEVICE, capability=capability))
 
 
 def real_or_interpreted():

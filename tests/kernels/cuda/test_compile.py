@@ -11,10 +11,14 @@ from benchbook.kernels.cuda.compiler import Compiled, assemble, compile_kernel
 from benchbook.kernels.cuda.operands import VECTOR
 from benchbook.kernels.cuda.tiles import LARGE
 from cuda_report import CAPABILITIES, Loop, compile_all, disassemble, hot_loop, resources
+from interpreted_driver import DEVICE
 from ptx.parser import parse
 from ptx.testing import require_package, snippet
 
 KERNELS = catalogue()
+OLDEST = CAPABILITIES[0]
+# The local and spilled bytes that Pascal's assembler needs for the two widest tiles. No other target has any.
+PASCAL_SPILLS = {product(form, LARGE, VECTOR): (8, 16) for form in ("nt", "convdx")}
 REGISTER_FILE = 65536  # on a multiprocessor
 LEAST_FFMA_SHARE = {
     **dict.fromkeys(("nn", "nt", "tn", "tt"), 0.85),
@@ -38,24 +42,25 @@ def test_no_two_kernels_share_a_name_and_so_a_cache_entry():
 @every_kernel
 def test_a_kernel_stays_in_registers_and_in_float32(compiled, kernel, capability):
     used = resources(compiled[kernel, capability])
-    assert (used.spill_bytes, used.local_bytes, used.float64) == (0, 0, False)
+    local, spilled = PASCAL_SPILLS.get(kernel, (0, 0)) if capability < (7, 0) else (0, 0)
+    assert used.local_bytes <= local and used.spill_bytes <= spilled and not used.float64
     assert used.registers * kernel.threads * kernel.resident <= REGISTER_FILE
 
 
 @every_kernel
 def test_the_interpreter_knows_a_kernel_and_its_verdict_holds_for_every_target(compiled, kernel):
-    """Tests interpret the PTX for one target. That covers the others only while their PTX is the same."""
-    first, *others = (compiled[kernel, capability] for capability in CAPABILITIES)
-    assert ptx.load(first.ptx, first.entry).directives["maxntid"][0] == kernel.threads
-    for other in others:
-        assert _statements(other) == _statements(first)
+    """Tests interpret the PTX for sm_90 and for the last target. Any other must have that of sm_90."""
+    for each in (compiled[kernel, capability] for capability in CAPABILITIES):
+        assert ptx.load(each.ptx, each.entry).directives["maxntid"][0] == kernel.threads
+    for capability in CAPABILITIES[:-1]:
+        assert _statements(compiled[kernel, capability]) == _statements(compiled[kernel, DEVICE.capability])
 
 
 def test_a_fresh_compilation_agrees_with_the_cache(compiled, monkeypatch, tmp_path):
     """Also makes this Python and NumPy compile something, even if others have filled the cache."""
     monkeypatch.setenv("BENCHBOOK_CACHE", str(tmp_path))
     for kernel in {kernel.module: kernel for kernel in KERNELS}.values():
-        assert _statements(compile_kernel(kernel, (7, 5))) == _statements(compiled[kernel, (7, 5)])
+        assert _statements(compile_kernel(kernel, OLDEST)) == _statements(compiled[kernel, OLDEST])
 
 
 def _statements(compiled):
@@ -78,7 +83,7 @@ def test_the_hot_loop_is_mostly_fused_multiply_adds(compiled, form, capability):
 
 def test_a_spill_is_seen(compiler):
     starved = replace(product("nn", LARGE, VECTOR), resident=4 * LARGE.resident)
-    assert resources(compile_kernel(starved, (7, 5))).spill_bytes > 0
+    assert resources(compile_kernel(starved, OLDEST)).spill_bytes > 0
 
 
 def assembled(body):
@@ -126,4 +131,5 @@ def test_the_report_has_a_row_for_each_target(compiler, monkeypatch, capsys):
     kernel = product("nn", LARGE, VECTOR)
     monkeypatch.setattr(cuda_report, "catalogue", lambda: [kernel])
     cuda_report.main()
-    assert re.findall(rf"^{kernel.name} +(sm_\d+) .*\d%", capsys.readouterr().out, re.M) == ["sm_75", "sm_90"]
+    targets = re.findall(rf"^{kernel.name} +sm_(\d+)(\d) .*\d%", capsys.readouterr().out, re.M)
+    assert tuple((int(major), int(minor)) for major, minor in targets) == CAPABILITIES

@@ -5,12 +5,14 @@ import re
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cuda import catalogue
+from benchbook.kernels.cuda import catalogue, driver
 from benchbook.kernels.cuda.launch import Device
 from benchbook.kernels.cuda.plans import Planner, plan_problem, products
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines.numba_cuda import CudaProgram
 from benchbook.workflow.measure.inputs import make_inputs
+from cuda_report import CAPABILITIES
+from interpreted_driver import interpreting
 from networks import every_inference_layer, every_layer
 
 SMALL_GPU = Device("small", (9, 0), multiprocessors=4, memory_bytes=2**32)
@@ -154,6 +156,21 @@ CASES = {name: rest for name, *rest in (*product_cases(), *other_cases())}
 def test_matches_the_reference(device, name):
     problem, *choices = CASES[name]
     check(device, problem, planned(problem, *choices))
+
+
+@pytest.fixture(scope="module")
+def last_target(device):
+    """NVVM writes other PTX for Blackwell, and so does that of CUDA 12 for Pascal."""
+    if device.real:
+        pytest.skip("a GPU runs the code for its own target")
+    return interpreting(CAPABILITIES[-1])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_the_reference_on_the_last_target(last_target, name):
+    problem, *choices = CASES[name]
+    with driver.substituted(last_target):
+        check(last_target, problem, planned(problem, *choices))
 
 
 def test_the_cases_run_every_variant():

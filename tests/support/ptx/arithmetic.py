@@ -102,6 +102,22 @@ def _fma(d):
     return _floating(d, _fused if mode == "rn" else lambda a, b, c: _fused_directed(a, b, c, mode), F32, 3)
 
 
+def _also_in_pairs(decode, compute, arity):
+    """`decode`, extended to Blackwell's .f32x2, which works on both halves of 64-bit registers."""
+
+    def on_halves(*pairs):
+        halves = (np.ascontiguousarray(each).view(F32).reshape(*each.shape, 2) for each in pairs)
+        return compute(*halves).view(U64)[..., 0]
+
+    def either(d):
+        if not d.take("f32x2"):
+            return decode(d)
+        d.take("rn")
+        return d.pure(on_halves, U64, *[U64] * arity)
+
+    return either
+
+
 def _quotient(a, b):
     """Rounded towards zero. PTX leaves a division by zero unspecified; GPUs give all ones."""
     return np.where(b == 0, ~np.zeros(1, a.dtype), (a - np.fmod(a, b)) // b)
@@ -259,11 +275,11 @@ def _cvt(d):
 
 
 OPCODES = {
-    "add": _add,
-    "sub": _add,
-    "mul": _mul,
+    "add": _also_in_pairs(_add, np.add, 2),
+    "sub": _also_in_pairs(_add, np.subtract, 2),
+    "mul": _also_in_pairs(_mul, np.multiply, 2),
     "mad": _mad,
-    "fma": _fma,
+    "fma": _also_in_pairs(_fma, _fused, 3),
     "div": _div,
     "rem": _rem,
     "abs": _sign,

@@ -9,7 +9,7 @@ from benchbook.kernels.cuda import compiler
 from benchbook.kernels.cuda.driver import Call
 
 _FRAME = """
-.version 8.1
+.version {version}
 .target sm_{target}
 .address_size 64
 .visible .entry snippet(.param .u64 x, .param .u64 y) {directives}
@@ -52,7 +52,8 @@ def snippet(body, directives="", target=75):
 
     %row and %word are those two addresses, and %s is that of the thread's 16 bytes of the shared `tile`.
     """
-    return _FRAME.format(body=body, directives=directives, target=target)
+    version = 8.1 if target < 100 else 8.7
+    return _FRAME.format(body=body, directives=directives, target=target, version=version)
 
 
 def loaded(driver, body, target=75):

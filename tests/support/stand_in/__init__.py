@@ -3,5 +3,5 @@
 A process that starts with the variables of `environment` finds them as it would the real ones. So the
 product, NVIDIA's bindings, numba-cuda and Triton all run unchanged. `docs/cuda-testing.md` has its rules.
 
-As a program it runs a command on the stand-in: python tests/support/stand_in make gpu-check
+As a program it runs a command on the stand-in: python tests/support/stand_in benchbook platform
 """

@@ -32,7 +32,7 @@ def test_the_main_job_gives_checked_rows_that_replay(monkeypatch):
     assert [(each.status, each.checked) for each in records] == [("ok", True)] * 5, outcomes(records)
     with Path("results/summary.csv").open() as table:
         rows = list(csv.DictReader(table))
-    assert {(row["id"], row["engine"], row["device"]) for row in rows} == {
+    assert {(row["id"], row["engine"], row["type"]) for row in rows} == {
         (each.id, "numba-cuda", "cuda") for each in records
     }
     for record in records:
