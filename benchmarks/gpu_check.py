@@ -136,12 +136,13 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 _COMPILE = Step("compile every kernel", [PYTHON, CHECKOUT / "benchmarks/precompile.py"], 90)
+_SNAKEMAKE: Command = [PYTHON, "-m", "snakemake", "-s", CHECKOUT / "Snakefile"]
 _PYTEST: Command = [PYTHON, "-m", "pytest", "--verbose", "--tb=short", "-p", "no:cacheprovider"]
 
 
 def main_job(stage: Stage) -> Iterator[Step]:
     """The default grid. Its cuda cells come first, so that their table does not wait for the CPU's."""
-    job = [PYTHON, "-m", "snakemake", "-s", CHECKOUT / "Snakefile", "--cores", "4", "results/summary.csv"]
+    job: Command = [*_SNAKEMAKE, "--cores", "4", "results/summary.csv"]
     small = [f"networks={_SMALL_NETWORK}", "repetitions=1"] if stage.rehearsal else []
     benchbook = [PYTHON, "-c", _BENCHBOOK]
     yield _COMPILE
@@ -168,7 +169,7 @@ sys.exit(not (records and all(each.checked for each in records)))
 
 def table(stage: Stage) -> Iterator[Step]:
     """config/gpu.yaml, in parts, so that each prints its table even if the next is cut off."""
-    script = [PYTHON, CHECKOUT / "benchmarks/side_by_side.py", CHECKOUT / "config/gpu.yaml"]
+    script: Command = [PYTHON, CHECKOUT / "benchmarks/side_by_side.py", CHECKOUT / "config/gpu.yaml"]
     yield _COMPILE
     if stage.rehearsal:
         small = [f"networks={_SMALL_NETWORK}", "operators=[{op: gemm, m: 8, n: 8, k: 8}]", "batch_sizes=2"]
