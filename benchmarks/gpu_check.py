@@ -224,6 +224,8 @@ def expose(site: Path) -> None:
     (site / "bin/benchbook").chmod(0o755)
     for name, first in (("PYTHONPATH", site), ("PATH", site / "bin")):
         os.environ[name] = os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
+    if (nvcc := shutil.which("nvcc")) and "CUDA_PATH" not in os.environ:  # NVVM may be in its toolkit alone
+        os.environ.setdefault("CUDA_HOME", str(Path(nvcc).resolve().parents[1]))
     os.environ.update(PYTHONSAFEPATH="1", PYTHONUNBUFFERED="1", BENCHBOOK_REQUIRE_GPU="1")
 
 

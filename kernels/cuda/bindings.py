@@ -19,6 +19,7 @@ class _Out:
     """A parameter that points to where the driver puts a result of this type."""
 
     kind: Any
+    is_read: bool = False  # the driver first reads an input from there
 
 
 _HANDLE = _ADDRESS = c_uint64
@@ -55,6 +56,8 @@ _SYMBOLS: dict[str, tuple[Any, ...]] = {
     "cuEventQuery": (_HANDLE,),
     "cuEventSynchronize": (_HANDLE,),
     "cuEventElapsedTime": (_Out(c_float), _HANDLE, _HANDLE),
+    "cuStreamCreate": (_Out(_HANDLE), c_uint),
+    "cuThreadExchangeStreamCaptureMode": (_Out(c_int, is_read=True),),
     "cuStreamBeginCapture_v2": (_HANDLE, c_int),
     "cuStreamGetCaptureInfo_v2": (_HANDLE, _Out(c_int), _Out(c_uint64), _Out(_HANDLE), None, None),
     "cuStreamEndCapture": (_HANDLE, _Out(_HANDLE)),
@@ -86,7 +89,7 @@ class _ThroughCtypes:
         results: list[Any] = []
         for kind in _SYMBOLS[symbol]:
             if isinstance(kind, _Out):
-                results.append(kind.kind())
+                results.append(kind.kind(next(given)) if kind.is_read else kind.kind())
                 arguments.append(ctypes.byref(results[-1]))
             else:
                 arguments.append(kind and kind(next(given)))

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _LEGACY_STREAM = 1  # unlike 0, it means the same whether or not per-thread default streams are turned on
 _NO_DEVICE, _NOT_READY = 100, 600
 _MAX_THREADS, _MAX_GRID, _MULTIPROCESSORS, _L2_BYTES, _CAPABILITY = 1, (5, 6, 7), 16, 38, (75, 76)
-_CAPTURE_RELAXED, _CAPTURE_ACTIVE = 2, 1
+_CAPTURE_THREAD_LOCAL, _CAPTURE_RELAXED, _CAPTURE_ACTIVE = 1, 2, 1
 
 
 @dataclass(frozen=True)
@@ -190,8 +190,9 @@ class Event:
 
 
 class Capture:
-    """Within `with`, work for the stream is not run but goes into a graph. Memory may be allocated meanwhile.
+    """Within `with`, work for the stream is not run but goes into a graph.
 
+    Meanwhile the driver refuses what no replay would repeat: an allocation, or a wait for another stream.
     Afterwards, `graph` is ready for `Driver.replay`, and lasts as long as this object.
     """
 
@@ -201,7 +202,7 @@ class Capture:
         self._stream = stream
 
     def __enter__(self) -> None:
-        _call("cuStreamBeginCapture", self._stream, api().CUstreamCaptureMode(_CAPTURE_RELAXED))
+        _call("cuStreamBeginCapture", self._stream, api().CUstreamCaptureMode(_CAPTURE_THREAD_LOCAL))
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         status, captured = api().cuStreamEndCapture(self._stream)
@@ -214,6 +215,21 @@ class Capture:
             weakref.finalize(self, api().cuGraphExecDestroy, self.graph).atexit = False
         finally:
             api().cuGraphDestroy(captured)
+
+
+@contextmanager
+def allocating_in_capture() -> Iterator[None]:
+    """Within `with`, this thread may allocate although it is capturing."""
+    before = _call("cuThreadExchangeStreamCaptureMode", api().CUstreamCaptureMode(_CAPTURE_RELAXED))
+    try:
+        yield
+    finally:
+        _call("cuThreadExchangeStreamCaptureMode", before)
+
+
+def blocking_stream() -> int:
+    """A new stream that takes turns with the default one. It lasts as long as the process."""
+    return int(_call("cuStreamCreate", 0))
 
 
 def captured_so_far(stream: int) -> int:

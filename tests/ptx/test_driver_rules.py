@@ -25,6 +25,9 @@ def elsewhere(call):
 def begin(stream, mode=0):
     return d.cuStreamBeginCapture(stream, d.CUstreamCaptureMode(mode))
 
+def exchange(mode):
+    return d.cuThreadExchangeStreamCaptureMode(d.CUstreamCaptureMode(mode))
+
 def fill(stream, value=1):
     return d.cuMemsetD32Async(memory, value, 1, stream)
 
@@ -57,6 +60,9 @@ RULES = {
     "begin(free), fill(0), fill(free), end(free)": [],
     "begin(free), d.cuMemAlloc(4), end(free)": ["STREAM_CAPTURE_UNSUPPORTED", SPOILT],
     "begin(free, 2), d.cuMemAlloc(4), end(free)": [],
+    "begin(free, 1), exchange(2), d.cuMemAlloc(4), exchange(0), end(free)": [],
+    "begin(free, 1), d.cuStreamSynchronize(other), end(free)": ["STREAM_CAPTURE_UNSUPPORTED", SPOILT],
+    "begin(free, 2), d.cuStreamSynchronize(other), end(free)": [],
     "begin(free, 2), d.cuStreamSynchronize(free), end(free)": ["STREAM_CAPTURE_UNSUPPORTED", SPOILT],
     "begin(free, 2), d.cuCtxSynchronize(), end(free)": ["STREAM_CAPTURE_UNSUPPORTED", SPOILT],
     "begin(free, 2), d.cuEventRecord(event, free), d.cuEventQuery(event), end(free)": [

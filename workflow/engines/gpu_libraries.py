@@ -1,6 +1,9 @@
 """The array libraries that a user's GPU engine may be written in: their arrays, streams and graphs.
 
 A library is imported only when its class is made, so an engine needs no other than its own.
+
+The stream that an engine is given takes turns with the default one. So a kernel that names no stream stays in
+order with the library's work around it, and the driver refuses its launch in a capture.
 """
 
 import sys
@@ -78,7 +81,7 @@ class Cupy(Library):
     def __init__(self) -> None:
         self._cupy = cupy = import_module("cupy")
         chosen = cupy.cuda.get_current_stream()  # the engine's module may have made one of its own current
-        self.stream = cupy.cuda.Stream(non_blocking=True) if chosen.ptr in _DEFAULT_STREAMS else chosen
+        self.stream = cupy.cuda.Stream(non_blocking=False) if chosen.ptr in _DEFAULT_STREAMS else chosen
         self.handle = self.stream.ptr
 
     def wrap(self, array: DeviceArray) -> Any:
@@ -89,7 +92,12 @@ class Cupy(Library):
 
     def capture(self, work: Callable[[], None]) -> Launch:
         pool = self._cupy.cuda.MemoryPool()
-        with self._cupy.cuda.using_allocator(pool.malloc):
+
+        def allocate(nbytes: int) -> Any:
+            with driver.allocating_in_capture():
+                return pool.malloc(nbytes)
+
+        with self._cupy.cuda.using_allocator(allocate):
             return self._capture_by_driver(work, pool)
 
 
@@ -104,7 +112,8 @@ class Torch(Library):
             raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
         torch.backends.cudnn.allow_tf32 = False  # it is on by default, but the row says float32
         chosen = torch.cuda.current_stream()  # the engine's module may have made one of its own current
-        self.stream = torch.cuda.Stream() if chosen.cuda_stream in _DEFAULT_STREAMS else chosen
+        is_default = chosen.cuda_stream in _DEFAULT_STREAMS
+        self.stream = torch.cuda.ExternalStream(driver.blocking_stream()) if is_default else chosen
         self.handle = self.stream.cuda_stream
         torch.cuda.set_stream(torch.cuda.default_stream())  # a graph is replayed on the current stream
 
@@ -121,7 +130,7 @@ class Torch(Library):
         # `torch.cuda.graph` would do, but after a failed capture it leaves its stream the current one.
         graph = self._torch.cuda.CUDAGraph()
         with self.on_stream():
-            graph.capture_begin(capture_error_mode="relaxed")
+            graph.capture_begin(capture_error_mode="thread_local")  # its allocator knows how to allocate then
             try:
                 work()
             except Exception:

@@ -24,7 +24,10 @@ _ONNX = ("workflow/engines/onnx_*.py", "workflow/models/file.py")
 _NUMBA = ("numba", "llvmlite")
 _USERS_CUDA = (
     *(f"workflow/engines/{name}.py" for name in ("gpu_libraries", "launching")),
-    *(f"kernels/cuda/{name}.py" for name in ("arrays", "bindings", "driver", "errors", "launch")),
+    *(
+        f"kernels/cuda/{name}.py"
+        for name in ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
+    ),
 )
 _WITH_OWN_ARRAYS = ("torch", "triton", "cupy")  # the starts of the names of such distributions
 _CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
@@ -114,6 +117,9 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
     libraries = {"numpy", *code.distributions, *(toolchain.PACKAGES if device == "cuda" else ())}
     if "triton" in libraries:  # it is handed PyTorch's tensors
         libraries.add("torch")
+    # A toolkit's libraries must be loaded before numba looks for them. PyTorch needs its own to come first.
+    if device == "cuda" and {"numba", "numba-cuda"} & set(code.distributions) and "torch" not in libraries:
+        options["compiler"] = "numba"
     if "benchbook" in libraries:  # it calls our kernels, and our version does not move with every edit
         files |= _read(sorted(PACKAGE.glob("kernels/**/*.py")), PACKAGE, "engine")
     if libraries & {"numba", "benchbook"}:

@@ -1,9 +1,11 @@
 """A user's engine with `device: cuda`. It is given device arrays of its own library, and returns any."""
 
+import gc
 import inspect
+import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -12,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.cuda import arrays, driver
+from ...kernels.cuda import arrays, driver, toolchain
 from ...kernels.cuda.arrays import DeviceArray
+from ...kernels.cuda.errors import NoExtra
 from ...kernels.problems import Pass, Problem
 from .functions import FunctionProgram
 from .gpu_libraries import Launch, Library, candidates, restore_row_stack
@@ -29,6 +32,10 @@ class NotCaptured(Exception):
     """A graph would not hold all of the engine's work, so its time would be no measure of that work."""
 
 
+class _Refused(NotCaptured):
+    """The driver or a library allows no capture of the call, which may be honest all the same."""
+
+
 @dataclass(frozen=True)
 class _Graph:
     launch: Launch
@@ -37,13 +44,16 @@ class _Graph:
 
 def prepare(problem: Problem, setup: Setup) -> Program:
     restore_row_stack()
+    if setup.options.get("compiler") == "numba":
+        with suppress(NoExtra):  # numba says what is missing, if the engine comes to need it
+            toolchain.libraries()
     return DeviceFunctionProgram(import_user_module(setup), problem, setup)
 
 
 class DeviceFunctionProgram(FunctionProgram):
     """Calls are captured in a graph where they can be, and otherwise launched from Python.
 
-    A `prepare_` function that takes `stream` promises to launch on it, and fails if it does not.
+    A `prepare_` function that takes `stream` promises to launch on it, and fails if its graph lacks work.
     """
 
     _module: ModuleType
@@ -70,6 +80,7 @@ class DeviceFunctionProgram(FunctionProgram):
                 self._start(kind(), inputs)
             except Exception as error:
                 errors[kind] = error
+                print(f"With the arrays of {kind.name}:\n{traceback.format_exc()}", file=sys.stderr)
                 for held in (self._inputs, self._results, self._graphs):
                     held.clear()
             else:
@@ -112,7 +123,7 @@ class DeviceFunctionProgram(FunctionProgram):
             for name in self._functions:
                 self._new_graph(name, 1)
         except NotCaptured as error:
-            if self._takes_stream:
+            if self._takes_stream and not isinstance(error, _Refused):
                 raise
             self._why_no_graph = str(error)
             self._graphs.clear()
@@ -160,6 +171,7 @@ class DeviceFunctionProgram(FunctionProgram):
                     )
                 before = captured
 
+        gc.collect()  # freeing device memory would spoil the capture
         try:
             launch = self._library.capture(work)
         except NotCaptured:
@@ -167,14 +179,15 @@ class DeviceFunctionProgram(FunctionProgram):
         except Exception as error:
             traceback.print_exc()
             cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-            raise NotCaptured(
-                f"capturing it failed, as when a call waits for the GPU or uses another stream ({cause})"
+            raise _Refused(
+                f"capturing it gave {cause}; a call that waits for the GPU, uses another stream, "
+                "allocates through numba or calls cuBLAS through CuPy cannot be captured"
             ) from None
         return _Graph(launch, {function: self._results[function] for function in self._functions[name]})
 
     @contextmanager
     def _inputs_spoiled(self) -> Iterator[None]:
-        """Work that escapes a capture runs at once. Meanwhile it can leave nothing of use for the graph."""
+        """Work that escapes a capture runs at once. From spoiled inputs it leaves nothing of use."""
         self._gpu.synchronize()
         kept = [(view, view.copy_to_host()) for view in map(self._view, self._inputs.values())]
         for view, _ in kept:

@@ -199,5 +199,5 @@ def test_a_device_array_of_another_dtype_is_refused(device):
 
 def test_too_old_a_gpu_is_named(device, monkeypatch):
     monkeypatch.setattr(device, "device", replace(device.device, capability=(5, 2)))
-    with pytest.raises(cuda.OldGpu, match=r"compute capability is 5\.2"):
+    with pytest.raises(cuda.OldGpu, match="too old: it is sm_52"):
         cuda.reduce(normal(4), 0)

@@ -470,6 +470,11 @@ def cuStreamBeginCapture(stream, mode: Int):
     timeline.begin_capture(stream_of(stream), mode)
 
 
+def cuThreadExchangeStreamCaptureMode(mode):
+    held, thread = host(mode, 1, np.int32), threading.get_ident()
+    timeline.modes[thread], held[0] = int(held[0]), timeline.modes.get(thread, 0)
+
+
 def cuStreamIsCapturing(stream, status):
     capture = stream_of(stream).capture
     put(status, 0 if not capture else 2 if capture.is_invalid else 1, Int)

@@ -32,7 +32,12 @@ def decode(image, entry):
         return ptx.load(image, entry), True
     for source in (_from_triton, _from_numba):
         if text := next(source(image, entry), None):
-            return ptx.load(text, entry), source is not _from_triton
+            kernel = ptx.load(text, entry)
+            if (
+                source is _from_triton
+            ):  # it also shuffles unwritten registers among lanes that it then ignores
+                kernel.unwritten = set()
+            return kernel, source is not _from_triton
     raise ptx.Unsupported(f"the stand-in finds no PTX for the kernel {entry}")
 
 

@@ -70,6 +70,7 @@ class Timeline:
         self.now = 0.0  # on the host
         self.legacy = Stream()
         self.streams = [self.legacy]
+        self.modes = {}  # of the threads that have chosen which captures restrict them
         self.fault = None  # a kernel's fault spoils the context for good
 
     def new_stream(self, is_blocking):
@@ -101,7 +102,9 @@ class Timeline:
                 other.capture.break_off("STREAM_CAPTURE_IMPLICIT", rule)
 
     def check_safe(self):
-        """For calls such as an allocation, which no graph would repeat."""
+        """For calls such as an allocation or a wait, which no graph would repeat."""
+        if self.modes.get(threading.get_ident()) == RELAXED:
+            return
         for capture in self._captures():
             if capture.mode != RELAXED and (capture.mode == 0 or capture.thread == threading.get_ident()):
                 capture.break_off("STREAM_CAPTURE_UNSUPPORTED", "only a relaxed capture allows this call")
@@ -152,6 +155,8 @@ class Timeline:
     def wait_for_stream(self, stream):
         if stream.capture:
             stream.capture.break_off("STREAM_CAPTURE_UNSUPPORTED", "a captured stream cannot be waited for")
+        self.check_usable(stream)
+        self.check_safe()
         self.wait_for(self.queue(stream, _nothing))
 
     def wait_for_all(self):
@@ -166,6 +171,7 @@ class Timeline:
     def task_of(self, event):
         if event.capture:
             event.capture.break_off("CAPTURED_EVENT", "a captured event cannot be asked or waited for")
+        self.check_safe()
         return event.task
 
     def wait_for(self, task):

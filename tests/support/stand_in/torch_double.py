@@ -35,6 +35,7 @@ def install(shadow):
         get_device_capability=lambda device=None: tuple(SETTINGS.capability),
         synchronize=lambda device=None: _checked(timeline.wait_for_all),
         Stream=Stream,
+        ExternalStream=Stream,
         default_stream=lambda device=None: _DEFAULT,
         current_stream=lambda device=None: Stream.current,
         set_stream=lambda stream: setattr(Stream, "current", stream),
@@ -42,6 +43,8 @@ def install(shadow):
         CUDAGraph=CUDAGraph,
         graph=_graph,
     )
+    # In a CUDA build of PyTorch, this is how Triton asks for the current stream.
+    torch._C._cuda_getCurrentRawStream = lambda device: Stream.current.cuda_stream
     import_module(".torch_operators", __package__).install(Stream)
 
 

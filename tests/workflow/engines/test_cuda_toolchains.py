@@ -8,12 +8,13 @@ import tomllib
 import venv
 from importlib import metadata
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from benchbook.kernels.cuda import toolchain
 from packaging.requirements import Requirement
-from running import CHECKOUT
-from with_gpu import python, use_stand_in
+from running import CHECKOUT, write_engine
+from with_gpu import mark_as_rehearsal, python, use_stand_in
 
 MEANING = """
 from benchbook.workflow.engines.cuda_support import resolve_automatic
@@ -124,6 +125,20 @@ def test_a_toolkit_under_cuda_home_is_used_whole_beside_pytorchs_wheel_of_nvjitl
         "from benchbook.kernels.cuda.toolchain import libraries; answer(list(map(str, libraries().values())))"
     )
     assert python(used, interpreter) == [str(home / name) for name in layout]
+
+    # A user's kernel gets the same pair, even if it is compiled on import.
+    source = f"""
+        from numba import cuda
+        cuda.jit("void()")(lambda: None)
+        linkers = {{line.split()[-1] for line in open("/proc/self/maps") if "libnvJitLink" in line}}
+        assert linkers == {{{str(home / "lib64" / linker.name)!r}}}, linkers
+        """
+    grid = {"engines": [write_engine("mine", dedent(source), device="cuda")]}
+    mark_as_rehearsal()
+    (reason,) = python(
+        f"import running; answer([e.reason for e in running.measure(**{grid!r})])", interpreter
+    )
+    assert "defines neither gemm" in reason
 
 
 @pytest.mark.parametrize(("extra", "compiler"), [("cu12", "nvcc"), ("cu13", "nvvm")])

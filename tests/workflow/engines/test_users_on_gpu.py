@@ -3,7 +3,7 @@
 from textwrap import dedent
 
 from running import TINY, write_engine
-from with_gpu import has_gpu, measure_on_gpu, outcomes, use_any_gpu, use_stand_in
+from with_gpu import has_gpu, measure_on_gpu, outcomes, python, use_any_gpu, use_stand_in
 
 NUMBA = """
 from numba import cuda
@@ -20,6 +20,14 @@ def multiply(a, b, stream=0):
     c = cuda.device_array((a.shape[0], b.shape[1]), np.float32)
     product[1, c.shape, stream](a, b, c)
     return c
+"""
+PREPARED = """
+def prepare_gemm(a, b, stream):
+    c, chosen = multiply(a, b), {}
+    def run():
+        product[1, c.shape, chosen](a, b, c)
+        return c
+    return run
 """
 CUPY = '''
 import cupy
@@ -47,15 +55,15 @@ def copy(a, b):
     COPY((1,), (a.shape[0] * a.shape[1],), (a, b))
     return b
 '''
-# Half of its work is on another stream, and fills a buffer that the captured half reads.
+# Half of its work is on another stream, reads none of the inputs, and fills a buffer for the other half.
 HALF_ELSEWHERE = """
-def prepare_gemm(a, b{stream}):
-    c, packed = output(a, b), cupy.empty(b.shape, cupy.float32)
+def prepare_gemm(a, b, stream):
+    c, packed, staged = output(a, b), copy(b, cupy.empty(b.shape, "f")), cupy.empty(b.shape, "f")
     def run():
-        with OTHER:
-            copy(b, packed)
-        OTHER.synchronize()
-        return multiply(a, packed, c)
+        with {stream}:
+            copy(packed, staged)
+        {wait}
+        return multiply(a, staged, c)
     return run
 """
 
@@ -79,22 +87,20 @@ def test_numba_is_captured_on_the_stream_that_it_takes_and_otherwise_launched_fr
     sources = {
         "plain": "gemm = multiply",
         "allocating": "def prepare_gemm(a, b, stream): return lambda: multiply(a, b, stream)",
+        "prepared": PREPARED.format("stream"),
     }
     records = measured(NUMBA, sources, operators=[TINY | {"trans_a": True}])
-    assert ways(records) == [("numba", "from Python"), ("numba", "graph")]
+    assert ways(records) == [("numba", "from Python"), ("numba", "from Python"), ("numba", "graph")]
+    assert "allocates through numba" in warned(records[1], "launch included")
     assert "takes `stream`" in warned(records[0], "launch included")
 
 
-def test_a_launch_on_another_stream_than_the_one_given_has_no_time(monkeypatch):
+def test_a_launch_on_another_stream_than_the_one_given_is_never_timed_as_a_graph(monkeypatch):
     use_any_gpu(monkeypatch)
-    sources = {
-        "own": "own = cuda.stream()\ndef prepare_gemm(a, b, stream): return lambda: multiply(a, b, own)",
-        "default": "def prepare_gemm(a, b, stream): return lambda: multiply(a, b)",
-    }
-    own, default = measured(NUMBA, sources)
-    assert (own.status, default.status) == ("failed", "failed")
-    assert "its graph is empty" in own.reason
-    assert "uses another stream" in default.reason
+    own, default = measured(NUMBA, {"own": PREPARED.format("cuda.stream()"), "default": PREPARED.format(0)})
+    assert own.status == "failed" and "its graph is empty" in own.reason
+    assert ways([default]) == [("numba", "from Python")]
+    assert "STREAM_CAPTURE_IMPLICIT" in warned(default, "launch included")
 
 
 def test_results_may_be_new_and_strided_and_the_stream_may_be_the_engines_own(monkeypatch):
@@ -126,21 +132,43 @@ def test_honest_work_that_no_graph_can_hold_is_timed_whole_from_python(monkeypat
                 cupy.cuda.get_current_stream().synchronize()
                 return c
             """,
-        "half": HALF_ELSEWHERE.format(stream=""),
+        "half": HALF_ELSEWHERE.format(stream="OTHER", wait="OTHER.synchronize()"),
+        "unnamed": HALF_ELSEWHERE.format(stream="cupy.cuda.Stream(null=True)", wait=""),
     }
     records = measured(CUPY, sources)
-    assert ways(records) == [("cupy", "from Python")] * 3
-    causes = ["its graph is empty", "waits for the GPU", "part of its work is not on the stream"]
+    assert ways(records) == [("cupy", "from Python")] * 4
+    causes = ["its graph is empty", "capturing it gave", "capturing it gave", "capturing it gave"]
     for record, cause in zip(records, causes, strict=True):
         assert cause in warned(record, "launch included")
     if not has_gpu():  # each kernel takes 0.1 s there
-        assert [round(each.values("fw")[0], 1) for each in records] == [0.1, 0.1, 0.2]
+        assert [round(each.values("fw")[0], 1) for each in records] == [0.1, 0.1, 0.2, 0.2]
 
 
 def test_a_graph_that_holds_less_than_the_work_has_no_time(monkeypatch):
     use_any_gpu(monkeypatch, "cupy")
     sources = {
-        "half": HALF_ELSEWHERE.format(stream=", stream"),
+        "half": """
+            def prepare_gemm(a, b, stream):
+                c, spare = output(a, b), cupy.empty(b.shape, "f")
+                def run():
+                    copy(b, spare)
+                    with OTHER:
+                        return multiply(a, b, c)
+                return run
+            """,
+        "relaxed": """
+            from cuda.bindings import driver
+            def prepare_gemm(a, b, stream):
+                c, staged = output(a, b), cupy.empty(b.shape, "f")
+                def run():
+                    with OTHER:
+                        copy(b, staged)
+                    _, mode = driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode(2))
+                    OTHER.synchronize()
+                    driver.cuThreadExchangeStreamCaptureMode(mode)
+                    return multiply(a, staged, c)
+                return run
+            """,
         "remembers": """
             kept = {}
             def gemm(a, b):
@@ -158,7 +186,7 @@ def test_a_graph_that_holds_less_than_the_work_has_no_time(monkeypatch):
         "host": "def gemm(a, b): return np.zeros((8, 9), 'f')",
     }
     records = measured(CUPY, sources)
-    causes = ["part of its work is not on the stream", "on new inputs", "on new inputs", "arrays on the GPU"]
+    causes = ["part of its work is not on the stream"] * 2 + ["on new inputs"] * 2 + ["arrays on the GPU"]
     for record, cause in zip(records, causes, strict=True):
         assert record.status == "failed" and cause in record.reason, outcomes([record])
 
@@ -200,6 +228,35 @@ def test_pytorch_may_return_views_and_tensors_that_need_gradients(monkeypatch):
     conv = {"op": "conv", "n": 2, "c": 16, "h": 6, "w": 5, "k": 16, "r": 3, "s": 2, "bias": False}
     records = measured("", {"mine": source}, operators=[conv | {"passes": ["fw", "bw", "fwbw"]}])
     assert ways(records) == [("torch", "graph")]
+
+
+def test_a_kernel_that_names_no_stream_stays_in_order_with_pytorchs_work(monkeypatch):
+    use_any_gpu(monkeypatch, "torch", "cupy")
+    source = """
+        import torch
+        BENCHBOOK_ARRAYS = "torch"
+        def gemm(a, b):
+            doubled, c = a + a, a.new_empty((a.shape[0], b.shape[1]))
+            multiply(*map(cupy.asarray, (doubled, b, c)))  # on the default stream, as <<<grid, block>>> is
+            return c / 2
+        """
+    assert ways(measured(CUPY, {"extension": source})) == [("torch", "from Python")]
+
+
+def test_cupy_is_captured_without_nvidias_bindings(monkeypatch):
+    use_any_gpu(monkeypatch, "cupy")
+    source = """
+        import cupy
+        sys.modules["cuda.bindings"] = None
+        from benchbook.kernels.cuda import driver
+        from benchbook.workflow.engines.gpu_libraries import Cupy
+        gpu, library, counts = driver.current(), Cupy(), []
+        def work():
+            counts.extend([cupy.empty((9,), "f").shape, driver.captured_so_far(library.handle)])
+        library.capture(work)
+        answer([*counts, driver.blocking_stream() > 2])
+        """
+    assert python(source) == [[9], 0, True]
 
 
 def test_an_engine_that_needs_numbas_arrays_gets_them_whatever_it_imports(monkeypatch):
