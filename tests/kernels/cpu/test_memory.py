@@ -8,6 +8,7 @@ from benchbook.kernels import reference
 from benchbook.kernels.cpu.memory import Workspace
 from benchbook.kernels.cpu.operators import conv_operator
 from benchbook.kernels.cpu.plan import allowed_threads
+from benchbook.kernels.cpu.target import LANES
 from benchbook.kernels.problems import Conv, Layer, Network, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup
@@ -60,6 +61,7 @@ def test_a_later_pass_takes_its_temporaries_from_an_earlier_one_without_overlap(
     assert all(array.ctypes.data % 64 == 0 for array in arrays)
 
 
+@pytest.mark.skipif(LANES != 16, reason="narrower vectors gain more; test_targets.py runs this with 16 lanes")
 def test_huge_filters_are_not_prepared_at_four_times_their_size_for_a_slight_gain():
     network = one_conv(1024, 12, Window((3, 3), pad=(1, 1)))
     total, program = planned_bytes(lambda: prepare(network))

@@ -24,11 +24,15 @@ def assert_no_spills(found):
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
-def test_the_kernels_are_right_and_do_not_spill_at_every_vector_width(lanes):
+def test_the_kernels_are_right_and_do_not_spill_at_every_vector_width(monkeypatch, lanes):
     """One test does both, so that the kernels are compiled once for each width."""
+    if lanes == 4 and target.LANES != 4:
+        # Like NEON, this target has no masked loads. Code that is optimised for them spills without them.
+        monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     if lanes != target.LANES:
         topics = ("gemm", "conv", "tiled", "reduce", "engine", "inference")
         files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics]
+        files += [Path(__file__).with_name("test_memory.py")] * (lanes == 16)
         output_of(
             start_python("-m", "pytest", "-xq", "-p", "no:cacheprovider", *files, BENCHBOOK_CPU_LANES=lanes)
         )

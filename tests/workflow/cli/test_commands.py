@@ -8,7 +8,9 @@ import pytest
 from running import TINY, benchbook, snakemake, stored, write_engine, write_grid
 
 
-def test_from_init_to_show():
+def test_from_init_to_show(monkeypatch):
+    monkeypatch.delenv("BENCHBOOK_PEAKS")
+    monkeypatch.setenv("BENCHBOOK_CACHE", str(Path("cache").absolute()))  # no real run gets these peaks
     assert "wrote config/config.yaml" in benchbook("init").stdout
     write_grid("config/config.yaml", operators=[TINY | {"m": [8, 16]}])
     assert "kept config/config.yaml" in benchbook("init").stdout
