@@ -11,13 +11,16 @@ from dataclasses import dataclass
 from importlib import metadata
 from itertools import product
 
+import pytest
 from benchbook.kernels.cuda.catalogue import catalogue
 from benchbook.kernels.cuda.compiler import compile_kernel
 from benchbook.kernels.cuda.toolchain import installed_cuda
+from ptx.testing import require_package
 
 # Pascal, which only the extra cu12 reaches. Otherwise Turing, Hopper and Blackwell.
 CAPABILITIES = ((6, 1),) if installed_cuda() == 12 else ((7, 5), (9, 0), (12, 0))
 DISASSEMBLER = "nvidia-cuda-nvdisasm"
+OLDEST_DISASSEMBLED = (7, 5)  # that package comes with CUDA 13, which no longer reads Pascal's code
 _CORES = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
@@ -38,6 +41,12 @@ class Loop:
     @property
     def share(self):
         return self.ffma / self.instructions
+
+
+def require_disassembler(capability):
+    if capability < OLDEST_DISASSEMBLED:
+        pytest.skip("the disassembler does not read this target's code")
+    require_package(DISASSEMBLER)
 
 
 def compile_all(kernels):
@@ -125,15 +134,14 @@ def main():
     kernels = catalogue()
     compiled = compile_all(kernels)
     with ThreadPoolExecutor(_CORES) as pool:
-        listings = dict(
-            zip(compiled, pool.map(disassemble, (c.cubin for c in compiled.values())), strict=True)
-        )
+        readable = {key: each.cubin for key, each in compiled.items() if key[1] >= OLDEST_DISASSEMBLED}
+        listings = dict(zip(readable, pool.map(disassemble, readable.values()), strict=True))
     width = max(len(kernel.name) for kernel in kernels)
     print(
         f"{'kernel':{width}}  target  threads  registers  shared  local  spill  float64  FFMA in the hot loop"
     )
     for (kernel, (major, minor)), each in compiled.items():
-        used, loop = resources(each), hot_loop(listings[kernel, (major, minor)])
+        used, loop = resources(each), hot_loop(listings.get((kernel, (major, minor)), ""))
         share = f"{loop.share:6.1%} ({loop.ffma} of {loop.instructions})" if loop else ""
         print(
             f"{kernel.name:{width}}  sm_{major}{minor}   {kernel.threads:7}  {used.registers:9}  "

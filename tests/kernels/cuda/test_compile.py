@@ -75,7 +75,7 @@ def _statements(compiled):
 @every_target
 @pytest.mark.parametrize("form", LEAST_FFMA_SHARE)
 def test_the_hot_loop_is_mostly_fused_multiply_adds(compiled, form, capability):
-    require_package(cuda_report.DISASSEMBLER)
+    cuda_report.require_disassembler(capability)
     loop = hot_loop(disassemble(compiled[product(form, LARGE, VECTOR), capability].cubin))
     assert loop.ffma % (LARGE.rows * LARGE.columns * LARGE.depth) == 0, "this is not the loop over slabs"
     assert loop.share >= LEAST_FFMA_SHARE[form]
@@ -131,5 +131,7 @@ def test_the_report_has_a_row_for_each_target(compiler, monkeypatch, capsys):
     kernel = product("nn", LARGE, VECTOR)
     monkeypatch.setattr(cuda_report, "catalogue", lambda: [kernel])
     cuda_report.main()
-    targets = re.findall(rf"^{kernel.name} +sm_(\d+)(\d) .*\d%", capsys.readouterr().out, re.M)
-    assert tuple((int(major), int(minor)) for major, minor in targets) == CAPABILITIES
+    rows = re.findall(rf"^{kernel.name} +sm_(\d+)(\d) (.*)", capsys.readouterr().out, re.M)
+    assert [((int(major), int(minor)), "%" in rest) for major, minor, rest in rows] == [
+        (each, each >= cuda_report.OLDEST_DISASSEMBLED) for each in CAPABILITIES
+    ]

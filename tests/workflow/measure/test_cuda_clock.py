@@ -3,7 +3,7 @@
 import pytest
 from benchbook.kernels.cuda.compiler import assemble
 from benchbook.workflow.measure.gpu_peaks import CHAINS, UNROLL, multiply_adds_ptx
-from cuda_report import CAPABILITIES, DISASSEMBLER, disassemble, hot_loop, resources
+from cuda_report import CAPABILITIES, disassemble, hot_loop, require_disassembler, resources
 from ptx.testing import require_package
 from with_gpu import measure_on_gpu, python, use_stand_in
 
@@ -83,8 +83,9 @@ def test_a_busy_gpu_gives_a_warning_and_no_peaks(monkeypatch):
 
 @pytest.mark.parametrize("capability", CAPABILITIES, ids=str)
 def test_the_peaks_kernel_assembles_to_almost_nothing_but_multiply_adds(capability):
-    require_package(DISASSEMBLER)
+    require_package("numba-cuda")
     compiled = assemble(multiply_adds_ptx(), capability)
+    assert resources(compiled).local_bytes == 0
+    require_disassembler(capability)
     loop = hot_loop(disassemble(compiled.cubin))
     assert loop.ffma % (CHAINS * UNROLL) == 0 and loop.share > 0.97
-    assert resources(compiled).local_bytes == 0
