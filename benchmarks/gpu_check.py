@@ -213,6 +213,14 @@ STAGES: dict[str, Callable[[Stage], Iterator[Step]]] = {
 }
 
 
+def default_stages() -> list[str]:
+    """A missing sanitizer is a failure only for those who ask for its stage by name."""
+    if shutil.which("compute-sanitizer"):
+        return list(STAGES)
+    print("compute-sanitizer is not on the PATH, so its stage is left out.", flush=True)
+    return [name for name in STAGES if name != "sanitizer"]
+
+
 def expose(site: Path) -> None:
     """Makes the checkout and the wheels importable for the steps, and their commands runnable."""
     if wheels := sorted(CHECKOUT.glob(".whl/*.whl")):
@@ -257,10 +265,11 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := [name for name in options.stages if name not in STAGES]:
         parser.error(f"there is no stage {unknown[0]!r}; the stages are {', '.join(STAGES)}")
+    stages = options.stages or default_stages()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch:
         expose(Path(scratch, "site-packages"))
-        return not run_stages(options.stages or list(STAGES), options.into, Path(scratch), options.rehearse)
+        return not run_stages(stages, options.into, Path(scratch), options.rehearse)
 
 
 if __name__ == "__main__":

@@ -104,3 +104,12 @@ def test_the_files_that_a_stage_runs_exist(name, tmp_path, monkeypatch):
     steps = gpu_check.STAGES[name](Stage(name, tmp_path, tmp_path, rehearsal=False))
     paths = [part for step in steps for part in step.command if isinstance(part, Path)]
     assert len(paths) > 1 and [path for path in paths if not path.exists()] == []
+
+
+def test_a_missing_sanitizer_fails_only_when_its_stage_is_asked_for(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert gpu_check.default_stages() == ["main", "table", "tests"]
+    assert "left out" in capfd.readouterr().out
+    assert not run_stages(["sanitizer"], tmp_path / "out", tmp_path, rehearsal=False)
+    (tmp_path / "compute-sanitizer").touch(0o755)
+    assert gpu_check.default_stages() == ["main", "table", "tests", "sanitizer"]
