@@ -72,6 +72,12 @@ def column(page, head):
     ]
 
 
+def sort_by(page, head, direction):
+    """DataTables sorts a moment after the click, so this waits for it."""
+    page.get_by_role("columnheader", name=head).click()
+    page.locator(f"th[aria-sort={direction}]", has_text=head).wait_for()
+
+
 def open_view(page, name):
     page.get_by_role("tab", name=name).click()
     settle(page)
@@ -106,10 +112,10 @@ def test_the_table_has_collective_knowledges_columns(visit, full):
 
 def test_sorting_goes_by_value_across_units_and_survives_a_reload(visit, full):
     page = visit(full)
-    page.get_by_role("columnheader", name="FW time").click()
+    sort_by(page, "FW time", "ascending")
     rising = column(page, "FW time")
     assert (rising[0], *rising[-2:]) == ("100 ns†", "12.0 ± 1.2 ms", "")
-    page.get_by_role("columnheader", name="FW time").click()
+    sort_by(page, "FW time", "descending")
     falling = column(page, "FW time")
     assert falling == [*reversed(rising[:-1]), ""] and page.url.endswith("#sort=-fw")
     page.reload()
