@@ -30,14 +30,12 @@ def decode(image, entry):
     """The kernel, and whether to look for races in it. Triton has many threads store one value on purpose."""
     if isinstance(image, str):
         return ptx.load(image, entry), True
-    for source in (_from_triton, _from_numba):
-        if text := next(source(image, entry), None):
-            kernel = ptx.load(text, entry)
-            if (
-                source is _from_triton
-            ):  # it also shuffles unwritten registers among lanes that it then ignores
-                kernel.unwritten = set()
-            return kernel, source is not _from_triton
+    if text := next(_from_triton(image, entry), None):
+        kernel = ptx.load(text, entry)
+        kernel.unwritten = set()  # Triton shuffles unwritten registers among lanes that it then ignores
+        return kernel, False
+    if text := next(_from_numba(image, entry), None):
+        return ptx.load(text, entry), True
     raise ptx.Unsupported(f"the stand-in finds no PTX for the kernel {entry}")
 
 
