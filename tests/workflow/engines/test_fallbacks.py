@@ -22,7 +22,8 @@ def test_the_peer_falls_to_the_next_way_that_is_right_and_says_so(monkeypatch):
     assert [each.algorithms["cudnn"] for each in record.repetitions] == ["heuristic"] * 2
     (warning,) = record.warnings
     assert warning.startswith("fallback: measured with cuDNN's heuristic choice, since its fastest way gave")
-    assert "y has a relative error of 0.0" in warning
+    # It is under 1%, because so small an output is judged against its typical size.
+    assert "y has a relative error of 0.0066," in warning
 
     # A replay starts where its record ended up. If it must fall further, that is no verdict on the code.
     use_stand_in(monkeypatch, inexact="on")
