@@ -13,8 +13,6 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-
 from ..cache import cache_folder
 from . import toolchain
 from .errors import EXTRAS, CudaError, NoExtra
@@ -53,7 +51,7 @@ def compile_afresh(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
 
 
 def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
-    vars(np).setdefault("row_stack", np.vstack)  # gone in NumPy 2.5, but numba-cuda still overloads it
+    toolchain.restore_row_stack()
     try:
         from numba import cuda
         from numba.cuda.cudadrv.error import NvvmSupportError

@@ -38,6 +38,13 @@ def installed_cuda() -> int | None:
     )
 
 
+def restore_row_stack() -> None:
+    """NumPy 2.5 dropped this name, and numba-cuda looks it up when it compiles."""
+    import numpy as np  # here, because planning imports this module and compiles nothing
+
+    vars(np).setdefault("row_stack", np.vstack)
+
+
 def fitting_cuda(capability: tuple[int, int], driver_cuda: int) -> int:
     """The major version of CUDA to install for such a GPU and driver."""
     return 13 if driver_cuda >= 13 and capability >= OLDEST_GPU[13] else 12

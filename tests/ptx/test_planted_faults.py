@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import ptx
 import pytest
+from benchbook.kernels.cuda.toolchain import restore_row_stack
 from ptx.testing import require_package
 
 THREADS = 64
@@ -15,7 +16,7 @@ THREADS = 64
 def kernels():
     """Kernels of the form (x, y, k). Each is right for k = 0, and has one fault for another k."""
     require_package("numba-cuda")
-    vars(np).setdefault("row_stack", np.vstack)  # gone in NumPy 2.5, but numba-cuda still overloads it
+    restore_row_stack()
     from numba import cuda, float32
 
     def shifted_load(x, y, k):

@@ -14,8 +14,6 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, ClassVar
 
-import numpy as np
-
 from ...kernels.cuda import driver
 from ...kernels.cuda.arrays import DeviceArray
 from .interface import Unsupported
@@ -142,11 +140,6 @@ class Torch(Library):
 
 
 _LIBRARIES: dict[str, type[Library]] = {each.name: each for each in (Numba, Torch, Cupy)}
-
-
-def restore_row_stack() -> None:
-    """NumPy 2.5 dropped this name, and numba-cuda looks it up when it compiles."""
-    vars(np).setdefault("row_stack", np.vstack)
 
 
 def candidates(module: ModuleType) -> list[type[Library]]:

@@ -19,7 +19,7 @@ from ...kernels.cuda.arrays import DeviceArray
 from ...kernels.cuda.errors import NoExtra
 from ...kernels.problems import Pass, Problem
 from .functions import FunctionProgram
-from .gpu_libraries import Launch, Library, candidates, restore_row_stack
+from .gpu_libraries import Launch, Library, candidates
 from .interface import Arrays, Program, Setup
 from .launching import FROM_PYTHON, GRAPH, LAUNCH, WHY_NO_GRAPH
 from .user_cpu import import_user_module
@@ -43,7 +43,7 @@ class _Graph:
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
-    restore_row_stack()
+    toolchain.restore_row_stack()
     if setup.options.get("compiler") == "numba":
         with suppress(NoExtra):  # numba says what is missing, if the engine comes to need it
             toolchain.libraries()
