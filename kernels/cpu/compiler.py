@@ -3,10 +3,10 @@
 import contextlib
 import hashlib
 import pickle
+import secrets
 import sys
-import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar, cast, get_args, get_type_hints
@@ -23,6 +23,7 @@ from .target import LANES, MACHINE, REGISTERS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
+Compilation = Callable[[], object]
 
 # Kernels hold no arrays and raise nothing, so they need neither reference counts nor checked division.
 _BARE = {"_nrt": False, "error_model": "numpy"}
@@ -43,13 +44,16 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._path = FOLDER / f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
 
-    def load_overload(self, signature: Ir, context: Ir) -> Ir:
+    def payload(self) -> bytes | None:
         try:
             content = self._path.read_bytes()
         except OSError:
             return None
         checksum, payload = content[:32], content[32:]
-        if hashlib.sha256(payload).digest() != checksum:
+        return payload if hashlib.sha256(payload).digest() == checksum else None
+
+    def load_overload(self, signature: Ir, context: Ir) -> Ir:
+        if not (payload := self.payload()):
             return None
         # numba's own cache refreshes the context, which imports its whole library and SciPy's BLAS: 55 MB.
         rtsys.initialize(context)
@@ -57,12 +61,39 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
 
     def save_overload(self, signature: Ir, result: Ir) -> None:
         payload = serialize.dumps(result._reduce())
+        draft = FOLDER / f".{secrets.token_hex(8)}.part"
         with contextlib.suppress(OSError):  # a full disk costs only another compilation
             FOLDER.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
-                draft = Path(folder, "draft")
+            try:
                 draft.write_bytes(hashlib.sha256(payload).digest() + payload)
                 draft.replace(self._path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+_postponed: dict[Compilation, int] | None = None
+
+
+@contextlib.contextmanager
+def postponed() -> Iterator[dict[Compilation, int]]:
+    """Collects the compilations that the block would need, with their sizes, instead of doing them.
+
+    If there are any, nothing that the block has planned may be run.
+    """
+    global _postponed
+    _postponed = {}
+    try:
+        yield _postponed
+    finally:
+        _postponed = None
+
+
+def _is_put_off(function: Callable[..., Any], compilation: Compilation, size: int) -> bool:
+    """Whether `function` is missing from the cache while compilations are `postponed`. It is then noted."""
+    if _postponed is None or (compilation not in _postponed and _DiskCache(function).payload()):
+        return False
+    _postponed[compilation] = size
+    return True
 
 
 def inline(function: Function) -> Function:
@@ -134,6 +165,7 @@ class Kernel(Generic[Arguments]):
 
     def __init__(self, function: Callable[[Arguments, int, Floats], None]) -> None:
         self._function = function
+        self._compiled: Ir = None
 
     def launch(self, arguments: Arguments, tasks: int, weight: int = 1) -> Launch:
         return Launch(self, arguments, tasks, weight)
@@ -142,13 +174,29 @@ class Kernel(Generic[Arguments]):
     def record(self) -> Ir:
         return record_type(next(iter(get_type_hints(self._function).values())))
 
-    @cached_property
+    @property
+    def address(self) -> int:
+        size = len(self._function.__code__.co_code)
+        if not self._compiled and _is_put_off(self._entry, self._compile, size):
+            return 0
+        return int(self.compiled.address)
+
+    @property
     def compiled(self) -> Ir:
-        body, read = inline(self._function), reader(self.record)
+        return self._compiled or self._compile()
+
+    def _compile(self) -> Ir:
+        self._compiled = c_function(self._entry, types.int64, types.int64, FLOATS)
+        return self._compiled
+
+    @cached_property
+    def _entry(self) -> Callable[..., None]:
+        # numba pastes the body in before it compiles. Left to LLVM, the body would be compiled twice.
+        body, read = numba.njit(**_BARE, inline="always")(self._function), reader(self.record)
 
         def entry(arguments: int, task: int, scratch: Floats) -> None:
             body(read(arguments), task, scratch)
 
         # Symbols and cache files are named after the function, so no two entries may share a name.
         entry.__module__, entry.__qualname__ = self._function.__module__, f"{self._function.__name__}_entry"
-        return c_function(entry, types.int64, types.int64, FLOATS)
+        return entry

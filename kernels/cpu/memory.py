@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import accumulate, pairwise
 from math import prod
@@ -17,6 +18,7 @@ Array = NDArray[np.float32]
 Table = NDArray[np.int64]
 
 _SLAB = 1 << 22  # floats
+_WORTH_THREADS = 1 << 20  # floats
 _NOTHING = np.empty(0, np.float32)
 
 
@@ -32,6 +34,16 @@ def zeros(shape: Shape) -> Array:
     array = empty(shape)
     array.fill(0)
     return array
+
+
+def assign(target: Array, values: Array, threads: int) -> None:
+    """target[...] = values. A large copy is split among the threads."""
+    values = np.broadcast_to(values, target.shape)
+    if threads < 2 or target.size < _WORTH_THREADS:
+        target[...] = values
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, np.array_split(target, threads), np.array_split(values, threads)))
 
 
 def releasable(shape: Shape) -> Array:

@@ -13,7 +13,7 @@ from ..problems import Layer, Network, Pass
 from ..schedule import Tensor, schedule
 from .convolution import as_kcrs, as_nchw, describe, empty_filters
 from .copying import copy
-from .memory import Array, Workspace, empty, releasable, release
+from .memory import Array, Workspace, assign, empty, releasable, release
 from .passes import PassPlanner, State
 from .plan import Plan, Stage
 from .sink import Sink
@@ -105,7 +105,7 @@ class Executor:
             preparation.run()
             release(filters)
         else:
-            self.arrays[name][...] = values
+            assign(self.arrays[name], values, self._space.threads)
             self.weights_changed()
 
     def weights_changed(self) -> None:

@@ -164,7 +164,7 @@ class Plan:
         for stage, after in zip(self._stages, accumulate(sizes, initial=0), strict=False):
             first = 0  # the queue that gets the launch's first task; odd tasks go round
             for launch in stage:
-                function, arguments = launch.kernel.compiled.address, next(addresses)
+                function, arguments = launch.kernel.address, next(addresses)
                 hands = min(self.threads, launch.tasks)
                 for task in range(launch.tasks):
                     queue = (first + task * hands // launch.tasks) % self.threads

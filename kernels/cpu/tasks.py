@@ -83,7 +83,7 @@ def _linear(body: Callable[[int], Sequence[Launch]], rounds: range) -> Series:
 
 def _tasks(launches: Sequence[Launch], starts: list[int], address: int) -> Table:
     rows = [
-        (launch.kernel.compiled.address, address + 8 * start, task)
+        (launch.kernel.address, address + 8 * start, task)
         for launch, start in zip(launches, starts, strict=True)
         for task in range(launch.tasks)
     ]

@@ -31,13 +31,21 @@ class Compiled:
     log: str  # the assembler's report of registers, shared memory and spills
 
 
-def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
+def is_compiled(kernel: Kernel, capability: tuple[int, int]) -> bool:
+    return _path(kernel, capability).exists()
+
+
+def _path(kernel: Kernel, capability: tuple[int, int]) -> Path:
     sources = [
         *_HERE.glob("device/*.py"),
         *(_HERE / f"{name}.py" for name in ("compiler", "cook_toom", "operands", "tiles")),
     ]
     folder = cache_folder("cuda", sources, toolchain.identity(), capability)
-    path = folder / f"{kernel.name}-{kernel.threads}x{kernel.resident}"
+    return folder / f"{kernel.name}-{kernel.threads}x{kernel.resident}"
+
+
+def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
+    path = _path(kernel, capability)
     if (kept := read_kept(path)) is None:
         fresh = compile_afresh(kernel, capability)
         kept = {"entry": fresh.entry, "ptx": fresh.ptx, "cubin": fresh.cubin.hex(), "log": fresh.log}

@@ -4,16 +4,18 @@ import hashlib
 import json
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 
 def keep(path: Path, value: dict[str, str]) -> None:
     """Write atomically, behind a checksum."""
     body = json.dumps(value).encode()
-    handle, draft = tempfile.mkstemp(dir=path.parent)
+    handle, draft = tempfile.mkstemp(prefix=".", suffix=".part", dir=path.parent)
     with os.fdopen(handle, "wb") as file:
         file.write(hashlib.sha256(body).digest() + body)
-    Path(draft).replace(path)
+    with suppress(FileNotFoundError):  # a run that has just started took it for a leftover
+        Path(draft).replace(path)
 
 
 def read_kept(path: Path) -> dict[str, str] | None:

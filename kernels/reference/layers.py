@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from ..problems import Layer
-from .operators import Array, Exact, conv2d, padded, taps
+from .operators import Array, Exact, conv2d, padded, row_blocks, taps
 
 
 def forward(layer: Layer, xs: list[Exact], inputs: Mapping[str, Array]) -> Exact:
@@ -19,7 +19,7 @@ def forward(layer: Layer, xs: list[Exact], inputs: Mapping[str, Array]) -> Exact
         case "conv":
             y = conv2d(x, parameters[0], parameters[1], layer.window, layer.groups)
         case "fc":
-            y = x.reshape(len(x), -1) @ parameters[0].astype(np.float64).T + parameters[1]
+            y = np.hstack([x.reshape(len(x), -1) @ w.T for _, w in row_blocks(parameters[0])]) + parameters[1]
         case "maxpool":
             y = taps(padded(x, layer.window, -np.inf), layer.window).max(axis=(2, 3))
         case "avgpool":

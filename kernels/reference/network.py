@@ -1,17 +1,26 @@
 """A network's output, loss and gradients in float64, straight from its layers."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from ..problems import DATA, Layer, Network
 from .layers import forward
-from .operators import Array, Exact, conv2d_backward, padded, taps, unpadded
+from .operators import Array, Exact, conv2d_backward, padded, row_blocks, taps, unpadded
 
 # float32 activations stray by up to a few 1e-6 of a layer's RMS, Winograd's by some 1e-5. A ReLU or a
 # max-pool that is decided by less than this may go the other way in a correct engine.
 CLOSE_CALL = 1e-4
+
+
+class Factors(NamedTuple):
+    """The array `left @ right`, or `left` alone."""
+
+    left: Exact
+    right: Exact | None = None
 
 
 def logits(network: Network, inputs: Mapping[str, Array]) -> Exact:
@@ -63,6 +72,11 @@ class Evaluation:
 
     def gradients(self) -> Iterator[tuple[str, Exact]]:
         """The gradient of each parameter, one at a time to bound memory, and last that of `data`."""
+        for name, (left, right) in self.factored_gradients():
+            yield name, left if right is None else left @ right
+
+    def factored_gradients(self) -> Iterator[tuple[str, Factors]]:
+        """As `gradients`, but that of a fully connected layer's weights is left as two thin matrices."""
         last = self._layers[-1].name
         pending = {last: self._dlogits.reshape(self._values[last].shape)}
         for layer in reversed(self._layers):
@@ -75,7 +89,7 @@ class Evaluation:
             for name, dx in zip(layer.inputs, dxs, strict=True):
                 pending[name] = pending[name] + dx if name in pending else dx
             yield from zip(layer.parameters, dparameters, strict=True)
-        yield DATA, pending[DATA]
+        yield DATA, Factors(pending[DATA])
 
     def _note_close_calls(self, layer: Layer, margins: Exact, values: Exact) -> None:
         if np.any((margins > 0) & (margins < CLOSE_CALL * np.linalg.norm(values) / np.sqrt(values.size))):
@@ -87,17 +101,20 @@ class Evaluation:
             if layer.name not in self._close_calls:
                 self._note_close_calls(layer, y - view[:, :, r, s], y)
 
-    def _backward(self, layer: Layer, dy: Exact) -> tuple[list[Exact], list[Exact]]:
+    def _backward(self, layer: Layer, dy: Exact) -> tuple[list[Exact], list[Factors]]:
         """The gradients of the layer's inputs, and of its parameters."""
         x = self._values[layer.inputs[0]]
         parameters = [self._inputs[name] for name in layer.parameters]
         match layer.op:
             case "conv":
                 dx, dw, dbias = conv2d_backward(x, parameters[0], dy, layer.window, layer.groups)
-                return [dx], [dw, dbias]
+                return [dx], [Factors(dw), Factors(dbias)]
             case "fc":
-                dx = (dy @ parameters[0].astype(np.float64)).reshape(x.shape)
-                return [dx], [dy.T @ x.reshape(len(x), -1), dy.sum(axis=0)]
+                flat = reduce(np.add, (dy[:, rows] @ w for rows, w in row_blocks(parameters[0])))
+                return [flat.reshape(x.shape)], [
+                    Factors(dy.T, x.reshape(len(x), -1)),
+                    Factors(dy.sum(axis=0)),
+                ]
             case "maxpool" | "avgpool":
                 return [_pool_backward(layer, x, self._values[layer.name], dy)], []
             case "concat":

@@ -1,5 +1,6 @@
 """Operators in float64. Convolutions go image by image and filter row by filter row, to bound memory."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,13 @@ def gemm_bin(flags: Array, b: Array) -> Exact:
 
 def reduce(a: Array, axis: int, fn: str = "sum") -> Exact:
     return np.asarray(getattr(np, fn)(np.asarray(a, np.float64), axis=axis))
+
+
+def row_blocks(w: Array) -> Iterator[tuple[slice, Exact]]:
+    """A matrix in float64, a few rows at a time, with their place. All of it at once may take gigabytes."""
+    step = max(8, (1 << 19) // w.shape[1])
+    for start in range(0, len(w), step):
+        yield slice(start, start + step), np.asarray(w[start : start + step], np.float64)
 
 
 def padded(x: Array, window: Window, fill: float = 0.0) -> Exact:

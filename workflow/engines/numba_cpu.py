@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels.cpu import target
+from ...kernels.cpu.ahead import with_kernels
 from ...kernels.cpu.binary import algorithm, pack_flags, signed_product
 from ...kernels.cpu.convolution import LAYOUT
 from ...kernels.cpu.memory import Workspace, empty
@@ -24,6 +25,10 @@ _TARGET = {"vector": f"{target.LANES} floats", "tile": f"{target.TILE_ROWS}x{tar
 def prepare(problem: Problem, setup: Setup) -> Program:
     if setup.threads > allowed_threads():
         raise Unsupported(f"{setup.threads} threads were asked for, but numba's pool has {allowed_threads()}")
+    return with_kernels(partial(_program, problem, setup), int(setup.options.get("compiling cores", 1)))
+
+
+def _program(problem: Problem, setup: Setup) -> Program:
     if problem.op == "network":
         return _NetworkProgram(problem, setup)
     if problem.op == "gemm_bin":

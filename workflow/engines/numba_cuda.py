@@ -22,7 +22,9 @@ from .interface import Arrays, Program, Setup, Unsupported
 def prepare(problem: Problem, setup: Setup) -> Program:
     try:
         gpu = driver.current()
-        return CudaProgram(gpu, tuned(gpu, lambda planner: plan_problem(planner, problem, setup.passes)))
+        cores = int(setup.options.get("compiling cores", 1))
+        plan = tuned(gpu, lambda planner: plan_problem(planner, problem, setup.passes), cores=cores)
+        return CudaProgram(gpu, plan)
     except (Unavailable, OutOfMemory, TooLarge) as error:
         raise Unsupported(str(error)) from None
 

@@ -19,6 +19,7 @@ from ..records.identity import content_id
 from ..records.provenance import scrub
 from ..records.schema import Peaks, Record, Repetition
 from ..records.store import Store, write_whole
+from . import references
 from .child import run_worker
 from .memory import shortage
 from .messages import Action, Reply, Request, Site, Task
@@ -70,16 +71,10 @@ class Bench:
         trial.last = self._ask_engine("probe", trial)
 
     def repeat(self, trial: Trial) -> None:
-        cell = trial.task.cell
-        answers = self._scratch / content_id(
-            [cell.workload_id, cell.batch_size, cell.passes, trial.task.settings.seed]
-        )
+        answers = self._scratch / references.name_of(trial.task)
         if answers not in self._references:
             start = time.perf_counter()
-            self._references[answers] = (
-                self._ask("reference", trial, answers=answers),
-                time.perf_counter() - start,
-            )
+            self._references[answers] = self._reference(trial, answers), time.perf_counter() - start
         reference, trial.reference_s = self._references[answers]
         if reference.status != "ok":
             trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
@@ -126,11 +121,18 @@ class Bench:
         scrubbed = (scrub(each, *folders) for each in heard)
         return record.changed(warnings=(*task.warnings, *warnings_for(record), *scrubbed))
 
+    def _reference(self, trial: Trial, answers: Path) -> Reply:
+        if references.fetch(answers):
+            return _OK
+        reply = self._ask("reference", trial, answers=answers)
+        if reply.status == "ok":
+            references.keep(answers)
+        return reply
+
     def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
         engine, files = trial.task.cell.engine, trial.task.user_files
-        for (
-            path
-        ) in files.values():  # bytecode is trusted by size and date, so a quick edit could run old code
+        # Bytecode is trusted by size and date, so a quick edit could run old code.
+        for path in files.values():
             with suppress(OSError):
                 Path(cache_from_source(str(path.with_suffix(".py")))).unlink()
         snapshot = Snapshot.read(Store(self._site.results).source_path(engine.code_hash or ""))
@@ -145,7 +147,10 @@ class Bench:
         return reply
 
     def _ask(self, action: Action, trial: Trial, **more: Any) -> Reply:
-        reply = run_worker(Request(action=action, task=trial.task, threads=trial.threads, **more), self._tick)
+        cores = self._site.machine.pinned(trial.task.settings.cpus).usable_cpus
+        threads = cores if action == "reference" else trial.threads  # the reference is not timed
+        request = Request(action=action, task=trial.task, threads=threads, cores=cores, **more)
+        reply = run_worker(request, self._tick)
         if reply.status == "fault":
             raise BenchbookError(f"{reply.reason}. No record is harmed, and the same command resumes.")
         return reply

@@ -1,6 +1,8 @@
 """Seeded inputs. Each array has a stream of its own, so none depends on which others were made."""
 
+import os
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from math import prod, sqrt
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from ...kernels.problems import Conv, Layer, Network, Problem, Reduce, Shape
 STEP_SIZE = 1e-8
 # A larger batch repeats these in a seeded order. Engines do the full work, and the reference does not.
 DISTINCT_IMAGES = 8
+_PIECE, _MOST_THREADS = 1 << 19, 8  # so many floats fill a huge page, and stay in the cache
 
 Inputs = dict[str, NDArray[Any]]
 
@@ -22,16 +25,31 @@ class Streams:
         self.seed, self.draw = seed, draw
 
     def __call__(self, name: str) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.draw, zlib.crc32(name.encode())])
+        return np.random.default_rng(self._entropy(name))
 
     def normal(self, name: str, shape: Shape) -> NDArray[np.float32]:
         return self(name).standard_normal(shape, np.float32)
 
     def uniform(self, name: str, shape: Shape, std: float) -> NDArray[np.float32]:
-        values = self(name).random(shape, np.float32)
-        values -= 0.5
-        values *= sqrt(12) * std
-        return values
+        """A large array is filled in pieces on several threads, with the values that one stream gives."""
+        values = np.empty(prod(shape), np.float32)
+
+        def fill(start: int) -> None:
+            piece, stream = values[start : start + _PIECE], np.random.PCG64(self._entropy(name))
+            stream.advance(start // 2)  # each of its steps gives two floats
+            np.random.Generator(stream).random(dtype=np.float32, out=piece)
+            piece -= 0.5
+            piece *= sqrt(12) * std
+
+        if values.size <= _PIECE:
+            fill(0)
+        else:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+                list(pool.map(fill, range(0, values.size, _PIECE)))
+        return values.reshape(shape)
+
+    def _entropy(self, name: str) -> list[int]:
+        return [self.seed, self.draw, zlib.crc32(name.encode())]
 
 
 def make_inputs(

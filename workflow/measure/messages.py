@@ -69,6 +69,7 @@ class Request(Model):
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
     with_layers: bool = False
+    cores: int = 1  # how many may compile the engine's missing kernels
     fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
 
 

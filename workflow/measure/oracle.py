@@ -120,12 +120,13 @@ def _network(network: Network, seed: int, draw: int) -> Iterator[Expected]:
     evaluation = reference.Evaluation(distinct, inputs, copies / network.batch)
     yield Expected("logits", (network.batch, network.classes), evaluation.logits[sources], typical=1.0)
     yield Expected("loss", (), np.array(evaluation.loss), typical=1.0)
-    for name, gradient in evaluation.gradients():
+    for name, (left, right) in evaluation.factored_gradients():
         limit = FRAGILE_LIMIT if name in evaluation.fragile else GRADIENT_LIMIT
         if name == DATA:
-            gradient = (gradient.T / copies).T[sources]
-        axis = 0 if gradient.size > _FULL_GRADIENT and gradient.ndim > 1 and len(gradient) >= FOLD else None
-        values = fold(gradient, axis)
+            left = (left.T / copies).T[sources]
+        shape = left.shape if right is None else (len(left), right.shape[1])
+        axis = 0 if prod(shape) > _FULL_GRADIENT and len(shape) > 1 and shape[0] >= FOLD else None
+        values = fold(left, axis) if right is None else fold(left, axis) @ right
         if name != DATA:
             values = fold(inputs[name], axis) - CHECK_STEP * values
-        yield Expected("ddata" if name == DATA else name, gradient.shape, values, axis, "gradient", limit)
+        yield Expected("ddata" if name == DATA else name, shape, values, axis, "gradient", limit)

@@ -107,6 +107,7 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         imported = import_snapshot(code)
         options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
+        options["compiling cores"] = str(request.cores)
         fallbacks = imported.fallbacks(cell.problem, cell.engine.device)
         if request.fallback in fallbacks:
             options[FALLBACK] = str(request.fallback)
