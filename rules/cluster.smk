@@ -1,43 +1,61 @@
-# Snakemake reads the workflow again on the node, in a process with a run folder of its own. So these rules
-# take the run from a wildcard, and nothing from the command line.
-workflow.config_settings.config_args = None
-
-FROM_THE_BATCH = {
-    name: lambda wildcards, name=name: RUN.resources(wildcards.run, wildcards.batch)[name]
-    for name in RESOURCES
-}
+# Jobs for a cluster. Each holds several of the grid's jobs, since a place in a queue is dear. Snakemake reads
+# the workflow again on the node, in a process with a run folder of its own, so a wildcard names the run.
 
 
+# For a platform with `slurm:`, whose file says which nodes to ask for.
 checkpoint probe:
     output:
-        "results/.runs/{run}/probe/{batch}",
+        touch("results/.runs/{run}/slurm-probe/{part}"),
     log:
-        "results/logs/probe-{run}-{batch}.log",
-    conda:
-        "../environment.yml"
+        "results/logs/{part}.{run}.log",
     resources:
-        **FROM_THE_BATCH,
+        **from_the_batch(*slurm.RESOURCES),
     params:
-        step=STEP,
-        folder=subpath(output[0], ancestor=2),
+        step=step("batch"),
     shell:
-        "{params.step:q} batch {wildcards.batch} {params.folder:q} {log:q}"
+        "{params.step:q} {wildcards.part:q} {log:q}"
 
 
 rule measure_on_node:
     output:
-        "results/.runs/{run}/slurm/{batch}",
+        touch("results/.runs/{run}/slurm/{part}"),
     log:
-        "results/logs/{run}-{batch}.log",
-    conda:
-        "../environment.yml"
+        "results/logs/{part}.{run}.log",
     resources:
-        **FROM_THE_BATCH,
+        **from_the_batch(*slurm.RESOURCES),
     params:
-        step=STEP,
-        folder=subpath(output[0], ancestor=2),
+        step=step("batch"),
     shell:
-        "{params.step:q} batch {wildcards.batch} {params.folder:q} {log:q}"
+        "{params.step:q} {wildcards.part:q} {log:q}"
+
+
+# For a platform with `remote: true`. The user's executor and its settings choose the nodes.
+checkpoint probe_remote:
+    output:
+        touch("results/.runs/{run}/remote-probe/{part}"),
+    log:
+        "results/logs/{part}.{run}.log",
+    threads: lambda wildcards: RUN.batch(wildcards).threads
+    resources:
+        **from_the_batch("runtime", "mem_mb"),
+    params:
+        step=step("batch"),
+    shell:
+        "{params.step:q} {wildcards.part:q} {log:q}"
+
+
+rule measure_remote:
+    output:
+        touch("results/.runs/{run}/remote/{part}"),
+    log:
+        "results/logs/{part}.{run}.log",
+    threads: lambda wildcards: RUN.batch(wildcards).threads
+    resources:
+        **from_the_batch("runtime", "mem_mb"),
+    params:
+        step=step("batch"),
+    shell:
+        "{params.step:q} {wildcards.part:q} {log:q}"
 
 
 # One for each probe, so that a long queue holds up no other platform.
@@ -45,5 +63,5 @@ rule probed:
     input:
         after_probe,
     output:
-        touch(RUN.folder.marker("{batch}", "probed")),
+        touch(f"{RUN.folder}/probed/{{wait}}"),
     localrule: True

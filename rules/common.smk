@@ -1,5 +1,3 @@
-import gc
-import sys
 from pathlib import Path
 
 from snakemake.utils import min_version
@@ -11,40 +9,40 @@ try:
 except ModuleNotFoundError:  # a clone that was never installed
     import runpy
 
-    runpy.run_path(str(Path(workflow.basedir, "workflow", "uninstalled.py")))["expose"]()
+    runpy.run_path(str(Path(str(workflow.current_basedir)).parent / "workflow" / "uninstalled.py"))["expose"]()
 
-from benchbook.workflow.grid.run import Run
-from benchbook.workflow.grid.slurm import RESOURCES
+from benchbook.workflow.grid import markers, slurm
+from benchbook.workflow.grid.names import JOB
+from benchbook.workflow.grid.wiring import Wiring
+
+RUN = Wiring(workflow, config)
+STAMP = local(str(markers.STAMP))  # a job runs if its marker in results/jobs is older than this
 
 
-def executor():
-    plugin = workflow.executor_plugin  # there is none under --dag, --report and the like
-    return plugin.name if plugin and not (workflow.dryrun or workflow.touch) else None
+def step(name):
+    """The start of a command, as a parameter.
+
+    It names this run's folder. Snakemake would take that for a change and rerun the job, but it does not track
+    a function that takes `output`.
+    """
+    return lambda wildcards, output: RUN.step(name, wildcards.get("run"))
+
+
+def from_the_batch(*names):
+    return {name: lambda wildcards, name=name: RUN.batch(wildcards).resources[name] for name in names}
 
 
 def after_probe(wildcards):
-    checkpoints.probe.get(run=RUN.folder.path.name, batch=wildcards.batch)
-    return RUN.markers_after(wildcards.batch)
-
-
-CORES = workflow.resource_settings.cores
-RUN = Run(workflow.config_settings.configfiles, workflow.config_settings.config, CORES, executor=executor)
-STEP = [sys.executable, "-P", "-m", "benchbook.workflow.grid.steps"]
+    via, probe = RUN.probe_of(wildcards.wait)
+    (checkpoints.probe if via == "slurm" else checkpoints.probe_remote).get(**probe)
+    return RUN.after_probe(wildcards.wait)
 
 
 wildcard_constraints:
+    platform="[^/]+",
+    workload="[^/]+",
+    batch="[^/]+",
+    threads="[0-9]+",
+    engine="[^/]+",
     run="[0-9a-f-]+",
-    batch="[0-9a-f]{16}",
-
-
-onstart:
-    RUN.freeze_if_planned()
-    gc.freeze()  # Snakemake's modules and the plan stay to the end, so collections need not go over them
-
-
-onsuccess:
-    RUN.finish()
-
-
-onerror:
-    RUN.finish()
+    part="[^/]+",

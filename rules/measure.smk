@@ -1,15 +1,21 @@
-# A job's only output is a marker. Records are not outputs, so that Snakemake never deletes one.
+# One job for each platform, workload, batch size and thread count. Its engines take turns inside it.
+# The output is only a marker. Records are not outputs, so that Snakemake never deletes one.
 rule measure:
+    input:
+        STAMP,
+        RUN.job,
     output:
-        RUN.folder.marker("{batch}", "local"),
+        touch(f"{RUN.jobs}/measure/{JOB}"),
     log:
-        "results/logs/{batch}.log",
+        f"results/logs/{JOB}.log",
     localrule: True
-    conda:
-        "../environment.yml"
-    threads: CORES or 1
+    priority: RUN.priority
+    threads: RUN.cores
+    resources:
+        benchbook_machine=1,
     params:
-        step=STEP,
-        folder=RUN.folder.path,
+        step=step("measure"),
+        job=JOB,
+        otherwise=lambda wildcards, output: RUN.after_failure(),
     shell:
-        "{params.step:q} batch {wildcards.batch} {params.folder:q} {log:q}"
+        "{params.step:q} {params.job:q} {log:q} || {params.otherwise}"

@@ -1,16 +1,20 @@
-# The verdict is in the file, so the rule succeeds whatever it is.
+# It measures again on every request. The verdict is in the file, so the rule succeeds whatever it is.
 rule replay:
+    input:
+        STAMP,
+        lambda wildcards: RUN.always(f"replays/{wildcards.id}"),
     output:
-        "results/replays/{id}.json",
+        verdict="results/replays/{id}.json",
+        marker=touch(f"{RUN.jobs}/replays/{{id}}"),
     log:
         "results/logs/replay-{id}.log",
     wildcard_constraints:
         id="[0-9a-zA-Z]+",
     localrule: True
-    conda:
-        "../environment.yml"
-    threads: CORES or 1
+    threads: RUN.cores
+    resources:
+        benchbook_machine=1,
     params:
-        step=STEP,
+        step=step("replay"),
     shell:
-        "{params.step:q} replay {wildcards.id} {output:q} {log:q}"
+        "{params.step:q} {wildcards.id} {output.verdict:q} {log:q}"

@@ -1,17 +1,15 @@
-# The page is built from the store. The markers are inputs too, since Snakemake would otherwise take an old
-# summary.csv for proof that nothing is left to measure.
+# The page is built from the store. The tables are written again whenever that changes, and so is the page.
 rule page:
     input:
-        lambda _: RUN.markers(dry_run=False),
         "results/summary.csv",
     output:
         report("results/report.html", category="Page"),
     log:
         "results/logs/page.log",
     localrule: True
-    conda:
-        "../environment.yml"
+    resources:
+        benchbook_machine=1,
     params:
-        python=sys.executable,
+        step=step("page"),
     shell:
-        "{params.python:q} -P -m benchbook.workflow.report.page {output:q} 2>&1 | tee {log:q} >&2"
+        "{params.step:q} {output:q} {log:q}"

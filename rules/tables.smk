@@ -1,19 +1,58 @@
-# The tables are built from the store. The markers only make them wait.
+# The tables are built from the store. The jobs' markers only make them wait.
 rule tables:
     input:
-        lambda _: RUN.markers(workflow.output_settings.dryrun),
+        STAMP,
+        lambda _: RUN.tables(),
     output:
         report("results/summary.csv", category="Tables"),
         report("results/summary.md", category="Tables"),
         report("results/summary.tex", category="Tables"),
         report("results/records.csv", category="Tables"),
+        marker=f"{RUN.jobs}/tables",
     log:
         "results/logs/tables.log",
     localrule: True
-    conda:
-        "../environment.yml"
+    resources:
+        benchbook_machine=1,
     params:
-        step=STEP,
-        folder=RUN.folder.path,
+        step=step("tables"),
     shell:
-        "{params.step:q} tables {params.folder:q} {log:q}"
+        "{params.step:q} {output.marker:q} {log:q}"
+
+
+# One engine's rows for a network at one batch size. It measures those cells alone.
+rule cell:
+    input:
+        STAMP,
+        RUN.cell,
+    output:
+        "results/cells/{platform}/{workload}/batch-{batch}/{engine}.csv",
+        f"{RUN.jobs}/cells/{{platform}}/{{workload}}/batch-{{batch}}/{{engine}}.seal",
+    log:
+        "results/logs/{platform}/{workload}/batch-{batch}/{engine}.csv.log",
+    localrule: True
+    resources:
+        benchbook_machine=1,
+    params:
+        step=step("cell"),
+    shell:
+        "{params.step:q} {output:q} {log:q}"
+
+
+# The same for an operator, which has no batch size.
+rule operator_cell:
+    input:
+        STAMP,
+        RUN.cell,
+    output:
+        "results/cells/{platform}/{workload}/{engine}.csv",
+        f"{RUN.jobs}/cells/{{platform}}/{{workload}}/{{engine}}.seal",
+    log:
+        "results/logs/{platform}/{workload}/{engine}.csv.log",
+    localrule: True
+    resources:
+        benchbook_machine=1,
+    params:
+        step=step("cell"),
+    shell:
+        "{params.step:q} {output:q} {log:q}"

@@ -1,4 +1,4 @@
-"""The experiment: workloads, engines, measuring, records and tables. Only `load_results` is public."""
+"""The experiment: workloads, engines, measuring, records and tables. Only what `__all__` names is public."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["load_results"]
+__all__ = ["SNAKEFILE", "load_results"]
+
+SNAKEFILE = str(
+    Path(__file__).resolve().parents[1] / "Snakefile"
+)  # for a workflow that uses ours as a module
 
 
 def load_results(results: str | Path = "results", *, records: bool = False) -> "DataFrame":

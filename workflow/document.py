@@ -88,17 +88,18 @@ class Document:
         keys = ".".join(part for part in place if isinstance(part, str))
         return InputError(f"{self.source}{line}: {keys + ': ' if keys else ''}{cause}")
 
-    def parse(self, model: type[S], value: object, place: Place = ()) -> S:
+    def parse(self, model: type[S], value: object, place: Place = (), allow_blank: bool = False) -> S:
+        """With `allow_blank`, a key without a value counts as absent, as when its items are commented out."""
         if not isinstance(value, Mapping):
             raise self.error(place, f"expected keys and values, not {value!r}")
         keys = [info.alias or name for name, info in model.model_fields.items()]
         for key, item in value.items():
             if key not in keys:
                 raise self.error((*place, key), unknown("key", str(key), keys))
-            if item is None:
+            if item is None and not allow_blank:
                 raise self.error((*place, key), "no value is given; give one, or remove the key")
         try:
-            return model.model_validate(value)
+            return model.model_validate({key: item for key, item in value.items() if item is not None})
         except ValidationError as error:
             first = error.errors()[0]
             cause = first["msg"].removeprefix("Value error, ").replace("Input should", "must")

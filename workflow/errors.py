@@ -1,8 +1,10 @@
 """Errors that a user sees as one message, without a traceback."""
 
 import difflib
+import shutil
 import sys
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 INTERRUPTED = 130
@@ -41,22 +43,31 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
 
 
+def wrapped(line: str) -> str:
+    """The line folded to the terminal's width, or to 80 columns, at spaces only."""
+    indent = " " * (len(line) - len(line.lstrip()) + 2)
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(
+        line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
 def notify(message: str) -> None:
     with suppress(OSError):  # a closed terminal must not cost a measurement
         print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
-def exits_cleanly() -> Iterator[None]:
+def exits_cleanly(say: Callable[[str], None] = notify) -> Iterator[None]:
     try:
         yield
     except BenchbookError as error:
-        notify(f"error: {error}")
+        say(f"error: {error}")
         sys.exit(error.exit_status)
     except BrokenPipeError:
         sys.exit(BenchbookError.exit_status)
     except OSError as error:
-        notify(f"error: {error.filename or 'the system'}: {error.strerror or error}")
+        say(f"error: {error.filename or 'the system'}: {error.strerror or error}")
         sys.exit(BenchbookError.exit_status)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

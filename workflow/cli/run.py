@@ -2,10 +2,9 @@
 
 import gc
 import io
-import json
-import signal
-import tempfile
-from argparse import Namespace
+import os
+import shutil
+from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from contextlib import redirect_stderr
 from pathlib import Path
@@ -13,13 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import INTERRUPTED, BenchbookError, InputError, notify
+from ..errors import BenchbookError, InputError, notify
 from .options import AsJson, print_json
 
 if TYPE_CHECKING:
     from ..report.outcome import Outcome
 
 FAILED_ROWS = 5
+_HERE = (None, "local", "dryrun", "touch")  # the executors that submit nothing
 
 
 def run(
@@ -40,29 +40,37 @@ def run(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with status 5 if a row failed.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be measured.")] = False,
     as_json: AsJson = False,
-    reprobe: Annotated[bool, typer.Option("--reprobe", help="Probe Slurm platforms again.")] = False,
+    reprobe: Annotated[bool, typer.Option("--reprobe", help="Probe remote platforms again.")] = False,
 ) -> None:
     """Measure the cells of a grid that have no record yet, and print the table."""
-    from ..grid.config import grid_path, load_grid
+    from ...platforms.probe import allowed_cpus
+    from ..grid import wiring
     from ..grid.run import Run
+    from ..leftovers import scratch
     from ..records.store import uncollected
 
     if cores != "all" and not (cores.isdecimal() and int(cores) > 0):
         raise InputError(f"--cores takes a number from 1 up, or all, not {cores!r}")
+    count = (len(allowed_cpus()) or os.cpu_count() or 1) if cores == "all" else int(cores)
     options = {"grid": configfile, "again": again, "retry_failed": retry_failed, "reprobe": reprobe}
-    config = {key: value for key, value in options.items() if value}
-    outcome = None
-    if dry_run and not snakemake_args:  # refuse a bad grid before Snakemake leaves its folder here
-        load_grid([grid_path(configfile)])
-    elif not snakemake_args:  # planning refuses it too
-        with uncollected():
-            outcome = Run([], config, None if cores == "all" else int(cores)).tabulate_if_complete()
-            gc.freeze()  # the rows stay to the end, so no collection need go over them
-    if not outcome:
-        quiet = [] if snakemake_args else ["--quiet", "all"]  # that would hide its word on its arguments
-        outcome = _run_workflow(
-            [*(snakemake_args or []), "--cores", cores, *["--dry-run"] * dry_run, *quiet], config
-        )
+    with scratch() as folder:
+        report = folder / "outcome.json"
+        config = {key: str(value) for key, value in (options | {"report_to": report}).items() if value}
+        outcome = None
+        if not snakemake_args:  # planning here refuses a bad grid before Snakemake leaves its folder
+            wiring.runs.append(planned := Run([], config, count))
+            if dry_run:
+                planned.describe(planned.plan)
+                return
+            with uncollected():
+                planned.submits = True
+                outcome = planned.tabulate_if_complete()
+                gc.freeze()  # the rows stay to the end, so no collection need go over them
+        if not outcome:
+            _snakemake(
+                [*(snakemake_args or []), "--cores", str(count), *["--dry-run"] * dry_run], config, folder
+            )
+            outcome = _read_outcome(report)
     if not outcome:
         return
     if as_json:
@@ -73,99 +81,100 @@ def run(
         raise typer.Exit(FAILED_ROWS)
 
 
-def _run_workflow(arguments: list[str], config: Mapping[str, object]) -> "Outcome | None":
+def _read_outcome(report: Path) -> "Outcome | None":
     """None for a dry run, another target or another mode."""
     from ..report.outcome import Outcome
 
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "outcome.json")
-        entries = {**config, "report_to": report}.items()
-        _snakemake(
-            arguments, [f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in entries]
-        )
-        return Outcome.model_validate_json(report.read_bytes()) if report.exists() else None
+    return Outcome.model_validate_json(report.read_bytes()) if report.exists() else None
 
 
-def _snakemake(arguments: list[str], config: list[str]) -> None:
+def _snakemake(arguments: list[str], config: Mapping[str, str], scratch: Path) -> None:
     """Runs in this process, so that killing the command leaves no workflow behind."""
-    from ..grid.slurm import PROFILE
-    from ..records.provenance import PACKAGE
+    from ..grid import wiring
+    from ..leftovers import require_writable
     from ..records.store import uncollected
+    from .stopping import STOPPED_EARLY, Stopper
 
-    with uncollected():
-        from snakemake.cli import args_to_api, parse_args
-        from snakemake.exceptions import print_exception
+    def tidy() -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        for each in wiring.runs:
+            each.folder.remove()
 
-        gc.freeze()
-
-    interrupted = False
-
-    def note_interrupt(*_: object) -> None:
-        nonlocal interrupted
-        interrupted = True
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, note_interrupt)
-    ours = [
-        "--snakefile",
-        str(PACKAGE / "Snakefile"),
-        "--workflow-profile",
-        str(PACKAGE / "profiles/default"),
-    ]
+    stopper = Stopper(tidy)
     try:
-        parser, args = parse_args([*arguments, *ours])
-        _check_config(args.config, args.configfile or [])
-        args.config = [*config, *(args.config or [])]
-        if _needs_slurm(args):  # the user's own profiles come later, so that they win
-            inherited = [f"--profile={each}" for each in args.profile or []]
-            with redirect_stderr(io.StringIO()):  # it has named its profiles once
-                parser, args = parse_args([f"--profile={PROFILE}", *inherited, *arguments, *ours])
-            args.config = [*config, *(args.config or [])]
+        with uncollected():
+            from snakemake.cli import args_to_api
+
+            gc.freeze()
+        parser, args = _parse(arguments, config)
+        if not args.directory:
+            require_writable(Path(".snakemake"), "Snakemake's folder")
         succeeded = args_to_api(args, parser)
     except BenchbookError:
         raise
     except KeyboardInterrupt:
         succeeded = False
     except Exception as error:
+        from snakemake.exceptions import print_exception
+
         print_exception(error)
         succeeded = False
-    if interrupted:
-        notify("Interrupted. Finished cells are kept, and the same command resumes.")
-        raise typer.Exit(INTERRUPTED)
     if not succeeded:
-        raise BenchbookError(
-            "the workflow stopped early; finished cells are kept, and the same command resumes"
-        )
+        stopper.wait_if_stopping()
+        raise BenchbookError(STOPPED_EARLY)
 
 
-def _needs_slurm(args: Namespace) -> bool:
-    """Also refuses a platform that Slurm would, before anything is written."""
-    from snakemake.cli import parse_config
+def _parse(arguments: list[str], config: Mapping[str, str]) -> tuple[ArgumentParser, Namespace]:
+    """Snakemake's arguments, with the executor that the grid's platforms call for."""
+    from snakemake.cli import parse_args
 
     from ..grid import slurm
     from ..grid.config import load_platforms
-    from ..grid.run import split_config
+    from ..grid.invocation import names_an_executor, unused_executor
+    from ..grid.options import portable_entry, split_config
+    from ..records.provenance import PACKAGE
 
-    if args.dryrun or args.directory:  # with --directory, only the Snakefile can find the grid
-        return False
-    _, files, overrides = split_config(
-        [Path(each) for each in args.configfile or []], parse_config(args.config)
-    )
-    platforms = slurm.on_cluster(load_platforms(files, overrides))
-    for name, settings in platforms.items():
-        slurm.check(name, settings)
-    return bool(platforms)
+    ours = [
+        "--snakefile",
+        str(PACKAGE / "Snakefile"),
+        "--workflow-profile",
+        str(PACKAGE / "profiles/default"),
+    ]
+    said = io.StringIO()
+    try:
+        with redirect_stderr(said):  # it names its profiles
+            parser, args = parse_args([*arguments, *ours])
+    except SystemExit:
+        notify(said.getvalue().splitlines()[-1] if said.getvalue() else "")
+        raise
+    files = [Path(each) for each in args.configfile or []]
+    merged = {**config, **_checked_config(args.config or [], files)}
+    if not (args.dryrun or args.directory):  # with --directory, only the Snakefile can find the grid
+        platforms = load_platforms(*split_config(files, merged)[1:])
+        on_slurm = slurm.on_cluster(platforms)
+        for name, settings in on_slurm.items():
+            slurm.check(name, settings)
+        if on_slurm:  # the user's own profiles come later, so that they win
+            profiles = [f"--profile={each}" for each in (slurm.PROFILE, *(args.profile or []))]
+            with redirect_stderr(said):
+                parser, args = parse_args([*profiles, *arguments, *ours])
+        elif args.executor not in _HERE and not any(each.is_remote for each in platforms.values()):
+            unused_executor(args.executor, platforms, is_meant=names_an_executor())
+            args.executor, args.jobs = "local", None
+    args.config = [portable_entry(key, value) for key, value in merged.items()]
+    return parser, args
 
 
-def _check_config(entries: list[str] | None, files: list[str]) -> None:
+def _checked_config(entries: list[str], files: list[Path]) -> dict[str, object]:
     """Snakemake reads these before the Snakefile does, and would call a mistake in them a fault."""
     from snakemake.cli import parse_config
 
     from ..document import read_document
+    from ..grid.options import as_typed
 
+    for file in files:
+        read_document(file)
     try:
-        parse_config(entries)
+        return as_typed(parse_config(entries), entries)
     except ValueError as error:
         raise InputError(f"--config: {error}") from None
-    for file in files:
-        read_document(Path(file))

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
 from ..engines.lookup import EngineEntry, find_engine
@@ -35,6 +35,13 @@ def _has_fw(passes: list[str]) -> list[str]:
     return passes
 
 
+def _not_a_number(name: object) -> object:
+    """Only a name that Snakemake has read can come as a number, and by then its leading zeros are gone."""
+    if isinstance(name, int | float):
+        raise ValueError(f"this was read as the number {name}, which may have lost digits; put it in quotes")
+    return name
+
+
 _HAS_FW = AfterValidator(_has_fw)
 
 
@@ -50,7 +57,7 @@ class GridFile(Section):
     num_batches: Annotated[Count, Field(le=100_000)] = 5
     timeout_s: Annotated[float, Field(gt=0, le=1e9)] = 900.0
     seed: Natural = 0
-    user: Label | None = None
+    user: Annotated[Label, BeforeValidator(_not_a_number)] | None = None
     cold_cache: bool = False
 
 
@@ -62,6 +69,7 @@ class Grid:
     platforms: dict[str, PlatformFile]
     notices: tuple[str, ...]
     engine_names: tuple[str, ...] = ()  # with `numba` as it was given; `engines` has what it means here
+    folder: Path = Path()  # near which platform files are looked for
 
 
 def grid_path(given: Path | None) -> Path:
@@ -94,11 +102,14 @@ def platform_files(grid_folder: Path) -> dict[str, Path]:
 
 class _Loader:
     def __init__(self, files: Sequence[Path], overrides: Mapping[str, Any] | None) -> None:
-        documents = [*map(read_document, files), Document("--config", Path(), overrides or {})]
+        documents = [
+            *map(read_document, files),
+            Document("--config" if files else "config", Path(), overrides or {}),
+        ]
         self.sources = dict.fromkeys(GridFile.model_fields, documents[0])  # where each key was given
         given: dict[str, Any] = {}
         for document in documents:
-            parsed = document.parse(GridFile, document.data)
+            parsed = document.parse(GridFile, document.data, allow_blank=True)
             given |= {key: getattr(parsed, key) for key in parsed.model_fields_set}
             self.sources |= dict.fromkeys(parsed.model_fields_set, document)
         if "operators" in given:
@@ -124,7 +135,9 @@ class _Loader:
         if not workloads:
             raise first.error((), "the grid names no network and no operator")
         notices, names = (tuple(dict.fromkeys(each)) for each in (self.notices, self.engine_names))
-        return Grid(options, tuple(workloads), engines, platforms, notices, names)
+        return Grid(
+            options, tuple(workloads), engines, platforms, notices, names, self.sources["platforms"].folder
+        )
 
     def _entries(self, key: str) -> Iterator[tuple[Document, Place, Any]]:
         for index, entry in enumerate(getattr(self.options, key)):
@@ -170,7 +183,8 @@ class _Loader:
 
     def _engines(self) -> Iterator[tuple[Place, str, EngineSource]]:
         for document, place, entry in self._entries("engines"):
-            parsed = document.parse(EngineEntry, {"name": entry} if isinstance(entry, str) else entry, place)
+            keys = {"name": entry} if isinstance(entry, str) else entry
+            parsed = document.parse(EngineEntry, keys, place, allow_blank=True)
             source = document.attempt(place, partial(find_engine, document, parsed, self.notices.append))
             self.engine_names.append(
                 AUTOMATIC if (parsed.name or "").lower() == AUTOMATIC else source.engine.name

@@ -1,24 +1,17 @@
 """A run's plan on disk. Jobs read only this, so an edit during the run cannot mislabel a record."""
 
-import os
-import secrets
 import shutil
-import socket
-import time
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
+from ..leftovers import RUNS, has_live_owner, own_name
 from ..measure.messages import Job
 from ..records.identity import content_id
 from ..records.schema import Model
 from ..records.store import write_whole
 
-Kind = Literal["local", "slurm", "probe"]
-_ABANDONED_S = 60 * 24 * 3600  # whether a run lives on another host cannot be seen from here
+SUMMARY = "summary"  # the view of the whole grid; the view of a cell target is named after its path
 
 
 @dataclass(frozen=True)
@@ -29,14 +22,21 @@ class Row:
     workload: str
     workload_id: str
     previous: str | None = None  # its last good record, if a change has it measured again
+    job: str | None = None  # the job that is to measure it, unless it is measured already
 
 
 class Header(Model):
     results: Path
     origin: str
-    jobs: int  # on this machine
     seen: frozenset[str]  # the records that planning read
     report_to: Path | None = None  # where the caller wants the table, if not on the terminal
+
+
+class Totals(Model):
+    """The work that is planned so far."""
+
+    cells: int
+    seconds_here: float  # a guess, for the jobs on this machine
 
 
 class Rows(Model):
@@ -44,13 +44,20 @@ class Rows(Model):
 
 
 class Batch(Model):
-    """What one of Snakemake's jobs does: measure these jobs in turn, or probe a platform."""
+    """What a job on a cluster does: measure these jobs in turn, or probe a platform."""
 
-    kind: Kind
+    platform: str
+    via: Literal["slurm", "remote"]  # the key of the platform file that sends it there
     jobs: tuple[str, ...] = ()
-    platform: str | None = None  # the rest is only for Slurm
+    probe: str | None = None  # the name under which the probe's result is kept
     variables: dict[str, str] = {}  # noqa: RUF012
+    threads: int = 1
     resources: dict[str, int | str | None] = {}  # noqa: RUF012
+
+    @property
+    def kind(self) -> str:
+        """The folder of its output, which picks the rule."""
+        return f"{self.via}-probe" if self.probe else self.via
 
 
 class RunFolder:
@@ -61,63 +68,63 @@ class RunFolder:
 
     @classmethod
     def new(cls, results: Path) -> "RunFolder":
-        return cls(results / ".runs" / f"{os.getpid()}-{_host()}-{secrets.token_hex(4)}")
+        return cls(results / RUNS / own_name())
 
-    def write(self, header: Header, rows: Rows, jobs: dict[str, Job]) -> None:
-        for other in map(RunFolder, self.path.parent.glob("[0-9]*-*")):
-            if not other.is_live():
-                other.remove()
-        self._put("header", header)
-        self.add("first", rows, jobs)
+    def put(self, name: Literal["header", "totals"], model: Header | Totals) -> None:
+        self._put(self.path / f"{name}.json", model)
 
-    def add(self, part: str, rows: Rows, jobs: dict[str, Job]) -> None:
-        for name, model in {f"rows/{part}": rows, **jobs}.items():
-            self._put(name, model)
+    def add_rows(self, view: str, rows: Rows) -> None:
+        folder = self.path / "rows" / content_id(view)
+        self._put(folder / f"{len(list(folder.glob('*.json'))):06}.json", rows)
 
-    def add_batches(self, batches: dict[str, Batch]) -> None:
-        for name, batch in batches.items():
-            self._put(f"batches/{name}", batch)
+    def add_job(self, name: str, job: Job) -> None:
+        self._put(self._job_path(name), job)
+
+    def add_batch(self, name: str, batch: Batch) -> None:
+        self._put(self.path / "batches" / f"{name}.json", batch)
 
     def header(self) -> Header:
         return Header.model_validate_json((self.path / "header.json").read_bytes())
 
-    def rows(self) -> tuple[Row, ...]:
-        parts = sorted(self.path.glob("rows/[!.]*.json"))
+    def totals(self) -> Totals:
+        return Totals.model_validate_json((self.path / "totals.json").read_bytes())
+
+    def rows(self, view: str = SUMMARY) -> tuple[Row, ...]:
+        parts = sorted(self.path.glob(f"rows/{content_id(view)}/[!.]*.json"))
         return tuple(row for part in parts for row in Rows.model_validate_json(part.read_bytes()).rows)
 
+    def has_job(self, name: str) -> bool:
+        return self._job_path(name).exists()
+
     def job(self, name: str) -> Job:
-        return Job.model_validate_json((self.path / f"{name}.json").read_bytes())
+        return Job.model_validate_json(self._job_path(name).read_bytes())
 
     def batch(self, name: str) -> Batch:
         return Batch.model_validate_json((self.path / "batches" / f"{name}.json").read_bytes())
 
-    def marker(self, name: str, kind: str = "done") -> Path:
-        """A job's, or else the output of a rule."""
+    def note(self, kind: str, name: str) -> Path:
+        """A file in which a job leaves word for the others, such as its progress."""
         return self.path / kind / name
 
-    def jobs_done(self) -> int:
-        return sum(1 for _ in self.path.glob("done/*"))
+    def mark_done(self, name: str) -> None:
+        """Of a job, or of a view."""
+        write_whole(self.note("done", content_id(name)), b"", durable=False)
+
+    def is_done(self, name: str) -> bool:
+        return self.note("done", content_id(name)).exists()
 
     def is_live(self) -> bool:
-        pid, *host, _ = self.path.name.split("-")
-        try:
-            if host and host != [_host()]:
-                return time.time() - self.path.stat().st_mtime < _ABANDONED_S
-            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-        except (psutil.NoSuchProcess, ValueError, OSError):
-            return False
+        return has_live_owner(self.path)
 
     def is_called_off(self) -> bool:
-        """For a Slurm job. It outlives a lost login, until its run is interrupted or a new one takes over."""
+        """A cluster's job outlives a lost login, until its run is interrupted or a new one takes over."""
         return not (self.path / "header.json").exists()
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
 
-    def _put(self, name: str, model: Model) -> None:
-        write_whole(self.path / f"{name}.json", model.model_dump_json().encode(), durable=False)
+    def _job_path(self, name: str) -> Path:
+        return self.path / "orders" / f"{content_id(name)}.json"
 
-
-@cache
-def _host() -> str:
-    return content_id(socket.gethostname())[:8]
+    def _put(self, path: Path, model: Model) -> None:
+        write_whole(path, model.model_dump_json().encode(), durable=False)

@@ -11,11 +11,11 @@ from ..engines import registry
 from ..engines.cuda_support import CudaDevice, resolve_automatic, visible_gpu
 from ..engines.registry import AUTOMATIC, EngineSource
 from ..measure.messages import Job, Site, Task
-from ..records.identity import content_id
 from ..records.index import Entry
 from ..records.provenance import environment, scrub
 from ..records.schema import Cell, Method, Record, Settings
 from .config import Grid
+from .names import job_name
 from .platform import cpu_list
 from .probing import Node, gpu_under
 
@@ -30,6 +30,7 @@ class Slot:
     key: str
     threads: int
     source: EngineSource
+    job: str  # its name
 
 
 def expand(
@@ -67,7 +68,7 @@ def expand(
             variables=variant.variables,
         )
         key = site.key(task)
-        slots.setdefault(key, Slot(task, key, variant.threads, source))
+        slots.setdefault(key, Slot(task, key, variant.threads, source, job_name(cell, variant.threads)))
     return list(slots.values())
 
 
@@ -121,10 +122,7 @@ def jobs_for(slots: Iterable[Slot], site: Site, skips: Mapping[str, str] | None 
     """`skips` gives, by key, the record of a cell's last skip."""
     groups: dict[str, list[Slot]] = {}
     for slot in slots:
-        cell = slot.task.cell
-        passes = None if cell.problem.op == "network" else cell.passes  # a peer may run only a network's fw
-        name = content_id([cell.workload_id, cell.batch_size, passes, cell.platform, slot.threads])
-        groups.setdefault(name, []).append(slot)
+        groups.setdefault(slot.job, []).append(slot)
     return {
         name: Job(
             site=site,

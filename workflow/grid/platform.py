@@ -102,6 +102,12 @@ class PlatformFile(Section):
     ) = None
     environment: dict[str, str] = Field({})
     slurm: Slurm | None = None
+    remote: bool = False
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its cells are submitted to a cluster."""
+        return self.remote or self.slurm is not None
 
     @property
     def variables(self) -> dict[str, str]:
@@ -112,14 +118,19 @@ class PlatformFile(Section):
     @property
     def has_our_gpu(self) -> bool:
         """Whether its workers see the same GPU as the process that plans the run."""
-        return not (self.slurm or self.variables)
+        return not (self.is_remote or self.variables)
 
 
 def read_platform(path: Path) -> PlatformFile:
     document = read_document(path)
     if slurm := document.data.get("slurm"):  # on its own, so that a misspelt key gets a suggestion
         document.parse(Slurm, slurm, ("slurm",))
-    platform = document.parse(PlatformFile, document.data)
+    for key, example in (("slurm", "slurm: {}"), ("remote", "remote: true")):
+        if document.data.get(key, "") is None:  # taken for absent, it would time the login node
+            raise document.error((key,), f"no value is given; write `{example}`, or remove the key")
+    platform = document.parse(PlatformFile, document.data, allow_blank=True)
+    if platform.slurm and "remote" in platform.model_fields_set and not platform.remote:
+        raise document.error(("remote",), "is false, but a platform with `slurm` is remote; keep one of them")
     for name, value in platform.environment.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
             raise document.error(("environment", name), "this cannot be an environment variable")

@@ -49,9 +49,10 @@ def gpu_under(variables: Mapping[str, str]) -> CudaDevice | str:
     return _gpu_codec().validate_json(done.stdout.splitlines()[-1])
 
 
-def probe_name(platform: PlatformFile) -> str:
+def probe_name(name: str, platform: PlatformFile) -> str:
     """Platforms that ask for the same nodes share a probe, and asking for others calls for a new one."""
-    assert platform.slurm
+    if not platform.slurm:  # which nodes it gets is up to the user's executor
+        return content_id([name, platform.threads, platform.cpus, platform.variables])
     return content_id([platform.slurm.model_dump(exclude={"time", "memory"}), platform.variables])
 
 

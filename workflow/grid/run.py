@@ -1,236 +1,174 @@
-"""One invocation of the workflow, as the Snakefile sees it."""
+"""One run: it plans the cells that are asked for, and freezes the plan for its jobs."""
 
-import io
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...platforms.probe import probe
-from ..document import Document, Section
 from ..engines import authorship
-from ..errors import BenchbookError, InputError, exits_cleanly, notify
+from ..errors import notify
+from ..leftovers import RUNS, require_cache, require_writable, sweep
 from ..measure.messages import Job, Site
 from ..records.provenance import origin
 from ..records.store import RESULTS, Store
 from . import slurm
-from .batches import Limits
-from .config import Grid, grid_path, load_grid
-from .frozen import Batch, Header, Rows, RunFolder
+from .config import Grid, load_grid
+from .durations import LIKELY, seconds
+from .frozen import SUMMARY, Header, Rows, RunFolder, Totals
+from .options import RunOptions, split_config
 from .plan import thread_notice
-from .planner import Part, Planner
-from .probing import Node, kept_probe, probe_name
-from .watch import Watch
+from .planner import Plan, Planner
+from .remote import Remote, waiting_for
 
 if TYPE_CHECKING:
     from ..report.outcome import Outcome
 
 
-class RunOptions(Section):
-    """The keys of --config that steer a run, rather than override its grid."""
-
-    grid: Path | None = None
-    again: bool = False
-    retry_failed: bool = False
-    reprobe: bool = False
-    report_to: Path | None = None
-
-
-@dataclass(frozen=True)
-class Plan:
-    """All that can be planned at the start. A platform that is not yet probed follows later."""
-
-    grid: Grid
-    header: Header
-    rows: Rows
-    jobs: dict[str, Job]
-    part: Part
-    probes: dict[str, Batch]
-
-
-def split_config(
-    files: Sequence[Path], config: Mapping[str, Any]
-) -> tuple[RunOptions, Sequence[Path], dict[str, Any]]:
-    """From Snakemake's --configfile and --config: the run's options, the grid's files, and its overrides."""
-    steering = {key: value for key, value in config.items() if key in RunOptions.model_fields}
-    options = Document("--config", Path(), steering).parse(RunOptions, steering)
-    files = [grid_path(options.grid), *files] if options.grid or not files else files
-    return options, files, {key: value for key, value in config.items() if key not in steering}
-
-
 class Run:
-    """Nothing is read until the plan is asked for, and nothing but the index is written until `freeze`."""
+    """Nothing is read until a plan is asked for, and nothing but the index is written until `freeze`."""
 
     def __init__(
         self,
-        files: Sequence[Path],
+        files: Sequence[Path] | None,
         config: Mapping[str, Any],
         cores: int | None,
         results: Path = RESULTS,
-        executor: Callable[[], str | None] = lambda: None,
     ) -> None:
-        """`executor` gives the name of Snakemake's, or None if no job is going to run."""
-        self._files, self._config, self._cores, self._executor = files, config, cores, executor
-        self._store = Store(results)
-        self.folder = RunFolder.new(results)
-        self._limits: dict[str, Limits] = {}
-        self._batches: dict[str, Batch] = {}
-        self._later: dict[str, list[str]] = {}
-        self._is_described = False
-        self._watch: Watch | None = None
+        self.arguments = files and list(files), dict(config), cores, results
+        self._files, self._config, self._cores = files, config, cores
+        self.store, self.folder = Store(results), RunFolder.new(results)
+        self.submits = False  # whether jobs will go to a cluster, which is then asked for its limits
+        self.is_forced: Callable[[str], bool] = lambda _: False  # of a job, by its name
+        self.reprobes = False
+        self._frozen: dict[str, Job] = {}
+        self._seconds_here: dict[str, float] = {}
+        self._cells = 0
+        self._kept: set[str] = set()
 
     @cached_property
     def _input(self) -> tuple[RunOptions, Grid]:
         options, files, overrides = split_config(self._files, self._config)
         return options, load_grid(files, overrides)
 
-    @cached_property
-    def _site(self) -> Site:
-        token, user = origin(), self._input[1].options.user
-        return Site(results=self._store.results, machine=probe(), origin=token, user=user or token)
+    @property
+    def options(self) -> RunOptions:
+        return self._input[0]
+
+    @property
+    def grid(self) -> Grid:
+        return self._input[1]
 
     @cached_property
-    def _planner(self) -> Planner:
-        options, grid = self._input
-        return Planner(grid, self._site, self._store, options.again, options.retry_failed)
+    def site(self) -> Site:
+        token, user = origin(), self.grid.options.user
+        return Site(results=self.store.results, machine=probe(), origin=token, user=user or token)
+
+    @cached_property
+    def planner(self) -> Planner:
+        again = self.options.again
+        return Planner(
+            self.site, self.store, lambda job: again or self.is_forced(job), self.options.retry_failed
+        )
+
+    @cached_property
+    def remote(self) -> Remote:
+        return Remote(self.planner, self.store.results)
 
     @cached_property
     def plan(self) -> Plan:
-        self._check_cluster()
-        (options, grid), planner = self._input, self._planner
-        for notice in (*grid.notices, thread_notice(planner.local_grid, self._site, self._cores)):
-            if notice:
-                notify(notice)
-        parts, probes = [planner.here(self._cores)], {}
-        for name, settings in slurm.on_cluster(grid.platforms).items():
-            platform = grid.platforms[name]
-            node = kept_probe(self._store.results, probe_name(platform))
-            if node and not (
-                options.again or options.reprobe or (settings.gpus and node.may_have_been_mended)
-            ):
-                parts.append(self._on_nodes(name, node))
-            else:
-                request = slurm.probe_request(settings, self._limits.get(name, Limits()))
-                probes[probe_name(platform)] = Batch(
-                    kind="probe",
-                    platform=name,
-                    variables=platform.variables,
-                    resources=slurm.resources(settings, request),
-                )
-        part = Part.of(parts)
-        header = Header(
-            results=self._store.results,
-            origin=self._site.origin,
-            jobs=len(part.jobs),
-            seen=planner.seen,
-            report_to=options.report_to,
+        """Of the whole grid."""
+        return self.plan_of(self.grid, "the grid")
+
+    def plan_of(self, grid: Grid, title: str) -> Plan:
+        on_slurm = slurm.on_cluster(grid.platforms) if self.submits else {}
+        limits = {name: slurm.check(name, settings) for name, settings in on_slurm.items()}
+        self.remote.limits |= limits
+        here = replace(
+            grid, platforms={name: each for name, each in grid.platforms.items() if not each.is_remote}
         )
-        self._batches |= part.all_batches() | probes
-        waiting = ", ".join(name for probe in probes for name in self._platforms_of(probe))
-        later = f"{waiting} will be planned once probed by a Slurm job" if waiting else ""
-        notify("; ".join(filter(None, [part.count if part.rows else "", later])))
-        return Plan(grid, header, Rows(rows=tuple(part.rows)), part.jobs, part, probes)
+        for notice in filter(None, (*grid.notices, thread_notice(here, self.site, self._cores))):
+            notify(notice)
+        plan = self.planner.plan(here, self._cores)
+        reprobe = self.reprobes or self.options.again or self.options.reprobe
+        for name in grid.platforms:
+            if name not in here.platforms:
+                plan.extend(self.remote.plan(grid, name, reprobe))
+        waiting = ", ".join(name for each in plan.probes.values() for name in waiting_for(grid, each))
+        later = f"{waiting} will be planned once probed by a job there" if waiting else ""
+        notify("; ".join(filter(None, [plan.count(title) if plan.rows else "", later])))
+        return plan
 
-    def markers(self, dry_run: bool) -> list[str]:
-        """The outputs of the jobs that are needed. A dry run says what they are."""
-        with exits_cleanly():
-            plan = self.plan
-            if dry_run and not self._is_described:
-                self._is_described = True
-                self._describe()
-            probed = [str(self.folder.marker(name, "probed")) for name in plan.probes]
-            return [*self._markers_of(plan.part.all_batches()), *probed]
+    def describe(self, plan: Plan) -> None:
+        """For a dry run."""
+        lines = [
+            f"would measure {job.title}: {', '.join(task.cell.engine.name for task in job.tasks)}"
+            for job in plan.jobs.values()
+        ]
+        lines += [
+            f"would submit {len(batch.jobs)} of these to {batch.platform} as one job, "
+            f"asking for {batch.resources['runtime']} minutes and {batch.resources['mem_mb']} MB"
+            for batch in plan.batches.values()
+        ]
+        if lines:
+            notify("\n".join(lines))
 
-    def markers_after(self, probe: str) -> list[str]:
-        """Plans and freezes the platforms of a probe that has just come back."""
-        with exits_cleanly():
-            if probe not in self._later:
-                names = self._platforms_of(probe)
-                if not (node := kept_probe(self._store.results, probe)):
-                    raise BenchbookError(
-                        f"the probe of {names[0]} left no result; do its nodes share this folder?"
-                    )
-                part = Part.of(self._on_nodes(name, node) for name in names)
-                notify(f"{', '.join(names)}: {node.title}; {part.count}")
-                self._keep_sources(part)
-                self.folder.add(probe, Rows(rows=tuple(part.rows)), part.jobs)
-                self.folder.add_batches(batches := part.all_batches())
-                self._batches |= batches
-                self._later[probe] = self._markers_of(batches)
-            return self._later[probe]
-
-    def resources(self, run: str, name: str) -> slurm.Resources:
-        """Snakemake asks on the node too, where this process is not the one that planned the run."""
-        if run == self.folder.path.name:
-            return self._batches[name].resources
-        with exits_cleanly():
-            return RunFolder(self.folder.path.with_name(run)).batch(name).resources
-
-    def freeze_if_planned(self) -> None:
-        """A target that needs no grid, such as a replay, never asks for the plan."""
-        if "plan" in vars(self):
-            self.freeze()
-            if any(batch.kind != "local" for batch in self._batches.values()):
-                self._watch = Watch(self.folder)
-                self._watch.start()
-
-    def freeze(self) -> None:
-        with exits_cleanly():
-            self._keep_sources(self.plan.part)
-            self.folder.write(self.plan.header, self.plan.rows, self.plan.jobs)
-            self.folder.add_batches(self._batches)
+    def freeze(self, plan: Plan | None = None, view: str = SUMMARY) -> None:
+        """Writes a plan, by default the whole grid's, where jobs read it. Plans add up."""
+        plan = plan or self.plan
+        self._prepare(plan)
+        if self.folder.is_called_off():
+            require_writable(self.store.results / RUNS, "the results folder")
+            header = Header(results=self.store.results, origin=self.site.origin, seen=self.planner.seen)
+            self.folder.put("header", header.changed(report_to=self.options.report_to))
+        for name, job in plan.jobs.items():
+            self._add(name, job)
+        self._seconds_here |= {name: seconds(self._frozen[name], LIKELY) for name in plan.jobs_here}
+        for name, batch in (plan.batches | plan.probes).items():
+            self.folder.add_batch(name, batch)
+        self.folder.add_rows(view, Rows(rows=tuple(plan.rows)))
+        self.folder.put("totals", Totals(cells=self._cells, seconds_here=sum(self._seconds_here.values())))
 
     def tabulate_if_complete(self) -> "Outcome | None":
         """Writes the tables here and now if no job is needed, which spares Snakemake's start."""
-        with redirect_stderr(io.StringIO()) as notices:
-            plan = self.plan
-        if plan.jobs or plan.probes:
+        if self.plan.jobs or self.plan.probes:
             return None
-        from ..report.summary import write_tables_of
+        from ..report.summary import write_tables
 
-        notify("\n".join([notices.getvalue().rstrip(), *self._planner.damage]))
-        self._keep_sources(plan.part)
-        return write_tables_of(self._planner.entries, self._store, plan.rows.rows, plan.header.origin)
+        self._prepare(self.plan)
+        self.name_damage()
+        return write_tables(self.planner.entries, self.store, self.plan.rows, self.site.origin)
 
-    def finish(self) -> None:
-        if self._watch:
-            self._watch.stop()
-        self.folder.remove()
-
-    def _check_cluster(self) -> None:
-        executor = self._executor()
-        for name, settings in slurm.on_cluster(self._input[1].platforms).items() if executor else ():
-            self._limits[name] = slurm.check(name, settings)
-            if executor != "slurm":
-                remedy = f"add `--profile {slurm.PROFILE}`, or use `benchbook run`"
-                raise InputError(f"platform {name} runs on Slurm: {remedy}")
-
-    def _on_nodes(self, name: str, node: Node) -> Part:
-        return self._planner.on_nodes(name, node, self._limits.get(name, Limits()))
-
-    def _platforms_of(self, probe: str) -> list[str]:
-        platforms = self._input[1].platforms
-        return [name for name, each in platforms.items() if each.slurm and probe_name(each) == probe]
-
-    def _markers_of(self, batches: Mapping[str, Batch]) -> list[str]:
-        return [str(self.folder.marker(name, batch.kind)) for name, batch in batches.items()]
-
-    def _keep_sources(self, part: Part) -> None:
-        for source in part.sources.values():
-            authorship.keep(source, self._store)
-
-    def _describe(self) -> None:
-        lines = [
-            f"would measure {job.title}: {', '.join(task.cell.engine.name for task in job.tasks)}"
-            for job in self.plan.jobs.values()
-        ]
-        for batch in self.plan.part.batches.values():
-            count, asks = len(batch.jobs), batch.resources
-            lines.append(
-                f"would submit {count} of these to {batch.platform} as one Slurm job, "
-                f"asking for {asks['runtime']} minutes and {asks['mem_mb']} MB"
-            )
-        for line in lines:
+    def name_damage(self) -> None:
+        for line in self.planner.damage:
             notify(line)
+
+    def require_folders(self, plan: Plan) -> None:
+        """Raises an error that names the folder, unless the plan's jobs can write where they must."""
+        results = self.store.results
+        for folder in (
+            results,
+            *((self.store.records, results / "logs") if plan.jobs or plan.probes else ()),
+        ):
+            require_writable(folder, "the results folder")
+        if plan.jobs_here:
+            require_cache()
+
+    def _prepare(self, plan: Plan) -> None:
+        self.require_folders(plan)
+        if self.folder.is_called_off():  # this is the run's first plan
+            sweep(self.store.results)
+        for source in plan.sources.values():
+            if source.snapshot.hash not in self._kept:
+                authorship.keep(source, self.store)
+                self._kept.add(source.snapshot.hash)
+
+    def _add(self, name: str, job: Job) -> None:
+        """Two targets may want different engines of one job, which then alternate in it."""
+        if earlier := self._frozen.get(name):
+            further = tuple(task for task in job.tasks if task not in earlier.tasks)
+            job = earlier.changed(tasks=earlier.tasks + further, skips=earlier.skips + job.skips)
+        self._cells += len(job.tasks) - len(earlier.tasks if earlier else ())
+        self._frozen[name] = job
+        self.folder.add_job(name, job)

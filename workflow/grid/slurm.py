@@ -22,6 +22,19 @@ PLUGIN = "snakemake_executor_plugin_slurm"
 Resources = dict[str, int | str | None]
 _PROBE = Request(minutes=10, memory_mb=1024)
 _SIGNALS_ARRIVE_S = 2.0
+_MOST_POLL_S = 30.0
+FORGOTTEN = "FORGOTTEN"  # our word for a job that Slurm once listed, and lists no more
+BAD_ENDS = (
+    "BOOT_FAIL",
+    "CANCELLED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+    FORGOTTEN,
+)
 
 
 def on_cluster(platforms: Mapping[str, PlatformFile]) -> dict[str, Slurm]:
@@ -117,6 +130,35 @@ def _ask(*command: str) -> subprocess.CompletedProcess[str]:
 def _words(done: subprocess.CompletedProcess[str]) -> str:
     lines = (line.rpartition("error: ")[2].strip() for line in done.stderr.splitlines())
     return "; ".join(dict.fromkeys(filter(None, lines))) or f"status {done.returncode}"
+
+
+class Queue:
+    """The states of a run's jobs. The executor puts a job's wildcards, the run first, in its comment."""
+
+    def __init__(self, run: str) -> None:
+        self._prefix = f"{run}_"
+        self._jobs: dict[str, tuple[str, str]] = {}  # the ID and the state, by the batch's name
+        self._started = self._next_look = time.monotonic()
+
+    def refresh(self, at_once: bool = False) -> None:
+        """Slurm is asked less often as the run goes on."""
+        if (now := time.monotonic()) < self._next_look and not at_once:
+            return
+        self._next_look = now + min(_MOST_POLL_S, 2 + (now - self._started) / 20)
+        listing = _ask(
+            "squeue", "--noheader", "--states=all", "--sort=i", f"--user={os.getuid()}", "--format=%i %T %k"
+        )
+        if not listing.returncode:
+            lines = (line.split() for line in listing.stdout.splitlines() if self._prefix in line)
+            found = {comment.partition(self._prefix)[2]: (job, state) for job, state, *_, comment in lines}
+            self._jobs = {name: (job, FORGOTTEN) for name, (job, _) in self._jobs.items()} | found
+
+    def job_id(self, name: str) -> str:
+        return self._jobs[name][0]
+
+    def state(self, name: str) -> str | None:
+        """None for a job that has not been seen."""
+        return self._jobs.get(name, (None, None))[1]
 
 
 def stop_if_ending() -> None:

@@ -1,15 +1,28 @@
-"""Follows a run's Slurm jobs from the submitting host: relays their progress, and says why one stopped."""
+"""Follows a run's jobs on a cluster: relays their progress, and says why one stopped.
+
+An executor may wait for ever on a job that was pre-empted, cancelled or lost. Once only such jobs are left,
+the watch ends the run.
+"""
 
 import logging
+import signal
 import threading
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import notify
-from . import polling
-from .frozen import RunFolder
+import psutil
 
+from ..errors import notify
+from . import slurm
+from .frozen import Batch, RunFolder
+
+GIVE_UP = signal.SIGUSR2  # interrupts Snakemake's main thread, even where SIGINT is ignored
+SILENCE_S = 30.0  # a running job shows every few seconds that it is alive
 _RELAY_S = 1.0
+_GRACE_S = 5.0
+_LONGEST_POLL_S = 240.0  # Slurm's executor may take 3 minutes to notice that a job has succeeded
 _REMEDIES = {
     "TIMEOUT": "; if no cell got done, raise the platform's slurm.time",
     "OUT_OF_MEMORY": "; raise the platform's slurm.memory, and run with --retry-failed",
@@ -19,57 +32,122 @@ _REMEDIES = {
 class Watch(logging.Handler):
     """As a handler of Snakemake's log, it hears of failed jobs even when Snakemake is told to be quiet."""
 
-    def __init__(self, run: RunFolder) -> None:
-        super().__init__(logging.ERROR)
-        self._run, self._over = run, threading.Event()
-        self._relayed: dict[Path, int] = {}
-        self._states: dict[str, str] = {}  # the last that Slurm gave for each job
-        self._thread = threading.Thread(target=self._follow, daemon=True)
-
-    def start(self) -> None:
+    def __init__(self, run: RunFolder, executor: str, latency_s: float) -> None:
         from snakemake.logging import logger
 
-        polling.mend(self._states)
+        super().__init__(logging.ERROR)
+        self._run, self._silence_s = run, SILENCE_S + latency_s
+        self._queue = slurm.Queue(run.path.name) if executor == "slurm" else None
+        self._batches: dict[str, Batch] = {}
+        self._views: set[str] = set()
+        self._relayed: dict[Path, int] = {}
+        self._pulses: dict[str, tuple[bytes, float]] = {}  # each job's last, and when it was seen
+        self._ended: set[str] = set()  # without their output
+        self._known: set[str] = set()  # those whose end Snakemake has noticed
+        self._busy_at, self._over = time.monotonic(), threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        signal.signal(GIVE_UP, signal.default_int_handler)
         logger.addHandler(self)
         self._thread.start()
 
-    def stop(self) -> None:
-        from snakemake.logging import logger
+    def follow(self, batches: Mapping[str, Batch], view: str) -> None:
+        self._batches, self._views = self._batches | dict(batches), self._views | {view}
 
-        logger.removeHandler(self)
+    def planned_after(self, probe: str) -> None:
+        self._known.add(probe)
+
+    def stop(self) -> None:
         self._over.set()
-        self._thread.join()
+        self._relay()
 
     def emit(self, record: logging.LogRecord) -> None:
-        outputs = [Path(each) for each in getattr(record, "output", ())]
-        name = next((each.name for each in outputs if each.parent.name in ("slurm", "probe")), None)
-        if name is None:
-            return
-        self._relay()
-        batch, job = self._run.batch(name), str(getattr(record, "aux", {}).get("external_jobid"))
-        message = str(getattr(record, "rule_msg", None) or record.getMessage())
-        cause = f"Slurm job {job} ended as {self._states[job]}" if job in self._states else _gist(message)
-        left = sum(not self._run.marker(each).exists() for each in batch.jobs)
-        lost = f"{left} of its {len(batch.jobs)} workloads unfinished" if batch.jobs else "no probe"
-        logs = "".join(f"; see {log}" for log in getattr(record, "log", ())[-1:] if Path(log).exists())
-        remedy = _REMEDIES.get(self._states.get(job, ""), "")
-        notify(f"{batch.platform}: {cause}, with {lost}{remedy}{logs}")
+        outputs = map(Path, getattr(record, "output", ()))
+        names = (each.name for each in outputs if each.parent.parent.name == self._run.path.name)
+        if (name := next(names, "")) in self._batches:
+            self._known.add(name)
+            if self._queue:
+                self._queue.refresh(at_once=True)
+            message = str(getattr(record, "rule_msg", None) or "")
+            logs = "".join(f"; see {log}" for log in getattr(record, "log", ())[-1:] if Path(log).exists())
+            self._tell(name, self._cause(name) or _gist(message) or "its job failed", logs)
 
     def _follow(self) -> None:
         while not self._over.wait(_RELAY_S):
             self._relay()
-        self._relay()
+            if self._is_stuck():
+                notify("ending the run, since the executor waits for a job that is gone")
+                signal.pthread_kill(threading.main_thread().ident or 0, GIVE_UP)
+                return
+
+    def _is_stuck(self) -> bool:
+        batches = self._batches
+        if all(map(self._run.is_done, self._views)):
+            return False
+        if self._queue:
+            self._queue.refresh()
+        done = {name for name, batch in batches.items() if self._run.note(batch.kind, name).exists()}
+        for name in batches.keys() - done:
+            if cause := self._cause(name):
+                self._tell(name, cause)
+            elif name not in self._known:
+                self._ended.discard(name)  # it was requeued
+        if batches.keys() - done - self._ended or _has_local_job():
+            self._busy_at = time.monotonic()
+            return False
+        idle_s = time.monotonic() - self._busy_at
+        if self._ended - self._known:  # a probe that has come back may still bring more jobs
+            is_settled = not any(batches[name].probe for name in done - self._known)
+            return idle_s > (_GRACE_S if is_settled else _LONGEST_POLL_S)
+        forgotten = self._queue and any(self._queue.state(name) == slurm.FORGOTTEN for name in done)
+        return bool(forgotten) and not self._ended and idle_s > _LONGEST_POLL_S
+
+    def _cause(self, name: str) -> str | None:
+        """Why the job will not finish, if it is known that it will not."""
+        if self._queue:
+            state = self._queue.state(name)
+            return (
+                f"Slurm job {self._queue.job_id(name)} ended as {state}" if state in slurm.BAD_ENDS else None
+            )
+        try:
+            pulse = self._run.note("pulse", name).read_bytes()
+        except OSError:  # it is still in the queue
+            return None
+        if pulse != self._pulses.get(name, (None,))[0]:
+            self._pulses[name] = pulse, time.monotonic()
+        is_silent = time.monotonic() - self._pulses[name][1] > self._silence_s
+        return f"its job has shown no sign of life for {self._silence_s:.0f} s" if is_silent else None
+
+    def _tell(self, name: str, cause: str, logs: str = "") -> None:
+        assert self.lock
+        with self.lock:
+            if name in self._ended:
+                return
+            self._ended.add(name)
+            self._relay()
+            batch = self._batches[name]
+            left = sum(not self._run.is_done(each) for each in batch.jobs)
+            lost = f"{left} of its {len(batch.jobs)} workloads unfinished" if batch.jobs else "no probe"
+            remedy = _REMEDIES.get(cause.rpartition(" ")[2], "")
+            notify(f"{batch.platform}: {cause}, with {lost}{remedy}{logs}")
 
     def _relay(self) -> None:
         assert self.lock
         with self.lock, suppress(OSError):
-            for path in sorted(self._run.path.glob("progress/*")):
+            for path in sorted(self._run.path.glob("said/*")):
                 with path.open("rb") as file:
                     file.seek(self._relayed.get(path, 0))
                     text, newline, _ = file.read().rpartition(b"\n")  # the rest is still being written
                 self._relayed[path] = self._relayed.get(path, 0) + len(text + newline)
                 if text:
                     notify(text.decode(errors="replace"))
+
+
+def _has_local_job() -> bool:
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(f"{__package__}.steps" in word for word in child.cmdline()):
+                return True
+    return False
 
 
 def _gist(message: str) -> str:

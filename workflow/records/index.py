@@ -140,11 +140,12 @@ def _decode(content: bytes) -> dict[str, tuple[str, Entry]]:
 
 
 def _seal(body: bytes) -> bytes:
-    return hashlib.sha256(_code_digest() + body).hexdigest().encode()
+    return hashlib.sha256(code_digest() + body).hexdigest().encode()
 
 
 @cache
-def _code_digest() -> bytes:
+def code_digest() -> bytes:
+    """Changes with the code that makes rows and tables."""
     package = Path(__file__).resolve().parents[2]
     files = sorted(path for folder in _CODE for path in (package / folder).glob("*.py"))
     return hashlib.sha256(

@@ -229,13 +229,16 @@ def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
     """After a crash or on a full disk, the file is either complete or as it was."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        partial.replace(path)
+        while True:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("xb") as file:
+                file.write(content)
+                file.flush()
+                if durable:
+                    os.fsync(file.fileno())
+            with suppress(FileNotFoundError):  # a run that has just started took the draft for a leftover
+                partial.replace(path)
+                return
     except OSError as error:
         raise BenchbookError(
             f"cannot write {path}: {error.strerror}. No record is harmed, and the same command resumes."

@@ -1,7 +1,6 @@
 """Measures records again, stores what it measured, and judges it."""
 
 import random
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +27,7 @@ from ..engines import authorship
 from ..engines.registry import EngineSource
 from ..errors import notify
 from ..grid.replay_place import Place, place_of
+from ..leftovers import require_cache, scratch
 from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
 from ..measure.messages import Site, Task
@@ -170,10 +170,11 @@ class Session:
                 source.snapshot.save(self._store.source_path(source.snapshot.hash))
             else:
                 authorship.keep(source, self._store)
+        require_cache()
         # A replay is made by whoever made the record, if that was this user.
         site = self._site.changed(user=subject.user) if subject.origin == self._site.origin else self._site
-        with machine_lock(notify, _never), tempfile.TemporaryDirectory() as scratch:
-            yield Bench(site, Path(scratch), Path(scratch), _never, every_layer_time=True)
+        with machine_lock(f"a replay of {subject.id}", notify, _never), scratch() as folder:
+            yield Bench(site, folder, folder, _never, every_layer_time=True)
 
     def _start(self, bench: Bench, side: Side, passes: tuple[Pass, ...]) -> Trial:
         old, source, place = side.record, side.source, side.place

@@ -1,14 +1,19 @@
 """What a run tells its user at the end."""
 
+from pathlib import Path
+
+from pydantic import SkipValidation
+
 from ..records.schema import Model
 from .columns import Row, warning_kinds
 from .terminal import ID_SHOWN, print_lines, print_rows
 
 
 class Outcome(Model):
-    rows: list[Row]
+    rows: SkipValidation[list[Row]]  # the tables know a row that they share by its identity
     changes: dict[str, str]  # record -> how it differs from the cell's previous one
     failed: int  # among the grid's own cells
+    summary: Path
 
     def show(self) -> None:
         print_lines([""])

@@ -21,20 +21,31 @@ _ROWS_FOR_A_FORK = 2000
 _STATUS_ORDER = {"ok": 0, "skipped": 1, "failed": 2}
 
 
-def write_tables(store: Store, cells: Sequence[GridRow], origin: str, warn: Callable[[str], None]) -> Outcome:
-    return write_tables_of(store.entries(warn), store, cells, origin)
-
-
-def write_tables_of(entries: list[Entry], store: Store, cells: Sequence[GridRow], origin: str) -> Outcome:
+def own_rows(entries: list[Entry], cells: Sequence[GridRow]) -> list[Row]:
+    """The newest record of each cell that has one, under the grid's name for its workload."""
     newest = newest_by_key(entries)
-    own = [(cell, newest[cell.key]) for cell in cells if cell.key in newest]
-    rows = [_named(entry.row, cell.workload) for cell, entry in own]
+    return [_named(newest[cell.key].row, cell.workload) for cell in cells if cell.key in newest]
+
+
+def outcome_of(entries: list[Entry], store: Store, cells: Sequence[GridRow], origin: str) -> Outcome:
+    newest, rows = newest_by_key(entries), own_rows(entries, cells)
+    failed = sum(each["status"] == "failed" for each in rows)
     rows += _of_other_origins(entries, cells, origin)
     workloads = {name: index for index, name in enumerate(dict.fromkeys(cell.workload_id for cell in cells))}
     rows.sort(key=lambda each: (workloads[each["workload_id"]], each["batch_size"] or 0, *_rank(each)))
+    previous = {newest[cell.key].id: cell.previous for cell in cells if cell.previous and cell.key in newest}
+    changes = _changes(store, {new: old for new, old in previous.items() if old != new})
+    return Outcome(rows=rows, changes=changes, failed=failed, summary=store.results / "summary.csv")
+
+
+def write_tables(entries: list[Entry], store: Store, cells: Sequence[GridRow], origin: str) -> Outcome:
+    outcome = outcome_of(entries, store, cells, origin)
+    rows = outcome.rows
 
     def write(name: str, content: bytes) -> None:
-        write_whole(store.results / name, content, durable=False)  # every run writes them anew
+        write_whole(
+            store.results / name, content, durable=False
+        )  # a run that finds them damaged writes them anew
 
     def write_for_reading() -> None:
         write("summary.md", to_markdown(rows))
@@ -46,13 +57,7 @@ def write_tables_of(entries: list[Entry], store: Store, cells: Sequence[GridRow]
         everything, summary = to_csvs([entry.row for entry in entries], rows)
         write("records.csv", everything)
     write("summary.csv", summary)
-    return Outcome(
-        rows=rows,
-        changes=_changes(
-            store, {e.id: cell.previous for cell, e in own if cell.previous not in (None, e.id)}
-        ),
-        failed=sum(entry.status == "failed" for _, entry in own),
-    )
+    return outcome
 
 
 @contextmanager
@@ -77,8 +82,8 @@ def _meanwhile(task: Callable[[], None], is_long: bool) -> Iterator[None]:
         task()
 
 
-def _changes(store: Store, previous: Mapping[str, str | None]) -> dict[str, str]:
-    pairs = (list(store.scan(lambda _: None, [old, new])) for new, old in previous.items() if old)
+def _changes(store: Store, previous: Mapping[str, str]) -> dict[str, str]:
+    pairs = (list(store.scan(lambda _: None, [old, new])) for new, old in previous.items())
     return {pair[1].id: change(*pair) for pair in pairs if len(pair) == 2}
 
 

@@ -1,0 +1,147 @@
+"""What Snakemake has been asked to do, read from the `workflow` object of a Snakefile."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, notify
+from . import slurm
+from .options import as_typed, is_portable, portable_entry
+from .platform import PlatformFile
+
+
+class Invocation:
+    """It is made while the Snakefile is read. What depends on the executor is known only after that."""
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self._workflow, self._module, settings = workflow, workflow.modifier, workflow.config_settings
+        self.is_module: bool = not self._module.is_main_snakefile()
+        self.is_submitter: bool = workflow.is_main_process  # a cluster's job reads the Snakefile too
+        self.cores: int | None = workflow.resource_settings.cores
+        if self.is_dry and self.cores == 1 and not _command_line().cores:
+            self.cores = None  # Snakemake made that 1 up, and the jobs for one thread would all seem missing
+        self.results = Path(self._module.modify_path("results/summary.csv")).parent
+        self._entries: list[str] = list(settings.config_args or ())
+        self._typed = as_typed(settings.config, self._entries)
+        # A module that is given a `config` takes its grid from that alone: the folder's is not meant for it.
+        has_own = self.is_module and bool(config)
+        self.files: list[Path] | None = None if has_own else list(settings.configfiles)
+        self.config = dict(config) if has_own else self._typed
+
+    @property
+    def executor(self) -> str | None:
+        """None if no job is going to run, as under -n, --dag or --summary."""
+        plugin = self._workflow.executor_plugin
+        return plugin.name if plugin and not (self._workflow.dryrun or self._workflow.touch) else None
+
+    @property
+    def is_dry(self) -> bool:
+        return bool(self._workflow.output_settings.dryrun)
+
+    @property
+    def keeps_going(self) -> bool:
+        return bool(self.executor and self._workflow.execution_settings.keep_going)
+
+    @property
+    def latency_s(self) -> float:
+        return float(self._workflow.execution_settings.latency_wait)
+
+    def forces(self, *rules: str) -> bool:
+        """Whether -F, or -R with one of these rules, was given."""
+        settings = self._workflow.dag_settings
+        return settings.forceall or any(
+            self._module.modify_rulename(each) in settings.forcerun for each in rules
+        )
+
+    def forced_files(self) -> set[Path]:
+        settings = self._workflow.dag_settings
+        named = [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]
+        return {Path(each).resolve() for each in named}
+
+    def check_executor(self, platforms: Mapping[str, PlatformFile]) -> None:
+        """Raises an error that names the cause, unless each platform can be reached as the user expects."""
+        executor, is_local = self.executor, self._workflow.local_exec
+        remote = [name for name, each in platforms.items() if each.is_remote]
+        if storage := self._workflow.storage_settings.default_storage_provider:
+            raise InputError(
+                "benchbook keeps its records in a folder that all its jobs share, and cannot use the "
+                f"storage provider {storage}; leave it out, and a profile that sets it with `--profile none`"
+            )
+        for name, settings in slurm.on_cluster(platforms).items():
+            slurm.check(name, settings)
+            if executor != "slurm":
+                remedy = f"add `--profile {slurm.PROFILE}`, or use `benchbook run`"
+                raise InputError(f"platform {name} runs on Slurm, not on the executor {executor}: {remedy}")
+        if remote and is_local:
+            raise InputError(
+                f"platform {remote[0]} is remote, but the executor is {executor}, which would time this "
+                "machine; choose another with Snakemake's --executor or --profile"
+            )
+        if remote and self._workflow.remote_execution_settings.immediate_submit:
+            raise InputError("--immediate-submit cannot work: a platform's jobs are planned after its probe")
+        if remote:
+            self._make_config_portable()
+        elif not is_local:
+            unused_executor(executor or "", platforms, is_meant=not self.is_module and names_an_executor())
+
+    def _make_config_portable(self) -> None:
+        """Starts the command again, with any entry of --config respelt that a cluster's job would misread."""
+        awkward = {entry: entry.partition("=")[0] for entry in self._entries if not is_portable(entry)}
+        if absent := [key for entry, key in awkward.items() if entry not in sys.orig_argv]:
+            raise InputError(
+                f"--config {absent[0]}: Snakemake cannot pass ', $ or ` to a cluster; put it in the grid"
+            )
+        if awkward:
+            respelt = {entry: portable_entry(key, self._typed[key]) for entry, key in awkward.items()}
+            os.chdir(self._workflow.rundir)
+            os.execv(
+                sys.executable, [sys.executable, *(respelt.get(each, each) for each in sys.orig_argv[1:])]
+            )
+
+    def hush(self) -> None:
+        """Keeps Snakemake's account of each job off the terminal. Its log file and --verbose have it."""
+        from snakemake.logging import logger
+
+        if not (self.is_module or self._workflow.output_settings.verbose):
+            for handler in logger.handlers:
+                if isinstance(handler, logging.StreamHandler) and not isinstance(
+                    handler, logging.FileHandler
+                ):
+                    handler.addFilter(_is_worth_showing)
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO or hasattr(record, "cmd")  # the commands that -p asks for
+
+
+def names_an_executor() -> bool:
+    """Whether the command line chooses one. A profile's is a habit of the site, not a wish for this grid."""
+    return bool(_command_line().executor)
+
+
+def _command_line() -> argparse.Namespace:
+    """Snakemake's settings do not say whether a value was typed, or came from a profile or a default."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--executor", "-e", nargs="?")
+    parser.add_argument("--cores", "-c", "--jobs", "-j", nargs="?")
+    words = [
+        re.sub(r"^-[a-z]+(?=[cj]\d*$)", "-", each) for each in sys.argv[1:] if each != "--"
+    ]  # as in -nc1
+    return parser.parse_known_args(words)[0]
+
+
+def unused_executor(executor: str, platforms: Mapping[str, PlatformFile], is_meant: bool) -> None:
+    """For an executor that submits jobs, and platforms that all lie on this machine."""
+    names = ", ".join(platforms)
+    remedy = "a platform with `remote: true` or `slurm:` goes to the cluster"
+    if is_meant:
+        raise InputError(
+            f"--executor {executor} would submit nothing, since {names} is this machine; "
+            f"{remedy}, and without --executor this machine is timed"
+        )
+    notify(f"timing this machine ({names}), and submitting nothing to {executor}; {remedy}")

@@ -1,0 +1,59 @@
+"""What Snakemake's --configfile and --config say about a run."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..document import Document, Section
+from .config import grid_path
+
+_MISREAD_BY_A_SHELL = re.compile(r"['$`]")
+
+
+class RunOptions(Section):
+    """The keys of --config that steer a run, rather than override its grid."""
+
+    grid: Path | None = None
+    again: bool = False
+    retry_failed: bool = False
+    reprobe: bool = False
+    report_to: Path | None = None
+
+
+def split_config(
+    files: Sequence[Path] | None, config: Mapping[str, Any]
+) -> tuple[RunOptions, Sequence[Path], dict[str, Any]]:
+    """The run's options, the grid's files, and its overrides. `files` of None means no default grid."""
+    steering = {key: value for key, value in config.items() if key in RunOptions.model_fields}
+    options = Document("--config", Path(), steering).parse(RunOptions, steering, allow_blank=True)
+    needs_first = options.grid or not (files or files is None)
+    overrides = {key: value for key, value in config.items() if key not in steering}
+    return options, [*([grid_path(options.grid)] if needs_first else []), *(files or [])], overrides
+
+
+def as_typed(config: Mapping[str, Any], entries: Iterable[str]) -> dict[str, Any]:
+    """Undoes Snakemake's reading of KEY=VALUE `entries` as numbers, which makes 7 of the name 007."""
+    texts = {key: text.strip("'\"") for key, _, text in (entry.partition("=") for entry in entries)}
+    return {
+        key: texts.get(key, value) if isinstance(value, int | float) else value
+        for key, value in config.items()
+    }
+
+
+def is_portable(entry: str) -> bool:
+    """Snakemake passes --config on to a cluster's jobs with Python's quoting, for a shell to read."""
+    return not _MISREAD_BY_A_SHELL.search(entry)
+
+
+def portable_entry(key: str, value: object) -> str:
+    """KEY=VALUE, with the value as a YAML document that Snakemake reads back as it is."""
+    if value is None:
+        return f"{key}="
+    text = json.dumps(value, ensure_ascii=False)
+    return f"{key}=--- {_MISREAD_BY_A_SHELL.sub(_escaped, text)} #"
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return f"\\u{ord(match[0]):04x}"

@@ -1,0 +1,88 @@
+"""Plans the platforms that lie on a cluster: first a probe of each, and then its jobs, in batches."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import BenchbookError, notify
+from ..measure.messages import Job
+from . import batches, names, slurm
+from .batches import Limits, Request
+from .config import Grid
+from .frozen import Batch
+from .planner import Plan, Planner
+from .platform import Slurm
+from .probing import Node, kept_probe, probe_name
+
+
+class Remote:
+    """Several targets may ask for the same platform or cell. Each is sent to the cluster once."""
+
+    def __init__(self, planner: Planner, results: Path) -> None:
+        self._planner, self._results = planner, results
+        self.limits: dict[str, Limits] = {}  # of the partitions that have been asked
+        self.batches: dict[str, Batch] = {}  # all so far, probes too
+        self._batch_of: dict[str, str] = {}  # by the cell's key
+
+    def plan(self, grid: Grid, name: str, reprobe: bool) -> Plan:
+        """The platform's jobs if its nodes are known, or else its probe."""
+        platform = grid.platforms[name]
+        probe = probe_name(name, platform)
+        node, settings = kept_probe(self._results, probe), platform.slurm or Slurm()
+        if node and not (reprobe or (settings.gpus and node.may_have_been_mended)):
+            return self._on_nodes(grid, name, node)
+        part = next((part for part, batch in self.batches.items() if batch.probe == probe), None)
+        if part is None:
+            request = slurm.probe_request(settings, self.limits.get(name, Limits()))
+            part = names.unused(f"{name}-probe", self.batches)
+            self.batches[part] = self._batch(grid, name, request).changed(probe=probe)
+        return Plan(probes={part: self.batches[part]})
+
+    def after(self, grid: Grid, probe: Batch) -> Plan:
+        """The jobs of the platforms that waited for this probe."""
+        if not (node := kept_probe(self._results, probe.probe or "")):
+            raise BenchbookError(
+                f"the probe of {probe.platform} left no result; do its nodes share this folder?"
+            )
+        plan, platforms = Plan(), waiting_for(grid, probe)
+        for name in platforms:
+            plan.extend(self._on_nodes(grid, name, node))
+        notify(f"{', '.join(platforms)}: {node.title}; {plan.count()}")
+        return plan
+
+    def _on_nodes(self, grid: Grid, name: str, node: Node) -> Plan:
+        """Jobs that can only be skipped are not worth a place in the queue."""
+        plan = self._planner.plan(replace(grid, platforms={name: grid.platforms[name]}), node=node)
+        settings, limits = grid.platforms[name].slurm or Slurm(), self.limits.get(name, Limits())
+        keys = {row.key: row.job for row in plan.rows if row.job and not plan.jobs[row.job].is_all_skips}
+        unsent: dict[str, Job] = {
+            job: plan.jobs[job] for key, job in keys.items() if key not in self._batch_of
+        }
+        parts: dict[str, str] = {}
+        for group in batches.group(unsent, settings, limits):
+            request = batches.request([unsent[each] for each in group], settings, limits)
+            part = names.unused(name, self.batches)
+            self.batches[part] = self._batch(grid, name, request).changed(jobs=tuple(group))
+            parts |= dict.fromkeys(group, part)
+        for key, job in keys.items():
+            part = self._batch_of.get(key) or parts[job]
+            self._batch_of[key], plan.batches[part] = part, self.batches[part]
+        return plan
+
+    def _batch(self, grid: Grid, name: str, request: Request) -> Batch:
+        platform = grid.platforms[name]
+        common = Batch(platform=name, via="remote", variables=platform.variables)
+        if platform.slurm:
+            return common.changed(via="slurm", resources=slurm.resources(platform.slurm, request))
+        return common.changed(
+            threads=max(grid.options.threads or [platform.threads or len(platform.cpus or ()) or 1]),
+            resources={"runtime": request.minutes, "mem_mb": request.memory_mb},
+        )
+
+
+def waiting_for(grid: Grid, probe: Batch) -> list[str]:
+    """The platforms that share this probe."""
+    return [
+        name
+        for name, each in grid.platforms.items()
+        if each.is_remote and probe_name(name, each) == probe.probe
+    ]
