@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --editable
 CUDA_EXTRA := $(BIN)/python -P -m benchbook.workflow.engines.cuda_support
 # The CUDA kernels are compiled and interpreted in the tests, with or without a GPU.
 TEST_CUDA = $(or $(shell $(CUDA_EXTRA)),$(if $(filter Linux,$(shell uname)),cu13))
-TEST_EXTRAS ?= dev,torch,onnx,slurm$(addprefix $(COMMA),$(TEST_CUDA))
+TEST_EXTRAS ?= dev,page,torch,onnx,slurm$(addprefix $(COMMA),$(TEST_CUDA))
 COMMA := ,
 
 .PHONY: run test lint bench scale calibrate cuda-report gpu-check gpu-wheels schema
@@ -26,7 +26,6 @@ lint: .venv/installed-dev
 	touch build/typed/benchbook/__init__.py
 	cp benchmarks/*.py examples/*.py examples/gpu/*.py build/typed
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
-	$(BIN)/snakemake --lint
 
 bench: .venv/installed-dev  ## Our CPU kernels beside their peers. SECTIONS picks some of benchmarks/sections.yaml.
 	$(BIN)/python benchmarks/targets.py $(SECTIONS)

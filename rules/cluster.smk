@@ -11,9 +11,9 @@ checkpoint probe:
     resources:
         **from_the_batch(*slurm.RESOURCES),
     params:
-        step=step("batch"),
+        step=step_on_node,
     shell:
-        "{params.step:q} {wildcards.part:q} {log:q}"
+        "{params.step} {wildcards.part:q} {log:q}"
 
 
 rule measure_on_node:
@@ -24,9 +24,9 @@ rule measure_on_node:
     resources:
         **from_the_batch(*slurm.RESOURCES),
     params:
-        step=step("batch"),
+        step=step_on_node,
     shell:
-        "{params.step:q} {wildcards.part:q} {log:q}"
+        f"{{params.step}} {{wildcards.part:q}} {{log:q}} || {OTHERWISE}"
 
 
 # For a platform with `remote: true`. The user's executor and its settings choose the nodes.
@@ -39,9 +39,9 @@ checkpoint probe_remote:
     resources:
         **from_the_batch("runtime", "mem_mb"),
     params:
-        step=step("batch"),
+        step=step_on_node,
     shell:
-        "{params.step:q} {wildcards.part:q} {log:q}"
+        "{params.step} {wildcards.part:q} {log:q}"
 
 
 rule measure_remote:
@@ -53,9 +53,9 @@ rule measure_remote:
     resources:
         **from_the_batch("runtime", "mem_mb"),
     params:
-        step=step("batch"),
+        step=step_on_node,
     shell:
-        "{params.step:q} {wildcards.part:q} {log:q}"
+        f"{{params.step}} {{wildcards.part:q}} {{log:q}} || {OTHERWISE}"
 
 
 # One for each probe, so that a long queue holds up no other platform.

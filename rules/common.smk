@@ -18,14 +18,21 @@ from benchbook.workflow.grid.wiring import Wiring
 RUN = Wiring(workflow, config)
 STAMP = local(str(markers.STAMP))  # a job runs if its marker in results/jobs is older than this
 
+# What follows a job that fails. A module has no --keep-going, so there the failure is left to the tables.
+OTHERWISE = "true" if RUN.is_module else "exit"
+
 
 def step(name):
-    """The start of a command, as a parameter.
+    """The start of a command, as a parameter. It names this run's folder.
 
-    It names this run's folder. Snakemake would take that for a change and rerun the job, but it does not track
-    a function that takes `output`.
+    Without our profile, Snakemake would take that for a change and rerun the job. It does not track a function
+    that takes `output`, but calling one for each job would slow a large grid's planning.
     """
-    return lambda wildcards, output: RUN.step(name, wildcards.get("run"))
+    return (lambda wildcards, output: RUN.step(name)) if RUN.is_module else RUN.step(name)
+
+
+def step_on_node(wildcards):
+    return RUN.step("batch", wildcards.run)
 
 
 def from_the_batch(*names):

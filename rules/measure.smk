@@ -3,7 +3,7 @@
 rule measure:
     input:
         STAMP,
-        RUN.job,
+        *RUN.planners_of_single_jobs(),
     output:
         touch(f"{RUN.jobs}/measure/{JOB}"),
     log:
@@ -16,6 +16,5 @@ rule measure:
     params:
         step=step("measure"),
         job=JOB,
-        otherwise=lambda wildcards, output: RUN.after_failure(),
     shell:
-        "{params.step:q} {params.job:q} {log:q} || {params.otherwise}"
+        f"{{params.step}} {{params.job:q}} {{log:q}} || {OTHERWISE}"

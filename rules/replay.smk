@@ -17,4 +17,4 @@ rule replay:
     params:
         step=step("replay"),
     shell:
-        "{params.step:q} {wildcards.id} {output.verdict:q} {log:q}"
+        "{params.step} {wildcards.id} {output.verdict:q} {log:q}"

@@ -12,4 +12,4 @@ rule page:
     params:
         step=step("page"),
     shell:
-        "{params.step:q} {output:q} {log:q}"
+        "{params.step} {output:q} {log:q}"

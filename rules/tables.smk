@@ -17,7 +17,7 @@ rule tables:
     params:
         step=step("tables"),
     shell:
-        "{params.step:q} {output.marker:q} {log:q}"
+        "{params.step} {output.marker:q} {log:q}"
 
 
 # One engine's rows for a network at one batch size. It measures those cells alone.
@@ -36,7 +36,7 @@ rule cell:
     params:
         step=step("cell"),
     shell:
-        "{params.step:q} {output:q} {log:q}"
+        "{params.step} {output:q} {log:q}"
 
 
 # The same for an operator, which has no batch size.
@@ -55,4 +55,4 @@ rule operator_cell:
     params:
         step=step("cell"),
     shell:
-        "{params.step:q} {output:q} {log:q}"
+        "{params.step} {output:q} {log:q}"

@@ -4,6 +4,7 @@ import re
 import tomllib
 
 import yaml
+from benchbook.workflow.report.page import wheels
 from running import CHECKOUT
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
@@ -23,3 +24,8 @@ def test_the_conda_environment_has_the_dependencies_at_their_pins():
     names = [re.match(r"[\w-]+", each)[0] for each in PROJECT["project"]["dependencies"]]
     listed = yaml.safe_load((CHECKOUT / "environment.yml").read_text())["dependencies"][-1]["pip"]
     assert listed == [name + pins.get(name, "") for name in names]
+
+
+def test_the_page_fetches_the_versions_that_are_tested():
+    pins = (CHECKOUT / "constraints.txt").read_text().split()
+    assert all(f"{name}=={version}" in pins for name, version in wheels.VERSIONS.items())

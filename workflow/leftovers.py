@@ -21,7 +21,7 @@ from .records.identity import content_id
 RUNS = ".runs"  # the folder in results/ for the plans of runs that are under way
 _SCRATCH = "benchbook-scratch-"
 _ABANDONED_S = 60 * 24 * 3600  # whether a process lives on another host cannot be seen from here
-_IN_THE_CACHE = ("answers-*", "code-*", "cpu-*", "cuda-*")
+_IN_THE_CACHE = ("answers-*", "code-*", "cpu-*", "cuda-*", "wheels")
 _WITHOUT_DRAFTS = (RUNS, "jobs", "logs")
 
 

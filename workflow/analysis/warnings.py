@@ -1,6 +1,7 @@
 """Reasons to doubt a record's times. Each gives the figure and the remedy."""
 
 from collections.abc import Iterator
+from math import sqrt
 from statistics import median
 
 from ...platforms.noise import BUSY_CPUS
@@ -11,7 +12,7 @@ IGNORES_INPUTS = (
     "prepared outside the timing, from copies of all its inputs"  # as engines/functions.py says it
 )
 UNHASHED = "unhashed code"
-SPREAD = 0.10
+STANDARD_ERROR = 0.10  # of the mean, as a share of it
 DRIFT = 0.10
 PACE = 0.15
 # Winograd, FFT and matrix units rightly pass the FMA peak, so only a product far beyond it is suspect.
@@ -23,19 +24,39 @@ def warnings_for(record: Record) -> tuple[str, ...]:
     if not timings:
         return ()
     unchecked = [f"unchecked: {record.unchecked}"] if record.unchecked else []
-    return (*unchecked, *_unsteady(record), *_disturbed(record, timings), *_doubtful(record, timings))
+    return (
+        *unchecked,
+        *_uncertain(record),
+        *_drifting(record),
+        *_disturbed(record, timings),
+        *_doubtful(record, timings),
+    )
 
 
-def _unsteady(record: Record) -> Iterator[str]:
+def _uncertain(record: Record) -> Iterator[str]:
+    """The table shows the std, so this speaks only where the mean itself is in doubt."""
+    summaries = {name: summarise(record.values(name)) for name in record.cell.passes}
+    spreads = {name: each.std / each.mean for name, each in summaries.items() if each and each.std}
+    name = max(spreads, key=spreads.__getitem__, default=None)
+    if name is None or spreads[name] / sqrt(len(record.repetitions)) <= STANDARD_ERROR:
+        return
+    spread = f"the std of {name} is {spreads[name]:.0%} of its mean"
+    paces = [pace for each in record.repetitions if (pace := each.timings[name].canary_s)]
+    if record.cell.engine.device == "cpu" and paces and max(paces) > (1 + PACE) * min(paces):
+        yield (
+            f"changing pace: a fixed kernel's time varied by {max(paces) / min(paces) - 1:.0%}, "
+            f"and {spread}; run with --again when the machine is quiet"
+        )
+    else:
+        yield f"high spread: {spread}; raise repetitions, and see `benchbook platform`"
+
+
+def _drifting(record: Record) -> Iterator[str]:
+    """Noise gives a few samples a trend too, but not the same one in every repetition."""
     for name in record.cell.passes:
-        summary = summarise(record.values(name))
-        if summary and summary.std and summary.std > SPREAD * summary.mean:
-            yield (
-                f"high spread: the std of {name} is {summary.std / summary.mean:.0%} of its mean; "
-                "raise repetitions, and see `benchbook platform`"
-            )
         trends = [_trend(each.timings[name].samples_s) for each in record.repetitions]
-        if abs(trend := median(trends)) > DRIFT:
+        if min(trends) > DRIFT or max(trends) < -DRIFT:
+            trend = median(trends)
             yield (
                 f"drift: the later samples of {name} take {abs(trend):.0%} {'more' if trend > 0 else 'less'} "
                 "time than the earlier ones; raise num_batches until they settle"
@@ -48,16 +69,14 @@ def _trend(samples: tuple[float, ...]) -> float:
 
 
 def _disturbed(record: Record, timings: list[Timing]) -> Iterator[str]:
-    others = max(timing.other_cpus or 0.0 for timing in timings)
+    # One disturbed repetition among several shows in the spread, if it mattered.
+    others = max(
+        median(each.timings[name].other_cpus or 0.0 for each in record.repetitions)
+        for name in record.cell.passes
+    )
     spare = (record.machine.affinity or 1) - (record.cell.threads or 1)
     if others > spare + BUSY_CPUS:
         yield f"busy machine: other processes used {others:.1f} CPUs; stop them and run with --again"
-    paces = [timing.canary_s for timing in timings if timing.canary_s]
-    if record.cell.engine.device == "cpu" and paces and max(paces) > (1 + PACE) * min(paces):
-        yield (
-            f"changing pace: a fixed kernel's time varied by {max(paces) / min(paces) - 1:.0%}; "
-            "compare only engines that were measured together"
-        )
     if throttled := [timing.gpu for timing in timings if timing.gpu and timing.gpu.throttled_by]:
         yield (
             f"throttled GPU: {', '.join(throttled[0].throttled_by or ())} held it at "

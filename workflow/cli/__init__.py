@@ -1,5 +1,6 @@
 """The `benchbook` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,19 +13,24 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Typer's boxes would show a flag as an option that takes a <bool>
 )
-app.command("init")(init.init)
-app.command("run")(run.run)
-app.command("list")(listing.list_records)
-app.command("show")(show.show)
-app.command("platform")(platform.platform)
-app.command("replay")(replay.replay)
-app.command("compare")(compare.compare)
-app.command("export")(export.export)
-app.command("import")(importing.import_files)
-app.command("history")(history.history)
-app.command("predict")(predict.predict)
-app.command("report")(report.report)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "init": init.init,
+    "run": run.run,
+    "list": listing.list_records,
+    "show": show.show,
+    "platform": platform.platform,
+    "replay": replay.replay,
+    "compare": compare.compare,
+    "export": export.export,
+    "import": importing.import_files,
+    "history": history.history,
+    "predict": predict.predict,
+    "report": report.report,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)  # or it would be cut
 
 
 def _print_version(wanted: bool) -> None:

@@ -44,10 +44,6 @@ class Invocation:
         return bool(self._workflow.output_settings.dryrun)
 
     @property
-    def keeps_going(self) -> bool:
-        return bool(self.executor and self._workflow.execution_settings.keep_going)
-
-    @property
     def latency_s(self) -> float:
         return float(self._workflow.execution_settings.latency_wait)
 
@@ -102,6 +98,16 @@ class Invocation:
             os.execv(
                 sys.executable, [sys.executable, *(respelt.get(each, each) for each in sys.orig_argv[1:])]
             )
+
+    def rest_between_jobs(self) -> None:
+        """Lifts Snakemake's default limit of 100 jobs a second, which no option of its command can do.
+
+        Under any limit, each finished job leaves a timer that wakes the scheduler every second from then on.
+        After some hundreds of jobs, that takes a core from the timings.
+        """
+        settings = self._workflow.scheduling_settings
+        if (limit := settings.max_jobs_per_timespan) and (limit.max_jobs, limit.timespan) == (100, 1):
+            settings.max_jobs_per_timespan = None
 
     def hush(self) -> None:
         """Keeps Snakemake's account of each job off the terminal. Its log file and --verbose have it."""

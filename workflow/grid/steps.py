@@ -28,6 +28,8 @@ def measure(run: RunFolder, name: str, say: Say, murmur: Say | None = None) -> N
     """One job, on this machine. Snakemake may also start one that has nothing to measure."""
     from .work import Work  # it loads NumPy
 
+    if run.is_called_off():
+        raise BenchbookError(f"nothing has planned {name}; ask for summary.csv, or a target under cells/")
     if run.has_job(name):
         Work(run, "here", run.totals().seconds_here).measure(name, say, murmur or say)
 

@@ -33,8 +33,6 @@ class Watch(logging.Handler):
     """As a handler of Snakemake's log, it hears of failed jobs even when Snakemake is told to be quiet."""
 
     def __init__(self, run: RunFolder, executor: str, latency_s: float) -> None:
-        from snakemake.logging import logger
-
         super().__init__(logging.ERROR)
         self._run, self._silence_s = run, SILENCE_S + latency_s
         self._queue = slurm.Queue(run.path.name) if executor == "slurm" else None
@@ -45,10 +43,13 @@ class Watch(logging.Handler):
         self._ended: set[str] = set()  # without their output
         self._known: set[str] = set()  # those whose end Snakemake has noticed
         self._busy_at, self._over = time.monotonic(), threading.Event()
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+
+    def start(self) -> None:
+        from snakemake.logging import logger
+
         signal.signal(GIVE_UP, signal.default_int_handler)
         logger.addHandler(self)
-        self._thread.start()
+        threading.Thread(target=self._follow, daemon=True).start()
 
     def follow(self, batches: Mapping[str, Batch], view: str) -> None:
         self._batches, self._views = self._batches | dict(batches), self._views | {view}
@@ -74,12 +75,13 @@ class Watch(logging.Handler):
     def _follow(self) -> None:
         while not self._over.wait(_RELAY_S):
             self._relay()
-            if self._is_stuck():
+            if self.is_stuck():
                 notify("ending the run, since the executor waits for a job that is gone")
                 signal.pthread_kill(threading.main_thread().ident or 0, GIVE_UP)
                 return
 
-    def _is_stuck(self) -> bool:
+    def is_stuck(self) -> bool:
+        """Looks at the jobs, and says whether Snakemake has nothing left to wait for but jobs that are gone."""
         batches = self._batches
         if all(map(self._run.is_done, self._views)):
             return False

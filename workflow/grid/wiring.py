@@ -5,6 +5,7 @@ Nothing here depends on hooks or on a profile, which a workflow that takes ours 
 
 import atexit
 import gc
+import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -72,12 +73,12 @@ class Wiring:
             self._outdate_view(marker)
         return []
 
-    def job(self, wildcards: Mapping[str, str]) -> list[str]:
-        """Plans a job whose marker is itself the target. Any other has been planned with its view."""
-        if (name := JOB.format_map(wildcards)) not in self._seconds and name not in self._finished:
-            with exits_cleanly():
-                self._plan_alone(name)
-        return []
+    def planners_of_single_jobs(self) -> list[Callable[[Mapping[str, str]], list[str]]]:
+        """An input function for the rule `measure`, if the command line names a job's marker as a target.
+
+        Any other job is planned with its view, and a function for each would slow a large grid's planning.
+        """
+        return [self._job] if any("jobs/measure/" in word for word in sys.argv) else []
 
     def priority(self, wildcards: Mapping[str, str]) -> int:
         """The cheapest job goes first."""
@@ -86,14 +87,10 @@ class Wiring:
             self._ranks = {name: len(in_order) - index for index, name in enumerate(in_order)}
         return self._ranks.get(JOB.format_map(wildcards), 0)
 
-    def step(self, name: str, run: str | None = None) -> list[str]:
+    def step(self, name: str, run: str | None = None) -> str:
         """The start of a rule's command. A cluster's job says which run it belongs to."""
         folder = self._run.folder.path.with_name(run) if run else self._run.folder.path
-        return [sys.executable, "-P", "-m", f"{__package__}.steps", name, str(folder)]
-
-    def after_failure(self) -> str:
-        """Without --keep-going, a failure would stop the other jobs. So it is then left to the tables."""
-        return "exit" if self._asked.keeps_going else "true"
+        return shlex.join([sys.executable, "-P", "-m", f"{__package__}.steps", name, str(folder)])
 
     def batch(self, wildcards: Mapping[str, str]) -> Batch:
         """Snakemake asks on the node too, where this process is not the one that planned the run."""
@@ -148,6 +145,12 @@ class Wiring:
         run.submits, run.reprobes = bool(asked.executor), asked.forces("probe", "probe_remote")
         return run
 
+    def _job(self, wildcards: Mapping[str, str]) -> list[str]:
+        if (name := JOB.format_map(wildcards)) not in self._seconds and name not in self._finished:
+            with exits_cleanly():
+                self._plan_alone(name)
+        return []
+
     def _plan_alone(self, name: str) -> None:
         run = self._ready_run
         here = {key: each for key, each in run.grid.platforms.items() if not each.is_remote}
@@ -167,6 +170,7 @@ class Wiring:
         """Hands a plan to Snakemake: it gives the outputs of the jobs that the view waits for."""
         if self._asked.executor:
             self._run.freeze(plan, view)
+            self._asked.rest_between_jobs()
             gc.freeze()  # Snakemake's modules and the plan stay to the end, so collections can pass them over
         elif self._asked.is_dry:
             self._run.describe(plan)
@@ -186,7 +190,9 @@ class Wiring:
             self._waits[wait := f"{part}.{len(self._waits)}"] = view, grid, part
             inputs.append(f"{self.folder}/probed/{wait}")
         if self._asked.executor and (plan.batches or plan.probes):
-            self._watch = self._watch or Watch(self._run.folder, self._asked.executor, self._asked.latency_s)
+            if not self._watch:
+                self._watch = Watch(self._run.folder, self._asked.executor, self._asked.latency_s)
+                self._watch.start()
             self._watch.follow(plan.batches | plan.probes, view)
         return inputs
 

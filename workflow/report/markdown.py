@@ -7,34 +7,52 @@ from math import floor, log10
 from ...kernels.problems import Pass
 from ..errors import printable
 from .columns import Row, is_unchecked, statistics_in, timed_passes
+from .marks import Legend
 from .text import figure
 
-_BEFORE = {"Type": "type", "Engine": "engine", "Version": "engine_version", "Workload": "workload"}
+_BEFORE = {
+    "ID": "id",
+    "Type": "type",
+    "Engine": "engine",
+    "Version": "engine_version",
+    "Workload": "workload",
+}
 _BEFORE |= {"Batch": "batch_size", "Batches": "num_batches", "Threads": "threads"}
-_AFTER = {"Platform": "platform", "Machine": "machine", "CPU": "cpu", "GPGPU": "gpgpu", "OS": "os"}
-_AFTER |= {"Status": "status", "User": "user", "Source": "source", "ID": "id"}
+_PLACE = {"Platform": "platform", "Machine": "machine", "CPU": "cpu", "GPGPU": "gpgpu", "OS": "os"}
+_AUTHOR = {"User": "user", "Source": "source"}
 
 
 def to_markdown(rows: list[Row]) -> bytes:
-    passes = timed_passes(rows)
-    heads = [*_BEFORE, *(f"{name.upper()} (s)" for name in passes), "GFLOP/s", "GB/s", *_AFTER]
+    """Its links lead to records/ beside it, in a results folder as in a bundle."""
+    passes, legend = timed_passes(rows), Legend(rows)
+    figures = [*(f"{name.upper()} (s)" for name in passes), "GFLOP/s", "GB/s"]
+    heads = [*_BEFORE, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
     table = [heads, ["---"] * len(heads)]
     for row in rows:
+        before, place, author = (
+            [_escape(row[key]) for key in keys.values()] for keys in (_BEFORE, _PLACE, _AUTHOR)
+        )
         figures = [
             *(_times(row, name) for name in passes),
             figure(row["gflops"]),
             figure(row["gbytes_per_s"]),
         ]
-        before, after = ([_escape(row[key]) for key in keys.values()] for keys in (_BEFORE, _AFTER))
-        table.append([*before, *figures, *after])
+        status = ": ".join(filter(None, [row["status"], _escape(row["reason"])]))
+        raw, replay = f"[json](records/{row['id']}.json)", f"`{row['replay']}`" if row["replay"] else ""
+        table.append([*before, *figures, *place, f"{status} {legend.of(row)}".strip(), *author, raw, replay])
     lines = ["# Results", "", "Times are seconds per batch, as min (mean ± std) over repetitions.", ""]
     if any(map(is_unchecked, rows)):
         lines += ["An unchecked time is another tool's, or its outputs could not be checked.", ""]
     lines += ["| " + " | ".join(cells) + " |" for cells in table]
-    notes = [
-        f"- {row['id']}: {_escape(row[key])}" for row in rows for key in ("reason", "warnings") if row[key]
-    ]
-    return "\n".join([*lines, *(["", "## Notes", "", *notes] if notes else []), ""]).encode()
+    if legend.marks:
+        lines += [
+            "",
+            "## Warnings",
+            "",
+            *(f"- ({mark}) {_escape(text)}" for text, mark in legend.marks.items()),
+        ]
+        lines += ["", "`benchbook show ID` gives a row's own figures."]
+    return "\n".join([*lines, ""]).encode()
 
 
 def _times(row: Row, name: Pass) -> str:

@@ -7,11 +7,14 @@ from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
 from ..errors import printable
-from .columns import Row, is_unchecked, statistics_in, timed_passes, warning_kinds
+from .columns import PASSES, Row, is_unchecked, statistics_in, timed_passes, warning_kinds
 from .text import figure, times
 
 _STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
 ID_SHOWN = 8
+NUMERIC = ("batch", "threads", *PASSES, "GFLOP/s", "GB/s")
+
+Columns = dict[str, list[object]]
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -20,30 +23,50 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> None:
+    for line in table_lines(heads, rows, numeric):
+        print(line)
+
+
+def table_lines(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str]) -> list[str]:
     """No cell is cut or folded to fit the terminal, and none is read as markup."""
     lines = [list(heads)] * any(heads)
-    lines += [
-        ["" if cell is None else printable(str(cell)).replace("\n", " ") for cell in cells] for cells in rows
-    ]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    lines += [list(map(cell_text, cells)) for cells in rows]
+    widths = [max(map(text_width, column)) for column in zip(*lines, strict=True)]
     colours = COLOR_SYSTEMS.get(Console().color_system or "")
+    table = []
     for number, texts in enumerate(lines):  # Rich's own tables take a millisecond for each row
         cells = []
         for head, text, width in zip(heads, texts, widths, strict=True):
-            gap = " " * (width - _width(text))
-            if colours and (style := "bold" if any(heads) and not number else _STYLES.get(text)):
+            gap = " " * (width - text_width(text))
+            if colours and (
+                style := "bold" if any(heads) and not number else _STYLES.get(text.partition(" (")[0])
+            ):
                 text = Style.parse(style).render(text, color_system=colours)
             cells.append(gap + text if head in numeric else text + gap)
-        print("  ".join(cells).rstrip())
+        table.append("  ".join(cells).rstrip())
+    return table
 
 
-def _width(text: str) -> int:
+def cell_text(cell: object) -> str:
+    return "" if cell is None else printable(str(cell)).replace("\n", " ")
+
+
+def text_width(text: str) -> int:
     return len(text) if text.isascii() else cell_len(text)
 
 
 def print_rows(rows: list[Row], dated: bool = False) -> None:
+    columns = columns_of(rows, dated)
+    print_table(list(columns), zip(*columns.values(), strict=True), NUMERIC)
+
+
+def status_of(row: Row) -> str:
+    return "ok, unchecked" if is_unchecked(row) else str(row["status"])
+
+
+def columns_of(rows: list[Row], dated: bool = False) -> Columns:
     """Times are mean ± std per batch. A column that says nothing for these rows is left out."""
-    columns: dict[str, list[object]] = {"id": [each["id"][:ID_SHOWN] for each in rows]}
+    columns: Columns = {"id": [each["id"][:ID_SHOWN] for each in rows]}
     if dated:
         columns["date (UTC)"] = [(each["date"] or "")[:16].replace("T", " ") for each in rows]
     for head, key in {
@@ -63,10 +86,8 @@ def print_rows(rows: list[Row], dated: bool = False) -> None:
         columns[name] = [(found := statistics_in(each, name)) and times(found) for each in rows]
     columns["GFLOP/s"] = [figure(each["gflops"]) for each in rows]
     columns["GB/s"] = [figure(each["gbytes_per_s"]) for each in rows]
-    columns["status"] = ["ok, unchecked" if is_unchecked(each) else each["status"] for each in rows]
+    columns["status"] = [status_of(each) for each in rows]
     columns["warnings"] = [
         ", ".join(kind for kind in warning_kinds(each) if kind != "unchecked") for each in rows
     ]
-    columns = {head: cells for head, cells in columns.items() if any(cells)}
-    numeric = ["batch", "threads", *passes, "GFLOP/s", "GB/s"]
-    print_table(list(columns), zip(*columns.values(), strict=True), numeric)
+    return {head: cells for head, cells in columns.items() if any(cells)}

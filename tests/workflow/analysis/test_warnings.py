@@ -12,7 +12,7 @@ from making import make_record, make_repetition
         (make_record([[1.3, 1.3, 1.1, 1.0, 1.0]]), "drift: the later samples of fw take 23% less"),
         (make_record([make_repetition(1, other_cpus=0.9)]), "busy machine: other processes used 0.9 CPUs"),
         (
-            make_record([1, make_repetition(1, canary_s=1.3e-4)]),
+            make_record([1, make_repetition(1.3, canary_s=1.3e-4)]),
             "changing pace: a fixed kernel's time varied by 30%",
         ),
         (make_record([make_repetition(1, own_cpus=3.9)]), "extra threads: it kept 3.9 CPUs busy, not 2"),
@@ -32,3 +32,17 @@ def test_a_steady_record_has_none():
     assert not warnings_for(
         make_record([[1.0, 1.02, 5.0, 0.99, 1.01], 1.03, make_repetition(0.98, other_cpus=0.1)])
     )
+
+
+@pytest.mark.parametrize(
+    "repetitions",
+    [
+        [1, make_repetition(1, canary_s=1.5e-4), 1],
+        [1, make_repetition(1, other_cpus=0.9), 1],
+        [[1.3, 1.3, 1.1, 1.0, 1.0], [1.3, 1.3, 1.1, 1.0, 1.0], [1.0, 1.0, 1.1, 1.2, 1.2]],
+        [0.8, 1.0, 1.2] * 2,
+    ],
+    ids=["the pace moved and the times did not", "one busy moment", "trends both ways", "enough repetitions"],
+)
+def test_noise_that_leaves_the_mean_sound_is_no_warning(repetitions):
+    assert not warnings_for(make_record(repetitions))

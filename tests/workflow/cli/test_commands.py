@@ -18,7 +18,10 @@ def test_from_init_to_show(monkeypatch):
     assert not Path("results").exists()
 
     done = benchbook("run", "--strict")
-    assert "[2/2]" in done.stderr and "repetition 1 of 1" in done.stderr
+    assert re.search(r"gemm-m8.*\n  \[1/2\] numpy: fw .* left\ngemm-m16.*\n  \[2/2\] numpy: fw ", done.stderr)
+    assert (
+        "repetition 1 of 1" in Path("results/logs/local/gemm-m16-n9-k10/batch-none/threads-1.log").read_text()
+    )
     assert re.search(r"gemm-m16-n9-k10 +numpy +1 .* ok", done.stdout)
     again = benchbook("run", "--json")
     assert "0 to measure" in again.stderr and len(json.loads(again.stdout)) == len(stored()) == 2
@@ -92,3 +95,16 @@ def test_platform():
     facts = json.loads(benchbook("platform", "--json").stdout)
     assert facts["fingerprint"] in benchbook("platform").stdout
     assert facts["numba"] in ("numba-cpu", "numba-cuda")
+
+
+def test_help_shows_flags_as_flags():
+    assert re.search(r"--again +Measure every cell", benchbook("run", "--help").stdout)
+    assert "..." not in benchbook("--help").stdout.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize("name", ["0123456701234567", "1e3", "1_000", "True", "O'Neil $x"])
+def test_a_name_in_config_stays_as_typed(name):
+    job = ["--configfile", write_grid(threads=[9999])]  # a skip is a record too, and a quick one
+    snakemake(*job, "--config", f"user={name}")
+    benchbook("run", *job, "--", "--config", f"user={name}", "seed=1")
+    assert [record.user for record in stored()] == [name, name]

@@ -9,14 +9,13 @@ from pathlib import Path
 import pytest
 from benchbook.kernels.cuda import toolchain
 from benchbook.platforms.facts import Gpu, Machine
-from benchbook.workflow import load_results
+from benchbook.workflow import leftovers, load_results
 from benchbook.workflow.engines.cuda_support import CudaDevice
 from benchbook.workflow.errors import BenchbookError
-from benchbook.workflow.grid import batches, frozen, slurm, steps
+from benchbook.workflow.grid import batches, frozen, slurm, steps, watch
 from benchbook.workflow.grid.frozen import RunFolder
 from benchbook.workflow.grid.node import relocate
 from benchbook.workflow.grid.platform import Slurm, read_platform
-from benchbook.workflow.grid.polling import settled
 from benchbook.workflow.grid.probing import Node, probe_name, probe_path
 from benchbook.workflow.records.store import RESULTS, write_whole
 from models import classifier, saved
@@ -28,20 +27,20 @@ A100 = CudaDevice("A100", (8, 0), 13)
 
 def probed(node=NODE, **settings):
     write_platform("far", slurm=settings)
-    name = probe_name(read_platform(Path("platforms/far.yaml")))
+    name = probe_name("far", read_platform(Path("platforms/far.yaml")))
     write_whole(probe_path(RESULTS, name), node.model_dump_json().encode())
     return ["far"]
 
 
 def requests(**grid):
-    return [(len(batch.jobs), batch.resources) for batch in planned(**grid).plan.part.batches.values()]
+    return [(len(batch.jobs), batch.resources) for batch in planned(**grid).plan.batches.values()]
 
 
 def test_the_probe_decides_threads_and_what_numba_means(monkeypatch):
     monkeypatch.setattr(toolchain, "installed_cuda", lambda: 13)
     platforms = probed(NODE.changed(gpu=A100), gpus="a100-80gb:1")
     plan = planned(cores=1, platforms=platforms, engines=["numba", "numpy"], threads=None).plan
-    (job,), (batch,) = plan.jobs.values(), plan.part.batches.values()
+    (job,), (batch,) = plan.jobs.values(), plan.batches.values()
     cells = [(task.cell.engine.name, task.cell.gpu, task.cell.threads) for task in job.tasks]
     assert cells == [("numba-cuda", "A100", None), ("numpy", None, 64)]
     assert batch.resources["slurm_extra"] == "--gpus-per-node=a100-80gb:1 --exclusive"
@@ -155,7 +154,7 @@ def test_a_requeued_job_goes_on_where_it_was_and_stops_once_its_run_is_gone(monk
     run.freeze()
     first, _ = names = tuple(run.plan.jobs)
     for batch, jobs in {"before": (first,), "after": names}.items():
-        run.folder.add_batches({batch: frozen.Batch(kind="slurm", jobs=jobs, platform="far")})
+        run.folder.add_batch(batch, frozen.Batch(via="slurm", jobs=jobs, platform="far"))
         steps.batch(run.folder, batch, print)
     steps.tables(run.folder, print)
     assert len(stored()) == len(load_results()) == 2
@@ -165,15 +164,35 @@ def test_a_requeued_job_goes_on_where_it_was_and_stops_once_its_run_is_gone(monk
     assert not run.folder.path.exists()
 
 
-def test_every_end_of_a_job_is_taken_for_one():
-    states = {"1": "PREEMPTED", "2": "CANCELLED by 1000", "3": "RUNNING", "4": "PENDING"}
-    expected = {"0": "UNKNOWN", "1": "CANCELLED", "2": "CANCELLED", "3": "RUNNING", "4": "PENDING"}
-    assert settled(states, ["0", "3"]) == expected
+@pytest.mark.parametrize(
+    ("listings", "cause"),
+    [
+        (["7 PREEMPTED {comment}"], "Slurm job 7 ended as PREEMPTED"),
+        (["7 PENDING {comment}", ""], "Slurm job 7 ended as FORGOTTEN"),
+        (["7 CANCELLED {comment}\n8 RUNNING {comment}"], None),
+        (["7 PREEMPTED {comment}", "7 PENDING {comment}\n9 FAILED of another run"], None),
+    ],
+    ids=["pre-empted", "lost", "submitted again", "requeued"],
+)
+def test_the_watch_ends_a_run_whose_last_job_is_gone(monkeypatch, capsys, listings, cause):
+    Path("squeue").write_text("#!/bin/sh\ncat listing")
+    Path("squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    monkeypatch.setattr(slurm, "_MOST_POLL_S", 0)
+    monkeypatch.setattr(watch, "_GRACE_S", -1)
+    folder = RunFolder.new(RESULTS)
+    watcher = watch.Watch(folder, "slurm", 0)
+    watcher.follow({"far-1": frozen.Batch(via="slurm", platform="far", jobs=("a", "b"))}, "summary")
+    for listing in listings:
+        Path("listing").write_text(listing.format(comment=f"rule_x_wildcards_{folder.path.name}_far-1"))
+        is_stuck = watcher.is_stuck()
+    assert is_stuck == bool(cause)
+    assert not cause or f"far: {cause}, with 2 of its 2 workloads unfinished" in capsys.readouterr().err
 
 
 def test_a_run_on_another_login_node_is_left_alone(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(frozen, "_host", lambda: "0" * 8)
+        patch.setattr(leftovers, "_host", lambda: "0" * 8)
         patch.setattr(os, "getpid", lambda: 99_999_999)
         theirs, abandoned = RunFolder.new(RESULTS), RunFolder.new(RESULTS)
     for folder in (theirs, abandoned):

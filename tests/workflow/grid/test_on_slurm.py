@@ -1,5 +1,6 @@
 """Whole runs on a real Slurm."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def test_a_run_is_cancelled_and_resumed(slurm):
     said = Path("said").read_text()
     assert "Traceback" not in said and "the same command resumes" in said
     for name, job in (("left", left), ("right", right)):
-        assert f"{name}, job {job['id']}:   mine: fw " in said
+        assert re.search(rf"{name}, job {job['id']}:   \[\d/\d\] mine: fw ", said)
         assert f"{name}: Slurm job {job['id']} ended as " in said
         assert statuses(name) == {8: "failed", 16: "ok"}
         assert "SIGSEGV" in cells(name)[8].reason

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -24,7 +25,7 @@ def tables(own, others=()):
     for record in (*own, *others):
         store.add(record)
     rows = {r.key: Row(key=r.key, workload=r.cell.workload, workload_id=r.cell.workload_id) for r in own}
-    outcome = write_tables(store, list(rows.values()), "mine", pytest.fail)
+    outcome = write_tables(store.entries(pytest.fail), store, list(rows.values()), "mine")
     with Path("results/summary.csv").open(newline="") as file:
         return list(csv.DictReader(file)), outcome
 
@@ -102,3 +103,66 @@ def test_durations(seconds, std, text):
 def test_a_summary_of_an_earlier_release_still_loads():
     table = load_results(Path(__file__).parents[2] / "fixtures/format-1/summary.csv")
     assert list(table.workload) == ["alexnet", "mlp"] and table.fw_min_s[0] == pytest.approx(0.01328292)
+
+
+def test_the_markdown_reads_like_collective_knowledges_table():
+    spread = "high spread: the std of fw is {}% of its mean; raise repetitions"
+    rows, _ = tables(
+        [
+            make_record([1.0], cell=make_cell("a"), warnings=[spread.format(20), "odd: look twice"]),
+            make_record([2.0], cell=make_cell("b"), warnings=[spread.format(30)]),
+            make_record([3.0], cell=make_cell("c")),
+            make_record([], cell=make_cell("d"), reason="wrong answer"),
+        ]
+    )
+    text = Path("results/summary.md").read_text()
+    heads, _, *lines = (
+        [each.strip() for each in line.split("|")[1:-1]] for line in re.findall(r"(?m)^\|.*", text)
+    )
+    wanted = [
+        "ID",
+        "Type",
+        "Engine",
+        "Version",
+        "Workload",
+        "Batch",
+        "FW (s)",
+        "Platform",
+        "CPU",
+        "GPGPU",
+        "OS",
+        "User",
+    ]
+    assert heads[0] == "ID" and [head for head in heads if head in wanted] == wanted
+    table = [dict(zip(heads, line, strict=True)) for line in lines]
+    assert [each["Status"] for each in table] == ["ok (a, b)", "ok (a)", "ok", "failed: wrong answer"]
+    assert re.findall(r"(?m)^- \((\w)\) ([\w ]+):", text) == [("a", "high spread"), ("b", "odd")]
+    for each, row in zip(table, rows, strict=True):
+        assert each["Replay"] == f"`benchbook replay {row['id']}`"
+        assert Path("results", re.fullmatch(r"\[json\]\((.*)\)", each["Raw file"])[1]) == Path(
+            row["raw_file"]
+        )
+
+
+@pytest.mark.parametrize(
+    "engines", [["numba-cpu"], ["numba-cpu", "onnxruntime-cpu", "my-own-long-named-engine"]]
+)
+@pytest.mark.parametrize("workload", ["alexnet", "conv-n128-c384-h13-w13-k384-r3-s3-pad1-stride2-dilation2"])
+def test_the_table_fits_80_columns_and_breaks_no_word(monkeypatch, capsys, engines, workload):
+    monkeypatch.setenv("COLUMNS", "80")
+    cells = [
+        make_cell(engine, workload=f"{workload}-{m}", problem=Gemm(m, 9, 9)).changed(platform=platform)
+        for engine in engines
+        for m in (8, 9)
+        for platform in ("local", "a-partition-with-gpus")
+    ]
+    warning = "unhashed code: the engine imports helper.py indirectly, so editing it will not re-measure"
+    rows, outcome = tables([make_record([0.0101, 0.0123], cell=cell, warnings=[warning]) for cell in cells])
+    outcome.show()
+    shown = capsys.readouterr().out
+    assert max(map(len, shown.splitlines())) <= 80
+    words = set(re.split(r"[\s,:]+", shown))
+    for row in rows:
+        assert {row["engine"], row["workload"], row["platform"]} <= words
+        assert re.search(rf"(?m)^{row['id'][:8]} .* 11.2 ± 1.6 ms .*ok \(a\)$", shown)
+    assert " ".join(shown.split()).count(warning) == 1

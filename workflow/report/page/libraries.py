@@ -2,11 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, distribution
-from importlib.util import find_spec
-from pathlib import Path
 
 from ...errors import BenchbookError
+from .wheels import carrier
 
 
 @dataclass(frozen=True)
@@ -39,18 +37,14 @@ def tables() -> Library:
 
 
 def _read(package: str, path: str) -> str:
-    spec = find_spec(package)
-    file = Path(spec.origin).parent / path if spec and spec.origin else None
-    if not file or not file.is_file():
-        raise BenchbookError(f"the page needs {path} from the package {package}; install benchbook again")
+    file = carrier(package).locate_file(f"{package}/{path}")
+    if not file.exists():
+        raise BenchbookError(f"the page needs {path} from the package {package}; install the extra page")
     return file.read_text(encoding="utf-8")
 
 
 def _licence(package: str) -> str:
-    try:
-        about = distribution(package)
-    except PackageNotFoundError:
-        raise BenchbookError(f"the page needs the package {package}; install benchbook again") from None
+    about = carrier(package)
     names = about.metadata.get_all("License-File") or ()
     texts = (about.read_text(f"licenses/{name}") or about.read_text(name) for name in names)
     return "\n".join(filter(None, texts)) or f"{package} is under the MIT licence."

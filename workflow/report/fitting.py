@@ -1,0 +1,53 @@
+"""Fits a table of results to the terminal's width. No cell is cut or folded."""
+
+from ..errors import wrapped
+from .terminal import NUMERIC, Columns, cell_text, print_lines, table_lines, text_width
+
+# The ways to narrow the table, in the order in which they are tried. A "caption" takes a column out if all
+# its cells are alike, a "heading" puts its value above the rows that share it, and "drop" leaves it out.
+_STEPS = (
+    ("caption", "threads"),
+    ("drop", "GB/s"),
+    ("heading", "cpu"),
+    ("heading", "user"),
+    ("heading", "source"),
+    ("caption", "engine"),
+    ("caption", "batch"),
+    ("drop", "GFLOP/s"),
+    ("heading", "platform"),
+    ("heading", "workload"),
+    ("heading", "batch"),
+    ("heading", "engine"),
+    ("heading", "threads"),
+)
+
+
+def print_fitted(columns: Columns, width: int) -> None:
+    columns, caption = dict(columns), []
+    headings: Columns = {}
+    widths = {
+        head: max(text_width(cell_text(each)) for each in (head, *set(cells)))
+        for head, cells in columns.items()
+    }
+    for way, head in _STEPS:
+        if sum(widths[each] + 2 for each in columns) - 2 <= width:
+            break
+        if head not in columns:
+            continue
+        if way == "drop":
+            del columns[head]
+        elif len(set(columns[head])) == 1:
+            caption.append(f"{head} {cell_text(columns.pop(head)[0])}")
+        elif way == "heading":
+            headings[head] = columns.pop(head)
+    first, *lines = table_lines(list(columns), zip(*columns.values(), strict=True), NUMERIC) or [""]
+    groups: dict[str, list[str]] = {}
+    for index, line in enumerate(lines):
+        values = {head: cell_text(cells[index]) for head, cells in headings.items()}
+        words = (text if head == "workload" else f"{head} {text}" for head, text in values.items() if text)
+        groups.setdefault(", ".join(words), []).append(line)
+    print_lines([wrapped(f"In every row: {', '.join(caption)}")] * bool(caption))
+    print(first)
+    for heading, members in groups.items():
+        print_lines(["", wrapped(f"{heading}:")] * bool(headings))
+        print("\n".join(members))

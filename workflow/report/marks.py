@@ -1,0 +1,42 @@
+"""Warnings as short marks in a table, with one legend."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count, product
+from string import ascii_lowercase
+
+from .columns import Row, warning_kinds
+
+# These differ from row to row only by a figure, which `benchbook show` gives. Any other is quoted in full.
+_MEANINGS = {
+    "high spread": "the repetitions disagree, so the mean is uncertain; raise repetitions",
+    "changing pace": "the machine's speed changed between repetitions; run with --again when it is quiet",
+    "drift": "the times were still rising or falling; raise num_batches",
+    "busy machine": "other processes took CPUs from the timing; stop them and run with --again",
+    "throttled GPU": "power or heat held its clock down; let it cool, or lock its clocks",
+    "extra threads": "the engine used more CPUs than the row says; have it obey OMP_NUM_THREADS",
+    "suspect minimum": "it is far below the median, as unsynchronised launches are; go by the median",
+    "throughput disagrees": "the source states a rate that its shape and time do not give; go by the time",
+    "implausible": "it is far beyond the machine's peak; check that the work is in the timed call",
+}
+
+
+class Legend:
+    """Marks are letters, given in the order in which the warnings first appear."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        texts = dict.fromkeys(text for row in rows for text in _texts(row))
+        self.marks = dict(zip(texts, _letters(), strict=False))  # by the warning's text
+
+    def of(self, row: Row) -> str:
+        """Such as `(a, c)`, or nothing."""
+        marks = sorted(self.marks[text] for text in _texts(row))
+        return f"({', '.join(marks)})" if marks else ""
+
+
+def _texts(row: Row) -> list[str]:
+    kinds = warning_kinds(row) if row["warnings"] else {}
+    return [f"{kind}: {_MEANINGS[kind]}" if kind in _MEANINGS else text for kind, text in kinds.items()]
+
+
+def _letters() -> Iterator[str]:
+    return ("".join(letters) for size in count(1) for letters in product(ascii_lowercase, repeat=size))
