@@ -16,6 +16,9 @@ description: this machine
 # environment:
 #   OMP_PROC_BIND: close
 
+# Submits the cells through the executor that Snakemake is given, to nodes that share this folder.
+# remote: true
+
 # With this key, cells run as Slurm jobs. It needs the extra slurm, and nodes that share this folder.
 # slurm:
 #   partition: compute

@@ -62,7 +62,7 @@ def measure(config=None, cores=None, **keys):
     steps.tables(run.folder, print)
     run.folder.remove()
     newest = newest_by_key(stored())
-    return [newest[row.key] for row in run.plan.rows.rows]
+    return [newest[row.key] for row in run.plan.rows]
 
 
 def stored():

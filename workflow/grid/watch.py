@@ -81,7 +81,7 @@ class Watch(logging.Handler):
                 return
 
     def is_stuck(self) -> bool:
-        """Looks at the jobs, and says whether Snakemake has nothing left to wait for but jobs that are gone."""
+        """Looks at the jobs, and says whether all that Snakemake still waits for are gone."""
         batches = self._batches
         if all(map(self._run.is_done, self._views)):
             return False

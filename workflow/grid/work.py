@@ -49,11 +49,12 @@ class Work:
             progress, others = Progress(self._run, *self._lane, job), len(job.tasks)
             for record in measure_job(job, bench, known, lambda line: murmur(f"  {line}"), stop_if_ending):
                 self._seen.add(record.id)
+                self._stop_if_orphaned()
                 say(_line(*progress.count(record), f"{record.cell.engine.name}: {outcome(record)}"))
                 others -= 1
+            self._stop_if_orphaned()
             for _ in range(others):
                 say(_line(*progress.count(None), "measured since this run was planned"))
-            self._stop_if_orphaned()
             self._run.mark_done(name)
 
     def _measured_by_others(self) -> dict[str, Record]:

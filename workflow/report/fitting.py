@@ -49,5 +49,5 @@ def print_fitted(columns: Columns, width: int) -> None:
     print_lines([wrapped(f"In every row: {', '.join(caption)}")] * bool(caption))
     print(first)
     for heading, members in groups.items():
-        print_lines(["", wrapped(f"{heading}:")] * bool(headings))
+        print_lines(["", wrapped(f"{heading or 'no ' + ' or '.join(headings)}:")] * bool(headings))
         print("\n".join(members))

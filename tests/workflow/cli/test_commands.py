@@ -49,9 +49,8 @@ def test_a_failed_row_and_then_an_edit():
     benchbook("run", "--configfile", grid)
     (first,) = stored()
     write_engine("mine", "gemm = np.dot")
-    assert re.search(
-        rf"the code changed since {first.id}: fw .* -> .*%", benchbook("run", "--configfile", grid).stdout
-    )
+    said = " ".join(benchbook("run", "--configfile", grid).stdout.split())
+    assert re.search(rf"the code changed since {first.id}: fw .* -> .*%", said)
     write_engine("mine", "def gemm(a, b): 1 / 0")
     assert "failed: ZeroDivisionError" in benchbook("run", "--configfile", grid).stdout
     benchbook(

@@ -58,7 +58,7 @@ def test_a_grid_as_people_save_it(content):
         ("batch_sizes: 1e999999999", "too large"),
         ("batch_sizes: 1, 5", "a list needs brackets"),
         ("batch_sizes: []", "must not be empty"),
-        ("batch_sizes:", "no value is given"),
+        ("batch_size:", "did you mean 'batch_sizes'"),
         ("timeout_s: .nan", "timeout_s: must"),
         ("seed: 1\nseed: 2", "line 2: the key 'seed' is already given on line 1"),
         ("networks: [[alexnet, mlp]]", "line 1: networks: expected a name"),
@@ -131,3 +131,12 @@ def test_the_default_grid_file_spells_out_the_defaults():
 @pytest.mark.parametrize("name", READY_GRIDS)
 def test_ready_grids_load_by_name(name):
     assert load_grid([grid_path(Path(name))]).workloads
+
+
+@pytest.mark.parametrize("key", GridFile.model_fields)
+def test_a_key_whose_items_are_commented_out_is_absent(key):
+    other = "seed: 3" if key != "seed" else "repetitions: 2"
+    Path("blank.yaml").write_text(f"{key}:\n  # - something\n{other}")
+    Path("absent.yaml").write_text(other)
+    blank, absent = (load_grid([Path(name)]) for name in ("blank.yaml", "absent.yaml"))
+    assert (blank.options, blank.workloads) == (absent.options, absent.workloads)

@@ -185,8 +185,7 @@ def test_another_workflow_takes_ours_in_as_a_module():
 
 def test_snakemakes_only_lint_is_for_conda():
     """Rules use the environment that planned them, since the records name its libraries."""
-    lints = json.loads(snakemake("--lint", "json", status=1).stdout)
-    titles = {lint["title"] for kind in lints.values() for each in kind for lint in each["lints"]}
+    titles = set(re.findall(r"(?m)^ +\* (.*):$", snakemake("--lint", status=1).stderr))
     assert titles == {"Specify a conda environment or container for each rule."}
 
 

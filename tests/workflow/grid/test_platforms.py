@@ -98,6 +98,17 @@ def test_the_examples_and_their_comments_are_valid():
     assert all(everything.model_dump(exclude={"description"}).values())
 
 
+def test_a_blank_key_is_absent_unless_it_decides_where_cells_run():
+    assert read("description: x\nenvironment:\n  # A: b") == read("description: x")
+    for text, cause in [
+        ("slurm:\n  # partition: a", "write `slurm: {}`"),
+        ("remote:", "write `remote: true`"),
+        ("remote: false\nslurm: {}", "a platform with `slurm` is remote"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            read(text)
+
+
 @needs_two_cpus
 def test_one_core_against_all_in_one_grid_and_in_a_replay():
     last = allowed_cpus()[-1]

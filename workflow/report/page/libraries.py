@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from ...errors import BenchbookError
 from .wheels import carrier
@@ -37,10 +38,10 @@ def tables() -> Library:
 
 
 def _read(package: str, path: str) -> str:
-    file = carrier(package).locate_file(f"{package}/{path}")
+    file: Any = carrier(package).locate_file(f"{package}/{path}")
     if not file.exists():
         raise BenchbookError(f"the page needs {path} from the package {package}; install the extra page")
-    return file.read_text(encoding="utf-8")
+    return str(file.read_text(encoding="utf-8"))
 
 
 def _licence(package: str) -> str:
