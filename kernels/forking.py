@@ -1,11 +1,11 @@
 """Shares compilations out among forked processes, which leave their results in the cache."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries may crash in a forked process
 _MOST_HELPERS = 16  # a plan has few more kernels than this, and each helper repeats their shared parts
 
 
@@ -14,6 +14,8 @@ def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
 
     Nothing is reported. The caller compiles whatever is still missing afterwards, and so meets any error.
     """
+    if sys.platform != "linux":  # elsewhere, system libraries may crash in a forked process
+        return
     numbers, sink = os.pipe()
     os.write(sink, bytes(range(min(len(compilations), 256))))
     os.close(sink)
@@ -22,6 +24,7 @@ def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
         for _ in range(min(cores, len(compilations), _MOST_HELPERS)):
             helpers.append(os.fork())
             if not helpers[-1]:
+                gc.disable()  # the helper ends before its garbage matters
                 try:
                     while number := os.read(numbers, 1):
                         compilations[number[0]]()

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from ..cache import cache_folder
-from ..forking import CAN_FORK, share_out
+from ..forking import share_out
 from . import toolchain
 from .compiler import compile_kernel, is_compiled
 from .driver import Driver
 from .errors import OutOfMemory
 from .kept import keep, read_kept
-from .launch import Device, Kernel, Launch, Pointer, buffer_sizes
+from .launch import Device, Launch, Pointer, buffer_sizes
 from .plans import Plan, Planner
 from .plans.planner import Candidates, Choose, first
 from .runtime import Graph, Memory, require_memory
@@ -26,13 +26,8 @@ _BRIEF_RUNS = 6
 _FILLER = 1e-3  # zeros would draw less power, and so run at higher clocks, than real data
 
 
-def tuned(
-    driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None, cores: int = 1
-) -> Plan:
-    """The fastest plan that fits in the free memory. Raises TooLarge or OutOfMemory before any trial.
-
-    With several `cores`, it forks to compile the missing kernels on all of them.
-    """
+def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None) -> Plan:
+    """The fastest plan that fits in the free memory. Raises TooLarge or OutOfMemory before any trial."""
     device = driver.device
     toolchain.require(device.name, device.capability, device.driver_cuda)
     toolchain.libraries()
@@ -40,8 +35,6 @@ def tuned(
     for launch in leanest.launches:
         launch.check(device)
     require_memory(driver, leanest.nbytes)
-    if cores > 1 and CAN_FORK and _missing(leanest.launches, device):
-        _compile_ahead(driver, plan, cores)
     choose = choose or (Trials(driver) if driver.real else first)
     for frugal in (False, True):
         try:
@@ -53,23 +46,21 @@ def tuned(
     return leanest
 
 
-def _compile_ahead(driver: Driver, plan: Callable[[Planner], Plan], cores: int) -> None:
-    """Compiles the plan's kernels, and those of every candidate that a trial would run."""
+def compile_missing(driver: Driver, plan: Callable[[Planner], Plan], cores: int) -> None:
+    """Forks to compile the plan's kernels, and those of every candidate that a trial would run."""
     device = driver.device
-    launches: list[Launch] = []
+    toolchain.require(device.name, device.capability, device.driver_cuda)
+    toolchain.libraries()
+    tried: list[Launch] = []
 
     def note(task: str, candidates: Candidates) -> str:
-        launches.extend(launch for candidate in candidates.values() for launch in candidate())
+        tried.extend(launch for candidate in candidates.values() for launch in candidate())
         return first(task, candidates)
 
     planned = plan(Planner(device, note if driver.real else first)).launches
-    kernels = _missing([*planned, *launches], device)
-    share_out([partial(compile_kernel, kernel, device.capability) for kernel in kernels], cores)
-
-
-def _missing(launches: Sequence[Launch], device: Device) -> list[Kernel]:
-    kernels = dict.fromkeys(launch.kernel for launch in launches)
-    return [kernel for kernel in kernels if not is_compiled(kernel, device.capability)]
+    kernels = dict.fromkeys(launch.kernel for launch in (*planned, *tried))
+    missing = [kernel for kernel in kernels if not is_compiled(kernel, device.capability)]
+    share_out([partial(compile_kernel, kernel, device.capability) for kernel in missing], cores)
 
 
 class Trials:

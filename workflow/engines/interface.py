@@ -1,6 +1,7 @@
 """What the harness asks of an engine. Records keep snapshots of engines, so see `snapshot.INTERFACE`.
 
-An engine is a module with `def prepare(problem: Problem, setup: Setup) -> Program`.
+An engine is a module with `def prepare(problem: Problem, setup: Setup) -> Program`. It may also have
+`def compile_ahead(problem, setup, cores: int)`, which fills its cache of compiled code and times nothing.
 
 Arrays cross the interface on the host, by name, in the layout that `problems` describes:
 

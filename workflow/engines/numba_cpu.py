@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels.cpu import target
-from ...kernels.cpu.ahead import with_kernels
+from ...kernels.cpu.ahead import compile_missing
 from ...kernels.cpu.binary import algorithm, pack_flags, signed_product
 from ...kernels.cpu.convolution import LAYOUT
 from ...kernels.cpu.memory import Workspace, empty
@@ -25,10 +25,6 @@ _TARGET = {"vector": f"{target.LANES} floats", "tile": f"{target.TILE_ROWS}x{tar
 def prepare(problem: Problem, setup: Setup) -> Program:
     if setup.threads > allowed_threads():
         raise Unsupported(f"{setup.threads} threads were asked for, but numba's pool has {allowed_threads()}")
-    return with_kernels(partial(_program, problem, setup), int(setup.options.get("compiling cores", 1)))
-
-
-def _program(problem: Problem, setup: Setup) -> Program:
     if problem.op == "network":
         return _NetworkProgram(problem, setup)
     if problem.op == "gemm_bin":
@@ -38,6 +34,10 @@ def _program(problem: Problem, setup: Setup) -> Program:
     if problem.op == "reduce":
         return _OperatorProgram(reduce_operator(problem, setup.threads), setup)
     return _OperatorProgram(conv_operator(problem, setup.threads, setup.passes), setup)
+
+
+def compile_ahead(problem: Problem, setup: Setup, cores: int) -> None:
+    compile_missing(partial(prepare, problem, setup), cores)
 
 
 class _OperatorProgram:

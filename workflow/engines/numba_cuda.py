@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +15,7 @@ from ...kernels.cuda.errors import OutOfMemory, TooLarge, Unavailable
 from ...kernels.cuda.launch import Pointer
 from ...kernels.cuda.plans import Plan, plan_problem
 from ...kernels.cuda.runtime import Graph, Memory
-from ...kernels.cuda.tuning import tuned
+from ...kernels.cuda.tuning import compile_missing, tuned
 from ...kernels.problems import Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported
 
@@ -22,11 +23,14 @@ from .interface import Arrays, Program, Setup, Unsupported
 def prepare(problem: Problem, setup: Setup) -> Program:
     try:
         gpu = driver.current()
-        cores = int(setup.options.get("compiling cores", 1))
-        plan = tuned(gpu, lambda planner: plan_problem(planner, problem, setup.passes), cores=cores)
-        return CudaProgram(gpu, plan)
+        return CudaProgram(gpu, tuned(gpu, lambda planner: plan_problem(planner, problem, setup.passes)))
     except (Unavailable, OutOfMemory, TooLarge) as error:
         raise Unsupported(str(error)) from None
+
+
+def compile_ahead(problem: Problem, setup: Setup, cores: int) -> None:
+    with suppress(Unavailable, OutOfMemory, TooLarge):  # `prepare` says why the cell is skipped
+        compile_missing(driver.current(), lambda planner: plan_problem(planner, problem, setup.passes), cores)
 
 
 class CudaProgram:

@@ -122,6 +122,13 @@ class Imported:
         """
         return list(getattr(self.adapter, "fallbacks", lambda *_: ())(problem, device))
 
+    def compile_ahead(self, problem: Problem, setup: "Setup", cores: int) -> None:
+        """Has the engine fill its cache of compiled code, if its adapter has a function of this name.
+
+        Other processes are at work meanwhile, so that function must time nothing.
+        """
+        getattr(self.adapter, "compile_ahead", lambda *_: None)(problem, setup, cores)
+
 
 def import_snapshot(folder: Path) -> Imported:
     manifest = json.loads((folder / MANIFEST).read_bytes())

@@ -45,7 +45,8 @@ class Work:
             job = relocate(job, self._node) if self._node else job
             for warning in dict.fromkeys(warning for task in job.tasks for warning in task.warnings):
                 say(f"  {warning}")
-            bench = Bench(job.site, folder, self._run.path, self._stop_if_orphaned)
+            bench = Bench(job.site, folder, self._run.path, self._stop_if_orphaned, starts_ahead=True)
+            stack.callback(bench.close)
             progress, others = Progress(self._run, *self._lane, job), len(job.tasks)
             for record in measure_job(job, bench, known, lambda line: murmur(f"  {line}"), stop_if_ending):
                 self._seen.add(record.id)

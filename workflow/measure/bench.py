@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.util import cache_from_source
@@ -19,13 +19,16 @@ from ..records.identity import content_id
 from ..records.provenance import scrub
 from ..records.schema import Peaks, Record, Repetition
 from ..records.store import Store, write_whole
+from ..workloads.costs import forward_flops
 from . import references
-from .child import run_worker
-from .memory import shortage
+from .child import Worker
+from .memory import room_for_idle_workers, shortage
 from .messages import Action, Reply, Request, Site, Task
 
 _OK = Reply(status="ok")
 _PEAKS_FRESH_S = 600
+_FLOPS_PER_THREAD = 20 * 10**9
+_MOST_AHEAD = 4  # workers of one cell
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Trial:
     reference_s: float | None = None
     fallback: str | None = None  # the engine's slower way to run, once a faster one has been wrong
     miss: str | None = None  # how the first way was wrong
+    waiting: list[Worker] = field(default_factory=list)  # started for its next repetitions
 
     @property
     def is_sound(self) -> bool:
@@ -47,7 +51,11 @@ class Trial:
 
 
 class Bench:
-    """`scratch` lasts as long as this object, and `shared` for a whole run."""
+    """`scratch` lasts as long as this object, and `shared` for a whole run.
+
+    Starting a worker keeps one core busy. So with `starts_ahead`, those of a cell's next repetitions start
+    together, beside the reference and the compiler. They then wait for their turn, or for `close`.
+    """
 
     def __init__(
         self,
@@ -56,15 +64,22 @@ class Bench:
         shared: Path,
         tick: Callable[[], None],
         every_layer_time: bool = False,
+        starts_ahead: bool = False,
     ) -> None:
+        self._starts_ahead, self._workers = starts_ahead, ExitStack()
+        self._trials: list[Trial] = []
         self._every_layer_time = every_layer_time  # in each repetition, not only the first
         self._site, self._scratch, self._shared, self._tick = site, scratch, shared, tick
         self._references: dict[Path, tuple[Reply, float]] = {}
 
+    def close(self) -> None:
+        self._workers.close()
+
     def start(self, task: Task, threads: int) -> Trial:
         obstacle = task.obstacle or shortage(task.cell, self._site.machine)
         last = Reply(status="skipped", reason=obstacle) if obstacle else _OK
-        return Trial(task, threads, Path(tempfile.mkdtemp(dir=self._scratch)), last)
+        self._trials.append(Trial(task, threads, Path(tempfile.mkdtemp(dir=self._scratch)), last))
+        return self._trials[-1]
 
     def probe(self, trial: Trial) -> None:
         """Finds out whether the engine skips the cell, without the cost of the reference."""
@@ -72,9 +87,13 @@ class Bench:
 
     def repeat(self, trial: Trial) -> None:
         answers = self._scratch / references.name_of(trial.task)
+        if self._starts_ahead and not trial.waiting:
+            self._start_ahead(trial)
         if answers not in self._references:
             start = time.perf_counter()
             self._references[answers] = self._reference(trial, answers), time.perf_counter() - start
+        for worker in trial.waiting:
+            worker.get_ready(rivals=len(trial.waiting))
         reference, trial.reference_s = self._references[answers]
         if reference.status != "ok":
             trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
@@ -94,6 +113,8 @@ class Bench:
         """Not yet stored. One bad repetition leaves no time at all."""
         task, reply, site = trial.task, trial.last, self._site
         assert reply.status != "fault"
+        while trial.waiting:
+            trial.waiting.pop().close()
         folders = [task.user_folder] if task.user_folder else []
         peaks = self._peaks(trial) if trial.is_sound else _OK
         record = Record(
@@ -129,17 +150,33 @@ class Bench:
             references.keep(answers)
         return reply
 
+    def _start_ahead(self, trial: Trial) -> None:
+        """Not for a GPU, where an idle worker would hold a context."""
+        cell = trial.task.cell
+        if cell.engine.device == "cpu" and self._cores(trial) > 1:
+            wanted = trial.task.settings.repetitions - len(trial.repetitions)
+            room = room_for_idle_workers(cell, self._site.machine) - sum(
+                len(each.waiting) for each in self._trials
+            )
+            for _ in range(min(wanted, _MOST_AHEAD, room)):
+                trial.waiting.append(self._engine_worker("repetition", trial))
+
+    def _engine_worker(self, action: Action, trial: Trial) -> Worker:
+        is_first = action == "repetition" and not (trial.repetitions or trial.waiting)
+        request = self._request(action, trial, code=self._snapshot(trial).unpack(), scratch=trial.scratch)
+        worker = Worker(request.changed(cores=self._cores(trial) if is_first else 1), self._tick)
+        return self._workers.enter_context(closing(worker))
+
     def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
         engine, files = trial.task.cell.engine, trial.task.user_files
         # Bytecode is trusted by size and date, so a quick edit could run old code.
         for path in files.values():
             with suppress(OSError):
                 Path(cache_from_source(str(path.with_suffix(".py")))).unlink()
-        snapshot = Snapshot.read(Store(self._site.results).source_path(engine.code_hash or ""))
-        reply = self._ask(
-            action, trial, code=snapshot.unpack(), scratch=trial.scratch, fallback=trial.fallback, **more
-        )
-        if changed := snapshot.changed(files):
+        worker = trial.waiting.pop(0) if trial.waiting else self._engine_worker(action, trial)
+        worker.get_ready()
+        reply = _unless_fault(worker.reply(self._request(action, trial, fallback=trial.fallback, **more)))
+        if files and (changed := self._snapshot(trial).changed(files)):
             raise BenchbookError(
                 f"{', '.join(changed)} changed during the run, so the engine {engine.name} is no longer "
                 "the one that was planned; run the same command again"
@@ -147,13 +184,19 @@ class Bench:
         return reply
 
     def _ask(self, action: Action, trial: Trial, **more: Any) -> Reply:
-        cores = self._site.machine.pinned(trial.task.settings.cpus).usable_cpus
-        threads = cores if action == "reference" else trial.threads  # the reference is not timed
-        request = Request(action=action, task=trial.task, threads=threads, cores=cores, **more)
-        reply = run_worker(request, self._tick)
-        if reply.status == "fault":
-            raise BenchbookError(f"{reply.reason}. No record is harmed, and the same command resumes.")
-        return reply
+        return _unless_fault(Worker(self._request(action, trial, **more), self._tick).reply())
+
+    def _request(self, action: Action, trial: Trial, **more: Any) -> Request:
+        threads = trial.threads
+        if action == "reference":  # it is not timed, but BLAS threads with little work spin on needed cores
+            threads = min(self._cores(trial), 1 + forward_flops(trial.task.cell.problem) // _FLOPS_PER_THREAD)
+        return Request(action=action, task=trial.task, threads=threads, **more)
+
+    def _cores(self, trial: Trial) -> int:
+        return self._site.machine.pinned(trial.task.settings.cpus).usable_cpus
+
+    def _snapshot(self, trial: Trial) -> Snapshot:
+        return Snapshot.read(Store(self._site.results).source_path(trial.task.cell.engine.code_hash or ""))
 
     def _peaks(self, trial: Trial) -> Reply:
         """Taken once in a run for each device and thread count. Runs in quick succession share them."""
@@ -170,6 +213,12 @@ class Bench:
                 peaks = reply.peaks and best_so_far(reply.peaks, kept)
             write_whole(path, _OK.changed(peaks=peaks).model_dump_json().encode(), durable=False)
         return Reply.model_validate_json(path.read_bytes())
+
+
+def _unless_fault(reply: Reply) -> Reply:
+    if reply.status == "fault":
+        raise BenchbookError(f"{reply.reason}. No record is harmed, and the same command resumes.")
+    return reply
 
 
 def recent_peaks(kept: Path) -> Peaks | None:

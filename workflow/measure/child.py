@@ -9,12 +9,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from ...kernels.cache import cache_root
 from ..records.provenance import ALLOCATOR_POLICY
-from .messages import STAGE, Reply, Request
+from .messages import STAGE, WAITING, Reply, Request
 from .reaper import MARK, reap
 
 LOG_BYTES = 16_000  # the tail that is kept
@@ -23,41 +23,117 @@ _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "GOTO", "BLIS", "NUMEXPR", "NUMBA
 _PYTHON = (sys.executable, "-P", "-m")  # -P: a checkout's `kernels` must not be importable by its bare name
 
 
-def run_worker(request: Request, tick: Callable[[], None]) -> Reply:
-    """`tick` is called a few times a second, and may raise to call the work off."""
-    timeout_s = request.task.settings.timeout_s
-    if request.action in ("reference", "peaks"):
-        timeout_s = max(timeout_s, 3600)  # a tight limit for engines must not cut off the reference
-    token, cpus = secrets.token_hex(8), request.task.settings.cpus
-    read_fd, write_fd = os.pipe()
-    with (
-        os.fdopen(read_fd, "rb") as replies,
-        _guardian(token),
-        subprocess.Popen(
-            [*_PYTHON, f"{__package__}.worker", str(write_fd)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[write_fd],
-            env=_environment(request) | {MARK: token},
-            start_new_session=True,
-            preexec_fn=partial(os.sched_setaffinity, 0, cpus) if cpus else None,  # before any thread starts
-        ) as worker,
-    ):
-        try:
-            os.close(write_fd)
-            assert worker.stdin is not None and worker.stdout is not None
-            with suppress(BrokenPipeError), worker.stdin:
-                worker.stdin.write(request.model_dump_json().encode())
-            output, reply = _listen(worker, worker.stdout.fileno(), replies.fileno(), timeout_s, tick)
-            status = worker.poll()
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(worker.pid, signal.SIGKILL)
-            reap(token)
+class Worker:
+    """It starts at once, and `close` ends it. `tick` is called a few times a second, and may raise."""
+
+    def __init__(self, request: Request, tick: Callable[[], None]) -> None:
+        self._tick, self._timeout_s = tick, request.task.settings.timeout_s
+        if request.action in ("reference", "peaks"):
+            self._timeout_s = max(self._timeout_s, 3600)  # a tight limit for engines must not cut these off
+        self._is_late = False
+        token, cpus = secrets.token_hex(8), request.task.settings.cpus
+        with ExitStack() as stack:
+            self._reply_fd, write_fd = os.pipe()
+            stack.callback(os.close, self._reply_fd)
+            with os.fdopen(write_fd, "wb"):
+                stack.enter_context(_guardian(token))
+                self._process = stack.enter_context(
+                    _spawn(write_fd, _environment(request) | {MARK: token}, cpus)
+                )
+            stack.callback(self._kill, token)
+            assert self._process.stdout is not None
+            self._output_fd = self._process.stdout.fileno()
+            self._received = {self._output_fd: b"", self._reply_fd: b""}
+            self._send(request)
+            self.close = stack.pop_all().close
+
+    def get_ready(self, rivals: int = 0) -> None:
+        """Returns once an engine's worker waits for its turn, or is over. `rivals` slow it down meanwhile.
+
+        The worker is then suspended, so that no thread of an imported library can disturb a timing.
+        """
+        signal_line = f"\n{STAGE}{WAITING}\n".encode()
+        self._listen(self._timeout_s * (1 + rivals), lambda: signal_line in self._received[self._output_fd])
+        self._signal(signal.SIGKILL if self._is_late else signal.SIGSTOP)
+
+    def reply(self, turn: Request | None = None) -> Reply:
+        """Lets the worker finish, and closes it. An engine's worker needs the request for its `turn`."""
+        with closing(self):
+            if not self._is_late:
+                self._signal(signal.SIGCONT)
+                self._send(turn, is_last=True)
+                self._listen(self._timeout_s, lambda: False)
+            status = None if self._is_late else self._process.poll()
+        return _outcome(
+            status, self._received[self._output_fd], self._received[self._reply_fd], self._timeout_s
+        )
+
+    def _send(self, request: Request | None, is_last: bool = False) -> None:
+        assert self._process.stdin is not None
+        unsent = request.model_dump_json().encode() + b"\n" if request else b""
+        with suppress(BrokenPipeError):
+            while unsent:
+                unsent = unsent[os.write(self._process.stdin.fileno(), unsent) :]
+        if is_last:
+            self._process.stdin.close()
+
+    def _listen(self, timeout_s: float, is_enough: Callable[[], bool]) -> None:
+        """Keeps the tail of the output, and the reply. The pipes may outlive the worker in its children."""
+        received = self._received
+        deadline, ended = (last := time.monotonic()) + timeout_s, False
+        with selectors.DefaultSelector() as selector:
+            for fd in received:
+                selector.register(fd, selectors.EVENT_READ)
+            while not is_enough():
+                if (now := time.monotonic()) - last > _SUSPENDED_S:  # as Slurm does to make room for a job
+                    deadline += now - last
+                if (last := now) >= deadline:
+                    self._is_late = self._process.poll() is None
+                    break
+                self._tick()
+                if not ended and self._process.poll() is not None:
+                    deadline, ended = time.monotonic() + 0.5, True  # time to drain the pipes
+                ready = selector.select(
+                    0 if ended else 0.2 if self._reply_fd in selector.get_map() else 0.005
+                )
+                if ended and not ready:
+                    break
+                for key, _ in ready:
+                    if not (chunk := os.read(key.fd, 1 << 16)):
+                        selector.unregister(key.fd)
+                    received[key.fd] += chunk
+                received[self._output_fd] = received[self._output_fd][-LOG_BYTES:]
+
+    def _signal(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+    def _kill(self, token: str) -> None:
+        self._signal(signal.SIGKILL)
+        reap(token)
+
+
+def _spawn(
+    reply_fd: int, variables: dict[str, str], cpus: tuple[int, ...] | None
+) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [*_PYTHON, f"{__package__}.worker", str(reply_fd)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[reply_fd],
+        env=variables,
+        start_new_session=True,
+        preexec_fn=partial(os.sched_setaffinity, 0, cpus) if cpus else None,  # before any thread starts
+    )
+
+
+def _outcome(status: int | None, output: bytes, reply: bytes, timeout_s: float) -> Reply:
+    """A `status` of None means that the time ran out."""
     if len(output) >= LOG_BYTES:  # the cut may have left half a path, which would not be scrubbed
         output = output.partition(b"\n")[2]
-    log = re.sub(r"\n+", "\n", output.decode(errors="replace")).strip()
+    text = output.decode(errors="replace").replace(f"\n{STAGE}{WAITING}\n\n{STAGE}setting up\n", "\n", 1)
+    log = re.sub(r"\n+", "\n", text).strip()
     if status == 0 and reply:
         return Reply.model_validate_json(reply).changed(log=log)
     stage = "".join(f" while {each}" for each in re.findall(f"^{STAGE}(.*)", log, re.MULTILINE)[-1:])
@@ -81,38 +157,6 @@ def _environment(request: Request) -> dict[str, str]:
         # A user's `cache=True` would miss an edit to a helper, so each version of the code gets its own.
         variables["NUMBA_CACHE_DIR"] = str(cache_root() / f"user-{request.code.name}")
     return variables
-
-
-def _listen(
-    worker: "subprocess.Popen[bytes]",
-    output_fd: int,
-    reply_fd: int,
-    timeout_s: float,
-    tick: Callable[[], None],
-) -> tuple[bytes, bytes]:
-    """The tail of the output, and the reply. The pipes may outlive the worker in its children."""
-    received = {output_fd: b"", reply_fd: b""}
-    deadline, ended = (last := time.monotonic()) + timeout_s, False
-    with selectors.DefaultSelector() as selector:
-        for fd in received:
-            selector.register(fd, selectors.EVENT_READ)
-        while True:
-            if (now := time.monotonic()) - last > _SUSPENDED_S:  # as Slurm does to make room for another job
-                deadline += now - last
-            if (last := now) >= deadline:
-                break
-            tick()
-            if not ended and worker.poll() is not None:
-                deadline, ended = time.monotonic() + 0.5, True  # time to drain the pipes
-            ready = selector.select(0 if ended else 0.2 if reply_fd in selector.get_map() else 0.005)
-            if ended and not ready:
-                break
-            for key, _ in ready:
-                if not (chunk := os.read(key.fd, 1 << 16)):
-                    selector.unregister(key.fd)
-                received[key.fd] += chunk
-            received[output_fd] = received[output_fd][-LOG_BYTES:]
-    return received[output_fd], received[reply_fd]
 
 
 @contextmanager

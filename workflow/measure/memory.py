@@ -25,9 +25,18 @@ def estimate(cell: Cell) -> int:
     return _INTERPRETER + max(worker, reference)
 
 
+def room_for_idle_workers(cell: Cell, machine: Machine) -> int:
+    """How many may wait beside the cell's worker and its reference, with a wide margin."""
+    return max(0, (_available(machine) - 2 * estimate(cell)) // (2 * _INTERPRETER))
+
+
+def _available(machine: Machine) -> int:
+    free: int = psutil.virtual_memory().available
+    return min(free, machine.memory_limit_bytes or free)
+
+
 def shortage(cell: Cell, machine: Machine) -> str | None:
-    needed = estimate(cell)
-    available = min(psutil.virtual_memory().available, machine.memory_limit_bytes or needed)
+    needed, available = estimate(cell), _available(machine)
     if needed <= available:
         return None
     return f"it needs about {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is available"

@@ -10,6 +10,7 @@ from ..records.schema import Cell, Model, Peaks, Repetition, Settings, Software,
 # A probe only sets an engine up, to learn whether it still skips the cell.
 Action = Literal["reference", "probe", "repetition", "peaks"]
 STAGE = "benchbook: now "  # starts a line of a worker's output that says what it is doing
+WAITING = "waiting for its turn"  # the stage of an engine's worker that has imported the engine
 
 
 class Task(Model):
@@ -62,6 +63,8 @@ class Job(Model):
 
 
 class Request(Model):
+    """An engine's worker reads two: one to import the engine, and one when it has the machine to itself."""
+
     action: Action
     task: Task
     threads: int
@@ -69,7 +72,7 @@ class Request(Model):
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
     with_layers: bool = False
-    cores: int = 1  # how many may compile the engine's missing kernels
+    cores: int = 1  # with several, the worker first compiles the engine's missing kernels on them all
     fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
 
 

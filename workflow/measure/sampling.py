@@ -14,6 +14,7 @@ Run = Callable[[], object]
 LEAST_WARMUP_S = 0.15  # long enough for clocks to rise and for the checks' threads to fall asleep
 MOST_WARMUP_S = 0.6  # what has not settled by then gets a drift warning
 STEADY = 0.97
+LONG_CALL_S = 0.05
 MOST_CALLS = 1 << 20
 
 
@@ -55,8 +56,9 @@ class Warm:
 
 
 def is_steady(times: Sequence[float]) -> bool:
-    """Whether the times have stopped falling."""
-    return len(times) >= 6 and median(times[-3:]) >= STEADY * median(times[-6:-3])
+    """Whether the times have stopped falling. One long call is as much evidence as three short samples."""
+    count = 1 if times and times[-1] >= LONG_CALL_S else 3
+    return len(times) >= 2 * count and median(times[-count:]) >= STEADY * median(times[-2 * count : -count])
 
 
 def warm_up(runner: Callable[[int], Run], clock: Clock) -> Warm:

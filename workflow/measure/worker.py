@@ -1,4 +1,4 @@
-"""The fresh process that does one thing for the supervisor: `python -m ...worker REPLY_FD < request`."""
+"""The fresh process that does one thing for the supervisor: `python -m ...worker REPLY_FD < requests`."""
 
 import errno
 import faulthandler
@@ -6,8 +6,10 @@ import gc
 import os
 import pickle
 import sys
+import time
 import traceback
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.warnings import UNHASHED
@@ -18,7 +20,7 @@ from ..errors import ModelChanged
 from ..records.schema import FALLBACK, Repetition
 from . import oracle
 from .checks import WrongAnswer
-from .messages import STAGE, Reply, Request, Task
+from .messages import STAGE, WAITING, Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
 
@@ -30,12 +32,16 @@ def main() -> None:
     faulthandler.enable()
     reply_fd = int(sys.argv.pop(1))
     os.set_inheritable(reply_fd, False)
-    reply = _serve(Request.model_validate_json(sys.stdin.buffer.read()))
+    reply = _serve(_read_request())
     with suppress(OSError, ValueError):
         sys.stdout.flush()
     with os.fdopen(reply_fd, "w") as channel:
         channel.write(reply.model_dump_json())
     os._exit(0)  # an engine's threads or exit handlers must not hold the process up
+
+
+def _read_request() -> Request:
+    return Request.model_validate_json(sys.stdin.buffer.readline())
 
 
 def _serve(request: Request) -> Reply:
@@ -99,31 +105,37 @@ def _repetition(request: Request, clock: Clock) -> Reply:
     assert code is not None
     imported: Imported | None = None
     fallbacks: list[str] = []
-    loaded = set(sys.modules)
+    loaded, thresholds = set(sys.modules), gc.get_threshold()
 
     def prepare() -> Program:
-        nonlocal imported, fallbacks
-        thresholds = gc.get_threshold()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        imported = import_snapshot(code)
-        options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
-        options["compiling cores"] = str(request.cores)
-        fallbacks = imported.fallbacks(cell.problem, cell.engine.device)
-        if request.fallback in fallbacks:
-            options[FALLBACK] = str(request.fallback)
-        setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch, task.model)
-        program: Program = imported.adapter.prepare(cell.problem, setup)
+        assert imported
+        options = {FALLBACK: str(request.fallback)} if request.fallback in fallbacks else {}
+        program = imported.adapter.prepare(cell.problem, replace(setup, options={**setup.options, **options}))
         gc.freeze()  # a full collection over numba's or PyTorch's objects would outlast a sample
         gc.set_threshold(*thresholds)
         return program
 
     try:
+        _announce("setting up")
+        start = time.perf_counter()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        imported = import_snapshot(code)
+        fallbacks = imported.fallbacks(cell.problem, cell.engine.device)
+        options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
+        setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch, task.model)
+        if request.cores > 1:
+            imported.compile_ahead(cell.problem, setup, request.cores)
+        ahead_s = time.perf_counter() - start
+        _announce(WAITING)
+        request = _read_request()
         if request.answers is None:
+            _announce("setting up")
             prepare()
             return Reply(status="ok")
         answers = pickle.loads(request.answers.read_bytes())
         measurement = Measurement(cell, task.settings, answers, clock, _announce, task.model)
         repetition = measurement.run(prepare, request.with_layers)
+        repetition = repetition.changed(setup_s=repetition.setup_s + ahead_s)
     except WrongAnswer as error:
         later = (
             fallbacks[fallbacks.index(request.fallback) + 1 :] if request.fallback in fallbacks else fallbacks

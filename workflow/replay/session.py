@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -174,7 +174,9 @@ class Session:
         # A replay is made by whoever made the record, if that was this user.
         site = self._site.changed(user=subject.user) if subject.origin == self._site.origin else self._site
         with machine_lock(f"a replay of {subject.id}", notify, _never), scratch() as folder:
-            yield Bench(site, folder, folder, _never, every_layer_time=True)
+            bench = Bench(site, folder, folder, _never, every_layer_time=True)
+            with closing(bench):
+                yield bench
 
     def _start(self, bench: Bench, side: Side, passes: tuple[Pass, ...]) -> Trial:
         old, source, place = side.record, side.source, side.place

@@ -53,6 +53,22 @@ def test_a_warm_process_does_not_pay_for_numbas_library(warm):
     assert output_of(warm.start(code)) == "80.0"
 
 
+def test_compiling_ahead_leaves_nothing_to_compile(first_runs, tmp_path):
+    copy = Copy(first_runs[0].folder)
+    copy.cache = tmp_path / "cold"
+    code = """
+from copied.cpu.ahead import compile_missing
+from copied.cpu.operators import reduce_operator
+from copied.cpu.plan import Plan
+from copied.problems import Reduce
+plan = lambda: Plan(reduce_operator(Reduce((300, 40), 0, "sum"), 1).stages["fw"], 1)
+"""
+    output_of(copy.start(f"{code}compile_missing(plan, 2)"))
+    before = copy.cached()
+    output_of(copy.start(f"{code}plan()"))
+    assert before and copy.cached() == before
+
+
 def test_damaged_files_are_rebuilt(warm):
     emptied, flipped = before = warm.cached()
     emptied.write_bytes(b"")

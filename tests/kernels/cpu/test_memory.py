@@ -5,7 +5,7 @@ import numpy as np
 import psutil
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cpu.memory import Workspace
+from benchbook.kernels.cpu.memory import Workspace, assign
 from benchbook.kernels.cpu.operators import conv_operator
 from benchbook.kernels.cpu.plan import allowed_threads
 from benchbook.kernels.cpu.target import LANES
@@ -88,3 +88,10 @@ def test_any_input_may_be_loaded_alone_after_the_filters_are_released(window):
         program.load({name: array})
         program.runner("fw", 1)()
         assert_close(program.read("logits"), reference.logits(network, inputs), scale=0.1)
+
+
+def test_a_large_copy_on_several_threads_reaches_every_element():
+    values = np.random.default_rng(0).random((1025, 1031), np.float32)
+    target = np.zeros((1031, 1025), np.float32).T
+    assign(target, values, 3)
+    np.testing.assert_array_equal(target, values)

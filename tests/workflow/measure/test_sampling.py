@@ -48,6 +48,12 @@ def test_a_long_call_is_warmed_once():
     assert (warm_up(clock.runner, clock).calls, clock.calls) == (1, 1)
 
 
+def test_long_calls_are_warmed_until_two_agree():
+    clock = FakeClock(lambda calls: 0.06 * max(1.0, 1.3 - 0.1 * calls))
+    assert warm_up(clock.runner, clock).sample(clock) == pytest.approx(0.06)
+    assert clock.calls == 6  # three slow ones, two that agree, and the sample
+
+
 def test_warm_up_outlasts_a_late_settling():
     clock = FakeClock(lambda calls: 0.011 * max(1.0, 1.6 - 0.025 * calls))
     assert warm_up(clock.runner, clock).sample(clock) == pytest.approx(0.011)

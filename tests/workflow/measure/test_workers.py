@@ -138,3 +138,18 @@ def test_a_full_disk_or_an_edit_is_no_verdict_on_the_cell(body, message):
     with pytest.raises(BenchbookError, match=message):
         measure(engines=[engine("mine", body)])
     assert not stored()
+
+
+@pytest.mark.skipif(probe().usable_cpus < 2, reason="needs two CPUs")
+def test_workers_that_started_ahead_are_suspended_and_end_with_their_cell():
+    source = """
+    import psutil
+    family = psutil.Process().parent().children()
+    workers = [each for each in family if "measure.worker" in str(each.cmdline())]
+    print(*sorted(each.status() for each in workers), file=open("states", "a"), flush=True)
+    def gemm(a, b): return a @ b * np.float32(len(workers) == 3)
+    """
+    (record,) = measure(engines=[write_engine("watchful", source)], repetitions=3)
+    assert Path("states").read_text().splitlines() == ["running stopped stopped", "running stopped"]
+    assert record.status == "failed"
+    assert not processes_here()
