@@ -30,7 +30,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev  ## Our CPU kernels beside their peers. SECTIONS picks some of benchmarks/sections.yaml.
 	$(BIN)/python benchmarks/targets.py $(SECTIONS)
 
-scale: .venv/installed  ## The workflow on 10,000 cells, and its cost per repetition.
+scale: .venv/installed  ## The workflow on 10,000 cells, and its cost per job and repetition.
 	$(BIN)/python -P benchmarks/scale.py
 
 calibrate: .venv/installed  ## How often verdicts are wrong on this machine.

@@ -1,4 +1,4 @@
-"""Times the workflow itself: on large grids and stores, and for each repetition of a tiny operator.
+"""Times the workflow itself: on large grids and stores, and for each job and repetition of a tiny operator.
 
     python -P benchmarks/scale.py [--cells 2500 10000] [--engines numpy numba-cpu]
 
@@ -13,31 +13,42 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from statistics import median
 
+from benchbook.workflow import SNAKEFILE
 from benchbook.workflow.grid.run import Run
 from benchbook.workflow.records.schema import Record, Repetition
 from benchbook.workflow.records.store import Store, encode_record
 from benchbook.workflow.report.terminal import print_table
 
-BENCHBOOK = Path(sys.executable).with_name("benchbook")
 RUN = ("run", "--configfile", "grid.json")
 TINY = {"op": "gemm", "m": 8, "n": 9, "k": 10}
-REPETITIONS = 6
+REPETITIONS, JOBS, ROUNDS = 6, 10, 3
+# As many jobs as the grid has, with as many wildcards, and nothing else.
+BARE = """
+rule all:
+    input: expand("out/local/gemm-{{number}}/batch-none/threads-2", number=range({jobs}))
+
+rule measure:
+    output: "out/{{platform}}/{{workload}}/batch-{{batch}}/threads-{{threads}}"
+    shell: "touch {{output}}"
+"""
 
 
-def timed(*arguments: str, says: str = "") -> tuple[float, float]:
+def timed(*arguments: str, says: str = "", program: str = "benchbook") -> tuple[float, float]:
     """Seconds, and the peak resident MiB of the command's largest process."""
+    command = [str(Path(sys.executable).with_name(program)), *arguments]
     with tempfile.TemporaryFile("w+") as said:
         start = time.perf_counter()
-        with subprocess.Popen([BENCHBOOK, *arguments], stdout=subprocess.DEVNULL, stderr=said) as process:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said) as process:
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
         said.seek(0)
         if says not in (text := said.read()) or status:
-            sys.exit(f"benchbook {' '.join(arguments)} did not do as expected:\n{text}")
+            sys.exit(f"{program} {' '.join(arguments)} did not do as expected:\n{text}")
     return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
@@ -69,9 +80,41 @@ def fill_store(model: Record) -> None:
             store.path(name).write_bytes(content)
 
 
+def sweep(cells: int) -> list[Mapping[str, object]]:
+    """Each cell is a workload, and so a job, of its own. That is the hardest case for planning."""
+    return [TINY | {"m": list(range(1, cells // 100 + 1)), "n": list(range(1, 101))}]
+
+
+def dry_runs(cells: int) -> tuple[float, float]:
+    """Median seconds of `snakemake -n` on our Snakefile and on a bare one. They take turns."""
+    ours = ("--snakefile", str(SNAKEFILE), "--configfile", "grid.json")
+    with folder_with(operators=sweep(cells)):
+        Path("bare.smk").write_text(BARE.format(jobs=cells))
+        rounds = [
+            (
+                timed("-n", "--cores", "2", *ours, says=f"{cells} to measure", program="snakemake")[0],
+                timed("-n", "--cores", "2", "--snakefile", "bare.smk", program="snakemake")[0],
+            )
+            for _ in range(ROUNDS)
+        ]
+    return median(each[0] for each in rounds), median(each[1] for each in rounds)
+
+
+def seconds_per_job() -> float:
+    """What a job adds to its workers: many jobs of one repetition, against one job of as many repetitions."""
+    apart = {"operators": [TINY | {"m": list(range(1, JOBS + 1))}], "repetitions": 1}
+    together = {"repetitions": JOBS}
+
+    def seconds(grid: Mapping[str, object]) -> float:
+        with folder_with(**grid):
+            return timed(*RUN, "--strict")[0]
+
+    seconds(apart)  # the cache gets the reference's answers
+    return median(seconds(apart) - seconds(together) for _ in range(ROUNDS)) / (JOBS - 1)
+
+
 def commands(cells: int) -> dict[str, tuple[float, float]]:
-    """Each cell is a workload of its own, which is the hardest case for planning."""
-    with folder_with(operators=[TINY | {"m": list(range(1, cells // 100 + 1)), "n": list(range(1, 101))}]):
+    with folder_with(operators=sweep(cells)):
         figures = {"dry run, empty store": timed(*RUN, "--dry-run", says=f"{cells} to measure")}
         # In a process of its own: a child's peak memory starts from that of its parent.
         subprocess.run([sys.executable, "-P", __file__, "--fill"], check=True, stderr=subprocess.DEVNULL)
@@ -110,6 +153,10 @@ def main() -> None:
             [name, *("{:.2f} s, {:.0f} MiB".format(*each[name]) for each in columns)] for name in columns[0]
         ]
         print_table(["command", *heads], rows, heads)
+        ours, bare = dry_runs(max(sizes))
+        print(f"snakemake -n: {ours:.1f} s, which is {ours / bare:.2f} times a bare Snakefile's {bare:.1f} s")
+    if options.engines:
+        print(f"a job adds {seconds_per_job():.2f} s to its workers' time")
     for engine in options.engines:
         one, each = seconds_per_repetition(engine)
         print(f"{engine}: {one:.2f} s for a run of one repetition, and {each:.2f} s for each further one")
