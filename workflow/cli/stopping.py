@@ -3,6 +3,7 @@
 Left alone, Snakemake would let the running job finish, and an executor would sleep until its next poll.
 """
 
+import logging
 import os
 import signal
 import threading
@@ -45,6 +46,10 @@ class Stopper:
         while (number := os.read(self._signals, 1)[0]) not in (signal.SIGINT, signal.SIGTERM, GIVE_UP):
             pass
         self._heard.set()
+        if number != GIVE_UP:
+            from snakemake.logging import logger
+
+            logger.addFilter(_is_no_echo_of_the_signal)
         if number == signal.SIGTERM:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         deadline, told = time.monotonic() + _PATIENCE_S, set[psutil.Process]()
@@ -63,6 +68,11 @@ class Stopper:
             os._exit(BenchbookError.exit_status)
         notify("Interrupted. Finished cells are kept, and the same command resumes.")
         os._exit(INTERRUPTED)
+
+
+def _is_no_echo_of_the_signal(record: logging.LogRecord) -> bool:
+    """Snakemake takes a job that was stopped for one that has failed. Only a failure to cancel is news."""
+    return record.levelno < logging.ERROR or "cancel" in record.getMessage().lower()
 
 
 def _steps() -> set[psutil.Process]:

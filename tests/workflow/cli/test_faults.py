@@ -52,12 +52,18 @@ def test_the_same_command_resumes(monkeypatch, tmp_path, kill, number, status):
     monkeypatch.setenv("TMPDIR", str(temporary))
     write_grid(engines=[write_engine("mine", STALLING)], operators=TWO_CELLS)
     Path("stall").touch()
-    with subprocess.Popen(
-        RUN, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as run:
+    with (
+        Path("said").open("w") as said,
+        subprocess.Popen(
+            RUN,
+            stderr=said,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as run,
+    ):
         wait_until(Path("stalled").exists)
         kill(run.pid, number)
-    assert run.returncode == status
+    assert run.returncode == status and "Error" not in Path("said").read_text()
     wait_until(lambda: not processes_here(), 30)
     (kept,) = stored()
     Path("stall").unlink()
