@@ -11,6 +11,7 @@ rule replay:
     wildcard_constraints:
         id="[0-9a-zA-Z]+",
     localrule: True
+    priority: 1  # before the tables, which list its record
     threads: RUN.cores
     resources:
         benchbook_machine=1,

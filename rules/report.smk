@@ -1,7 +1,8 @@
-# The page is built from the store. The tables are written again whenever that changes, and so is the page.
+# The page is built from the store. records.csv changes whenever that does, and the page follows.
 rule page:
     input:
         "results/summary.csv",
+        "results/records.csv",
     output:
         report("results/report.html", category="Page"),
     log:

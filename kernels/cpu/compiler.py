@@ -191,8 +191,8 @@ class Kernel(Generic[Arguments]):
 
     @cached_property
     def _entry(self) -> Callable[..., None]:
-        # numba pastes the body in before it compiles. Left to LLVM, the body would be compiled twice.
-        body, read = numba.njit(**_BARE, inline="always")(self._function), reader(self.record)
+        # numba's inline="always" would compile sooner, but some kernels then spill.
+        body, read = inline(self._function), reader(self.record)
 
         def entry(arguments: int, task: int, scratch: Floats) -> None:
             body(read(arguments), task, scratch)

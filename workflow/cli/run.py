@@ -82,9 +82,13 @@ def run(
 
 
 def _read_outcome(report: Path) -> "Outcome | None":
-    """None for a dry run, another target or another mode."""
+    """None for a dry run, a target without rows or another mode."""
+    from ..grid import wiring
     from ..report.outcome import Outcome
 
+    for each in wiring.runs:
+        if outcome := each.outcome_of_targets():
+            return outcome
     return Outcome.model_validate_json(report.read_bytes()) if report.exists() else None
 
 
@@ -98,7 +102,7 @@ def _snakemake(arguments: list[str], config: Mapping[str, str], scratch: Path) -
     def tidy() -> None:
         shutil.rmtree(scratch, ignore_errors=True)
         for each in wiring.runs:
-            each.folder.remove()
+            each.remove_folder()
 
     stopper = Stopper(tidy)
     try:

@@ -1,11 +1,13 @@
 """What Snakemake has been asked to do, read from the `workflow` object of a Snakefile."""
 
 import argparse
+import io
 import logging
 import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import chdir, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ class Invocation:
         self.is_module: bool = not self._module.is_main_snakefile()
         self.is_submitter: bool = workflow.is_main_process  # a cluster's job reads the Snakefile too
         self.cores: int | None = workflow.resource_settings.cores
-        if self.is_dry and self.cores == 1 and not _command_line().cores:
+        if self.is_dry and self.cores == 1 and not _asks_for_cores(workflow.rundir):
             self.cores = None  # Snakemake made that 1 up, and the jobs for one thread would all seem missing
         self.results = Path(self._module.modify_path("results/summary.csv")).parent
         self._entries: list[str] = list(settings.config_args or ())
@@ -128,6 +130,21 @@ def _is_worth_showing(record: logging.LogRecord) -> bool:
 def names_an_executor() -> bool:
     """Whether the command line chooses one. A profile's is a habit of the site, not a wish for this grid."""
     return bool(_command_line().executor)
+
+
+def _asks_for_cores(rundir: str) -> bool:
+    """Whether the command line or a profile gives a number of cores."""
+    from snakemake.cli import parse_args
+
+    if _command_line().cores:
+        return True
+    with (
+        suppress(SystemExit),
+        chdir(rundir),
+        redirect_stderr(io.StringIO()),
+    ):  # unless it is another program's
+        return parse_args(sys.argv[1:])[1].cores is not None
+    return False
 
 
 def _command_line() -> argparse.Namespace:

@@ -17,6 +17,7 @@ from ..leftovers import require_writable
 
 STAMP = Path(".snakemake/benchbook/plan")  # a folder, which Snakemake judges by its date and not its checksum
 _STAMPED, _STALE = 1_000_000_000, 900_000_000
+LONG_DONE = _STAMPED + 1  # the date for a finished job's marker. The present would make its views seem stale.
 
 
 @cache
@@ -37,11 +38,13 @@ def claim() -> BaseFileLock | None:
     return lock
 
 
-def keep_fresh(marker: Path) -> None:
+def keep_fresh(marker: Path, date: int | None = None) -> None:
     with suppress(FileNotFoundError):
         if _STAMPED < marker.stat().st_mtime <= time.time():
             return
     _touch(marker)
+    if date:
+        os.utime(marker, (date, date))
 
 
 def outdate(marker: Path, even_if_missing: bool = False) -> None:

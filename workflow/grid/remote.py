@@ -1,5 +1,6 @@
 """Plans the platforms that lie on a cluster: first a probe of each, and then its jobs, in batches."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from .probing import Node, kept_probe, probe_name
 
 
 class Remote:
-    """Several targets may ask for the same platform or cell. Each is sent to the cluster once."""
+    """Several targets may ask for the same platform or job. Each is sent to the cluster once."""
 
     def __init__(self, planner: Planner, results: Path) -> None:
         self._planner, self._results = planner, results
         self.limits: dict[str, Limits] = {}  # of the partitions that have been asked
         self.batches: dict[str, Batch] = {}  # all so far, probes too
-        self._batch_of: dict[str, str] = {}  # by the cell's key
+        self._sent: dict[str, Job] = {}
+        self._batch_of: dict[str, str] = {}  # by the job's name
 
     def plan(self, grid: Grid, name: str, reprobe: bool) -> Plan:
         """The platform's jobs if its nodes are known, or else its probe."""
@@ -53,19 +55,22 @@ class Remote:
         """Jobs that can only be skipped are not worth a place in the queue."""
         plan = self._planner.plan(replace(grid, platforms={name: grid.platforms[name]}), node=node)
         settings, limits = grid.platforms[name].slurm or Slurm(), self.limits.get(name, Limits())
-        keys = {row.key: row.job for row in plan.rows if row.job and not plan.jobs[row.job].is_all_skips}
-        unsent: dict[str, Job] = {
-            job: plan.jobs[job] for key, job in keys.items() if key not in self._batch_of
-        }
-        parts: dict[str, str] = {}
+        wanted = {each: job for each, job in plan.jobs.items() if each in self._sent or not job.is_all_skips}
+        unsent = {each: job for each, job in wanted.items() if each not in self._sent}
+
+        def send(part: str, group: Sequence[str]) -> None:
+            request = batches.request([self._sent[each] for each in group], settings, limits)
+            batch = self._batch(grid, name, request).changed(jobs=tuple(group))
+            self.batches[part] = plan.batches[part] = batch
+            self._batch_of |= dict.fromkeys(group, part)
+
+        # All targets are planned before a platform's first batch is submitted, so a batch may still grow.
+        for each, job in wanted.items():
+            self._sent[each] = job if each in unsent else self._sent[each].joined(job)
+        for part in dict.fromkeys(self._batch_of[each] for each in wanted if each not in unsent):
+            send(part, self.batches[part].jobs)
         for group in batches.group(unsent, settings, limits):
-            request = batches.request([unsent[each] for each in group], settings, limits)
-            part = names.unused(name, self.batches)
-            self.batches[part] = self._batch(grid, name, request).changed(jobs=tuple(group))
-            parts |= dict.fromkeys(group, part)
-        for key, job in keys.items():
-            part = self._batch_of.get(key) or parts[job]
-            self._batch_of[key], plan.batches[part] = part, self.batches[part]
+            send(names.unused(name, self.batches), group)
         return plan
 
     def _batch(self, grid: Grid, name: str, request: Request) -> Batch:

@@ -1,6 +1,7 @@
 """One run: it plans the cells that are asked for, and freezes the plan for its jobs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import chdir
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..records.store import RESULTS, Store
 from . import slurm
 from .config import Grid, load_grid
 from .durations import LIKELY, seconds
-from .frozen import SUMMARY, Header, Rows, RunFolder, Totals
+from .frozen import SUMMARY, Header, Row, Rows, RunFolder, Totals
 from .options import RunOptions, split_config
 from .plan import thread_notice
 from .planner import Plan, Planner
@@ -46,6 +47,8 @@ class Run:
         self._seconds_here: dict[str, float] = {}
         self._cells = 0
         self._kept: set[str] = set()
+        self._rows: dict[str, list[Row]] = {}  # of each view
+        self._workdir = Path.cwd()  # Snakemake's --directory holds only while it runs
 
     @cached_property
     def _input(self) -> tuple[RunOptions, Grid]:
@@ -127,6 +130,7 @@ class Run:
         self._seconds_here |= {name: seconds(self._frozen[name], LIKELY) for name in plan.jobs_here}
         for name, batch in (plan.batches | plan.probes).items():
             self.folder.add_batch(name, batch)
+        self._rows.setdefault(view, []).extend(plan.rows)
         self.folder.add_rows(view, Rows(rows=tuple(plan.rows)))
         self.folder.put("totals", Totals(cells=self._cells, seconds_here=sum(self._seconds_here.values())))
 
@@ -139,6 +143,21 @@ class Run:
         self._prepare(self.plan)
         self.name_damage()
         return write_tables(self.planner.entries, self.store, self.plan.rows, self.site.origin)
+
+    def outcome_of_targets(self) -> "Outcome | None":
+        """The rows of all targets once Snakemake is done, if it was asked for any beside the summary."""
+        if not any(rows for view, rows in self._rows.items() if view != SUMMARY):
+            return None
+        from ..report.summary import outcome_of
+
+        rows = {row.key: row for view in self._rows.values() for row in view}
+        with chdir(self._workdir):
+            entries = self.store.entries(lambda _: None)
+            outcome = outcome_of(entries, self.store, list(rows.values()), self.site.origin)
+        return outcome.changed(summary=None)
+
+    def remove_folder(self) -> None:
+        RunFolder(self._workdir / self.folder.path).remove()
 
     def name_damage(self) -> None:
         for line in self.planner.damage:
@@ -165,10 +184,8 @@ class Run:
                 self._kept.add(source.snapshot.hash)
 
     def _add(self, name: str, job: Job) -> None:
-        """Two targets may want different engines of one job, which then alternate in it."""
         if earlier := self._frozen.get(name):
-            further = tuple(task for task in job.tasks if task not in earlier.tasks)
-            job = earlier.changed(tasks=earlier.tasks + further, skips=earlier.skips + job.skips)
+            job = earlier.joined(job)
         self._cells += len(job.tasks) - len(earlier.tasks if earlier else ())
         self._frozen[name] = job
         self.folder.add_job(name, job)

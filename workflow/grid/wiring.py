@@ -49,6 +49,7 @@ class Wiring:
         self._seconds: dict[str, float] = {}  # what each job that has something to measure is likely to take
         self._ranks: dict[str, int] = {}
         self._watch: Watch | None = None
+        self._adds_records = False
         workflow.register_resource(MACHINE, 1)
         atexit.register(self._finish)
 
@@ -68,9 +69,10 @@ class Wiring:
         return self._view(path, path.removesuffix("csv") + "seal", lambda: narrowed(self._run.grid, *parts))
 
     def always(self, marker: str) -> list[str]:
-        """Makes the job of this marker run whenever its output is asked for."""
+        """Makes the job of this marker run whenever its output is asked for. It adds to the store."""
         with exits_cleanly():
             self._outdate_view(marker)
+            self._expect_records()
         return []
 
     def planners_of_single_jobs(self) -> list[Callable[[Mapping[str, str]], list[str]]]:
@@ -123,7 +125,8 @@ class Wiring:
                     self._asked.check_executor(grid.platforms)
                 plan = run.plan if view == SUMMARY else run.plan_of(grid, view)
                 self._inputs[view] = self._admit(plan, view, grid)
-                if plan.jobs or plan.probes or not self._is_current(marker, view, plan):
+                will_change = plan.jobs or plan.probes or (view == SUMMARY and self._adds_records)
+                if will_change or not self._is_current(marker, view, plan):
                     self._outdate_view(marker)
                     if self._asked.executor:
                         self._asked.hush()
@@ -158,7 +161,8 @@ class Wiring:
             self._asked.check_executor(here)
         whole = run.planner.plan(grid := replace(run.grid, platforms=here), self._asked.cores)
         if name in whole.jobs:
-            self._admit(Plan(jobs={name: whole.jobs[name]}, sources=whole.sources), name, grid)
+            rows = [row for row in whole.rows if row.job == name]
+            self._admit(Plan(rows, {name: whole.jobs[name]}, sources=whole.sources), name, grid)
         elif name in whole.finished:
             self._admit(Plan(finished=[name]), name, grid)
         else:
@@ -174,11 +178,13 @@ class Wiring:
             gc.freeze()  # Snakemake's modules and the plan stay to the end, so collections can pass them over
         elif self._asked.is_dry:
             self._run.describe(plan)
+        if plan.jobs or plan.probes:
+            self._expect_records()
         here, root = plan.jobs_here, self._marker("measure")
         self._finished.update(plan.finished)
         for name in plan.finished:
             if name not in self._seconds:  # unless another target needs the job
-                markers.keep_fresh(root / name)
+                markers.keep_fresh(root / name, markers.LONG_DONE)
         has_markers = root.exists()
         for name in here:
             self._seconds[name] = seconds(plan.jobs[name], LIKELY)
@@ -195,6 +201,12 @@ class Wiring:
                 self._watch.start()
             self._watch.follow(plan.batches | plan.probes, view)
         return inputs
+
+    def _expect_records(self) -> None:
+        """records.csv lists the whole store, so what another target measures makes the tables stale too."""
+        if SUMMARY in self._inputs and not self._adds_records:
+            self._outdate_view("tables")
+        self._adds_records = True
 
     def _is_current(self, marker: str, view: str, plan: Plan) -> bool:
         entries = self._run.planner.entries
@@ -220,4 +232,4 @@ class Wiring:
     def _finish(self) -> None:
         if self._watch:
             self._watch.stop()
-        self._run.folder.remove()
+        self._run.remove_folder()

@@ -52,6 +52,11 @@ class Job(Model):
     tasks: tuple[Task, ...]
     skips: tuple[str, ...] = ()  # the records of its cells' last skips
 
+    def joined(self, other: "Job") -> "Job":
+        """Two targets may want different engines of one job, which then alternate in it."""
+        further = tuple(task for task in other.tasks if task not in self.tasks)
+        return self.changed(tasks=self.tasks + further, skips=self.skips + other.skips)
+
     @property
     def is_all_skips(self) -> bool:
         return all(task.obstacle for task in self.tasks)

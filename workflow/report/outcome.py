@@ -17,7 +17,7 @@ class Outcome(Model):
     rows: SkipValidation[list[Row]]  # not copied, since the tables know a row that they share by its identity
     changes: dict[str, str]  # record -> how it differs from the cell's previous one
     failed: int  # among the grid's own cells
-    summary: Path
+    summary: Path | None  # the file that holds these rows, if one does
 
     def show(self) -> None:
         legend, columns = Legend(self.rows), columns_of(self.rows)
@@ -35,7 +35,8 @@ class Outcome(Model):
         lines = ["", *lines, *[""] * bool(lines)]
         if self.failed:
             lines.append("`benchbook show ID` gives a failure's log; --retry-failed measures it again.")
-        lines.append(f"Times are mean ± std per batch. The full table is {self.summary}.")
+        whole = f" The full table is {self.summary}." if self.summary else ""
+        lines.append(f"Times are mean ± std per batch.{whole}")
         print_lines(map(wrapped, lines))
 
 

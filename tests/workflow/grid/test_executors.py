@@ -75,6 +75,15 @@ def test_a_cell_target_on_a_remote_platform():
     assert places() == [("far", "77")] and len(load_results(target)) == 1
 
 
+def test_targets_of_one_job_share_one_place_in_the_queue():
+    write_grid(engines=["numpy", write_engine("mine", "gemm = np.matmul")])
+    targets = [f"results/cells/far/gemm-m8-n9-k10/{name}.csv" for name in ("numpy", "mine")]
+    for submitted, forced in [(2, []), (3, ["-R", "measure"])]:  # with a probe, and once it is kept
+        snakemake(*targets, *JOB[1:], "--profile", "cluster", *forced)
+        assert Path("submitted").read_text().count("--target-jobs") == submitted
+        assert len(stored()) == 2 * (submitted - 1)
+
+
 def test_an_executor_and_platforms_that_do_not_match_are_refused():
     write_grid(platforms=["far"])
     assert "far is remote, but the executor is local" in snakemake(*JOB, status=2).stderr

@@ -11,7 +11,7 @@ from benchbook.workflow import load_results
 from benchbook.workflow.errors import InputError
 from benchbook.workflow.grid.names import encoded
 from benchbook.workflow.grid.targets import narrowed
-from running import CHECKOUT, TINY, command, planned, snakemake, stored, write_engine, write_grid
+from running import CHECKOUT, TINY, benchbook, command, planned, snakemake, stored, write_engine, write_grid
 
 JOB = ["results/summary.csv", "--configfile", "grid.yaml"]
 TWO_CELLS = [TINY | {"m": [16, 8]}]
@@ -86,6 +86,39 @@ def test_cell_targets_measure_only_their_cells_and_share_a_job():
     summary = load_results()
     assert len(summary) == len(stored()) == 3
     pd.testing.assert_frame_equal(summary.query("engine == 'numpy'").reset_index(drop=True), tables[0])
+
+
+def test_strict_and_json_cover_a_cell_target():
+    write_grid(engines=["numpy", write_engine("bad", "def gemm(a, b): return a @ b + np.float32(1)")])
+    run = ["run", "--configfile", "grid.yaml", "--strict", "--json", "--"]
+    for engine, status, shown in [("numpy", 0, "ok"), ("bad", 5, "failed"), ("bad", 5, "failed")]:
+        said = benchbook(*run, f"results/cells/local/gemm-m8-n9-k10/{engine}.csv", status=status)
+        assert [row["status"] for row in json.loads(said.stdout)] == [shown]
+
+
+def test_the_tables_list_what_other_targets_measure():
+    write_grid()
+    snakemake(*JOB)
+    cell = "results/cells/local/sum-100x100-axis1/numpy.csv"
+    for targets in ([JOB[0], cell], [f"results/replays/{stored()[0].id}.json", JOB[0]]):
+        before = len(stored())
+        snakemake(*targets, *JOB[1:])
+        assert len(pd.read_csv("results/records.csv")) == len(stored()) > before
+
+
+def test_a_dry_run_takes_its_cores_from_a_profile_and_leaves_no_job_pending():
+    write_grid(threads=None)
+    Path("one").mkdir()
+    Path("one/config.yaml").write_text("cores: 1")
+    run = ["snakemake", "-s", CHECKOUT / "Snakefile", *JOB, "--profile", "one"]
+    command(*run)
+    assert len(jobs_in(command(*run, "-n", "-R", "measure").stdout)) == 1
+    assert "Nothing to be done" in command(*run, "-n").stdout
+
+
+def test_a_run_in_another_directory_leaves_no_plan_behind():
+    snakemake("--directory", "there", "--configfile", write_grid().absolute())
+    assert len(load_results("there/results")) == 1 and not list(Path("there/results/.runs").iterdir())
 
 
 def test_a_cell_target_needs_no_place_in_the_grid():

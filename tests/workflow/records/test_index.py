@@ -74,7 +74,7 @@ def test_a_spoilt_index_costs_only_time(parsed, spoil):
 
 
 def test_other_code_builds_its_own_rows(parsed, monkeypatch):
-    monkeypatch.setattr(index, "_code_digest", lambda: b"edited")
+    monkeypatch.setattr(index, "code_digest", lambda: b"edited")
     Store().entries(pytest.fail)
     assert len(parsed) == 3
 
