@@ -88,7 +88,7 @@ def postponed() -> Iterator[dict[Compilation, int]]:
         _postponed = None
 
 
-def _is_put_off(function: Callable[..., Any], compilation: Compilation, size: int) -> bool:
+def is_put_off(function: Callable[..., Any], compilation: Compilation, size: int) -> bool:
     """Whether `function` is missing from the cache while compilations are `postponed`. It is then noted."""
     if _postponed is None or (compilation not in _postponed and _DiskCache(function).payload()):
         return False
@@ -177,7 +177,7 @@ class Kernel(Generic[Arguments]):
     @property
     def address(self) -> int:
         size = len(self._function.__code__.co_code)
-        if not self._compiled and _is_put_off(self._entry, self._compile, size):
+        if not self._compiled and is_put_off(self._entry, self._compile, size):
             return 0
         return int(self.compiled.address)
 

@@ -9,7 +9,7 @@ import os
 import sysconfig
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ import numba
 import numpy as np
 
 from . import openmp
-from .compiler import Launch, c_function, entry_point, inline, record_type
+from .compiler import Launch, c_function, entry_point, inline, is_put_off, record_type
 from .memory import Array, empty
 from .pointers import Floats, Integers, Ir, advance, increment, observe, reader, yield_core
 from .tasks import TASK_WORDS, arguments_of, run_task, words
@@ -118,6 +118,16 @@ def _runner(parallel: bool) -> Callable[[int], None]:
     return entry_point(_together if parallel else _alone, parallel=parallel)
 
 
+def _is_runner_put_off(parallel: bool) -> bool:
+    """While compilations are `postponed`, the runner is compiled beside the kernels and not before them."""
+    if parallel and openmp.link():
+        needs = {_member: _compiled_member, _with_openmp: partial(_runner, True)}
+    else:
+        needs = {_together if parallel else _alone: partial(_runner, parallel)}
+    missing = [function for function, compilation in needs.items() if is_put_off(function, compilation, 0)]
+    return bool(missing)
+
+
 @cache
 def _scratch(threads: int) -> Array:
     return empty((threads, SCRATCH))
@@ -174,6 +184,8 @@ class Plan:
         entries = np.array([word for queue in queues for word in queue], np.int64)
         ends = np.array([0, *accumulate(len(queue) // _ENTRY for queue in queues)], np.int64)
         counters = np.zeros((self.threads + 2) * _APART, np.int64)[_APART // 2 :]
+        if _is_runner_put_off(self.threads > 1):
+            return
         member, members = 0, 1
         if self.threads > 1 and openmp.link():
             member, members = _compiled_member().address, min(self.threads, allowed_threads())
