@@ -14,7 +14,7 @@ from .memory import TASK_CYCLES, Array, Workspace, ceil_div, round_up, steps
 from .moves import ALL, broadcast, load, store
 from .plan import SCRATCH, Stage
 from .pointers import Floats, Rows, prefetch, spaced
-from .product import column_sums, matmul, operand, side_by_side
+from .product import batch_sums, matmul, side_by_side
 from .simd import Block, flip, full, sum_of_lanes, sum_of_rows, width, zeros_like
 from .sink import Sink, emit, part_of
 from .target import LANES, LINE, REGISTERS, TILE_ROWS, TILE_VECTORS
@@ -161,7 +161,7 @@ def backward(
 ) -> list[Stage]:
     """dx from the weights as they were, then w and bias += rate × gradient. x, w and dx are contiguous."""
     (n, c), k = x.shape, len(w)
-    update_bias = column_sums(space, operand(dy), Sink(bias, rate, beta=1))
+    update_bias = batch_sums(space, dy, Sink(bias, rate, beta=1))
     if n > _STREAMED_BATCH:
         stages = matmul(space, dy, w, dx) + matmul(space, dy.T, x, Sink(w, rate, beta=1))
         return side_by_side([stages, update_bias])

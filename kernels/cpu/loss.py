@@ -7,7 +7,7 @@ from .elementwise import normalise
 from .memory import Array, Table, Workspace, ceil_div, empty
 from .plan import Stage
 from .pointers import Floats, Integers
-from .product import column_sums, operand
+from .product import batch_sums
 from .sink import Sink
 
 _CLASS_CYCLES = 20
@@ -38,4 +38,4 @@ def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array
     n, classes = logits.shape
     shares, each = empty((n, 1)), space.share(n, classes * _CLASS_CYCLES)
     launch = _softmax.launch(_Softmax(logits, labels, gradient, shares, n, classes, each), ceil_div(n, each))
-    return [[launch], *column_sums(space, operand(shares), Sink(loss))]
+    return [[launch], *batch_sums(space, shares, Sink(loss))]

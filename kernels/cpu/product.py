@@ -20,6 +20,7 @@ _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH = 1536, 256, 1024
 PACK_COST = 10  # fetching and packing one vector of b
 _FETCH_COST = 0.5  # fetching one value of a
 _PARTIAL_COST = 40  # writing one vector of a partial sum, and adding it on another core
+_FEW_ROWS = 32
 
 
 def offsets(*axes: tuple[Table | int, int]) -> Table:
@@ -46,6 +47,13 @@ def column_sums(space: Workspace, matrix: Operand, sink: Sink) -> list[Stage]:
     """The product of a row of ones with the matrix."""
     ones = Operand(ONE, offsets(), np.zeros_like(matrix.rows))
     return product(space, ones, matrix, Result(sink, offsets()))
+
+
+def batch_sums(space: Workspace, matrix: Array, sink: Sink) -> list[Stage]:
+    """The sums of a matrix's columns. A few rows are simply added: a product would first pack them."""
+    if matrix.size and len(matrix) <= _FEW_ROWS and matrix.flags.c_contiguous:
+        return [_add_up(space, matrix[None, :, None], Result(sink, offsets()))]
+    return column_sums(space, operand(matrix), sink)
 
 
 def product(space: Workspace, a: Operand, b: Operand, c: Result, batch: int = 1) -> list[Stage]:
