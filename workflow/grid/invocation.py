@@ -138,11 +138,8 @@ def _asks_for_cores(rundir: str) -> bool:
 
     if _command_line().cores:
         return True
-    with (
-        suppress(SystemExit),
-        chdir(rundir),
-        redirect_stderr(io.StringIO()),
-    ):  # unless it is another program's
+    # The parser exits if the command line is that of another program, which uses Snakemake as a library.
+    with suppress(SystemExit), chdir(rundir), redirect_stderr(io.StringIO()):
         return parse_args(sys.argv[1:])[1].cores is not None
     return False
 

@@ -212,6 +212,10 @@ def test_another_workflow_takes_ours_in_as_a_module():
     assert records() == 4
     run("-R", "bench_measure")
     assert records() == 5 and Path("count.txt").read_text().strip() == "2"
+    run(page := "my bench/results/report.html")
+    run("my bench/results/cells/local/sum-100x100-axis1/numpy.csv")  # summary.csv does not list this one
+    run()
+    assert "6 records" in run(page)
     assert "put it in quotes" in run(user=123, status=2)
     assert not Path("results").exists() and not list(Path("my bench/results/.runs").iterdir())
 
