@@ -120,6 +120,7 @@ def _runner(parallel: bool) -> Callable[[int], None]:
 
 def _is_runner_put_off(parallel: bool) -> bool:
     """While compilations are `postponed`, the runner is compiled beside the kernels and not before them."""
+    needs: dict[Callable[[int], None], Callable[[], object]]
     if parallel and openmp.link():
         needs = {_member: _compiled_member, _with_openmp: partial(_runner, True)}
     else:
