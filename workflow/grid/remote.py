@@ -22,8 +22,7 @@ class Remote:
         self._planner, self._results = planner, results
         self.limits: dict[str, Limits] = {}  # of the partitions that have been asked
         self.batches: dict[str, Batch] = {}  # all so far, probes too
-        self._sent: dict[str, Job] = {}
-        self._batch_of: dict[str, str] = {}  # by the job's name
+        self._sent: dict[str, Job] = {}  # the jobs of those batches
 
     def plan(self, grid: Grid, name: str, reprobe: bool) -> Plan:
         """The platform's jobs if its nodes are known, or else its probe."""
@@ -62,13 +61,13 @@ class Remote:
             request = batches.request([self._sent[each] for each in group], settings, limits)
             batch = self._batch(grid, name, request).changed(jobs=tuple(group))
             self.batches[part] = plan.batches[part] = batch
-            self._batch_of |= dict.fromkeys(group, part)
 
         # All targets are planned before a platform's first batch is submitted, so a batch may still grow.
         for each, job in wanted.items():
             self._sent[each] = job if each in unsent else self._sent[each].joined(job)
-        for part in dict.fromkeys(self._batch_of[each] for each in wanted if each not in unsent):
-            send(part, self.batches[part].jobs)
+        for part, earlier in list(self.batches.items()):
+            if any(each in wanted for each in earlier.jobs):
+                send(part, earlier.jobs)
         for group in batches.group(unsent, settings, limits):
             send(names.unused(name, self.batches), group)
         return plan

@@ -16,8 +16,10 @@ _BEFORE = {
     "Engine": "engine",
     "Version": "engine_version",
     "Workload": "workload",
+    "Batch": "batch_size",
+    "Batches": "num_batches",
+    "Threads": "threads",
 }
-_BEFORE |= {"Batch": "batch_size", "Batches": "num_batches", "Threads": "threads"}
 _PLACE = {"Platform": "platform", "Machine": "machine", "CPU": "cpu", "GPGPU": "gpgpu", "OS": "os"}
 _AUTHOR = {"User": "user", "Source": "source"}
 
