@@ -52,12 +52,17 @@ class Stage:
         self._patience = _REHEARSAL_PATIENCE if rehearsal else 1
         self._started, self._bundled = time.monotonic(), 0
         self.failed: list[str] = []
-        for store in (work / "results", work / "results/side-by-side") if rehearsal else ():
+        self._stores = (work / "results", work / "results/side-by-side")
+        for store in self._stores if rehearsal else ():
             store.mkdir(parents=True)
             (store / "rehearsal").touch()
 
     def records(self) -> list[Path]:
-        return sorted(self.work.glob("results/**/records/[!.]*.json"), key=lambda path: path.stat().st_mtime)
+        return sorted(self._stored("records/[!.]*.json"), key=lambda path: path.stat().st_mtime)
+
+    def _stored(self, pattern: str) -> list[Path]:
+        """Finds files in the stores without entering a job's temporary folders, which may vanish mid-walk."""
+        return [path for store in self._stores for path in store.glob(pattern)]
 
     def say(self, text: str) -> None:
         self._write(f"== {self.name}, {self._elapsed():.0f} s: {text}\n".encode())
@@ -112,7 +117,7 @@ class Stage:
             return
         draft = self._bundle.with_name(f".{self._bundle.name}")
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as bundle:
-            for path in (*records, *self.work.glob("results/**/sources/[!.]*.zip")):
+            for path in (*records, *self._stored("sources/[!.]*.zip")):
                 bundle.write(path, f"{path.parent.name}/{path.name}")
         draft.replace(self._bundle)
         self._bundled = len(records)

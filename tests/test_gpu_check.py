@@ -113,3 +113,17 @@ def test_a_missing_sanitizer_fails_only_when_its_stage_is_asked_for(tmp_path, mo
     assert not run_stages(["sanitizer"], tmp_path / "out", tmp_path, rehearsal=False)
     (tmp_path / "compute-sanitizer").touch(0o755)
     assert gpu_check.default_stages() == ["main", "table", "tests", "sanitizer"]
+
+
+def test_a_jobs_folder_that_vanishes_does_not_end_the_stage(check, monkeypatch):
+    scandir = os.scandir
+
+    def scandir_too_late(path):
+        if isinstance(path, str | Path) and Path(path).name == ".runs":
+            Path(path).rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", scandir_too_late)
+    source = "import os; os.makedirs('results/.runs'); os.mkdir('results/records')"
+    passed, logs = check(one=[script("job", source + "; open('results/records/a.json', 'w')")])
+    assert passed and "FAILED" not in logs["one"]
