@@ -17,7 +17,7 @@ from benchbook.kernels.problems import Pass
 from benchbook.workflow.analysis.comparison import observations
 from benchbook.workflow.analysis.stopping import replay_apart, replay_pairs
 from benchbook.workflow.analysis.verdict import EXIT_STATUS, Observation, Rule, Verdict
-from benchbook.workflow.errors import exits_cleanly
+from benchbook.workflow.base.errors import exits_cleanly
 from benchbook.workflow.replay.requests import Options
 from benchbook.workflow.report.terminal import print_table
 from benchbook.workflow.report.text import duration

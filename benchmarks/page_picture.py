@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchbook.workflow.errors import notify
+from benchbook.workflow.base.errors import notify
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.page.build import write_page
 from browser import chromium, settle

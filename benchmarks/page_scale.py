@@ -17,7 +17,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from benchbook.workflow.errors import notify
+from benchbook.workflow.base.errors import notify
 from benchbook.workflow.records.identity import content_id
 from benchbook.workflow.records.store import Store
 from browser import chromium, settle

@@ -15,8 +15,8 @@ from statistics import fmean, median
 
 from benchbook.workflow.analysis.prediction import predict
 from benchbook.workflow.analysis.setups import Setup, setups
-from benchbook.workflow.records.importing import Reading, read_file
-from benchbook.workflow.records.readers.reading import Hints
+from benchbook.workflow.exchange.importing import Reading, read_file
+from benchbook.workflow.exchange.readers.reading import Hints
 
 Outcome = tuple[float, float, bool, float]  # our error, one ratio's error, whether covered, our own estimate
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from benchbook.workflow.errors import InputError
-from benchbook.workflow.records.importing import read_file
-from benchbook.workflow.records.readers.reading import Hints
+from benchbook.workflow.base.errors import InputError
+from benchbook.workflow.exchange.importing import read_file
+from benchbook.workflow.exchange.readers.reading import Hints
 
 COUNTS = (2_000, 20_000)
 _DARKNET = "Matrix Multiplication 64x{0} * {0}x363, TA=0, TB=0: 0.030000 s, 45.178497 GFLOPS\n"

@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from benchbook.kernels import reference
+from benchbook.workflow.base.errors import InputError, exits_cleanly, unknown
+from benchbook.workflow.engines.catalogue import BUILT_IN
 from benchbook.workflow.engines.interface import Setup
-from benchbook.workflow.engines.registry import BUILT_IN
-from benchbook.workflow.errors import InputError, exits_cleanly, unknown
-from benchbook.workflow.measure.inputs import make_inputs
-from benchbook.workflow.models.reader import read_model, read_weights
 from benchbook.workflow.report.terminal import print_table
+from benchbook.workflow.workloads.definitions import definition_of
+from benchbook.workflow.workloads.onnx.reader import read_model
+from benchbook.workflow.workloads.streams import Streams
 from numpy.typing import NDArray
 
 LIMIT = 1e-4  # of both the relative L2 error and the largest difference in a logit
@@ -37,7 +38,7 @@ def logits(path: Path, batch: int, engines: list[str]) -> Iterator[tuple[str, ND
     """ONNX Runtime's come first."""
     network = read_model(path).at_batch(batch).problem
     assert network.op == "network" and network.layers
-    inputs = make_inputs(network, 0, weights=read_weights(network, path))
+    inputs = definition_of(network, path).inputs(Streams(0), ("fw",))
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     yield "", np.concatenate([session.run(None, {name: image[None]})[0] for image in inputs["data"]])

@@ -14,7 +14,7 @@ from statistics import median
 import yaml
 from benchbook.kernels.problems import Pass
 from benchbook.workflow.analysis.statistics import rates
-from benchbook.workflow.errors import exits_cleanly, notify
+from benchbook.workflow.base.errors import exits_cleanly, notify
 from benchbook.workflow.grid import steps
 from benchbook.workflow.grid.plan import newest_by_key
 from benchbook.workflow.grid.run import Run

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 from benchbook.kernels.problems import Pass
-from benchbook.workflow.errors import InputError, exits_cleanly, unknown
+from benchbook.workflow.base.errors import InputError, exits_cleanly, unknown
 from benchbook.workflow.records.schema import AnyCell
 from benchbook.workflow.report.terminal import print_table
 from pydantic import BaseModel, ConfigDict

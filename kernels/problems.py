@@ -1,63 +1,38 @@
 """What an engine is asked to compute, as plain frozen data.
 
-Snapshots of older engines are handed today's objects. So tell problems apart by `op`, never by class,
-and only ever add fields.
+This module belongs to the harness, and no snapshot's hash depends on it: engines of every age are handed
+today's objects, and import today's names from here. So tell problems apart by `op`, never by class, and only
+ever add names and fields.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import inf, prod
-from typing import Literal
+from math import prod
+from typing import Any, Literal
 
-Pair = tuple[int, int]
-Shape = tuple[int, ...]
+from .layers import LAYER_TYPES, fields
+from .layers.convolution import check_groups
+
+Pair = fields.Pair
+Shape = fields.Shape
+Window = fields.Window
+Function = fields.Function
+LayerOp = fields.LayerOp
 Pass = Literal["fw", "bw", "fwbw"]
 ReduceFn = Literal["sum", "mean", "max", "min"]
-TrainableOp = Literal["conv", "fc", "maxpool", "avgpool", "concat", "sum"]
-Function = Literal["sigmoid", "silu", "hardswish"]
-LayerOp = Literal[TrainableOp, Function, "mul", "scale", "constant", "reshape", "softmax"]
 
 DATA = "data"  # the name by which layers refer to a network's input
 
 
 @dataclass(frozen=True)
-class Window:
-    """A sliding window. Each pair is (height, width).
+class Call:
+    """A call of one of the kernel library's functions, for an engine that is a module of such functions."""
 
-    `pad` goes before the map, and `pad + extra_pad` after it. So `extra_pad`, which may be negative, changes
-    only how many positions there are. It stands for both uneven padding and sizes that round up.
-    """
-
-    kernel: Pair
-    stride: Pair = (1, 1)
-    pad: Pair = (0, 0)
-    dilation: Pair = (1, 1)
-    extra_pad: Pair = (0, 0)
-
-    def __post_init__(self) -> None:
-        for name, least in (("kernel", 1), ("stride", 1), ("pad", 0), ("dilation", 1)):
-            if min(getattr(self, name)) < least:
-                raise ValueError(f"{name} must be at least {least}, not {getattr(self, name)}")
-        if min(self.pad_after) < 0:
-            raise ValueError(f"extra_pad {self.extra_pad} takes away more than the pad {self.pad}")
-
-    @property
-    def pad_after(self) -> Pair:
-        return self.pad[0] + self.extra_pad[0], self.pad[1] + self.extra_pad[1]
-
-    def output_size(self, h: int, w: int) -> Pair:
-        """Positions of the window on an h × w map, rounded down. Raises ValueError if there are none."""
-        return self._positions(0, h), self._positions(1, w)
-
-    def _positions(self, axis: int, size: int) -> int:
-        span = (self.kernel[axis] - 1) * self.dilation[axis] + 1
-        padded = self.pad[axis] + size + self.pad_after[axis]
-        if span > padded:
-            raise ValueError(
-                f"the output would be empty: the window's {('height', 'width')[axis]} is {span} "
-                f"(kernel {self.kernel[axis]}, dilation {self.dilation[axis]}), "
-                f"but the padded input's is only {padded} (size {size}, pad {self.pad[axis]})"
-            )
-        return (padded - span) // self.stride[axis] + 1
+    function: str
+    arguments: tuple[str | int, ...]  # A string is the name of an input array.
+    outputs: tuple[str, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)  # Only values other than the default are given.
+    optional: str | None = None  # the name of the last argument, if a function may do without it
 
 
 @dataclass(frozen=True)
@@ -100,10 +75,7 @@ class Conv:
     op: Literal["conv"] = "conv"
 
     def __post_init__(self) -> None:
-        if self.groups < 1 or self.c % self.groups or self.k % self.groups:
-            raise ValueError(
-                f"groups ({self.groups}) must divide the input channels ({self.c}) and the filters ({self.k})"
-            )
+        check_groups(self.groups, self.c, self.k)
         self.window.output_size(self.h, self.w)
 
     @property
@@ -134,68 +106,24 @@ class Reduce:
 
     @property
     def extents(self) -> tuple[int, int, int]:
-        """The array seen as (outer, reduced, inner)."""
+        """The sizes of the array when it is seen as (outer, reduced, inner)."""
         return prod(self.shape[: self.axis]), self.shape[self.axis], prod(self.shape[self.axis + 1 :])
 
 
 @dataclass(frozen=True)
-class Layer:
-    """One node of a network. Shapes leave out the batch, and are (c, h, w) or (features,).
-
-    `conv` and `fc` have a bias. `fc` flattens its input in CHW order. `concat` joins channels. Padding
-    never wins a `maxpool`, whose gradient goes to the first maximum, and counts as zeros in an `avgpool`.
-
-    Only a network for inference may have the following:
-
-    - `clip`, `counted_pad`, a window's `extra_pad`, and a pool's dilation.
-    - `sum` and `mul` (of two) broadcast any extent of 1. A `constant` is the same for every image.
-    - `scale` is x × weight + bias for each channel. `softmax` runs over the channels of each pixel.
-    - `silu` is x × sigmoid(x), and `hardswish` is x × clip(x / 6 + 1 / 2, 0, 1).
-    - `reshape` is x.reshape(view).transpose(axes).reshape(out_shape) for each image, in CHW order.
-    """
-
-    name: str
-    op: LayerOp
-    inputs: tuple[str, ...]
-    in_shape: Shape  # of the first input
-    out_shape: Shape
-    window: Window = Window((1, 1))
-    groups: int = 1
-    relu: bool = False  # conv, fc, sum, mul and scale
-    clip: tuple[float | None, float | None] = (None, None)  # the same layers, in place of `relu`
-    batchnorm: bool = False  # one is folded into the weights and bias, so it only counts as parameters
-    # An average divides by its taps on the map and on this much of the padding (top, left, bottom, right).
-    counted_pad: tuple[int, int, int, int] | None = None  # None is all of it
-    view: Shape = ()
-    axes: tuple[int, ...] = ()
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """The output is min(max(y, low), high). This covers both `relu` and `clip`."""
-        low, high = (0.0, None) if self.relu else self.clip
-        return -inf if low is None else low, inf if high is None else high
+class Layer(fields.LayerFields):
+    """One node of a network. Shapes leave out the batch, and are (c, h, w) or (features,)."""
 
     @property
     def parameters(self) -> dict[str, Shape]:
-        k = self.out_shape[0]
-        if self.op == "conv":
-            weight: Shape = (k, self.in_shape[0] // self.groups, *self.window.kernel)
-        elif self.op == "fc":
-            weight = (k, prod(self.in_shape))
-        elif self.op == "scale":
-            weight = (k,)
-        elif self.op == "constant":
-            return {f"{self.name}.weight": self.out_shape}
-        else:
-            return {}
-        return {f"{self.name}.weight": weight, f"{self.name}.bias": (k,)}
+        """The shape of each parameter, by a name such as `conv1.weight`."""
+        shapes = LAYER_TYPES[self.op].parameters(self)
+        return {f"{self.name}.{name}": shape for name, shape in shapes.items()}
 
     @property
     def macs(self) -> int:
-        """Multiply-accumulates of the forward pass, per image."""
-        if self.op not in ("conv", "fc"):
-            return 0
-        return prod(self.parameters[f"{self.name}.weight"]) * prod(self.out_shape[1:])
+        """The multiply-accumulates of the forward pass, for one image."""
+        return LAYER_TYPES[self.op].macs(self)
 
     def as_conv(self, batch: int) -> Conv:
         c, h, w = self.in_shape
@@ -206,10 +134,10 @@ class Layer:
 class ModelFile:
     """The ONNX file that a network was read from, and that has its weights."""
 
-    sha256: str  # of the file, followed by any external weights
-    operators: tuple[tuple[str, int], ...]  # how many nodes it has of each
-    lacking: tuple[str, ...] = ()  # what no layer stands for. With any, the network has no layers.
-    name: str = field(default="", compare=False)  # the file's, as a label: it is no part of the identity
+    sha256: str  # the hash of the file, followed by any external weights
+    operators: tuple[tuple[str, int], ...]  # the number of nodes of each ONNX operator
+    lacking: tuple[str, ...] = ()  # operators that have no layer here; with any, the network has no layers
+    name: str = field(default="", compare=False)  # The file's name is no part of the identity.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ try:
 except ModuleNotFoundError:  # a clone that was never installed
     import runpy
 
-    runpy.run_path(str(Path(str(workflow.current_basedir)).parent / "workflow" / "uninstalled.py"))["expose"]()
+    runpy.run_path(str(Path(str(workflow.current_basedir)).parent / "workflow/base/uninstalled.py"))["expose"]()
 
 from benchbook.workflow.grid import markers, slurm
 from benchbook.workflow.grid.names import JOB

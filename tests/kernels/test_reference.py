@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from benchbook.kernels import reference
 from benchbook.kernels.problems import Layer, Network, Window
-from benchbook.workflow.measure.inputs import make_inputs
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from making import make_inputs
 from networks import builtin, every_layer
 from running import needs
 

@@ -10,8 +10,8 @@ from unittest.mock import patch
 
 import pytest
 from benchbook.workflow.cli import main
-from benchbook.workflow.records.importing import read_file
-from benchbook.workflow.records.readers.reading import Hints
+from benchbook.workflow.exchange.importing import read_file
+from benchbook.workflow.exchange.readers.reading import Hints
 from running import CHECKOUT
 
 SAMPLES = CHECKOUT.parent / "shared" / "samples"

@@ -1,4 +1,4 @@
-"""Made-up records."""
+"""Made-up records, and the inputs and answers of a problem."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +15,8 @@ from benchbook.workflow.records.schema import (
     Software,
     Timing,
 )
+from benchbook.workflow.workloads.definitions import definition_of
+from benchbook.workflow.workloads.streams import Streams
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -55,3 +57,12 @@ def make_record(times=(1.0, 1.0, 1.0), day=0, **changes):
         "repetitions": [each if isinstance(each, Repetition) else make_repetition(each) for each in times],
     }
     return Record(**fields | changes)
+
+
+def make_inputs(problem, seed, draw=0, model=None):
+    """Makes the inputs of every pass."""
+    return definition_of(problem, model).inputs(Streams(seed, draw), ("fw", "fwbw"))
+
+
+def make_answers(problem, passes, seed, model=None):
+    return definition_of(problem, model).answers(passes, seed)

@@ -11,7 +11,10 @@ from benchbook.kernels.problems import Network
 from models import onnx
 
 # The cases of these two are about their other modes and types.
-COVERED = importlib.import_module("benchbook.workflow.models.operators").TRANSLATORS.keys() - {"Cast", "Pad"}
+COVERED = importlib.import_module("benchbook.workflow.workloads.onnx.operators").TRANSLATORS.keys() - {
+    "Cast",
+    "Pad",
+}
 _SPATIAL = ("Conv", "AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool")
 
 
@@ -52,7 +55,7 @@ def translated(name):
 
     A case that works along its first axis, or has other weights for each index of it, is one image.
     """
-    from benchbook.workflow.models.translation import translate
+    from benchbook.workflow.workloads.onnx.translation import translate
 
     case = published()[name]
     (data, *others), (expected,) = case.data_sets[0]

@@ -7,7 +7,7 @@ from math import exp, log
 
 import numpy as np
 
-from ..errors import InputError, unknown
+from ..base.errors import InputError, unknown
 from .features import Features, features_of
 from .regression import Array, fit
 from .setups import Measurement, Setup, called, shared

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from ...kernels.problems import Pass
-from ..errors import InputError, unknown
+from ..base.errors import InputError, unknown
 from ..records.schema import UNKNOWN_ENGINE, Record
 from .statistics import statistics_of
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ...kernels.problems import Pass
 from ..records.schema import Record
-from ..workloads.costs import forward_bytes, forward_flops
+from ..workloads.definitions import definition_of
 
 Statistic = Literal["mean", "median", "min"]
 _BY_PREFERENCE: tuple[Statistic, ...] = ("mean", "median", "min")
@@ -78,6 +78,6 @@ def rates(record: Record) -> tuple[float, float] | tuple[None, None]:
     problem, forward = record.cell.problem, statistics_of(record, "fw")
     if problem.op == "other" or not (forward and forward.mean):
         return None, None
-    if not (flops := forward_flops(problem)):  # a model whose layers we lack
+    if not (flops := definition_of(problem).flops()):  # a model whose layers we lack
         return None, None
-    return flops / forward.mean / 1e9, forward_bytes(problem) / forward.mean / 1e9
+    return flops / forward.mean / 1e9, definition_of(problem).least_bytes() / forward.mean / 1e9

@@ -5,25 +5,25 @@ from math import sqrt
 from statistics import median
 
 from ...platforms.noise import BUSY_CPUS
+from ..records.caveats import Caveat, Kind
 from ..records.schema import Record, Timing
+from ..workloads.definitions import definition_of
 from .statistics import rates, summarise
 
-IGNORES_INPUTS = (
-    "prepared outside the timing, from copies of all its inputs"  # as engines/functions.py says it
-)
-UNHASHED = "unhashed code"
-STANDARD_ERROR = 0.10  # of the mean, as a share of it
+# An engine of functions notes this in its `algorithms`. Snapshots hold the same words, so they must stay.
+IGNORES_INPUTS = "prepared outside the timing, from copies of all its inputs"
+STANDARD_ERROR = 0.10  # the standard error of the mean, as a share of the mean
 DRIFT = 0.10
 PACE = 0.15
 # Winograd, FFT and matrix units rightly pass the FMA peak, so only a product far beyond it is suspect.
 IMPLAUSIBLE = 4.0
 
 
-def warnings_for(record: Record) -> tuple[str, ...]:
+def warnings_for(record: Record) -> tuple[Caveat, ...]:
     timings = [timing for each in record.repetitions for timing in each.timings.values()]
     if not timings:
         return ()
-    unchecked = [f"unchecked: {record.unchecked}"] if record.unchecked else []
+    unchecked = [Caveat(Kind.UNCHECKED, record.unchecked)] if record.unchecked else []
     return (
         *unchecked,
         *_uncertain(record),
@@ -33,7 +33,7 @@ def warnings_for(record: Record) -> tuple[str, ...]:
     )
 
 
-def _uncertain(record: Record) -> Iterator[str]:
+def _uncertain(record: Record) -> Iterator[Caveat]:
     """The table shows the std, so this speaks only where the mean itself is in doubt."""
     summaries = {name: summarise(record.values(name)) for name in record.cell.passes}
     spreads = {name: each.std / each.mean for name, each in summaries.items() if each and each.std}
@@ -43,24 +43,20 @@ def _uncertain(record: Record) -> Iterator[str]:
     spread = f"the std of {name} is {spreads[name]:.0%} of its mean"
     paces = [pace for each in record.repetitions if (pace := each.timings[name].canary_s)]
     if record.cell.engine.device == "cpu" and paces and max(paces) > (1 + PACE) * min(paces):
-        yield (
-            f"changing pace: a fixed kernel's time varied by {max(paces) / min(paces) - 1:.0%}, "
-            f"and {spread}; run with --again when the machine is quiet"
-        )
+        cause = f"a fixed kernel's time varied by {max(paces) / min(paces) - 1:.0%}"
+        yield Caveat(Kind.CHANGING_PACE, f"{cause}, and {spread}; run with --again when the machine is quiet")
     else:
-        yield f"high spread: {spread}; raise repetitions, and see `benchbook platform`"
+        yield Caveat(Kind.HIGH_SPREAD, f"{spread}; raise repetitions, and see `benchbook platform`")
 
 
-def _drifting(record: Record) -> Iterator[str]:
+def _drifting(record: Record) -> Iterator[Caveat]:
     """Noise gives a few samples a trend too, but not the same one in every repetition."""
     for name in record.cell.passes:
         trends = [_trend(each.timings[name].samples_s) for each in record.repetitions]
         if min(trends) > DRIFT or max(trends) < -DRIFT:
-            trend = median(trends)
-            yield (
-                f"drift: the later samples of {name} take {abs(trend):.0%} {'more' if trend > 0 else 'less'} "
-                "time than the earlier ones; raise num_batches until they settle"
-            )
+            change = f"{abs(median(trends)):.0%} {'more' if trends[0] > 0 else 'less'}"
+            cause = f"the later samples of {name} take {change} time than the earlier ones"
+            yield Caveat(Kind.DRIFT, f"{cause}; raise num_batches until they settle")
 
 
 def _trend(samples: tuple[float, ...]) -> float:
@@ -68,7 +64,7 @@ def _trend(samples: tuple[float, ...]) -> float:
     return median(samples[-half:]) / median(samples[:half]) - 1 if half >= 2 else 0.0
 
 
-def _disturbed(record: Record, timings: list[Timing]) -> Iterator[str]:
+def _disturbed(record: Record, timings: list[Timing]) -> Iterator[Caveat]:
     # One disturbed repetition among several shows in the spread, if it mattered.
     others = max(
         median(each.timings[name].other_cpus or 0.0 for each in record.repetitions)
@@ -76,26 +72,25 @@ def _disturbed(record: Record, timings: list[Timing]) -> Iterator[str]:
     )
     spare = (record.machine.affinity or 1) - (record.cell.threads or 1)
     if others > spare + BUSY_CPUS:
-        yield f"busy machine: other processes used {others:.1f} CPUs; stop them and run with --again"
+        detail = f"other processes used {others:.1f} CPUs; stop them and run with --again"
+        yield Caveat(Kind.BUSY_MACHINE, detail)
     if throttled := [timing.gpu for timing in timings if timing.gpu and timing.gpu.throttled_by]:
-        yield (
-            f"throttled GPU: {', '.join(throttled[0].throttled_by or ())} held it at "
-            f"{throttled[0].sm_mhz} MHz; let it cool, or lock its clocks"
-        )
+        cause = f"{', '.join(throttled[0].throttled_by or ())} held it at {throttled[0].sm_mhz} MHz"
+        yield Caveat(Kind.THROTTLED_GPU, f"{cause}; let it cool, or lock its clocks")
 
 
-def _doubtful(record: Record, timings: list[Timing]) -> Iterator[str]:
+def _doubtful(record: Record, timings: list[Timing]) -> Iterator[Caveat]:
     cell = record.cell
     own = median(timing.own_cpus or 0.0 for timing in timings)
     if cell.threads and own > cell.threads + 0.5:
-        yield f"extra threads: it kept {own:.1f} CPUs busy, not {cell.threads}; have it obey OMP_NUM_THREADS"
+        detail = f"it kept {own:.1f} CPUs busy, not {cell.threads}; have it obey OMP_NUM_THREADS"
+        yield Caveat(Kind.EXTRA_THREADS, detail)
     if IGNORES_INPUTS in record.repetitions[0].algorithms.values():
-        yield "unproven work: the prepared call reads none of its inputs, so it could be repeating an answer"
+        detail = "the prepared call reads none of its inputs, so it could be repeating an answer"
+        yield Caveat(Kind.UNPROVEN_WORK, detail)
     gflops, _ = rates(record)
-    if cell.problem.op in ("gemm", "gemm_bin", "reduce") and gflops and record.peaks:
+    if cell.problem.op != "other" and gflops and record.peaks:
         times = gflops / record.peaks.gflops
-        if times > IMPLAUSIBLE:
-            yield f"implausible: {times:.0f} times this machine's peak; is the work in the timed call?"
-    core = record.settings and record.settings.environment.get("OPENBLAS_CORETYPE")
-    if cell.engine.name == "numpy" and core:
-        yield f"forced kernels: OPENBLAS_CORETYPE={core} may hold NumPy back; unset it"
+        if times > IMPLAUSIBLE and not definition_of(cell.problem).has_shortcuts:
+            detail = f"{times:.0f} times this machine's peak; is the work in the timed call?"
+            yield Caveat(Kind.IMPLAUSIBLE, detail)

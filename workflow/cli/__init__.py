@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import exits_cleanly
+from ..base.collector import collect_rarely
+from ..base.errors import exits_cleanly
 from . import compare, export, history, importing, init, listing, platform, predict, replay, report, run, show
 
 app = typer.Typer(
@@ -51,5 +52,6 @@ def _options(
 
 
 def main() -> None:
+    collect_rarely()
     with exits_cleanly():
         app()

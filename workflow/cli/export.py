@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ..errors import BenchbookError, InputError, notify
+from ..base.errors import BenchbookError, InputError, notify
 
 if TYPE_CHECKING:
     from ..records.schema import Record
@@ -27,11 +27,12 @@ def export(
     ] = False,
 ) -> None:
     """Write records, their code and a table into one file, for sending."""
+    from ..analysis.rows import index_of, row
+    from ..base.files import write_whole
     from ..engines.snapshot import Snapshot
-    from ..models import places
-    from ..records.bundle import MAX_BUNDLE_BYTES, pack_bundle
-    from ..records.store import Store, write_whole
-    from ..report.columns import row
+    from ..exchange import models as model_files
+    from ..exchange.bundle import MAX_BUNDLE_BYTES, pack_bundle
+    from ..records.store import Store
     from ..report.markdown import to_markdown
     from ..report.terminal import print_lines
 
@@ -43,9 +44,8 @@ def export(
     kind, is_one = ("a zip", zipfile.is_zipfile) if form == "bundle" else ("an earlier export", _is_export)
     if output.exists() and (not output.is_file() or (output.stat().st_size and not is_one(output))):
         raise InputError(f"{output} exists and is not {kind}, so it is left alone; give another name")
-    records = (
-        list({record.id: record for record in map(store.find, ids)}.values()) if ids else store.read(notify)
-    )
+    named = {record.id: record for record in map(index_of(store).find, ids or ())}
+    records = list(named.values()) or store.read(notify)
     if not records:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
     if form == "gbench":
@@ -70,9 +70,9 @@ def export(
         if not (files and no_sources):
             snapshots[snapshot.hash] = snapshot
     models: dict[str, bytes] = {}
-    for model, record in {model: each for each in records if (model := places.model_of(each))}.items():
+    for model, record in {model: each for each in records if (model := model_files.model_of(each))}.items():
         if with_models:
-            models |= places.pack(record, store)
+            models |= model_files.pack(record, store)
         lines.append(
             f"packed the model {model.name}, with its weights"
             if with_models
@@ -96,7 +96,7 @@ def _is_export(path: Path) -> bool:
 
 
 def _write_gbench(output: Path, records: "list[Record]") -> None:
-    from ..records.store import write_whole
+    from ..base.files import write_whole
     from ..report.gbench import newest_of_each_cell, to_gbench
     from ..report.terminal import print_lines
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..errors import notify
+from ..base.errors import notify
 from .judging import Threshold
 from .options import AsJson, print_json
 
@@ -31,14 +31,15 @@ def history(
 ) -> None:
     """Show each cell's times in order, and mark the steps in them."""
     from ..analysis import history as analysis
+    from ..analysis.rows import index_of
     from ..records.store import Store
     from ..report.series import print_series, to_json
 
     store = Store()
-    named = {store.find(each).id for each in ids or []}
+    named = {index_of(store).find(each).id for each in ids or []}
     filters = {"workload": workload, "engine": engine, "platform": platform, "batch_size": batch_size}
     wanted = {key: str(value).lower() for key, value in filters.items() if value}
-    entries = store.entries(notify)
+    entries = index_of(store).entries(notify)
     rows = [entry.row for entry in entries if not named or entry.id in named]
     rows = [
         each

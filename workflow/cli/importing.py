@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ..errors import InputError, notify
+from ..base.errors import InputError, notify
 from .options import AsJson, print_json
 
 if TYPE_CHECKING:
-    from ..records.importing import Reading
+    from ..exchange.importing import Reading
     from ..records.schema import Record
 
 _ROWS_SHOWN = 50
@@ -39,11 +39,11 @@ def import_files(
     as_json: AsJson = False,
 ) -> None:
     """Add other people's records, or other tools' results, to the store. No code is run."""
-    from ..records.bundle import Bundle
-    from ..records.importing import Importer, read_file
-    from ..records.readers.reading import Hints
+    from ..analysis.rows import row
+    from ..exchange.bundle import Bundle
+    from ..exchange.importing import Importer, read_file
+    from ..exchange.readers.reading import Hints
     from ..records.store import Store
-    from ..report.columns import row
     from ..report.terminal import print_lines, print_rows
 
     hints, assumed = Hints.parse(machine, engine, device, batch_size, date, commit)
@@ -102,7 +102,9 @@ def _audit(records: "list[Record]") -> list[str]:
     """Each kind of failure and warning once, with the figures of the first record that has it."""
     kinds: dict[str, list[str]] = {}
     for record in (each for each in records if each.imported):
-        for text in [f"{record.status}: {record.reason}"] if record.reason else record.warnings:
-            kind = text if record.reason else text.partition(":")[0]
+        failure = f"{record.status}: {record.reason}"
+        for kind, text in (
+            [(failure, failure)] if record.reason else [(w.kind, str(w)) for w in record.warnings]
+        ):
             kinds.setdefault(kind, []).append(f"{record.id} {record.cell.title}: {text}")
     return [first + (f" ({len(more)} more like it)" if more else "") for first, *more in kinds.values()]

@@ -7,8 +7,7 @@ _FILES = ("config/config.yaml", "platforms/local.yaml")
 
 def init() -> None:
     """Write a commented grid and a platform file into this folder."""
-    from ..records.provenance import PACKAGE
-    from ..records.store import write_whole
+    from ..base.files import PACKAGE, write_whole
 
     for name in _FILES:
         if Path(name).exists():

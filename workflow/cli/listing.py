@@ -1,6 +1,5 @@
 """benchbook list"""
 
-import gc
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -24,13 +23,12 @@ def list_records(
     machine: Name = None,
 ) -> None:
     """List the records in the store, oldest first."""
-    from ..errors import notify
-    from ..records.store import Store, uncollected
+    from ..analysis.rows import index_of
+    from ..base.errors import notify
+    from ..records.store import Store
     from ..report.terminal import print_rows
 
-    with uncollected():
-        entries = Store().entries(notify)
-        gc.freeze()  # the rows stay to the end, so no collection need go over them
+    entries = index_of(Store()).entries(notify)
     filters = {"workload": workload, "engine": engine, "platform": platform, "user": user}
     filters |= {"source": source, "machine": machine}
     wanted = {

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import notify
+from ..base.errors import notify
 from .options import AsJson, print_json
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError, notify
+from ..base.errors import InputError, notify
 
 
 def report(
@@ -16,7 +16,8 @@ def report(
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
 ) -> None:
     """Write the store as one page that works offline, or as a table for a paper. It measures nothing."""
-    from ..records.store import Store, write_whole
+    from ..base.files import write_whole
+    from ..records.store import Store
 
     kind = output.suffix.lower()
     if output.is_dir() or kind not in (".html", ".htm", ".tex"):

@@ -1,6 +1,5 @@
 """benchbook run"""
 
-import gc
 import io
 import os
 import shutil
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import BenchbookError, InputError, notify
+from ..base.errors import BenchbookError, InputError, notify
 from .options import AsJson, print_json
 
 if TYPE_CHECKING:
@@ -45,9 +44,8 @@ def run(
     """Measure the cells of a grid that have no record yet, and print the table."""
     from ...platforms.probe import allowed_cpus
     from ..grid import wiring
+    from ..grid.leftovers import scratch
     from ..grid.run import Run
-    from ..leftovers import scratch
-    from ..records.store import uncollected
 
     if cores != "all" and not (cores.isdecimal() and int(cores) > 0):
         raise InputError(f"--cores takes a number from 1 up, or all, not {cores!r}")
@@ -62,10 +60,8 @@ def run(
             if dry_run:
                 planned.describe(planned.plan)
                 return
-            with uncollected():
-                planned.submits = True
-                outcome = planned.tabulate_if_complete()
-                gc.freeze()  # the rows stay to the end, so no collection need go over them
+            planned.submits = True
+            outcome = planned.tabulate_if_complete()
         if not outcome:
             _snakemake(
                 [*(snakemake_args or []), "--cores", str(count), *["--dry-run"] * dry_run], config, folder
@@ -94,9 +90,8 @@ def _read_outcome(report: Path) -> "Outcome | None":
 
 def _snakemake(arguments: list[str], config: Mapping[str, str], scratch: Path) -> None:
     """Runs in this process, so that killing the command leaves no workflow behind."""
+    from ..base.files import require_writable
     from ..grid import wiring
-    from ..leftovers import require_writable
-    from ..records.store import uncollected
     from .stopping import STOPPED_EARLY, Stopper
 
     def tidy() -> None:
@@ -106,10 +101,8 @@ def _snakemake(arguments: list[str], config: Mapping[str, str], scratch: Path) -
 
     stopper = Stopper(tidy)
     try:
-        with uncollected():
-            from snakemake.cli import args_to_api
+        from snakemake.cli import args_to_api
 
-            gc.freeze()
         parser, args = _parse(arguments, config)
         if not args.directory:
             require_writable(Path(".snakemake"), "Snakemake's folder")
@@ -132,11 +125,11 @@ def _parse(arguments: list[str], config: Mapping[str, str]) -> tuple[ArgumentPar
     """Snakemake's arguments, with the executor that the grid's platforms call for."""
     from snakemake.cli import parse_args
 
+    from ..base.files import PACKAGE
     from ..grid import slurm
     from ..grid.config import load_platforms
     from ..grid.invocation import names_an_executor, unused_executor
     from ..grid.options import portable_entry, split_config
-    from ..records.provenance import PACKAGE
 
     ours = [
         "--snakefile",
@@ -173,7 +166,7 @@ def _checked_config(entries: list[str], files: list[Path]) -> dict[str, object]:
     """Snakemake reads these before the Snakefile does, and would call a mistake in them a fault."""
     from snakemake.cli import parse_config
 
-    from ..document import read_document
+    from ..base.document import read_document
     from ..grid.options import as_typed
 
     for file in files:

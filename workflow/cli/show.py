@@ -13,12 +13,13 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show one record: its times, checks, layers, machine and log."""
+    from ..analysis.rows import index_of
     from ..records.store import Store
     from ..report.details import print_record
     from ..report.requirements import requirements
     from ..report.terminal import print_lines
 
-    record = Store().find(record_id)
+    record = index_of(Store()).find(record_id)
     if pins:
         print_lines(requirements(record))
     elif as_json:

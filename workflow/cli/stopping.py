@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-from ..errors import INTERRUPTED, BenchbookError, notify
+from ..base.errors import INTERRUPTED, BenchbookError, notify
 from ..grid.watch import GIVE_UP
 
 STOPPED_EARLY = "the workflow stopped early; finished cells are kept, and the same command resumes"

@@ -5,8 +5,9 @@ from pathlib import Path
 from platformdirs import user_config_path
 from pydantic import ValidationError
 
+from ..base.files import write_whole
 from ..records.schema import Model
-from ..records.store import Store, write_whole
+from ..records.store import Store
 from .registry import EngineSource
 
 

@@ -15,7 +15,8 @@ from ...kernels.cuda import driver, toolchain
 from ...kernels.cuda.errors import CudaError
 from ...kernels.cuda.kept import keep, read_kept
 from ...kernels.cuda.launch import Device
-from ..records.provenance import PACKAGE, scrub, version
+from ..base.files import PACKAGE
+from ..records.provenance import scrub, version
 
 _TRIAL_LIMIT_S = 300
 # The starts of the names of the variables that decide which libraries are found, and what they do.

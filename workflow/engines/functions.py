@@ -9,29 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.problems import Pair, Pass, Problem
+from ...kernels.problems import Pass
 from .interface import Arrays, Setup, Unsupported
-
-_OUTPUTS = {
-    "gemm": ("c",),
-    "gemm_bin": ("c",),
-    "reduce": ("out",),
-    "conv2d": ("y",),
-    "conv2d_backward": ("dx", "dw", "dbias"),
-}
 
 
 class FunctionProgram:
     """`module` has `gemm` and so on, or `prepare_gemm` and so on, which return the callable to time."""
 
-    def __init__(self, module: object, problem: Problem, setup: Setup) -> None:
-        self._module, self._problem = module, problem
-        halves: dict[Pass, list[str]] = {"fw": ["conv2d"], "bw": ["conv2d_backward"]}
-        halves["fwbw"] = halves["fw"] + halves["bw"]
-        self._functions = {
-            each: halves[each] if problem.op == "conv" else [problem.op] for each in setup.passes
-        }
-        self._used = list(dict.fromkeys(name for names in self._functions.values() for name in names))
+    def __init__(self, module: object, setup: Setup) -> None:
+        self._module = module
+        self._functions = {name: [call.function for call in setup.calls[name]] for name in setup.passes}
+        self._used = {call.function: call for name in setup.passes for call in setup.calls[name]}
         for name in self._used:
             self._check_signature(name)
         self._inputs: dict[str, Any] = {}
@@ -42,18 +30,18 @@ class FunctionProgram:
 
     def load(self, inputs: Arrays) -> None:
         prepared = [name for name in self._results if self._function(name)[1]]
-        answers = {name: self.read(_OUTPUTS[name][0]).copy() for name in prepared}
+        answers = {name: self.read(self._used[name].outputs[0]).copy() for name in prepared}
         # New values go into the same arrays, which shows up an engine that remembers answers by address.
         for name, values in inputs.items():
             self._inputs[name] = self._put(values, self._inputs.get(name))
         for name, answer in answers.items():
             self._results[name] = self._calls[name]()
-            if np.array_equal(self.read(_OUTPUTS[name][0]), answer):
+            if np.array_equal(self.read(self._used[name].outputs[0]), answer):
                 self._ignores_inputs.add(name)
-        for name in self._used:
-            arguments, options = self._arguments(name)
+        for name, wanted in self._used.items():
             function, prepares = self._function(name)
-            call = partial(function, *(self._inputs.get(each, each) for each in arguments), **options)
+            arguments = (self._inputs[each] if isinstance(each, str) else each for each in wanted.arguments)
+            call = partial(function, *arguments, **wanted.options)
             self._calls[name] = self._prepare(call) if prepares else call
             if not callable(self._calls[name]):
                 raise TypeError(f"prepare_{name} must return the function to time")
@@ -76,8 +64,8 @@ class FunctionProgram:
     def read(self, name: str) -> NDArray[Any]:
         if name in self._inputs:
             return self._get(self._inputs[name])
-        function = next(each for each in self._used if name in _OUTPUTS[each])
-        names, result = _OUTPUTS[function], self._results[function]
+        function = next(each for each in self._used if name in self._used[each].outputs)
+        names, result = self._used[function].outputs, self._results[function]
         values = [result] if len(names) == 1 else result
         if (
             not isinstance(values, tuple | list)
@@ -100,7 +88,7 @@ class FunctionProgram:
 
     def _timed_call(self, name: str) -> Callable[[], Any]:
         """Some libraries return a promise and do the work when it is read, so reading it is timed too."""
-        call, several = self._calls[name], len(_OUTPUTS[name]) > 1
+        call, several = self._calls[name], len(self._used[name].outputs) > 1
         last = self._results.get(name)
         if last is not None and not all(
             isinstance(each, np.ndarray) for each in (last if several else [last])
@@ -133,37 +121,18 @@ class FunctionProgram:
                 return function, attribute != name
         raise Unsupported(f"this engine defines neither {name} nor prepare_{name}")
 
-    def _arguments(self, name: str) -> tuple[list[Any], dict[str, Any]]:
-        """The positional arguments, arrays by name, and the options that differ from their defaults."""
-        problem = self._problem
-        if problem.op == "reduce":
-            return ["a", problem.axis], {} if problem.fn == "sum" else {"fn": problem.fn}
-        if problem.op != "conv":
-            return ["a" if problem.op == "gemm" else "flags", "b"], {}
-        window = problem.window
-        given = {"pad": _compact(window.pad), "stride": _compact(window.stride)}
-        given |= {"dilation": _compact(window.dilation), "groups": problem.groups}
-        options: dict[str, Any] = {key: value for key, value in given.items() if value != int(key != "pad")}
-        if name == "conv2d_backward":
-            return ["x", "w", "dy"], options
-        return ["x", "w", "bias"] if problem.bias else ["x", "w"], options
-
     def _check_signature(self, name: str) -> None:
         function, _ = self._function(name)
-        arguments, options = self._arguments(name)
+        wanted = self._used[name]
         try:
             signature = inspect.signature(getattr(function, "py_func", function))
         except (TypeError, ValueError):
-            return  # a compiled function without one: the call will tell
-        for option in ["bias"] * ("bias" in arguments) + list(options):
+            return  # A compiled function may have no signature. Calling it then shows whether it fits.
+        for option in filter(None, [wanted.optional, *wanted.options]):
             try:
-                if option == "bias":
-                    signature.bind_partial(*arguments)
+                if option == wanted.optional:
+                    signature.bind_partial(*wanted.arguments)
                 else:
                     signature.bind_partial(**{option: None})
             except TypeError:
                 raise Unsupported(f"this engine's {name} does not take {option}") from None
-
-
-def _compact(pair: Pair) -> int | Pair:
-    return pair[0] if pair[0] == pair[1] else pair

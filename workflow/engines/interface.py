@@ -3,18 +3,9 @@
 An engine is a module with `def prepare(problem: Problem, setup: Setup) -> Program`. It may also have
 `def compile_ahead(problem, setup, cores: int)`, which fills its cache of compiled code and times nothing.
 
-Arrays cross the interface on the host, by name, in the layout that `problems` describes:
-
-| op       | inputs                                                    | outputs                          |
-|----------|-----------------------------------------------------------|----------------------------------|
-| gemm     | a, b                                                      | c                                |
-| gemm_bin | flags, b                                                  | c                                |
-| reduce   | a                                                         | out                              |
-| conv     | x, w, bias (if any), dy (if a pass needs it)              | fw: y; bw: dx, dw, dbias         |
-| network  | data, labels, step_size, <layer>.weight, <layer>.bias     | fw: logits, loss; fwbw: ddata    |
-
-All are float32, but for flags (uint8) and labels (int32). `step_size` and `loss` have no dimensions.
-`fwbw` gives the outputs of both halves, and on a network takes step_size × gradient off every parameter.
+Arrays cross the interface on the host, by name. An operator's file under `workloads/operators/` names them.
+A network takes data, labels (int32), step_size, <layer>.weight and <layer>.bias. Its `fw` gives logits and
+loss. Its `fwbw` also gives ddata, and takes step_size × gradient off every parameter.
 A network for inference has no labels, step_size or loss. If `fw` is a network's only pass, its parameters
 change only in `load` and are never read back, so they may be packed there.
 """
@@ -23,13 +14,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from numpy.typing import NDArray
+from ...kernels.problems import Call, Pass
 
-from ...kernels.problems import Pass
+if TYPE_CHECKING:  # Planning imports this module, and does without NumPy.
+    from numpy.typing import NDArray
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = Mapping[str, "NDArray[Any]"]
 
 
 class Unsupported(Exception):
@@ -41,36 +33,36 @@ class Setup:
     threads: int
     passes: tuple[Pass, ...]
     device: Literal["cpu", "cuda"] = "cpu"
-    options: Mapping[str, str] = field(
-        default_factory=dict
-    )  # the manifest's, `snapshot`, and a user's `folder`
+    # The manifest's options come with the paths of the `snapshot` and of a user's code (`folder`).
+    options: Mapping[str, str] = field(default_factory=dict)
     scratch: Path | None = None  # a folder that all repetitions of the cell share
     model: Path | None = None  # the file of a network that has a `model`
+    calls: Mapping[Pass, tuple[Call, ...]] = field(default_factory=dict)  # each pass of an operator
 
 
 class Program(Protocol):
     """One problem, set up on one engine. Only what `runner` returns is timed."""
 
     def load(self, inputs: Arrays) -> None:
-        """Copy in the inputs given, in any layout. The first call has them all; later ones may have some."""
+    # The options are those of the manifest, and the paths of the `snapshot` and of a user's `folder`.
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
-        """A callable that runs the pass `calls` times. It stays valid across `load`.
+        """Returns a callable that runs the pass `calls` times. It stays valid across `load`.
 
         On a GPU it only queues the work, on the default stream: the harness waits for the device.
         """
 
     def poison(self) -> None:
-        """Fill outputs with NaN, so that one left unwritten shows."""
+        """Fills the outputs with NaN, so that one left unwritten shows."""
 
-    def read(self, name: str) -> NDArray[Any]:
-        """An output, or an input as it now stands. It may be a view, good until the next call."""
+    def read(self, name: str) -> "NDArray[Any]":
+        """Returns an output, or an input as it now stands. It may be a view, valid until the next call."""
 
     def algorithms(self) -> dict[str, str]:
-        """The choices that were made, such as a layout, or a tile for each layer."""
+        """Names the choices that were made, such as a layout, or a tile for each layer."""
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        """Seconds per layer, from one more run of the pass. Empty for an operator."""
+        """Runs the pass once more, and returns the seconds of each layer. An operator has none."""
 
 
 def looped(call: Callable[[], object], calls: int) -> Callable[[], None]:

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ..document import Document, Label, Section, Several, choice
-from ..errors import unknown
+from ..base.document import Document, Label, Section, Several, choice
+from ..base.errors import unknown
 from ..records.schema import Device
 from . import registry, user_code
+from .catalogue import AUTOMATIC, BUILT_IN
 from .cuda_support import resolve_automatic
-from .registry import AUTOMATIC, BUILT_IN, EngineSource
+from .registry import EngineSource
 
 
 class EngineEntry(Section):

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
-    return FunctionProgram(sys.modules[__name__], problem, setup)
+    return FunctionProgram(sys.modules[__name__], setup)
 
 
 def prepare_gemm(a: Array, b: Array) -> Callable[[], Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ...kernels.problems import Shape
-from ..models.file import image_input
+from ..workloads.onnx.file import image_input
 
 
 def exported_batch(model: ModelProto) -> int | None:

@@ -103,6 +103,7 @@ class _Writer:
                     order = [0, *(axis + 1 for axis in layer.axes)]
                     x = self.node("Transpose", [self._reshape(x, layer.view)], perm=order)
                 return self._reshape(x, layer.out_shape)
+        raise ValueError(f"this engine has no layer {layer.op}")
 
     def _input(self, layer: Layer, name: str) -> str:
         """A constant gains a batch dimension, unless the layer's other inputs give it one."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from ...kernels.problems import DATA, Network, Pass, Problem
-from ..models.file import image_input, input_shape, open_model
+from ..workloads.onnx.file import image_input, input_shape, open_model
 from .interface import Arrays, Program, Setup, Unsupported, looped
 from .onnx_batch import exported_batch, fix_input, rebatch
 from .onnx_graph import to_onnx

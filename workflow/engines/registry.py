@@ -1,60 +1,19 @@
-"""From an engine's name to its code and libraries, and whether it can run here. Imports no engine."""
+"""Gathers an engine's code and libraries, and finds out whether it can run here. It imports no engine."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...kernels.cuda import toolchain
 from ...kernels.problems import Pass, Problem
-from ..records.provenance import PACKAGE, software, version, versions
+from ..base.files import PACKAGE
+from ..records.provenance import software, version, versions
 from ..records.schema import Device, Engine, Software
+from .catalogue import BUILT_IN, NUMBA_LIBRARIES, USERS, Declaration, declaration_of
 from .cuda_support import CudaDevice, missing_extra, numba_cuda_obstacle, visible_gpu
 from .snapshot import Snapshot
 from .user_code import UserCode
 
-AUTOMATIC = "numba"
-ONNX_RUNTIME = "onnxruntime-cpu"
-
-_OPERATORS = ("gemm", "gemm_bin", "reduce", "conv")
-_EVERY_ENGINE = ("kernels/problems.py", "workflow/engines/interface.py")
-_OUR_KERNELS = ("kernels/arguments.py", "kernels/cache.py", "kernels/forking.py", "kernels/schedule.py")
-_FUNCTIONS = "workflow/engines/functions.py"
-_TORCH = ("workflow/engines/torch_*.py", "kernels/schedule.py")
-_ONNX = ("workflow/engines/onnx_*.py", "workflow/models/file.py")
-_NUMBA = ("numba", "llvmlite")
-_USERS_CUDA = (
-    *(f"workflow/engines/{name}.py" for name in ("gpu_libraries", "launching")),
-    *(
-        f"kernels/cuda/{name}.py"
-        for name in ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
-    ),
-)
-_WITH_OWN_ARRAYS = ("torch", "triton", "cupy")  # the starts of the names of such distributions
-_CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
-
-
-@dataclass(frozen=True)
-class BuiltIn:
-    device: Device
-    adapter: str
-    files: tuple[str, ...]  # besides the adapter; editing any re-measures the engine
-    libraries: tuple[str, ...]  # the first gives the engine's version
-    ops: tuple[str, ...] = (*_OPERATORS, "network")
-
-
-BUILT_IN = {
-    "numba-cpu": BuiltIn("cpu", "numba_cpu", (*_OUR_KERNELS, "kernels/cpu/**/*.py"), _NUMBA),
-    "numba-cuda": BuiltIn(
-        "cuda",
-        "numba_cuda",
-        (*_OUR_KERNELS, "kernels/cuda/**/*.py"),
-        (*toolchain.PACKAGES, *toolchain.COMPILER_WHEELS),
-    ),
-    "torch-cpu": BuiltIn("cpu", "torch_engine", _TORCH, ("torch",)),
-    "torch-cuda": BuiltIn("cuda", "torch_engine", _TORCH, ("torch", *_CUDA_PEERS)),
-    ONNX_RUNTIME: BuiltIn("cpu", "onnxruntime_cpu", _ONNX, ("onnxruntime", "onnx"), ops=("network",)),
-    "numpy": BuiltIn("cpu", "numpy_engine", (_FUNCTIONS,), ("numpy",), ops=("gemm", "gemm_bin", "reduce")),
-}
+_WITH_OWN_ARRAYS = ("torch", "triton", "cupy")  # These start the names of libraries with GPU arrays.
 
 
 @dataclass(frozen=True)
@@ -64,10 +23,9 @@ class EngineSource:
     engine: Engine
     snapshot: Snapshot = field(repr=False)
     software: Software
-    ops: tuple[str, ...]
     obstacle: str | None = None  # why it cannot run here
     code: UserCode | None = None
-    is_recorded: bool = False  # it comes from a snapshot, not from today's files
+    is_recorded: bool = False  # whether it comes from a snapshot, and not from today's files
 
     @property
     def user_folder(self) -> Path | None:
@@ -77,25 +35,28 @@ class EngineSource:
     def user_files(self) -> dict[str, Path]:
         return self.code.files if self.code else {}
 
-    def obstacle_to(self, op: str) -> str | None:
-        return self.obstacle if op in self.ops else f"this engine runs only {', '.join(self.ops)}"
-
-    def lacks(self, problem: Problem) -> str | None:
-        """Why this engine cannot run a model anywhere, if it has an operator that no layer stands for."""
-        lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
-        if not lacking or self.engine.name == ONNX_RUNTIME:
-            return None
-        return f"benchbook has no layer for {', '.join(lacking)}; only {ONNX_RUNTIME} can run this model"
+    def obstacle_to(self, problem: Problem) -> str | None:
+        """Says why the engine cannot run this problem here, if it cannot."""
+        declared, network = declaration_of(self.engine), problem if problem.op == "network" else None
+        if network and network.model and network.model.lacking and not declared.runs_model_files:
+            able = " and ".join(name for name, each in BUILT_IN.items() if each.runs_model_files)
+            lacking = ", ".join(network.model.lacking)
+            return f"benchbook has no layer for {lacking}; only {able} can run this model"
+        if problem.op not in declared.ops:
+            return f"this engine runs only {', '.join(declared.ops)}"
+        if network and (ops := {each.op for each in network.layers} - {*declared.layers}):
+            return f"this engine has no layer {', '.join(sorted(ops))}"
+        return self.obstacle
 
     def passes_of(self, problem: Problem, passes: tuple[Pass, ...]) -> tuple[Pass, ...]:
-        """Those of a workload's passes that this engine runs."""
-        return ("fw",) if self.engine.name == ONNX_RUNTIME and problem.op == "network" else passes
+        """Returns those of a workload's passes that this engine runs."""
+        return (declaration_of(self.engine).network_passes if problem.op == "network" else None) or passes
 
 
 def built_in(name: str) -> EngineSource:
     spec = BUILT_IN[name]
-    files = _our_files(spec.adapter, spec.files)
-    snapshot = Snapshot.of(spec.adapter, {}, _read(files, PACKAGE, "engine"))
+    files = _our_files(spec)
+    snapshot = Snapshot.of(spec.adapter, {}, _read(files), spec.layers)
     engine = Engine(
         name=name,
         device=spec.device,
@@ -103,28 +64,25 @@ def built_in(name: str) -> EngineSource:
         code_hash=snapshot.hash,
         libraries=versions({"numpy", *spec.libraries}),
     )
-    return EngineSource(engine, snapshot, software(files), spec.ops, obstacle(engine))
+    return EngineSource(engine, snapshot, software(files), obstacle(engine))
 
 
 def users(name: str, device: Device, code: UserCode) -> EngineSource:
-    adapter = "user_cuda" if device == "cuda" else "user_cpu"
-    ours = _our_files(
-        adapter, (_FUNCTIONS, "workflow/engines/user_cpu.py", *(_USERS_CUDA if device == "cuda" else ()))
-    )
+    spec = USERS[device]
     options = {"module": code.module, "root": code.root.relative_to(code.folder).as_posix()}
-    files = _read(ours, PACKAGE, "engine")
+    files = _read(_our_files(spec))
     files |= {f"user/{name}": path.read_bytes() for name, path in code.files.items()}
-    libraries = {"numpy", *code.distributions, *(toolchain.PACKAGES if device == "cuda" else ())}
-    if "triton" in libraries:  # it is handed PyTorch's tensors
+    libraries = {"numpy", *code.distributions, *spec.libraries}
+    if "triton" in libraries:  # Triton is handed PyTorch's tensors.
         libraries.add("torch")
     # A toolkit's libraries must be loaded before numba looks for them. PyTorch needs its own to come first.
     if device == "cuda" and {"numba", "numba-cuda"} & set(code.distributions) and "torch" not in libraries:
         options["compiler"] = "numba"
-    if "benchbook" in libraries:  # it calls our kernels, and our version does not move with every edit
-        files |= _read(sorted(PACKAGE.glob("kernels/**/*.py")), PACKAGE, "engine")
+    if "benchbook" in libraries:  # It calls our kernels, and our version does not move with every edit.
+        files |= _read(sorted(PACKAGE.glob("kernels/**/*.py")))
     if libraries & {"numba", "benchbook"}:
-        libraries.update(_NUMBA)
-    snapshot = Snapshot.of(adapter, options, files)
+        libraries.update(NUMBA_LIBRARIES)
+    snapshot = Snapshot.of(spec.adapter, options, files)
     engine = Engine(
         name=name,
         device=device,
@@ -134,24 +92,21 @@ def users(name: str, device: Device, code: UserCode) -> EngineSource:
         file=next(iter(_within_this_folder([code.file] if code.file else [])), None),
         depends=_within_this_folder(code.depends),
     )
-    return EngineSource(
-        engine, snapshot, software(list(code.files.values())), _OPERATORS, obstacle(engine), code
-    )
+    return EngineSource(engine, snapshot, software(list(code.files.values())), obstacle(engine), code)
 
 
 def obstacle(engine: Engine, gpu: CudaDevice | str | None = None) -> str | None:
-    """Why the engine cannot run with this GPU, which by default is the one that this process sees."""
-    if engine.name == ONNX_RUNTIME and not (version("onnxruntime") and version("onnx")):
-        return "ONNX Runtime is not installed; install benchbook's extra onnx"
-    if engine.name in ("torch-cpu", "torch-cuda") and not version("torch"):
-        return "PyTorch is not installed; install benchbook's extra torch"
+    """Says why the engine cannot run with this GPU, which by default is the one that this process sees."""
+    declared = declaration_of(engine)
+    if not all(map(version, declared.needs)):
+        return declared.if_missing
     if engine.device == "cpu":
         return None
     if isinstance(gpu := gpu or visible_gpu(), str):
         return gpu
     if any(name.startswith(_WITH_OWN_ARRAYS) for name in engine.libraries):
         return None
-    return numba_cuda_obstacle(gpu) if engine.name in BUILT_IN else missing_extra(gpu)
+    return numba_cuda_obstacle(gpu) if declared.compiles_our_cuda else missing_extra(gpu)
 
 
 def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:
@@ -159,10 +114,10 @@ def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(path.relative_to(Path.cwd()).as_posix() for path in paths if path.is_relative_to(Path.cwd()))
 
 
-def _our_files(adapter: str, patterns: tuple[str, ...]) -> list[Path]:
-    patterns = (f"workflow/engines/{adapter}.py", *_EVERY_ENGINE, *patterns)
+def _our_files(spec: Declaration) -> list[Path]:
+    patterns = (f"workflow/engines/{spec.adapter}.py", "workflow/engines/interface.py", *spec.files)
     return list(dict.fromkeys(path for pattern in patterns for path in sorted(PACKAGE.glob(pattern))))
 
 
-def _read(files: list[Path], base: Path, prefix: str) -> dict[str, bytes]:
-    return {f"{prefix}/{path.relative_to(base).as_posix()}": path.read_bytes() for path in files}
+def _read(files: list[Path]) -> dict[str, bytes]:
+    return {f"engine/{path.relative_to(PACKAGE).as_posix()}": path.read_bytes() for path in files}

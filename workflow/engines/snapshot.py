@@ -1,6 +1,6 @@
 """An engine's code, frozen: a zip named by the hash of what is in it.
 
-    engine.json   the interface version, the adapter module and its options
+    engine.json   the interface version, the adapter module, its options, and the layers that it runs
     engine/       the adapter and the kernels that it runs, laid out as in this package
     user/         a user's file, the local modules that it imports, and its `depends`
 
@@ -13,27 +13,29 @@ import importlib.machinery
 import importlib.util
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 
+from ...kernels import problems
 from ...kernels.cache import cache_root
 from ...kernels.problems import Problem
-from ..errors import BenchbookError
-from ..records import archives
+from ..base import archives
+from ..base.errors import BenchbookError
+from ..base.files import write_whole
 from ..records.identity import canonical, content_id
-from ..records.store import write_whole
+from .catalogue import FIRST_LAYERS
+from .interface import Program, Setup
 
-if TYPE_CHECKING:  # it imports NumPy, which planning does without
-    from .interface import Program, Setup
-
-# Of interface.py; raise it when that changes in a way that older snapshots cannot follow.
-INTERFACE = 2  # 2 added networks for inference
+# Raise this when interface.py changes so that snapshots and harnesses of different ages would not fit.
+# Version 2 added networks for inference. Version 3 added `Setup.calls`, and left `problems` to the harness.
+INTERFACE = 3
 MANIFEST = "engine.json"
 _MAX_BYTES = 128 << 20
 _PACKAGE = "benchbook_snapshot"
+_ADAPTERS_BEFORE_3 = "workflow.engines"  # Later manifests say for themselves where their adapter lies.
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,11 @@ class Snapshot:
     files: Mapping[str, bytes]
 
     @classmethod
-    def of(cls, adapter: str, options: Mapping[str, str], files: Mapping[str, bytes]) -> "Snapshot":
-        manifest = {"interface": INTERFACE, "adapter": adapter, "options": dict(options)}
+    def of(
+        cls, adapter: str, options: Mapping[str, str], files: Mapping[str, bytes], layers: Sequence[str] = ()
+    ) -> "Snapshot":
+        module = f"{__package__}.{adapter}".partition(".")[2]
+        manifest = {"interface": INTERFACE, "adapter": module, "options": dict(options), "layers": layers}
         return cls({MANIFEST: canonical(manifest), **files})
 
     @classmethod
@@ -71,7 +76,7 @@ class Snapshot:
             write_whole(path, archives.pack(self.files))
 
     def unpack(self) -> Path:
-        """The folder of these files. Sound files are left alone, since numba's cache goes by their dates."""
+        """Returns a folder of these files. Sound ones are left alone, as numba's cache goes by dates."""
         folder = cache_root() / f"code-{self.hash}"
         for name, content in self.files.items():
             path = folder / name
@@ -83,7 +88,7 @@ class Snapshot:
         return sorted(name.removeprefix("user/") for name in self.files if name.startswith("user/"))
 
     def changed(self, user_files: Mapping[str, Path]) -> list[str]:
-        """A user's code runs where it lies, so that it finds its neighbours. These files differ by now."""
+        """Names the user's files that differ by now. They run where they lie, to find their neighbours."""
         return [
             name
             for name, path in user_files.items()
@@ -92,37 +97,33 @@ class Snapshot:
 
 
 class Adapter(Protocol):
-    def prepare(self, problem: Problem, setup: "Setup") -> "Program": ...
-
-
-@dataclass(frozen=True)
-class _BeforeInference:
-    """Such code would pass over the fields that it does not know, and compute something else."""
-
-    adapter: Adapter
-    unsupported: type[Exception]
-
-    def prepare(self, problem: Problem, setup: "Setup") -> "Program":
-        if problem.op == "network" and problem.inference:
-            raise self.unsupported("this recorded code is older than networks for inference")
-        return self.adapter.prepare(problem, setup)
+    def prepare(self, problem: Problem, setup: Setup) -> Program: ...
 
 
 @dataclass(frozen=True)
 class Imported:
     adapter: Adapter
-    options: dict[str, str]
+    manifest: dict[str, Any]
     unsupported: type[Exception]  # the snapshot's own `interface.Unsupported`
 
+    def prepare(self, problem: Problem, setup: Setup) -> Program:
+        """Refuses a network that the code is too old for, since it might compute something else."""
+        if problem.op == "network" and problem.inference and self.manifest["interface"] < 2:
+            raise self.unsupported("this recorded code is older than networks for inference")
+        ops = {layer.op for layer in problem.layers} if problem.op == "network" else set()
+        if newer := ops - set(self.manifest.get("layers", FIRST_LAYERS)):
+            raise self.unsupported(f"this code has no layer {', '.join(sorted(newer))}")
+        return self.adapter.prepare(problem, setup)
+
     def fallbacks(self, problem: Problem, device: str) -> list[str]:
-        """The engine's slower ways to run, for when its fastest misses the error limits. Most have none.
+        """Lists the engine's slower ways to run, for when its fastest misses the error limits.
 
         An adapter names them, in order, with a function `fallbacks` of these arguments. It is then told
         which to use in the option `fallback`, and repeats that in its `algorithms`.
         """
         return list(getattr(self.adapter, "fallbacks", lambda *_: ())(problem, device))
 
-    def compile_ahead(self, problem: Problem, setup: "Setup", cores: int) -> None:
+    def compile_ahead(self, problem: Problem, setup: Setup, cores: int) -> None:
         """Has the engine fill its cache of compiled code, if its adapter has a function of this name.
 
         Other processes are at work meanwhile, so that function must time nothing.
@@ -137,9 +138,10 @@ def import_snapshot(folder: Path) -> Imported:
     spec = importlib.machinery.ModuleSpec(_PACKAGE, None, is_package=True)
     spec.submodule_search_locations = [str(folder / "engine")]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    engines = f"{_PACKAGE}.workflow.engines"
-    adapter: Adapter = importlib.import_module(f"{engines}.{manifest['adapter']}")
-    unsupported = importlib.import_module(f"{engines}.interface").Unsupported
-    if manifest["interface"] < 2:
-        adapter = _BeforeInference(adapter, unsupported)
-    return Imported(adapter, manifest["options"], unsupported)
+    module = f"{_PACKAGE}.{manifest['adapter']}"
+    if manifest["interface"] < 3:
+        module = f"{_PACKAGE}.{_ADAPTERS_BEFORE_3}.{manifest['adapter']}"
+    else:
+        sys.modules[f"{_PACKAGE}.kernels.problems"] = problems
+    interface = importlib.import_module(f"{module.rpartition('.')[0]}.interface")
+    return Imported(importlib.import_module(module), manifest, interface.Unsupported)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ...kernels.problems import Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported, looped
 from .torch_fixed import MODES
-from .torch_model import Model, model_for
+from .torch_model import MODELS, Model
 
 _LAYOUTS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
 _TRIAL_ROUNDS = 5
@@ -95,7 +95,7 @@ class TorchProgram:
         return time.perf_counter()
 
     def _build(self, layout: str, inputs: Arrays) -> Model:
-        make = MODES.get(layout, model_for)
+        make = MODES.get(layout) or MODELS[self._problem.op]
         model = make(
             self._problem, torch.device(self._setup.device), _LAYOUTS.get(layout, torch.channels_last)
         )
@@ -124,7 +124,9 @@ class TorchProgram:
 
     def _choose_layout(self, inputs: Arrays) -> str:
         """By a trial in the cell's first repetition, which the later ones follow."""
-        has_images = any(array.ndim == 4 for array in inputs.values()) and self._problem.op != "reduce"
+        has_images = self._problem.op in ("conv", "network") and any(
+            each.ndim == 4 for each in inputs.values()
+        )
         layouts = list(_LAYOUTS) if has_images else ["contiguous"]
         is_fixed = self._problem.op == "network" and self._setup.passes == ("fw",)
         if is_fixed and not self._on_gpu:

@@ -56,6 +56,7 @@ def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Ten
             if layer.axes:
                 x = x.reshape(-1, *layer.view).permute(0, *(axis + 1 for axis in layer.axes))
             return x.reshape(-1, *layer.out_shape)
+    raise ValueError(f"this engine has no layer {layer.op}")
 
 
 def evenly_padded(layer: Layer, x: Tensor) -> tuple[Tensor, Pair]:

@@ -1,5 +1,6 @@
 """Problems written in PyTorch."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...kernels.problems import DATA, Conv, Layer, Network, Pass, Problem
+from ...kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Pass, Problem, Reduce
 from .interface import Arrays
 from .torch_layers import bounded, compute
 
@@ -23,8 +24,8 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-class Model:
-    """Products and reductions, and the handling of inputs that all problems share."""
+class Model(ABC):
+    """Holds a problem's inputs and outputs. Each subclass computes one kind of problem."""
 
     def __init__(self, problem: Problem, device: torch.device, layout: torch.memory_format) -> None:
         self.problem, self.device, self.layout = problem, device, layout
@@ -53,14 +54,11 @@ class Model:
             return (self.inputs[name] > 0).to(torch.uint8)
         return self.outputs[name] if name in self.outputs else self.inputs[name]
 
-    def step(self, name: Pass) -> Callable[[], object]:
-        problem, inputs = self.problem, self.inputs
-        if problem.op == "reduce":
-            out = self.outputs.setdefault("out", torch.empty(problem.out_shape, device=self.device))
-            return partial(_REDUCTIONS[problem.fn], inputs["a"], problem.axis, out=out)
-        a, b = inputs["a" if problem.op == "gemm" else "flags"], inputs["b"]
-        c = self.outputs.setdefault("c", torch.empty((a.shape[0], b.shape[1]), device=self.device))
-        return partial(torch.mm, a, b, out=c)
+    @abstractmethod
+    def step(self, name: Pass) -> Callable[[], object]: ...
+
+    def output(self, name: str, shape: tuple[int, ...]) -> Tensor:
+        return self.outputs.setdefault(name, torch.empty(shape, device=self.device))
 
     def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
         return {}
@@ -71,6 +69,22 @@ class Model:
         step_size, self.step_size = self.step_size, 0.0
         yield
         self.step_size = step_size
+
+
+class ProductModel(Model):
+    problem: Gemm | GemmBin
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        a, b = self.inputs["a" if self.problem.op == "gemm" else "flags"], self.inputs["b"]
+        return partial(torch.mm, a, b, out=self.output("c", (self.problem.m, self.problem.n)))
+
+
+class ReduceModel(Model):
+    problem: Reduce
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        p = self.problem
+        return partial(_REDUCTIONS[p.fn], self.inputs["a"], p.axis, out=self.output("out", p.out_shape))
 
 
 class ConvModel(Model):
@@ -167,5 +181,10 @@ class NetworkModel(Model):
         return bounded(layer, compute(layer, [values[name] for name in layer.inputs], self.inputs))
 
 
-def model_for(problem: Problem, device: torch.device, layout: torch.memory_format) -> Model:
-    return {"conv": ConvModel, "network": NetworkModel}.get(problem.op, Model)(problem, device, layout)
+MODELS: dict[str, type[Model]] = {
+    "gemm": ProductModel,
+    "gemm_bin": ProductModel,
+    "reduce": ReduceModel,
+    "conv": ConvModel,
+    "network": NetworkModel,
+}

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...kernels.cache import cache_root
-from ..records.provenance import PACKAGE
+from ..base.files import PACKAGE
 
 ENTRY_POINT_GROUP = "benchbook.engines"
 MAX_BYTES = 64 << 20

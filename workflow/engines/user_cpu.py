@@ -12,7 +12,7 @@ from .interface import Program, Setup
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
-    return FunctionProgram(import_user_module(setup), problem, setup)
+    return FunctionProgram(import_user_module(setup), setup)
 
 
 def import_user_module(setup: Setup) -> ModuleType:

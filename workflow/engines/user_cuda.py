@@ -47,7 +47,7 @@ def prepare(problem: Problem, setup: Setup) -> Program:
     if setup.options.get("compiler") == "numba":
         with suppress(NoExtra):  # numba says what is missing, if the engine comes to need it
             toolchain.libraries()
-    return DeviceFunctionProgram(import_user_module(setup), problem, setup)
+    return DeviceFunctionProgram(import_user_module(setup), setup)
 
 
 class DeviceFunctionProgram(FunctionProgram):
@@ -58,8 +58,8 @@ class DeviceFunctionProgram(FunctionProgram):
 
     _module: ModuleType
 
-    def __init__(self, module: ModuleType, problem: Problem, setup: Setup) -> None:
-        super().__init__(module, problem, setup)
+    def __init__(self, module: ModuleType, setup: Setup) -> None:
+        super().__init__(module, setup)
         self._gpu = driver.current()
         self._takes_stream = all(
             prepares and _takes_stream(function) for function, prepares in map(self._function, self._used)

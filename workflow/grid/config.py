@@ -9,15 +9,15 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
+from ..base.document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
+from ..base.errors import InputError, unknown
+from ..base.files import PACKAGE
+from ..engines.catalogue import AUTOMATIC
 from ..engines.lookup import EngineEntry, find_engine
-from ..engines.registry import AUTOMATIC, EngineSource
-from ..errors import InputError, unknown
-from ..records.provenance import PACKAGE
-from ..records.store import uncollected
+from ..engines.registry import EngineSource
 from ..workloads import catalogue
 from ..workloads.entries import find_network
-from ..workloads.operators import expand_operator
+from ..workloads.sweeps import expand_operator
 from ..workloads.workload import Workload
 from .platform import PlatformFile, read_platform
 
@@ -87,8 +87,7 @@ def grid_path(given: Path | None) -> Path:
 
 def load_grid(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Grid:
     """Later files override earlier ones key by key, and `overrides` override them all."""
-    with uncollected():
-        return _Loader(files, overrides).grid()
+    return _Loader(files, overrides).grid()
 
 
 def load_platforms(files: Sequence[Path], overrides: Mapping[str, Any]) -> dict[str, PlatformFile]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..measure.messages import Job, Task
-from ..workloads.costs import forward_bytes, forward_flops
+from ..workloads.definitions import definition_of
 
 _MOST_THREADS = 16
 _CALLS_BESIDE_SAMPLES = 8
@@ -46,5 +46,7 @@ def _repetition_s(task: Task, threads: int, pace: Pace) -> float:
 def _call_s(task: Task, flops_per_s: float, pace: Pace) -> float:
     """One call of each pass."""
     problem = task.cell.problem
-    forward_s = forward_flops(problem) / flops_per_s + forward_bytes(problem) / pace.bytes_per_s
+    forward_s = (
+        definition_of(problem).flops() / flops_per_s + definition_of(problem).least_bytes() / pace.bytes_per_s
+    )
     return forward_s * sum(_COST[name] for name in task.cell.passes)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..leftovers import RUNS, has_live_owner, own_name
+from ..base.files import write_whole
 from ..measure.messages import Job
 from ..records.identity import content_id
 from ..records.schema import Model
-from ..records.store import write_whole
+from .leftovers import RUNS, has_live_owner, own_name
 
 SUMMARY = "summary"  # the view of the whole grid; the view of a cell target is named after its path
 

@@ -11,7 +11,7 @@ from contextlib import chdir, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, notify
+from ..base.errors import InputError, notify
 from . import slurm
 from .options import as_typed, is_portable, portable_entry
 from .platform import PlatformFile

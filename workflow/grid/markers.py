@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ..leftovers import require_writable
+from ..base.files import require_writable
 
 STAMP = Path(".snakemake/benchbook/plan")  # a folder, which Snakemake judges by its date and not its checksum
 _STAMPED, _STALE = 1_000_000_000, 900_000_000

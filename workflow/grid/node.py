@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from ...platforms.facts import Machine
+from ..base.errors import BenchbookError
 from ..engines import registry
-from ..errors import BenchbookError
 from ..measure.messages import Job, Site, Task
+from ..records.caveats import Caveat, Kind
 from ..records.provenance import software, versions
 from .plan import cpu_obstacle, recorded_environment
 from .probing import Node
@@ -36,14 +37,12 @@ def _relocate(task: Task, planned: Site, site: Site, node: Node) -> Task:
         software=task.software.changed(python=here.python, packages=here.packages),
         obstacle=obstacle or cpu_obstacle(cell.threads, task.settings.cpus, node.machine, node.cpus),
     )
-    warning = (
-        f"other node: unlike the probe of {cell.platform}, its {', and its '.join(differences)}; narrow "
+    detail = (
+        f"unlike the probe of {cell.platform}, its {', and its '.join(differences)}; narrow "
         "slurm.constraint and run with --again, or with --reprobe if the nodes have been replaced"
     )
-    key = planned.key(task)
-    return moved.changed(
-        planned_key=None if site.key(moved) == key else key, warnings=(warning,) if differences else ()
-    )
+    key, warnings = planned.key(task), (Caveat(Kind.OTHER_NODE, detail),) if differences else ()
+    return moved.changed(planned_key=None if site.key(moved) == key else key, warnings=warnings)
 
 
 def _differences(probed: Machine, found: Machine) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..document import Document, Section
+from ..base.document import Document, Section
 from .config import grid_path
 
 _MISREAD_BY_A_SHELL = re.compile(r"['$`]")

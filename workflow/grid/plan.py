@@ -8,8 +8,9 @@ from typing import TypeVar
 from ...platforms.facts import Machine
 from ...platforms.probe import allowed_cpus
 from ..engines import registry
+from ..engines.catalogue import AUTOMATIC
 from ..engines.cuda_support import CudaDevice, resolve_automatic, visible_gpu
-from ..engines.registry import AUTOMATIC, EngineSource
+from ..engines.registry import EngineSource
 from ..measure.messages import Job, Site, Task
 from ..records.index import Entry
 from ..records.provenance import environment, scrub
@@ -59,9 +60,7 @@ def expand(
             cell=cell,
             settings=variant.settings,
             software=source.software,
-            obstacle=source.lacks(workload.problem)
-            or source.obstacle_to(workload.problem.op)
-            or variant.obstacle,
+            obstacle=source.obstacle_to(workload.problem) or variant.obstacle,
             user_folder=source.user_folder,
             user_files=source.user_files,
             model=workload.model,

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ..analysis.rows import index_of
+from ..base.errors import notify
 from ..engines.registry import EngineSource
-from ..errors import notify
 from ..measure.messages import Job, Site
-from ..records.store import Store, uncollected
+from ..records.store import Store
 from .config import Grid
 from .frozen import Batch, Row
 from .plan import Slot, expand, is_measured, jobs_for, newest_by_key
@@ -48,7 +49,7 @@ class Planner:
     def __init__(self, site: Site, store: Store, again: Callable[[str], bool], retry_failed: bool) -> None:
         self._site, self._again, self._retry_failed = site, again, retry_failed
         self.damage: list[str] = []  # for whoever writes the tables to tell
-        self.entries = entries = store.entries(self.damage.append)
+        self.entries = entries = index_of(store).entries(self.damage.append)
         self.seen = frozenset(entry.id for entry in entries)
         self._newest = newest_by_key(entries)
         self._skips = {key: entry.id for key, entry in self._newest.items() if entry.status == "skipped"}
@@ -61,16 +62,15 @@ class Planner:
     def plan(self, grid: Grid, cores: int | None = None, node: Node | None = None) -> Plan:
         """The platforms of `grid` lie on `node`, or else here."""
         site = self._site.changed(machine=node.machine) if node else self._site
-        with uncollected():
-            slots = expand(grid, site, cores, node, notify)
-            missing = {slot.key: slot for slot in slots if self._is_missing(slot)}
-            jobs = jobs_for(missing.values(), site, self._skips)
-            return Plan(
-                rows=[self._row(slot, site, slot.key in missing) for slot in slots],
-                jobs=jobs,
-                finished=list(dict.fromkeys(slot.job for slot in slots if slot.job not in jobs)),
-                sources={slot.source.engine.name: slot.source for slot in slots if not slot.source.obstacle},
-            )
+        slots = expand(grid, site, cores, node, notify)
+        missing = {slot.key: slot for slot in slots if self._is_missing(slot)}
+        jobs = jobs_for(missing.values(), site, self._skips)
+        return Plan(
+            rows=[self._row(slot, site, slot.key in missing) for slot in slots],
+            jobs=jobs,
+            finished=list(dict.fromkeys(slot.job for slot in slots if slot.job not in jobs)),
+            sources={slot.source.engine.name: slot.source for slot in slots if not slot.source.obstacle},
+        )
 
     def _is_missing(self, slot: Slot) -> bool:
         return self._again(slot.job) or not is_measured(

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..document import Count, Section, listed, read_document
+from ..base.document import Count, Section, listed, read_document
 
 _MOST_CPUS = 1 << 16
 _MEGABYTES = {"": 1, "M": 1, "G": 1 << 10, "T": 1 << 20}

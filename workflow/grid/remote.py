@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import BenchbookError, notify
+from ..base.errors import BenchbookError, notify
 from ..measure.messages import Job
 from . import batches, names, slurm
 from .batches import Limits, Request

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...platforms.probe import probe
+from ..analysis.rows import index_of
+from ..base.errors import notify
+from ..base.files import require_cache, require_writable
 from ..engines import authorship
-from ..errors import notify
-from ..leftovers import RUNS, require_cache, require_writable, sweep
 from ..measure.messages import Job, Site
 from ..records.provenance import origin
 from ..records.store import RESULTS, Store
@@ -18,6 +19,7 @@ from . import slurm
 from .config import Grid, load_grid
 from .durations import LIKELY, seconds
 from .frozen import SUMMARY, Header, Row, Rows, RunFolder, Totals
+from .leftovers import RUNS, sweep
 from .options import RunOptions, split_config
 from .plan import thread_notice
 from .planner import Plan, Planner
@@ -152,7 +154,7 @@ class Run:
 
         rows = {row.key: row for view in self._rows.values() for row in view}
         with chdir(self._workdir):
-            entries = self.store.entries(lambda _: None)
+            entries = index_of(self.store).entries(lambda _: None)
             outcome = outcome_of(entries, self.store, list(rows.values()), self.site.origin)
         return outcome.changed(summary=None)
 

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 
-from ..errors import BenchbookError, InputError, unknown
-from ..records.provenance import PACKAGE
+from ..base.errors import BenchbookError, InputError, unknown
+from ..base.files import PACKAGE
 from .batches import Limits, Request, within
 from .platform import PlatformFile, Slurm, minutes
 

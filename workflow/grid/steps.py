@@ -1,6 +1,5 @@
 """What the rules execute: `-m ...steps STEP RUN_FOLDER ARGUMENTS... LOG`."""
 
-import gc
 import json
 import os
 import signal
@@ -12,12 +11,15 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ..errors import BenchbookError, exits_cleanly, notify, printable, wrapped
-from ..leftovers import sweep
-from ..records.store import Store, write_whole
+from ..analysis.rows import index_of
+from ..base.collector import collect_rarely
+from ..base.errors import BenchbookError, exits_cleanly, notify, printable, wrapped
+from ..base.files import write_whole
+from ..records.store import Store
 from . import views
 from .durations import LIKELY, seconds
 from .frozen import SUMMARY, Row, RunFolder
+from .leftovers import sweep
 from .probing import probe_path, this_node
 
 Say = Callable[[str], None]
@@ -82,7 +84,7 @@ def tables(run: RunFolder, say: Say, marker: Path | None = None) -> None:
 
     header, rows = run.header(), _measured_rows(run, SUMMARY)
     was_shown, store = run.is_done(SUMMARY), Store(header.results)
-    entries = store.entries(_ignore if was_shown else say)
+    entries = index_of(store).entries(_ignore if was_shown else say)
     outcome = write_tables(entries, store, rows, header.origin)
     if marker:
         marker.write_bytes(views.seal(store.results, SUMMARY, rows, entries))
@@ -97,7 +99,7 @@ def cell(run: RunFolder, output: Path, marker: Path, say: Say) -> None:
 
     store = Store(run.header().results)
     view = output.relative_to(store.results).as_posix()
-    rows, entries = _measured_rows(run, view), store.entries(say)
+    rows, entries = _measured_rows(run, view), index_of(store).entries(say)
     write_whole(output, to_csv(own_rows(entries, rows)), durable=False)
     marker.write_bytes(views.seal(store.results, view, rows, entries))
     run.mark_done(view)
@@ -146,6 +148,7 @@ def _show_status(line: str) -> None:
 
 
 def main() -> None:
+    collect_rarely()
     step, folder, *arguments, log = sys.argv[1:]
     run = RunFolder(Path(folder))
     store = Store(run.path.parents[1])
@@ -172,9 +175,7 @@ def main() -> None:
         elif step == "cell":
             cell(run, Path(arguments[0]), Path(arguments[1]), say)
         else:
-            gc.disable()  # what it builds lives until the process ends
             tables(run, say, Path(arguments[0]))
-    gc.freeze()  # or the interpreter would go over every object once more as it exits
 
 
 if __name__ == "__main__":

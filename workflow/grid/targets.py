@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from ..document import Document
+from ..base.document import Document
+from ..base.errors import unknown
+from ..engines.catalogue import AUTOMATIC, BUILT_IN
 from ..engines.lookup import EngineEntry, find_engine
-from ..engines.registry import AUTOMATIC, BUILT_IN, EngineSource
+from ..engines.registry import EngineSource
 from ..engines.user_code import installed_engines
-from ..errors import unknown
 from ..workloads import catalogue
 from ..workloads.entries import find_network
 from ..workloads.workload import Workload

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..base.files import write_whole
 from ..records.index import Entry, code_digest
-from ..records.store import write_whole
 from .frozen import SUMMARY, Row
 from .plan import newest_by_key
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from ..errors import notify
+from ..base.errors import notify
 from . import slurm
 from .frozen import Batch, RunFolder
 

@@ -4,7 +4,6 @@ Nothing here depends on hooks or on a profile, which a workflow that takes ours 
 """
 
 import atexit
-import gc
 import shlex
 import sys
 from collections.abc import Callable, Mapping
@@ -13,13 +12,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, exits_cleanly
-from ..leftovers import RUNS
+from ..base.collector import collect_rarely
+from ..base.errors import InputError, exits_cleanly
 from . import markers, views
 from .config import Grid
 from .durations import LIKELY, seconds
 from .frozen import SUMMARY, Batch, RunFolder
 from .invocation import Invocation
+from .leftovers import RUNS
 from .names import JOB
 from .planner import Plan
 from .run import Run
@@ -33,6 +33,7 @@ runs: list[Run] = []
 
 class Wiring:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        collect_rarely()
         self._asked = asked = Invocation(workflow, config)
         run = Run(asked.files, asked.config, asked.cores, asked.results)
         self._run = next((each for each in runs if each.arguments == run.arguments), run)
@@ -175,7 +176,6 @@ class Wiring:
         if self._asked.executor:
             self._run.freeze(plan, view)
             self._asked.rest_between_jobs()
-            gc.freeze()  # Snakemake's modules and the plan stay to the end, so collections can pass them over
         elif self._asked.is_dry:
             self._run.describe(plan)
         if plan.jobs or plan.probes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from ..leftovers import require_cache, scratch
+from ..base.files import require_cache
 from ..measure.bench import Bench
 from ..measure.lock import machine_lock
 from ..measure.supervisor import measure_job
@@ -11,6 +11,7 @@ from ..records.schema import Record
 from ..records.store import Store
 from ..report.text import outcome
 from .frozen import RunFolder
+from .leftovers import scratch
 from .node import relocate
 from .plan import newest_by_key
 from .probing import Node

@@ -13,13 +13,16 @@ from typing import Any
 
 from ...kernels.cache import cache_root
 from ..analysis.warnings import warnings_for
+from ..base.errors import BenchbookError
+from ..base.files import write_whole
+from ..engines.catalogue import declaration_of
 from ..engines.snapshot import Snapshot
-from ..errors import BenchbookError
+from ..records.caveats import Caveat, Kind
 from ..records.identity import content_id
 from ..records.provenance import scrub
 from ..records.schema import Peaks, Record, Repetition
-from ..records.store import Store, write_whole
-from ..workloads.costs import forward_flops
+from ..records.store import Store
+from ..workloads.definitions import definition_of
 from . import references
 from .child import Worker
 from .memory import room_for_idle_workers, shortage
@@ -136,10 +139,13 @@ class Bench:
             log=scrub(reply.log, *folders) if reply.status == "failed" else None,
         )
         heard = [*reply.warnings, *peaks.warnings]
+        if trial.is_sound:
+            heard[:0] = declaration_of(task.cell.engine).hindrances(task.settings.environment)
         if record.fallback:
             cause = trial.miss or "wrong answer, when the replayed record was made"
-            heard.append(f"fallback: measured with {record.fallback}, since its fastest way gave a {cause}")
-        scrubbed = (scrub(each, *folders) for each in heard)
+            detail = f"measured with {record.fallback}, since its fastest way gave a {cause}"
+            heard.append(Caveat(Kind.FALLBACK, detail))
+        scrubbed = (Caveat(each.kind, scrub(each.detail, *folders)) for each in heard)
         return record.changed(warnings=(*task.warnings, *warnings_for(record), *scrubbed))
 
     def _reference(self, trial: Trial, answers: Path) -> Reply:
@@ -189,7 +195,9 @@ class Bench:
     def _request(self, action: Action, trial: Trial, **more: Any) -> Request:
         threads = trial.threads
         if action == "reference":  # it is not timed, but BLAS threads with little work spin on needed cores
-            threads = min(self._cores(trial), 1 + forward_flops(trial.task.cell.problem) // _FLOPS_PER_THREAD)
+            threads = min(
+                self._cores(trial), 1 + definition_of(trial.task.cell.problem).flops() // _FLOPS_PER_THREAD
+            )
         return Request(action=action, task=trial.task, threads=threads, **more)
 
     def _cores(self, trial: Trial) -> int:

@@ -1,26 +1,18 @@
 """Compares an engine's outputs with what the reference expects. NaN never passes."""
 
-from dataclasses import dataclass
 from math import sqrt
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...kernels.lazy_numpy import Exact
 from ...kernels.problems import Shape
+from ..records.caveats import Caveat, Kind
 from ..records.schema import Check
+from ..workloads.answers import FEW, FOLD, FRAGILE_LIMIT, Answers, Expected, fold, fold_weights, logarithms
 
-OUTPUT_LIMIT = 1e-4  # relative L2 error of operators, logits and the loss
-ELEMENT_LIMIT = 1e-3  # their largest single error, over the output's RMS
-GRADIENT_LIMIT = 1e-3  # relative L2 error of a network's gradient
-FRAGILE_LIMIT = 2e-2  # the same, where a ReLU or max-pool decision may rightly flip
-# Slices summed into one by `fold`. A single wrong element passes through at full size while rounding noise
-# grows by the square root, which at 32 leaves it well under ELEMENT_LIMIT.
-FOLD = 32
-FEW = 32  # an output with fewer elements may be near zero by chance
-_LEAST_SHARE = 1e-30  # of a softmax; float32 keeps its precision down to here
-
-Exact = NDArray[np.float64]
+ELEMENT_LIMIT = 1e-3  # the largest error of an output's single element, over the output's RMS
 
 
 class WrongAnswer(Exception):
@@ -31,39 +23,8 @@ class MaybeFlipped(WrongAnswer):
     """A gradient is off, but one weighty ReLU or max-pool decision that flipped could explain it."""
 
 
-@dataclass(frozen=True)
-class Expected:
-    name: str
-    shape: Shape
-    values: Exact
-    folded_axis: int | None = None
-    kind: Literal["output", "gradient"] = "output"
-    limit: float = OUTPUT_LIMIT
-    # An output of very few elements may be near zero by chance, so it is judged against this size at least.
-    typical: float = 0.0
-    # The values are `logarithms` of a softmax, which show each logit as it is. Their scale is `typical`.
-    is_logarithmic: bool = False
-
-
-def fold(array: NDArray[Any], axis: int | None) -> Exact:
-    """Weighted sums of FOLD slices each. It is linear, so the reference can fold its inputs instead."""
-    if axis is None:
-        return np.asarray(array, np.float64)
-    slices = np.moveaxis(array, axis, 0)
-    weights = _weights(len(slices))
-    sums = [
-        np.einsum("i,i...->...", weights[i : i + FOLD], slices[i : i + FOLD], dtype=np.float64)
-        for i in range(0, len(slices), FOLD)
-    ]
-    return np.moveaxis(np.stack(sums), 0, axis)
-
-
-def logarithms(shares: NDArray[Any]) -> Exact:
-    return np.log(np.maximum(np.asarray(shares, np.float64), _LEAST_SHARE))
-
-
 def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
-    """The errors, and the folded output. Raises WrongAnswer if they are past the limits."""
+    """Returns the errors and the folded output. Raises WrongAnswer if they are past the limits."""
     name, axis = expected.name, expected.folded_axis
     if got.shape != expected.shape:
         raise WrongAnswer(f"{name} has shape {got.shape}, not {expected.shape}")
@@ -86,7 +47,7 @@ def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
         name=name,
         rel_error=_rms(errors) / gain / rms,
         limit=expected.limit,
-        max_error=errors.max() / rms if expected.kind == "output" else None,  # gradients have heavy tails
+        max_error=errors.max() / rms if expected.kind == "output" else None,  # Gradients have heavy tails.
     )
     if not check.rel_error <= check.limit:
         cause = f"{name} has a relative error of {check.rel_error:.2g}, past the limit of {check.limit:.2g}"
@@ -99,16 +60,23 @@ def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
 
 
 def projections(folded: Exact) -> tuple[float, ...]:
-    """Up to four seeded sums that cover an output, by which two runs can tell whether they agree."""
-    weighted = folded.ravel() * _weights(folded.size)
+    """Returns up to four seeded sums over an output, by which two runs can tell whether they agree."""
+    weighted = folded.ravel() * fold_weights(folded.size)
     return tuple(float(part.sum()) for part in np.array_split(weighted, min(4, folded.size)))
 
 
-def _weights(count: int) -> Exact:
-    """Near ±1, but no two in a fold of one size, so that equal or swapped errors cannot cancel."""
-    rng = np.random.default_rng(0)
-    sizes = np.resize(rng.permutation(np.linspace(0.6, 1.4, FOLD)), count)
-    return np.where(rng.random(count) < 0.5, sizes, -sizes)
+def doubts(found: list[Answers]) -> tuple[Caveat, ...]:
+    """Warns if the right answer for one draw of a network's input would also pass for the other."""
+    if len(found) < 2 or "logits" not in found[0]:
+        return ()
+    first, second = (each["logits"] for each in found)
+    values = np.exp(second.values) if second.is_logarithmic else second.values
+    try:
+        compare(first, values.astype(np.float32))
+    except WrongAnswer:
+        return ()
+    cause = "the output barely depends on the input, so a fault in an early layer would not show"
+    return (Caveat(Kind.WEAK_CHECK, f"{cause}; use trained weights"),)
 
 
 def _rms(values: Exact) -> float:

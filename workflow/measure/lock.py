@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from ..errors import BenchbookError
+from ..base.errors import BenchbookError
 
 # Not under TMPDIR, which differs between users and between Snakemake runs.
 DEFAULT_LOCK = "/tmp/benchbook.lock"

@@ -6,8 +6,10 @@ import psutil
 
 from ...platforms.facts import Machine
 from ..records.schema import Cell
-from ..workloads.costs import activation_count, forward_bytes, parameter_count
-from .inputs import DISTINCT_IMAGES
+from ..workloads.definitions import definition_of
+from ..workloads.interface import elements
+from ..workloads.network import parameter_count
+from ..workloads.network_answers import DISTINCT_IMAGES
 
 _INTERPRETER = 400 << 20  # Python with numba or PyTorch
 
@@ -16,8 +18,9 @@ def estimate(cell: Cell) -> int:
     """Bytes of host memory for the larger of a worker and the reference."""
     problem = cell.problem
     if problem.op != "network":  # the harness's arrays, the engine's, and a copy for reading them back
-        return _INTERPRETER + 3 * forward_bytes(problem) * (1 if cell.passes == ("fw",) else 2)
-    weights, image = 4 * parameter_count(problem), 4 * activation_count(problem)
+        return _INTERPRETER + 3 * definition_of(problem).least_bytes() * (1 if cell.passes == ("fw",) else 2)
+    weights = 4 * parameter_count(problem)
+    image = 4 * elements(problem.input_shape, *(layer.out_shape for layer in problem.layers))
     on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)
     worker = 3 * weights + (2 if "fwbw" in cell.passes else 1) * problem.batch * on_host
     largest = 4 * max(map(prod, problem.parameters.values()), default=0)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...platforms.facts import Machine
+from ..records.caveats import Caveats
 from ..records.schema import Cell, Model, Peaks, Repetition, Settings, Software, measurement_key
 
 # A probe only sets an engine up, to learn whether it still skips the cell.
@@ -25,7 +26,7 @@ class Task(Model):
     model: Path | None = None  # where the problem's model file lies, as an absolute path
     variables: dict[str, str] = {}  # the platform's, for the workers  # noqa: RUF012
     planned_key: str | None = None  # its key at planning, if the node that got it gives it another
-    warnings: tuple[str, ...] = ()
+    warnings: Caveats = ()
 
 
 class Site(Model):
@@ -87,7 +88,7 @@ class Reply(Model):
     reason: str | None = None
     repetition: Repetition | None = None
     peaks: Peaks | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: Caveats = ()
     fallback: str | None = None  # after a wrong answer: the engine's next way to run, if it has one
     timed_out: bool = False
     log: str = ""

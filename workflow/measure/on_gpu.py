@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from ... import kernels
 from ...kernels.cuda import driver
 from ...platforms import nvml
+from ..records.caveats import Caveat, Kind
 from .cuda_clock import CudaClock, cache_filler
 from .messages import Reply
 from .sampling import Clock
@@ -31,8 +32,8 @@ def peaks() -> Reply:
     bus_id, deadline = driver.describe().pci_bus_id, time.monotonic() + _IDLE_WAIT_S
     while (share := nvml.busy_share(bus_id) or 0.0) > _IDLE_SHARE:
         if time.monotonic() > deadline:
-            warning = f"busy GPU: other work used {share:.0%} of it; stop that, and run with --again"
-            return Reply(status="ok", warnings=(warning,))
+            detail = f"other work used {share:.0%} of it; stop that, and run with --again"
+            return Reply(status="ok", warnings=(Caveat(Kind.BUSY_GPU, detail),))
         time.sleep(0.1)
     gpu = driver.current()
     return Reply(status="ok", peaks=of_gpu(gpu, CudaClock(gpu, nvml.GpuState).for_graphs()))

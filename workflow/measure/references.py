@@ -1,27 +1,20 @@
 """Keeps the reference's answers in the cache, for other thread counts, platforms, runs and replays."""
 
-import hashlib
 import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from ...kernels import atomic
 from ...kernels.cache import cache_folder, cache_root
-from ..errors import BenchbookError
+from ..base.files import PACKAGE, write_whole
 from ..records.identity import content_id
-from ..records.provenance import PACKAGE, version
-from ..records.store import write_whole
+from ..records.provenance import version
 from .messages import Task
 
 MOST_BYTES = 1 << 30  # past this, the answers that have gone unused for longest are dropped
 # The code that decides the answers. An edit to any of it computes them again.
-_CODE = (
-    "kernels/problems.py",
-    "kernels/reference/*.py",
-    "workflow/measure/*.py",
-    "workflow/models/*.py",
-    "workflow/workloads/costs.py",
-)
+_CODE = ("kernels/*.py", "kernels/layers/**/*.py", "kernels/reference/**/*.py", "workflow/workloads/**/*.py")
 
 
 def name_of(task: Task) -> str:
@@ -33,21 +26,17 @@ def name_of(task: Task) -> str:
 def fetch(answers: Path) -> bool:
     """Writes the file from the cache, if that has a sound copy under its name."""
     kept = _folder() / answers.name
-    try:
-        content = kept.read_bytes()
-        os.utime(kept)
-    except OSError:
+    if (content := atomic.read_sealed(kept)) is None:
         return False
-    checksum, body = content[:32], content[32:]
-    if is_sound := hashlib.sha256(body).digest() == checksum:
-        write_whole(answers, body, durable=False)
-    return is_sound
+    with suppress(OSError):
+        os.utime(kept)
+    write_whole(answers, content, durable=False)
+    return True
 
 
 def keep(answers: Path) -> None:
-    with suppress(BenchbookError, OSError):  # a full cache costs only another computation
-        body = answers.read_bytes()
-        write_whole(_folder() / answers.name, hashlib.sha256(body).digest() + body, durable=False)
+    with suppress(OSError):  # A full cache costs only another computation.
+        atomic.write_sealed(_folder() / answers.name, answers.read_bytes())
         files = {path: path.stat() for path in cache_root().glob("answers-*/*")}
         total = 0
         for path in sorted(files, key=lambda path: -files[path].st_mtime):

@@ -17,13 +17,16 @@ from ...platforms.load import Load
 from ..engines.interface import Program
 from ..engines.launching import FROM_PYTHON, LAUNCH
 from ..records.schema import Cell, Check, Repetition, Settings, Timing
+from ..workloads.answers import Answers, Expected
+from ..workloads.definitions import definition_of
+from ..workloads.interface import Inputs
+from ..workloads.network import NetworkDefinition
+from ..workloads.network_answers import CHECK_STEP, STEP_SIZE
+from ..workloads.streams import Streams
 from .canary import Canary
-from .checks import Expected, MaybeFlipped, WrongAnswer, compare, projections
-from .inputs import STEP_SIZE, Inputs, make_inputs, model_weights
-from .oracle import CHECK_STEP, Answers, network_answers
+from .checks import MaybeFlipped, WrongAnswer, compare, projections
 from .sampling import Clock, warm_up
 
-_BACKWARD_OUTPUTS = ("dx", "dw", "dbias")
 _DRAWS = 3
 
 
@@ -39,7 +42,7 @@ class Measurement:
         announce: Callable[[str], None],
         model: Path | None = None,
     ) -> None:
-        self._weights = model_weights(cell.problem, model)
+        self._definition = definition_of(cell.problem, model)
         self._cell, self._settings, self._answers = cell, settings, answers
         self._clock, self._announce = clock, announce
         self._worst: dict[str, Check] = {}
@@ -50,7 +53,7 @@ class Measurement:
     def run(self, prepare: Callable[[], Program], with_layers: bool) -> Repetition:
         started, passes = datetime.now(UTC), self._cell.passes
         problem, canary = self._cell.problem, Canary(self._cell.threads or 1)
-        trains = problem.op == "network" and "fwbw" in passes
+        trains = self._cell.trains
         self._announce("setting up")
         start = time.perf_counter()
         self._program = prepare()
@@ -95,8 +98,7 @@ class Measurement:
         )
 
     def _inputs(self, draw: int) -> Inputs:
-        backward = self._cell.passes != ("fw",)
-        return make_inputs(self._cell.problem, self._settings.seed, draw, backward, self._weights)
+        return self._definition.inputs(Streams(self._settings.seed, draw), self._cell.passes)
 
     def _call(self, name: Pass) -> float:
         """One call on poisoned outputs. Gives its time on the host, with any compilation."""
@@ -133,8 +135,8 @@ class Measurement:
         )
 
     def _check(self, name: Pass, draw: int, when: str) -> None:
-        for output, expected in self._answers[draw].items():
-            if expected.kind == "output" and name in ("fwbw", "bw" if output in _BACKWARD_OUTPUTS else "fw"):
+        for expected in self._answers[draw].values():
+            if expected.kind == "output" and name in ("fwbw", expected.made_by):
                 self._compare(expected, when)
 
     def _compare(self, expected: Expected, when: str) -> None:
@@ -159,7 +161,8 @@ class Measurement:
             self._announce("checking the gradients on other inputs")
             inputs.clear()
             with self._checking():
-                answers, inputs = network_answers(network, self._settings.seed, draw), self._inputs(draw)
+                answers = NetworkDefinition(network).training_answers(Streams(self._settings.seed, draw))
+                inputs = self._inputs(draw)
 
     def _check_step(self, inputs: Inputs, answers: Answers) -> MaybeFlipped | None:
         with self._checking():

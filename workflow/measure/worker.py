@@ -2,7 +2,6 @@
 
 import errno
 import faulthandler
-import gc
 import os
 import pickle
 import sys
@@ -12,20 +11,18 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis.warnings import UNHASHED
+from ..base.collector import collect_rarely
+from ..base.errors import ModelChanged
 from ..engines.interface import Program, Setup
 from ..engines.launching import WHY_NO_GRAPH
 from ..engines.snapshot import Imported, import_snapshot
-from ..errors import ModelChanged
+from ..records.caveats import Caveat, Kind
 from ..records.schema import FALLBACK, Repetition
-from . import oracle
-from .checks import WrongAnswer
+from ..workloads.definitions import definition_of
+from .checks import WrongAnswer, doubts
 from .messages import STAGE, WAITING, Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
-
-# While an engine is set up. At Python's default of 700, collections are an eighth of a large import.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
@@ -73,10 +70,8 @@ def _reference(request: Request) -> Reply:
     _announce("computing the reference")
     cell = request.task.cell
     assert request.answers is not None
-    with request.answers.open("wb") as file:
-        pickle.dump(
-            oracle.answers(cell.problem, cell.passes, request.task.settings.seed, request.task.model), file
-        )
+    answers = definition_of(cell.problem, request.task.model).answers(cell.passes, request.task.settings.seed)
+    request.answers.write_bytes(pickle.dumps(answers))
     return Reply(status="ok")
 
 
@@ -105,24 +100,25 @@ def _repetition(request: Request, clock: Clock) -> Reply:
     assert code is not None
     imported: Imported | None = None
     fallbacks: list[str] = []
-    loaded, thresholds = set(sys.modules), gc.get_threshold()
+    loaded, restore_collector = set(sys.modules), collect_rarely()
 
     def prepare() -> Program:
         assert imported
         options = {FALLBACK: str(request.fallback)} if request.fallback in fallbacks else {}
-        program = imported.adapter.prepare(cell.problem, replace(setup, options={**setup.options, **options}))
-        gc.freeze()  # a full collection over numba's or PyTorch's objects would outlast a sample
-        gc.set_threshold(*thresholds)
+        program = imported.prepare(cell.problem, replace(setup, options={**setup.options, **options}))
+        restore_collector()
         return program
 
     try:
         _announce("setting up")
         start = time.perf_counter()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         imported = import_snapshot(code)
         fallbacks = imported.fallbacks(cell.problem, cell.engine.device)
-        options = imported.options | {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
-        setup = Setup(request.threads, cell.passes, cell.engine.device, options, request.scratch, task.model)
+        folders = {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
+        options = imported.manifest["options"] | folders
+        calls = {name: definition_of(cell.problem).calls(name) for name in cell.passes}
+        device = cell.engine.device
+        setup = Setup(request.threads, cell.passes, device, options, request.scratch, task.model, calls)
         if request.cores > 1:
             imported.compile_ahead(cell.problem, setup, request.cores)
         ahead_s = time.perf_counter() - start
@@ -146,22 +142,20 @@ def _repetition(request: Request, clock: Clock) -> Reply:
             return Reply(status="skipped", reason=str(error))
         raise
     repetition, launching = _launch_warning(repetition)
-    warnings = (*launching, *_unhashed_modules(task, code, loaded), *oracle.doubts(answers))
+    warnings = (*launching, *_unhashed_modules(task, code, loaded), *doubts(answers))
     return Reply(status="ok", repetition=repetition, warnings=warnings)
 
 
-def _launch_warning(repetition: Repetition) -> tuple[Repetition, tuple[str, ...]]:
+def _launch_warning(repetition: Repetition) -> tuple[Repetition, tuple[Caveat, ...]]:
     """Moves an engine's reason for having no graph from its algorithms into a warning."""
     algorithms = dict(repetition.algorithms)
     if not (why := algorithms.pop(WHY_NO_GRAPH, None)):
         return repetition, ()
-    warning = (
-        f"launch included: the time has Python's cost of launching, since no graph holds the call: {why}"
-    )
-    return repetition.changed(algorithms=algorithms), (warning,)
+    detail = f"the time has Python's cost of launching, since no graph holds the call: {why}"
+    return repetition.changed(algorithms=algorithms), (Caveat(Kind.LAUNCH_INCLUDED, detail),)
 
 
-def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[str, ...]:
+def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[Caveat, ...]:
     """Local modules that planning could not see, such as those imported by name or after a change of path."""
     if not (code / "user").is_dir():
         return ()
@@ -178,7 +172,8 @@ def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[
         file.name for file in files if file.is_file() and is_local(file) and file.resolve() not in known
     )
     remedy = "so editing it will not re-measure; import it plainly, or list it under `depends`"
-    return (f"{UNHASHED}: the engine imports {', '.join(names[:5])} indirectly, {remedy}",) if names else ()
+    detail = f"the engine imports {', '.join(names[:5])} indirectly, {remedy}"
+    return (Caveat(Kind.UNHASHED_CODE, detail),) if names else ()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ that is missing, damaged or cannot be written costs nothing but time.
 import hashlib
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import time
@@ -14,18 +15,21 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
-from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...platforms.probe import allowed_cpus
-from ..errors import BenchbookError
-from ..report.columns import COLUMNS, Row, row
+from ..base.collector import collect_rarely
+from ..base.errors import BenchbookError, InputError
+from ..base.files import write_whole
 from .schema import Record, Status
-from .store import Store, uncollected, write_whole
+from .store import DamagedRecord, Store, read_record
 
 _CODE = ("workflow/records", "workflow/analysis", "workflow/report", "workflow/workloads", "kernels")
 _FILES_FOR_A_HELPER, _MOST_HELPERS = 1500, 8  # for fewer, starting one costs more than it saves
+_TELLING = 8  # digits of an ID that no alias shares by chance, so that the index need not be read
+Row = dict[str, Any]
+MakeRow = Callable[[Record], Row]
 _SETTLED_NS = 100_000_000  # a file this new could change again without a change in its dates
 
 
@@ -43,7 +47,7 @@ class Entry(NamedTuple):
     row: Row
 
     @classmethod
-    def of(cls, record: Record) -> "Entry":
+    def of(cls, record: Record, row: Row) -> "Entry":
         date, tie = record.order
         return cls(
             record.id,
@@ -56,38 +60,83 @@ class Entry(NamedTuple):
             repr(record.cell.point),
             repr(record.series),
             (date.timestamp(), tie),
-            row(record),
+            row,
         )
 
 
-def entries(store: Store, warn: Callable[[str], None]) -> list[Entry]:
-    """One for each record that `store.read` would give, in the same order."""
-    path = store.results / ".index"
-    with uncollected():
+class Index:
+    """`make_row` is a function at the top of a module, so that another process can import it."""
+
+    def __init__(self, store: Store, make_row: MakeRow) -> None:
+        self._store, self._make_row = store, make_row
+
+    def entries(self, warn: Callable[[str], None]) -> list[Entry]:
+        """One for each record that `store.read` would give, in the same order."""
+        store = self._store
+        path = store.results / ".index"
         stamps, kept = _stamps(store), _load(path)
         found = {name: entry for name, (stamp, entry) in kept.items() if stamps.get(name, "") == stamp}
         unchanged = len(found)
-        found |= _parse(store, sorted(stamps.keys() - found.keys()), warn)
+        found |= _parse(store, self._make_row, sorted(stamps.keys() - found.keys()), warn)
         stamped = [(stamp, entry) for name, entry in found.items() if (stamp := stamps[name])]
         if not unchanged == len(kept) == len(stamped):
             _save(path, stamped)
         return sorted(found.values(), key=lambda entry: entry.order)
 
+    def find(self, prefix: str) -> Record:
+        """By its ID, by the ID that another tool gave it, or by the start of either."""
+        text, names = prefix.strip().lower(), self._store.names()
+        matches = [name for name in names if name.startswith(text)]
+        # A copy named "<id> (1).json" does not make the ID ambiguous.
+        if matches and all(name.startswith(min(matches, key=len)) for name in matches):
+            matches = [min(matches, key=len)]
+        if not (matches and len(text) >= _TELLING):
+            aliases = self._aliases()
+            matches = [text] if text in aliases else [*matches, *(a for a in aliases if a.startswith(text))]
+            matches = [aliases.get(matches[0], matches[0])] if len(matches) == 1 else matches
+        if not matches:
+            folder = self._store.records
+            near = [name for name in names if name.startswith(text[:2])]
+            hint = f"similar: {_some(near)}" if near else "`benchbook list` shows what there is"
+            raise InputError(f"no record in {folder} has an ID that starts with {prefix!r}; {hint}")
+        if len(matches) > 1:
+            raise InputError(f"the ID {prefix!r} is ambiguous: {_some(matches)}")
+        try:
+            return read_record(self._store.path(matches[0]))
+        except DamagedRecord as error:
+            raise InputError(str(error)) from None
 
-def _parse(store: Store, names: list[str], warn: Callable[[str], None]) -> dict[str, Entry]:
+    def _aliases(self) -> dict[str, str]:
+        """The newest record under each."""
+        rows = (entry.row for entry in self.entries(lambda _: None))
+        return {each["alias"].lower(): each["id"] for each in rows if each["alias"]}
+
+
+def _parse(
+    store: Store, make_row: MakeRow, names: list[str], warn: Callable[[str], None]
+) -> dict[str, Entry]:
     """Many files are shared out among helpers. Whatever those do not bring back is read here."""
     shares = min(len(allowed_cpus()) or os.cpu_count() or 1, len(names) // _FILES_FOR_A_HELPER, _MOST_HELPERS)
     found: dict[str, Entry] = {}
     if shares > 1:
         with ThreadPoolExecutor(shares) as pool:
-            for part in pool.map(partial(_ask_helper, store), (names[i::shares] for i in range(shares))):
+            for part in pool.map(
+                partial(_ask_helper, store, make_row), (names[i::shares] for i in range(shares))
+            ):
                 found |= part
     rest = store.scan(warn, [name for name in names if name not in found])
-    return found | {record.id: Entry.of(record) for record in rest}
+    return found | {record.id: Entry.of(record, make_row(record)) for record in rest}
 
 
-def _ask_helper(store: Store, names: list[str]) -> dict[str, Entry]:
-    command = [sys.executable, "-P", "-m", __name__, str(store.results)]
+def _ask_helper(store: Store, make_row: MakeRow, names: list[str]) -> dict[str, Entry]:
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        __name__,
+        str(store.results),
+        f"{make_row.__module__}:{make_row.__name__}",
+    ]
     try:
         output = subprocess.run(command, input=json.dumps(names).encode(), capture_output=True).stdout
     except OSError:
@@ -123,8 +172,7 @@ def _save(path: Path, stamped: list[tuple[str, Entry]]) -> None:
 
 
 def _encode(stamped: Iterable[tuple[str, Entry]]) -> bytes:
-    in_order = itemgetter(*COLUMNS)
-    lines = [[stamp, *entry[:-1], in_order(entry.row)] for stamp, entry in stamped]
+    lines = [[stamp, *entry] for stamp, entry in stamped]
     body = json.dumps(lines, separators=(",", ":")).encode()
     return _seal(body) + b"\n" + body
 
@@ -134,7 +182,7 @@ def _decode(content: bytes) -> dict[str, tuple[str, Entry]]:
     if seal != _seal(body):
         return {}
     return {
-        name: (stamp, Entry._make((name, *fields, tuple(order), dict(zip(COLUMNS, values, strict=True)))))
+        name: (stamp, Entry._make((name, *fields, tuple(order), values)))
         for stamp, name, *fields, order, values in json.loads(body)
     }
 
@@ -153,7 +201,12 @@ def code_digest() -> bytes:
     ).digest()
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
+
 if __name__ == "__main__":  # a helper: `-m ...index RESULTS < names`
-    with uncollected():
-        records = Store(Path(sys.argv[1])).scan(lambda _: None, json.load(sys.stdin))
-        sys.stdout.buffer.write(_encode(("", Entry.of(record)) for record in records))
+    collect_rarely()
+    make_row = pkgutil.resolve_name(sys.argv[2])
+    records = Store(Path(sys.argv[1])).scan(lambda _: None, json.load(sys.stdin))
+    sys.stdout.buffer.write(_encode(("", Entry.of(record, make_row(record))) for record in records))

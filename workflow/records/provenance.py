@@ -20,11 +20,10 @@ from pathlib import Path
 from platformdirs import user_config_path
 
 from ...kernels.cache import cache_root
-from ..errors import BenchbookError, InputError
+from ..base.errors import BenchbookError, InputError
+from ..base.files import PACKAGE, write_whole
 from .schema import Project, Software
-from .store import RESULTS, write_whole
-
-PACKAGE = Path(__file__).resolve().parents[2]
+from .store import RESULTS
 
 _HARNESS_PACKAGES = ("numpy", "llvmlite", "psutil", "pydantic", "snakemake", "threadpoolctl")
 _RECORDED_VARIABLES = (

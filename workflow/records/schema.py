@@ -20,6 +20,7 @@ from pydantic import (
 from ...kernels.problems import Pass, Problem
 from ...platforms.facts import Machine
 from ...platforms.nvml import GpuState
+from .caveats import Caveats
 from .identity import content_id
 
 FORMAT = 2
@@ -259,7 +260,7 @@ class Record(Model):
     status: Status
     reason: str | None = None
     timed_out: bool = False
-    warnings: tuple[str, ...] = ()
+    warnings: Caveats = ()
     cell: Annotated[Cell | AnyCell, Field(union_mode="left_to_right")]
     settings: Settings | None = Field(description="Null for an import.")
     fingerprint: str

@@ -1,29 +1,24 @@
 """The folder of records and code snapshots. Files are added whole, and never changed or removed."""
 
-import gc
 import json
 import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import BenchbookError, InputError
+from ..base.errors import BenchbookError
+from ..base.files import write_whole
 from . import definitions
 from .identity import content_id, encode_plain, id_of
 from .schema import FORMAT, Record
-
-if TYPE_CHECKING:
-    from .index import Entry
 
 RESULTS = Path("results")
 REHEARSAL = "rehearsal"  # a file that marks a store as one whose times nobody believes
 MAX_RECORD_BYTES = 64 << 20
 _MAX_DEPTH = 20
-_TELLING = 8  # digits of an ID that no alias shares by chance, so that the index need not be read
 _LARGEST = float(2**63)
 
 
@@ -50,9 +45,8 @@ class Store:
 
     def read(self, warn: Callable[[str], None], names: Iterable[str] | None = None) -> list[Record]:
         """Oldest first. A damaged record is named and passed over."""
-        with uncollected():
-            records = self.scan(warn, self.names() if names is None else dict.fromkeys(names))
-            return sorted(records, key=lambda record: record.order)
+        records = self.scan(warn, self.names() if names is None else dict.fromkeys(names))
+        return sorted(records, key=lambda record: record.order)
 
     def scan(self, warn: Callable[[str], None], names: Iterable[str]) -> Iterator[Record]:
         """As `read`, but one at a time and in the order given."""
@@ -68,39 +62,6 @@ class Store:
                 yield record
             elif not self.path(record.id).exists():
                 warn(f"passing over {self.path(name)}: rename it to {record.id}.json")
-
-    def entries(self, warn: Callable[[str], None]) -> "list[Entry]":
-        """As `read`, but only each record's key and row, which come from an index."""
-        from .index import entries  # it builds on this module
-
-        return entries(self, warn)
-
-    def find(self, prefix: str) -> Record:
-        """By its ID, by the ID that another tool gave it, or by the start of either."""
-        text, names = prefix.strip().lower(), self.names()
-        matches = [name for name in names if name.startswith(text)]
-        # A copy named "<id> (1).json" does not make the ID ambiguous.
-        if matches and all(name.startswith(min(matches, key=len)) for name in matches):
-            matches = [min(matches, key=len)]
-        if not (matches and len(text) >= _TELLING):
-            aliases = self._aliases()
-            matches = [text] if text in aliases else [*matches, *(a for a in aliases if a.startswith(text))]
-            matches = [aliases.get(matches[0], matches[0])] if len(matches) == 1 else matches
-        if not matches:
-            near = [name for name in names if name.startswith(text[:2])]
-            hint = f"similar: {_some(near)}" if near else "`benchbook list` shows what there is"
-            raise InputError(f"no record in {self.records} has an ID that starts with {prefix!r}; {hint}")
-        if len(matches) > 1:
-            raise InputError(f"the ID {prefix!r} is ambiguous: {_some(matches)}")
-        try:
-            return read_record(self.path(matches[0]))
-        except DamagedRecord as error:
-            raise InputError(str(error)) from None
-
-    def _aliases(self) -> dict[str, str]:
-        """The newest record under each."""
-        rows = (entry.row for entry in self.entries(lambda _: None))
-        return {each["alias"].lower(): each["id"] for each in rows if each["alias"]}
 
     def refusal(self, record: Record) -> str | None:
         """Why the record has no place here, if it has none."""
@@ -211,42 +172,3 @@ def _check_depth(value: object) -> None:
         if not level:
             return
     raise ValueError("it is nested too deeply to be a record")
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """For building many objects that all stay alive: the garbage collector would go over them in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
-    """After a crash or on a full disk, the file is either complete or as it was."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
-    try:
-        while True:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("xb") as file:
-                file.write(content)
-                file.flush()
-                if durable:
-                    os.fsync(file.fileno())
-            with suppress(FileNotFoundError):  # a run that has just started took the draft for a leftover
-                partial.replace(path)
-                return
-    except OSError as error:
-        raise BenchbookError(
-            f"cannot write {path}: {error.strerror}. No record is harmed, and the same command resumes."
-        ) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..document import Document
+from ..base.document import Document
+from ..base.errors import BenchbookError, InputError, notify
 from ..engines import authorship, registry, user_code
+from ..engines.catalogue import AUTOMATIC, BUILT_IN
 from ..engines.lookup import EngineEntry, find_engine
-from ..engines.registry import AUTOMATIC, BUILT_IN, EngineSource
+from ..engines.registry import EngineSource
 from ..engines.snapshot import Snapshot
-from ..errors import BenchbookError, InputError, notify
 from ..records.provenance import software, versions
 from ..records.schema import Engine, Record
 from ..records.store import Store
@@ -80,7 +81,6 @@ class CodeFinder:
             software([]).changed(
                 commit=record.software.commit, project=record.software.project, restored=True
             ),
-            (record.cell.problem.op,),
             registry.obstacle(engine),
             is_recorded=True,
         )

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..analysis.comparison import Comparison, compare_stored, shared_passes
+from ..analysis.rows import index_of
 from ..analysis.verdict import Rule
+from ..base.errors import InputError, notify
 from ..engines.authorship import note_of
-from ..errors import InputError, notify
-from ..models.places import locate
-from ..records.bundle import Bundle, check_record, read_bundle
+from ..exchange.bundle import Bundle, check_record, read_bundle
+from ..exchange.models import locate
 from ..records.schema import Record
 from ..records.store import Store
 from .code import CodeFinder
@@ -80,7 +81,7 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
 
 
 def _find(store: Store, prefix: str) -> Record:
-    record = store.find(prefix)
+    record = index_of(store).find(prefix)
     try:
         check_record(record)
     except ValueError as error:

@@ -22,15 +22,16 @@ from ..analysis.comparison import (
     without_times,
 )
 from ..analysis.verdict import Judgement, Observation, Rule
-from ..analysis.warnings import UNHASHED
+from ..base.errors import notify
+from ..base.files import require_cache
 from ..engines import authorship
 from ..engines.registry import EngineSource
-from ..errors import notify
+from ..grid.leftovers import scratch
 from ..grid.replay_place import Place, place_of
-from ..leftovers import require_cache, scratch
 from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
 from ..measure.messages import Site, Task
+from ..records.caveats import Kind
 from ..records.provenance import origin
 from ..records.schema import Cell, Method, Record, Settings
 from ..records.store import Store
@@ -61,10 +62,18 @@ class Side:
     def settings(self) -> Settings:
         return self.record.settings or _SETTINGS
 
-    @property
+    @cached_property
     def problem(self) -> Problem:
-        assert self.record.cell.problem.op != "other", "such a record is refused before anything runs"
-        return self.record.cell.problem
+        """A model's file is read again, since its weights fit only the layers that we make of it today."""
+        recorded = self.record.cell.problem
+        assert recorded.op != "other", "such a record is refused before anything runs"
+        if recorded.op != "network" or not self.model:
+            return recorded
+        from ..workloads.onnx.reader import read_again  # The package onnx is optional.
+
+        if (network := read_again(recorded, self.model)) != recorded:
+            notify("  this benchbook reads the model into other layers than the record's, and runs those")
+        return network
 
     @property
     def passes(self) -> tuple[Pass, ...]:
@@ -141,7 +150,7 @@ class Session:
                 if trial.is_sound and not trial.repetitions:  # the other side stopped it: is this one right?
                     bench.repeat(trial)
             baseline, record = self._finish(bench, old, before.record), self._finish(bench, new, after.record)
-        if judgements and (unhashed := [each for each in record.warnings if each.startswith(UNHASHED)]):
+        if judgements and (unhashed := [each for each in record.warnings if each.kind == Kind.UNHASHED_CODE]):
             doubt = f"both sides ran today's version of some code ({unhashed[0]})"
             judgements = {
                 name: replace(each, verdict="inconclusive", reason=doubt) if each.verdict == "same" else each
@@ -203,7 +212,7 @@ class Session:
             cell=cell,
             settings=side.settings.changed(**here),
             software=source.software,
-            obstacle=source.lacks(side.problem) or source.obstacle_to(old.cell.problem.op),
+            obstacle=source.obstacle_to(side.problem),
             user_folder=source.user_folder,
             user_files=source.user_files,
             model=side.model,

@@ -4,9 +4,9 @@ from statistics import median
 
 from ...platforms.facts import Machine
 from ..analysis.statistics import rates, statistics_of, summarise
+from ..records.caveats import Kind
 from ..records.schema import Imported, Record, Settings
-from ..workloads.costs import network_summary
-from ..workloads.operators import shape_label
+from ..workloads.definitions import definition_of
 from .terminal import print_lines, print_table
 from .text import duration, figure, size
 
@@ -69,12 +69,10 @@ def _pairs(values: dict[str, str], between: str) -> str:
 
 def _about(record: Record) -> Facts:
     cell, problem, settings = record.cell, record.cell.problem, record.settings
-    if problem.op == "network":
-        shape = f"{network_summary(problem)}, batch {problem.batch}"
-    elif problem.op == "other":
+    if problem.op == "other":
         shape = (f"batch {problem.batch}; " if problem.batch else "") + "not one that benchbook can run"
     else:
-        shape = shape_label(problem)
+        shape = definition_of(problem).label()
     engine, software = cell.engine, record.software
     model = problem.model if problem.op == "network" else None
     code = f", code {engine.code_hash}" if engine.code_hash else ""
@@ -82,7 +80,7 @@ def _about(record: Record) -> Facts:
         ("id", record.id),
         ("status", record.status + (f": {record.reason}" if record.reason else "")),
         ("unchecked", record.unchecked),
-        *(("warning", warning) for warning in record.warnings if not warning.startswith("unchecked:")),
+        *(("warning", str(each)) for each in record.warnings if each.kind != Kind.UNCHECKED),
         ("workload", cell.workload + ("" if shape == cell.workload else f" ({shape})")),
         ("model", model and f"{model.name}, SHA-256 {model.sha256}"),
         ("operators", model and ", ".join(f"{count} {name}" for name, count in model.operators)),

@@ -1,6 +1,6 @@
 """Fits a table of results to the terminal's width. No cell is cut or folded."""
 
-from ..errors import wrapped
+from ..base.errors import wrapped
 from .terminal import NUMERIC, Columns, cell_text, print_lines, table_lines, text_width
 
 # The ways to narrow the table, in the order in which they are tried. A "caption" takes a column out if all

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..errors import printable
+from ..analysis.rows import COLUMNS, index_of
+from ..base.errors import printable
+from ..records.index import Row
 from ..records.store import Store
-from .columns import COLUMNS, Row
 
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
 _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless a ' stands before it
@@ -69,4 +70,4 @@ def read_store(results: Path) -> pd.DataFrame:
     store = Store(results)
     if not store.records.is_dir():
         raise FileNotFoundError(f"there is no {store.records}: `benchbook run` makes it")
-    return frame([entry.row for entry in store.entries(warnings.warn)])
+    return frame([entry.row for entry in index_of(store).entries(warnings.warn)])

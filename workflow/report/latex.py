@@ -5,7 +5,8 @@ from functools import cache
 from itertools import groupby
 
 from ...kernels.problems import Pass
-from .columns import Row, is_unchecked, statistics_in, timed_passes
+from ..analysis.rows import is_unchecked, statistics_in, timed_passes
+from ..records.index import Row
 from .text import figure, times
 
 _ROWS_ON_A_PAGE = 40

@@ -5,8 +5,9 @@ from functools import lru_cache
 from math import floor, log10
 
 from ...kernels.problems import Pass
-from ..errors import printable
-from .columns import Row, is_unchecked, statistics_in, timed_passes
+from ..analysis.rows import is_unchecked, statistics_in, timed_passes
+from ..base.errors import printable
+from ..records.index import Row
 from .marks import Legend
 from .text import figure
 

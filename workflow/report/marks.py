@@ -1,22 +1,25 @@
 """Warnings as short marks in a table, with one legend."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import count, product
 from string import ascii_lowercase
 
-from .columns import Row, warning_kinds
+from ..analysis.rows import warnings_in
+from ..records.caveats import Kind
+from ..records.index import Row
 
 # These differ from row to row only by a figure, which `benchbook show` gives. Any other is quoted in full.
-_MEANINGS = {
-    "high spread": "the repetitions disagree, so the mean is uncertain; raise repetitions",
-    "changing pace": "the machine's speed changed between repetitions; run with --again when it is quiet",
-    "drift": "the times were still rising or falling; raise num_batches",
-    "busy machine": "other processes took CPUs from the timing; stop them and run with --again",
-    "throttled GPU": "power or heat held its clock down; let it cool, or lock its clocks",
-    "extra threads": "the engine used more CPUs than the row says; have it obey OMP_NUM_THREADS",
-    "suspect minimum": "it is far below the median, as unsynchronised launches are; go by the median",
-    "throughput disagrees": "the source states a rate that its shape and time do not give; go by the time",
-    "implausible": "it is far beyond the machine's peak; check that the work is in the timed call",
+_MEANINGS: dict[str, str] = {
+    Kind.HIGH_SPREAD: "the repetitions disagree, so the mean is uncertain; raise repetitions",
+    Kind.CHANGING_PACE: "the machine's speed changed between repetitions; run with --again when it is quiet",
+    Kind.DRIFT: "the times were still rising or falling; raise num_batches",
+    Kind.BUSY_MACHINE: "other processes took CPUs from the timing; stop them and run with --again",
+    Kind.THROTTLED_GPU: "power or heat held its clock down; let it cool, or lock its clocks",
+    Kind.EXTRA_THREADS: "the engine used more CPUs than the row says; have it obey OMP_NUM_THREADS",
+    Kind.SUSPECT_MINIMUM: "it is far below the median, as unsynchronised launches are; go by the median",
+    Kind.THROUGHPUT_DISAGREES: "the source states a rate that its shape and time do not give; go by the time",
+    Kind.IMPLAUSIBLE: "it is far beyond the machine's peak; check that the work is in the timed call",
 }
 
 
@@ -34,8 +37,7 @@ class Legend:
 
 
 def _texts(row: Row) -> list[str]:
-    kinds = warning_kinds(row) if row["warnings"] else {}
-    return [f"{kind}: {_MEANINGS[kind]}" if kind in _MEANINGS else text for kind, text in kinds.items()]
+    return [str(replace(each, detail=_MEANINGS.get(each.kind, each.detail))) for each in warnings_in(row)]
 
 
 def _letters() -> Iterator[str]:

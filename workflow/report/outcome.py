@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import SkipValidation
 
-from ..errors import wrapped
+from ..base.errors import wrapped
+from ..records.index import Row
 from ..records.schema import Model
-from .columns import Row
 from .fitting import print_fitted
 from .marks import Legend
 from .terminal import ID_SHOWN, columns_of, print_lines, status_of

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from math import inf
 from multiprocessing import get_context
 
-from ..errors import BenchbookError
+from ..analysis.rows import PASSES, typical
+from ..base.errors import BenchbookError
+from ..base.files import write_whole
 from ..grid.frozen import Row as GridRow
 from ..grid.plan import newest_by_key
-from ..records.index import Entry
-from ..records.store import Store, write_whole
-from .columns import PASSES, Row, typical
+from ..records.index import Entry, Row
+from ..records.store import Store
 from .latex import to_latex
 from .markdown import to_markdown
 from .outcome import Outcome

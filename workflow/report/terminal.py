@@ -6,8 +6,10 @@ from rich.cells import cell_len
 from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
-from ..errors import printable
-from .columns import PASSES, Row, is_unchecked, statistics_in, timed_passes, warning_kinds
+from ..analysis.rows import PASSES, is_unchecked, statistics_in, timed_passes, warnings_in
+from ..base.errors import printable
+from ..records.caveats import Kind
+from ..records.index import Row
 from .text import figure, times
 
 _STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
@@ -88,6 +90,7 @@ def columns_of(rows: list[Row], dated: bool = False) -> Columns:
     columns["GB/s"] = [figure(each["gbytes_per_s"]) for each in rows]
     columns["status"] = [status_of(each) for each in rows]
     columns["warnings"] = [
-        ", ".join(kind for kind in warning_kinds(each) if kind != "unchecked") for each in rows
+        ", ".join(caveat.kind for caveat in warnings_in(each) if caveat.kind != Kind.UNCHECKED)
+        for each in rows
     ]
     return {head: cells for head, cells in columns.items() if any(cells)}

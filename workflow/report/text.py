@@ -1,8 +1,8 @@
 """Numbers and records in words."""
 
+from ..analysis.rows import PASSES
 from ..analysis.statistics import Statistic, Statistics, summarise
 from ..records.schema import Record
-from .columns import PASSES
 
 
 def figure(value: float | None) -> str:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ..document import read_document
-from ..errors import unknown
+from ..base.document import read_document
+from ..base.errors import unknown
 from .network_file import read_network
-from .operators import expand_operator
+from .sweeps import expand_operator
 from .workload import Workload
 
 NETWORKS = {path.stem: path for path in sorted(Path(__file__).with_name("networks").glob("*.yaml"))}

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..document import Count, Document, Label, Place, Section, Several
-from ..models import require_onnx
-from ..models.places import remember
+from ..base.document import Count, Document, Label, Place, Section, Several
 from . import catalogue
 from .network_file import read_network
+from .onnx import require_onnx
+from .onnx.notes import remember
 from .workload import Workload
 
 
@@ -39,10 +39,11 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workloa
         raise document.error(place, f"there is no file {path}")
     if path.suffix.lower() == ".onnx":
         document.attempt(place, partial(require_onnx, repr(entry.file)))
-        from ..models.reader import read_model
+        from .onnx.reader import read_model
 
         workload = read_model(path, tuple(entry.input) if entry.input else None)
-        remember(workload)
+        assert workload.problem.op == "network" and workload.problem.model
+        remember(workload.problem.model, path)
     elif entry.input:
         raise document.error((*place, "input"), "only an .onnx model takes this; a .yaml file has its own")
     else:

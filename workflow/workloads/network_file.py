@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ...kernels.problems import Network
-from ..document import Count, Document, Label, Natural, Place, Section, Several, listed, read_document
-from ..errors import unknown
+from ..base.document import Count, Document, Label, Natural, Place, Section, Several, listed, read_document
+from ..base.errors import unknown
 from .layers import Graph, LayerEntry
 from .workload import Workload, passes_of
 

@@ -9,10 +9,10 @@ from benchbook.kernels.cpu.plan import allowed_threads
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup, Unsupported
-from benchbook.workflow.measure.inputs import make_inputs
 from cpu_checks import assert_close, examples, seeds
 from hypothesis import given
 from hypothesis import strategies as st
+from making import make_inputs
 from networks import builtin, every_layer
 
 STEP = 2.0**20  # so large that the update, and not the old weight, fills a float32

@@ -9,10 +9,10 @@ from benchbook.kernels.cpu.network import Executor
 from benchbook.kernels.cpu.placement import place
 from benchbook.kernels.cpu.plan import Plan
 from benchbook.kernels.problems import Layer, Network, Window
-from benchbook.workflow.measure.inputs import make_inputs
 from cpu_checks import assert_close, examples, seeds
 from hypothesis import given
 from hypothesis import strategies as st
+from making import make_inputs
 from networks import builtin, every_inference_layer
 
 

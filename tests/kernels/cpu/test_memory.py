@@ -12,8 +12,8 @@ from benchbook.kernels.cpu.target import LANES
 from benchbook.kernels.problems import Conv, Layer, Network, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup
-from benchbook.workflow.measure.inputs import make_inputs
 from cpu_checks import assert_close
+from making import make_inputs
 
 
 def planned_bytes(plan):

@@ -9,7 +9,7 @@ from benchbook.kernels.cuda.plans import Planner, plan_problem
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Window
 from benchbook.workflow.engines import numba_cuda
 from benchbook.workflow.engines.interface import Setup, Unsupported
-from benchbook.workflow.measure.inputs import make_inputs
+from making import make_inputs
 from networks import builtin, every_inference_layer, every_layer
 
 

@@ -10,9 +10,9 @@ from benchbook.kernels.cuda.launch import Device
 from benchbook.kernels.cuda.plans import Planner, plan_problem, products
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines.numba_cuda import CudaProgram
-from benchbook.workflow.measure.inputs import make_inputs
 from cuda_report import CAPABILITIES
 from interpreted_driver import interpreting
+from making import make_inputs
 from networks import every_inference_layer, every_layer
 
 SMALL_GPU = Device("small", (9, 0), multiprocessors=4, memory_bytes=2**32)

@@ -24,7 +24,7 @@ from making import make_record, make_repetition
     ],
 )
 def test_a_warning_gives_its_figure(record, start):
-    (warning,) = warnings_for(record)
+    (warning,) = map(str, warnings_for(record))
     assert warning.startswith(start)
 
 

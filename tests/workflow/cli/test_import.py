@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from benchbook.workflow import load_results
+from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.records.store import Store
 from logs import DARKNET, DEEPCL, JULIA, TEXTS, ck_table, gbench, invoke, write
 from making import make_cell, make_record
@@ -121,7 +122,7 @@ def test_an_import_gives_a_ratio_but_no_verdict():
 
 def test_a_minimum_is_held_against_a_minimum():
     invoke("import", write(ck_table().replace("0.250\n(0.300 ± 0.020)\n4 repetitions |\n", " |\n0.250")))
-    theirs = Store().find("0123456789abcdef")
+    theirs = index_of(Store()).find("0123456789abcdef")
     ours = Store().add(make_record((0.5, 2.0, 2.0), cell=make_cell(problem=theirs.cell.problem)))
     done = invoke("compare", "0123456789abcdef", ours.id, status=6)
     assert "min 500 ms" in done.out and " 2.000 " in done.out and "min over min" in done.out
@@ -132,7 +133,7 @@ def test_replay_runs_an_imported_workload_here():
     theirs, undefined = stored()
     engine = write_engine("mine", "gemm = np.matmul")["file"]
     (cell,) = invoke("replay", theirs.id, "--engine", engine, "--json", status=6).json["cells"]
-    ours = Store().find(cell["new_id"])
+    ours = index_of(Store()).find(cell["new_id"])
     assert ours.checked and ours.replay_of == theirs.id and not cell["checked"]
     assert (ours.cell.platform, ours.cell.problem.k) == ("local", TINY["k"])
     assert cell["ratio"] == pytest.approx(sum(ours.values("fw")) / 3 / 1e-9)

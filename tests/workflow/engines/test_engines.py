@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.engines.snapshot import Snapshot
-from benchbook.workflow.errors import InputError
 from benchbook.workflow.records.store import Store
 from networks import EVERY_LAYER
 from running import TINY, measure, missing, needs, write_engine
@@ -110,7 +110,7 @@ def test_an_edited_helper_is_not_run_from_numbas_cache():
 def test_a_module_imported_by_name_gets_a_warning():
     Path("hidden.py").write_text("")
     (record,) = measure(engines=[write_engine("mine", "__import__('hidden')\ngemm = np.matmul")])
-    assert any("imports hidden.py indirectly" in warning for warning in record.warnings)
+    assert any("imports hidden.py indirectly" in warning for warning in map(str, record.warnings))
 
 
 def test_a_syntax_error_is_refused_before_anything_runs():
@@ -143,7 +143,7 @@ def test_code_elsewhere_on_the_path_is_hashed_without_naming_its_place(tmp_path,
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"), prepend=os.pathsep)
     engines = [write_engine("mine", "from faraway import gemm", depends=["/bin/sh"])]
     (record,) = measure(engines=engines)
-    assert record.status == "ok" and not any("unhashed" in warning for warning in record.warnings)
+    assert record.status == "ok" and not any("unhashed" in warning for warning in map(str, record.warnings))
     kept = Snapshot.read(Store().source_path(record.cell.engine.code_hash)).user_files()
     assert kept == [f"elsewhere/0/{Path('/bin/sh').resolve().name}", "faraway.py", "mine.py"]
     (tmp_path / "src/faraway.py").write_text("")
@@ -164,7 +164,7 @@ def test_a_lazy_result_is_evaluated_inside_the_timing():
 def test_a_prepared_call_that_reads_no_input_is_marked():
     memo = write_engine("memo", "def prepare_gemm(a, b):\n    return (a @ b).copy")
     marks = [
-        any("unproven work" in each for each in record.warnings)
+        any("unproven work" in each for each in map(str, record.warnings))
         for record in measure(engines=[memo, "numpy"])
     ]
     assert marks == [True, False]

@@ -8,11 +8,10 @@ from importlib.util import find_spec
 import pytest
 from benchbook.workflow.engines import registry, snapshot
 from benchbook.workflow.engines.interface import Setup
-from benchbook.workflow.measure import oracle
 from benchbook.workflow.measure.checks import WrongAnswer
 from benchbook.workflow.measure.repetition import Measurement
 from benchbook.workflow.measure.sampling import HostClock
-from making import make_cell, make_settings
+from making import make_answers, make_cell, make_settings
 from networks import every_inference_layer, every_layer
 from running import needs
 from threadpoolctl import threadpool_limits
@@ -22,7 +21,7 @@ needs_onnx = needs(find_spec("onnxruntime"), "needs the extra onnx")
 
 
 def repetition(network, prepare):
-    cell, answers = make_cell(problem=network, threads=1), oracle.answers(network, ("fw",), 0)
+    cell, answers = make_cell(problem=network, threads=1), make_answers(network, ("fw",), 0)
     with threadpool_limits(1):
         return Measurement(cell, make_settings(), answers, HostClock(), print).run(prepare, with_layers=True)
 
@@ -78,10 +77,11 @@ def test_a_way_that_pytorch_refuses_drops_out_of_its_trial():
 
 def test_code_from_before_networks_for_inference_skips_them(monkeypatch):
     today = registry.built_in("numpy").snapshot
-    manifest = json.loads(today.files[snapshot.MANIFEST]) | {"interface": 1}
-    old = replace(today, files={**today.files, snapshot.MANIFEST: json.dumps(manifest).encode()})
+    manifest = json.loads(today.files[snapshot.MANIFEST]) | {"interface": 1, "adapter": "numpy_engine"}
+    problems = {"engine/kernels/problems.py": b"from benchbook.kernels.problems import *"}
+    old = replace(today, files={**today.files, **problems, snapshot.MANIFEST: json.dumps(manifest).encode()})
     monkeypatch.setattr(snapshot, "_PACKAGE", "older_snapshot")
     monkeypatch.setitem(sys.modules, "older_snapshot", None)
     imported = snapshot.import_snapshot(old.unpack())
     with pytest.raises(imported.unsupported, match="older than networks for inference"):
-        imported.adapter.prepare(every_inference_layer(1), Setup(1, ("fw",)))
+        imported.prepare(every_inference_layer(1), Setup(1, ("fw",)))

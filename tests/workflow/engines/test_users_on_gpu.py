@@ -79,7 +79,7 @@ def ways(records):
 
 
 def warned(record, start):
-    return next(each for each in record.warnings if each.startswith(start))
+    return next(each for each in map(str, record.warnings) if each.startswith(start))
 
 
 def test_numba_is_captured_on_the_stream_that_it_takes_and_otherwise_launched_from_python(monkeypatch):

@@ -9,15 +9,16 @@ from pathlib import Path
 import pytest
 from benchbook.kernels.cuda import toolchain
 from benchbook.platforms.facts import Gpu, Machine
-from benchbook.workflow import leftovers, load_results
+from benchbook.workflow import load_results
+from benchbook.workflow.base.errors import BenchbookError
+from benchbook.workflow.base.files import write_whole
 from benchbook.workflow.engines.cuda_support import CudaDevice
-from benchbook.workflow.errors import BenchbookError
-from benchbook.workflow.grid import batches, frozen, slurm, steps, watch
+from benchbook.workflow.grid import batches, frozen, leftovers, slurm, steps, watch
 from benchbook.workflow.grid.frozen import RunFolder
 from benchbook.workflow.grid.node import relocate
 from benchbook.workflow.grid.platform import Slurm, read_platform
 from benchbook.workflow.grid.probing import Node, probe_name, probe_path
-from benchbook.workflow.records.store import RESULTS, write_whole
+from benchbook.workflow.records.store import RESULTS
 from models import classifier, saved
 from running import TINY, benchbook, measure, planned, stored, write_engine, write_grid, write_platform
 
@@ -124,7 +125,7 @@ def test_a_job_is_fitted_to_the_node_that_gets_it(monkeypatch):
     moved = relocate(job, Node(machine=other, cpus=range(8), gpu=replace(A100, name="V100")))
     on_gpu, on_cpu = moved.tasks
     assert (moved.site.machine, on_gpu.cell.gpu, on_gpu.obstacle) == (other, "V100", None)
-    assert "its set of GPUs is V100, not empty, and its GPU is V100, not A100" in on_gpu.warnings[0]
+    assert "its set of GPUs is V100, not empty, and its GPU is V100, not A100" in on_gpu.warnings[0].detail
     assert "64 threads are asked for" in on_cpu.obstacle
     assert [task.planned_key for task in moved.tasks] == [job.site.key(task) for task in job.tasks]
     assert relocate(job, NODE).tasks[0].obstacle == "none"

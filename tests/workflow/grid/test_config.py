@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from benchbook.workflow.errors import InputError
+from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.grid.config import READY_GRIDS, GridFile, grid_path, load_grid
 from running import CHECKOUT
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from benchbook.workflow import load_results
-from benchbook.workflow.errors import InputError
+from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.grid.names import encoded
 from benchbook.workflow.grid.targets import narrowed
 from running import CHECKOUT, TINY, benchbook, command, planned, snakemake, stored, write_engine, write_grid

@@ -111,7 +111,8 @@ def test_an_edit_changes_the_hash_of_its_own_engine_only(monkeypatch, tmp_path):
         "torch-cuda",
     }
     assert moved_by(tmp_path / "workflow/engines/numpy_engine.py") == {"numpy"}
-    assert not moved_by(tmp_path / "workflow/report/columns.py")
+    for name in ("workflow/analysis/rows", "workflow/workloads/operators/gemm", "kernels/problems"):
+        assert not moved_by(tmp_path / f"{name}.py")
 
 
 def test_planning_imports_no_engine():

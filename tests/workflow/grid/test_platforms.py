@@ -11,8 +11,8 @@ import pytest
 from benchbook.kernels.cuda import toolchain
 from benchbook.platforms.probe import allowed_cpus
 from benchbook.workflow import load_results
+from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.engines.cuda_support import CudaDevice
-from benchbook.workflow.errors import InputError
 from benchbook.workflow.grid import plan, probing
 from benchbook.workflow.grid.platform import cpu_list, minutes, read_platform
 from benchbook.workflow.grid.replay_place import place_of

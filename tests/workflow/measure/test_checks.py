@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from benchbook.kernels import reference
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Window
-from benchbook.workflow.measure import oracle
 from benchbook.workflow.measure.checks import WrongAnswer, compare
-from benchbook.workflow.measure.inputs import make_inputs
 from benchbook.workflow.measure.repetition import Measurement
 from benchbook.workflow.measure.sampling import HostClock
-from making import make_cell, make_settings
+from benchbook.workflow.workloads import interface
+from making import make_answers, make_cell, make_inputs, make_settings
 from networks import every_layer
 
 CONV = Conv(35, 34, 6, 5, 4, Window((3, 2), (2, 1), (1, 1)), bias=True)
@@ -46,8 +45,8 @@ def spoil(array, index, change):
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.op)
 def test_one_wrong_element_shows_anywhere(monkeypatch, problem, folded):
     if folded:
-        monkeypatch.setattr(oracle, "_FULL_FLOPS", 0)
-    answers = oracle.answers(problem, ("fwbw",) if problem.op == "conv" else ("fw",), 0)[0]
+        monkeypatch.setattr(interface, "_FULL_FLOPS", 0)
+    answers = make_answers(problem, ("fwbw",) if problem.op == "conv" else ("fw",), 0)[0]
     outputs, rng = right_outputs(problem), np.random.default_rng(0)
     assert answers.keys() == outputs.keys()
     for name, exact in outputs.items():
@@ -64,7 +63,7 @@ def test_one_wrong_element_shows_anywhere(monkeypatch, problem, folded):
 
 def test_a_lone_sum_near_zero_is_judged_by_its_terms():
     problem = Reduce((10_000,), 0)
-    expected = replace(oracle.answers(problem, ("fw",), 0)[0]["out"], values=np.array(1e-4))
+    expected = replace(make_answers(problem, ("fw",), 0)[0]["out"], values=np.array(1e-4))
     assert compare(expected, np.array(2e-4, np.float32))[0].rel_error < 1e-5
     with pytest.raises(WrongAnswer):
         compare(expected, np.array(0.5, np.float32))
@@ -80,7 +79,7 @@ def test_the_inputs_of_an_extreme_show_the_usual_slips(fn, slip):
         "zero": lambda a: function(a, initial=0),
     }
     with pytest.raises(WrongAnswer):
-        for draw, answers in enumerate(oracle.answers(problem, ("fw",), 0)):
+        for draw, answers in enumerate(make_answers(problem, ("fw",), 0)):
             compare(answers["out"], np.asarray(slips[slip](make_inputs(problem, 0, draw)["a"])))
 
 
@@ -130,7 +129,7 @@ def train(fault):
     cell = make_cell(problem=every_layer(11), passes=("fw", "fwbw"), threads=None)
     clock = HostClock()
     clock.least_sample_s = 0
-    answers = oracle.answers(cell.problem, cell.passes, 0)
+    answers = make_answers(cell.problem, cell.passes, 0)
     return Measurement(cell, make_settings(), answers, clock, print).run(
         lambda: Trainer(cell.problem, fault), False
     )

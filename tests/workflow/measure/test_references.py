@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from benchbook.workflow.measure import references
 from benchbook.workflow.measure.bench import Bench
-from benchbook.workflow.measure.inputs import Streams
+from benchbook.workflow.workloads.streams import Streams
 from running import TINY, measure, write_engine
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from benchbook.workflow.engines.functions import FunctionProgram
 from benchbook.workflow.engines.interface import Setup
-from benchbook.workflow.measure import oracle, repetition
+from benchbook.workflow.measure import repetition
 from benchbook.workflow.measure.sampling import warm_up
-from making import make_cell, make_settings
+from benchbook.workflow.workloads.definitions import definition_of
+from making import make_answers, make_cell, make_settings
 
 
 class FakeClock:
@@ -65,10 +66,13 @@ def test_compilation_stays_out_of_the_samples(monkeypatch):
     cell = make_cell(threads=None)
     engine = SimpleNamespace(gemm=lambda a, b: clock.call() or a @ b)
     measurement = repetition.Measurement(
-        cell, make_settings(), oracle.answers(cell.problem, cell.passes, 0), clock, print
+        cell, make_settings(), make_answers(cell.problem, cell.passes, 0), clock, print
     )
     timing = measurement.run(
-        lambda: FunctionProgram(engine, cell.problem, Setup(1, cell.passes)), True
+        lambda: FunctionProgram(
+            engine, Setup(1, cell.passes, calls={"fw": definition_of(cell.problem).calls("fw")})
+        ),
+        True,
     ).timings["fw"]
     assert timing.first_call_s == pytest.approx(1.0)
     np.testing.assert_allclose(timing.samples_s, [1e-3] * 5)

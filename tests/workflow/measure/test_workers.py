@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from benchbook.platforms.probe import probe
-from benchbook.workflow.errors import BenchbookError
+from benchbook.workflow.base.errors import BenchbookError
 from benchbook.workflow.records.store import Store
 from running import measure, processes_here, stored, write_engine
 

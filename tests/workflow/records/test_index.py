@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from benchbook.workflow.analysis.rows import index_of, row
 from benchbook.workflow.records import index, store
 from benchbook.workflow.records.index import Entry
 from benchbook.workflow.records.store import Store
@@ -19,28 +20,28 @@ def parsed(monkeypatch):
     monkeypatch.setattr(index, "_SETTLED_NS", -1)
     for day in (2, 0, 1):
         Store().add(make_record(day=day, times=(1.0, 2.5) if day else ()))
-    Store().entries(pytest.fail)
+    index_of(Store()).entries(pytest.fail)
     names, read = [], store.read_record
     monkeypatch.setattr(store, "read_record", lambda path: names.append(path.stem) or read(path))
     return names
 
 
 def assert_true_to_the_files():
-    assert Store().entries(pytest.fail) == list(map(Entry.of, stored()))
+    assert index_of(Store()).entries(pytest.fail) == [Entry.of(each, row(each)) for each in stored()]
 
 
 def test_only_new_files_are_parsed(parsed):
     new = Store().add(make_record(day=-1))
-    assert Store().entries(pytest.fail)[0].id == new.id
+    assert index_of(Store()).entries(pytest.fail)[0].id == new.id
     written = INDEX.stat().st_ino
-    assert len(Store().entries(pytest.fail)) == 4
+    assert len(index_of(Store()).entries(pytest.fail)) == 4
     assert parsed == [new.id] and INDEX.stat().st_ino == written
     assert_true_to_the_files()
 
 
 def test_a_removed_record_is_gone(parsed):
     Store().path(Store().names()[0]).unlink()
-    assert len(Store().entries(pytest.fail)) == 2
+    assert len(index_of(Store()).entries(pytest.fail)) == 2
     assert_true_to_the_files()
 
 
@@ -52,7 +53,7 @@ def test_an_edit_shows_even_with_its_size_and_date_kept(parsed):
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     for _ in range(2):
         warnings = []
-        assert len(Store().entries(warnings.append)) == 2
+        assert len(index_of(Store()).entries(warnings.append)) == 2
         assert len(warnings) == 1 and "does not match its ID" in warnings[0]
 
 
@@ -68,21 +69,21 @@ def test_an_edit_shows_even_with_its_size_and_date_kept(parsed):
 )
 def test_a_spoilt_index_costs_only_time(parsed, spoil):
     spoil()
-    Store().entries(pytest.fail)
+    index_of(Store()).entries(pytest.fail)
     assert len(parsed) == 3
     assert_true_to_the_files()
 
 
 def test_other_code_builds_its_own_rows(parsed, monkeypatch):
     monkeypatch.setattr(index, "code_digest", lambda: b"edited")
-    Store().entries(pytest.fail)
+    index_of(Store()).entries(pytest.fail)
     assert len(parsed) == 3
 
 
 def test_a_file_that_may_still_change_unseen_is_not_indexed(monkeypatch):
     monkeypatch.setattr(index, "_SETTLED_NS", 10**12)
     Store().add(make_record())
-    assert len(Store().entries(pytest.fail)) == 1 and not INDEX.exists()
+    assert len(index_of(Store()).entries(pytest.fail)) == 1 and not INDEX.exists()
 
 
 def test_helpers_parse_a_large_store_and_leave_damaged_files_to_be_named(parsed, monkeypatch):
@@ -91,7 +92,7 @@ def test_helpers_parse_a_large_store_and_leave_damaged_files_to_be_named(parsed,
     INDEX.unlink()
     Store().path("junk").write_text("{")
     warnings = []
-    found = Store().entries(warnings.append)
+    found = index_of(Store()).entries(warnings.append)
     assert parsed == ["junk"] and len(warnings) == 1
     Store().path("junk").unlink()
-    assert found == list(map(Entry.of, stored()))
+    assert found == [Entry.of(each, row(each)) for each in stored()]

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.records.schema import STAND_IN_GPU
 from benchbook.workflow.records.store import Store
 from running import benchbook, write_grid
@@ -33,5 +34,5 @@ def test_its_records_are_neither_imported_nor_read_if_copied_in(monkeypatch):
     Path("results/records").mkdir(parents=True, exist_ok=True)
     shutil.copy(raw, "results/records")
     warnings = []
-    assert Store().read(warnings.append) == Store().entries(warnings.append) == []
+    assert Store().read(warnings.append) == index_of(Store()).entries(warnings.append) == []
     assert ["stand-in for a GPU" in each for each in warnings] == [True, True]

@@ -7,8 +7,9 @@ import sys
 import jsonschema
 import pytest
 import yaml
+from benchbook.workflow.analysis.rows import index_of
+from benchbook.workflow.base.errors import BenchbookError, InputError
 from benchbook.workflow.engines.snapshot import Snapshot
-from benchbook.workflow.errors import BenchbookError, InputError
 from benchbook.workflow.records.identity import content_id
 from benchbook.workflow.records.schema import FORMAT
 from benchbook.workflow.records.store import Store, read_record
@@ -60,14 +61,14 @@ def test_a_damaged_record_is_named_and_passed_over(damage, cause):
     assert store.read(warnings.append) == [good]
     assert len(warnings) == 1 and str(bad) in warnings[0] and cause in warnings[0]
     with pytest.raises(InputError, match=cause):
-        store.find(bad.stem)
+        index_of(store).find(bad.stem)
 
 
 def test_a_copy_of_a_record_is_the_same_record():
     store = Store()
     record = store.add(make_record())
     store.path(f"{record.id} (1)").write_bytes(store.path(record.id).read_bytes())
-    assert stored() == [record] == [store.find(record.id[:5].upper())]
+    assert stored() == [record] == [index_of(store).find(record.id[:5].upper())]
 
 
 def test_an_unknown_or_ambiguous_id_lists_candidates():
@@ -75,9 +76,9 @@ def test_an_unknown_or_ambiguous_id_lists_candidates():
     ids = sorted(store.add(make_record(day=day)).id for day in range(7))
     first, second = next((a, b) for a in ids for b in ids if a < b and a[0] == b[0])
     with pytest.raises(InputError, match=f"ambiguous: .*{first}.*{second}"):
-        store.find(first[0])
+        index_of(store).find(first[0])
     with pytest.raises(InputError, match=f"similar: .*{first}"):
-        store.find(first[:8] + "zz")
+        index_of(store).find(first[:8] + "zz")
 
 
 def test_a_full_disk_leaves_the_store_as_it_was(monkeypatch):

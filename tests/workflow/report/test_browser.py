@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.page import build
 from browser import CHROMIUM, chromium, settle
@@ -163,7 +164,7 @@ def test_a_row_opens_and_its_download_imports_again(visit, full):
         panel.get_by_text("Download record").click()
     download.value.save_as(download.value.suggested_filename)
     benchbook("import", f"{record_id}.json")
-    assert stored() == [Store(full.parent / "results").find(record_id)]
+    assert stored() == [index_of(Store(full.parent / "results")).find(record_id)]
 
     page.go_back()
     panel.wait_for(state="detached")

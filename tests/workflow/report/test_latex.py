@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 from benchbook.kernels.problems import Gemm
+from benchbook.workflow.analysis.rows import row
 from benchbook.workflow.records.store import Store
-from benchbook.workflow.report.columns import row
 from benchbook.workflow.report.latex import escape, to_latex
 from making import make_cell, make_record
 from running import benchbook, needs

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from benchbook.kernels.problems import Gemm
 from benchbook.workflow import load_results
+from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.grid.frozen import Row
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.details import print_record
@@ -25,7 +26,7 @@ def tables(own, others=()):
     for record in (*own, *others):
         store.add(record)
     rows = {r.key: Row(key=r.key, workload=r.cell.workload, workload_id=r.cell.workload_id) for r in own}
-    outcome = write_tables(store.entries(pytest.fail), store, list(rows.values()), "mine")
+    outcome = write_tables(index_of(store).entries(pytest.fail), store, list(rows.values()), "mine")
     with Path("results/summary.csv").open(newline="") as file:
         return list(csv.DictReader(file)), outcome
 
@@ -81,7 +82,7 @@ def test_shared_text_stays_text(capsys, name):
     assert load_results()["user"][0] == name.replace("\x1b", " ")
     pd.testing.assert_frame_equal(load_results(), load_results(records=True))
     outcome.show()
-    print_record(Store().find(row["id"]))
+    print_record(index_of(Store()).find(row["id"]))
     markdown = Path("results/summary.md").read_text()
     assert "\x1b" not in capsys.readouterr().out + markdown
     assert not any(markup in markdown for markup in (" <img", "x>|", "[a]("))

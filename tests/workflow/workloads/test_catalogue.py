@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.reference.layers import forward
-from benchbook.workflow.measure.inputs import make_inputs
-from benchbook.workflow.workloads import catalogue, costs
+from benchbook.kernels.reference.network import forward
+from benchbook.workflow.workloads import catalogue
+from benchbook.workflow.workloads.definitions import definition_of
+from benchbook.workflow.workloads.network import parameter_count
+from making import make_inputs
 from networks import builtin
 from running import CHECKOUT
 
@@ -29,7 +31,7 @@ TRAINED = ("alexnet", "overfeat", "vgga", "inception", "mlp")
 )
 def test_counts(name, parameters, macs):
     network = builtin(name, 5)
-    assert (costs.parameter_count(network), costs.forward_flops(network)) == (parameters, 2 * 5 * macs)
+    assert (parameter_count(network), definition_of(network).flops()) == (parameters, 2 * 5 * macs)
 
 
 @needs_definitions

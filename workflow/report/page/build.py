@@ -8,11 +8,12 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ...analysis.rows import PASSES
 from ...analysis.statistics import statistics_of
-from ...errors import printable
+from ...base.errors import printable
+from ...base.files import write_whole
 from ...records.schema import Record
-from ...records.store import Store, uncollected, write_whole
-from ..columns import PASSES
+from ...records.store import Store
 from ..text import times
 from . import findings, libraries
 from .packing import pack, pack_records
@@ -36,11 +37,9 @@ _SCRIPTS = (
 def write_page(store: Store, output: Path, warn: Callable[[str], None], title: str = TITLE) -> str:
     """Gives a line that says what was written."""
     damaged: list[str] = []
-    with uncollected():
-        records = read_store(store, damaged.append)
-        page, left_out = _page(store, records, printable(title), len(damaged))
-        count = _count(len(records), "record")
-        del records  # before the garbage collector would go over them
+    records = read_store(store, damaged.append)
+    page, left_out = _page(store, records, printable(title), len(damaged))
+    count = _count(len(records), "record")
     for line in damaged:
         warn(line)
     write_whole(output, page, durable=False)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import BenchbookError
+from ...base.errors import BenchbookError
 from .wheels import carrier
 
 

@@ -11,8 +11,9 @@ from functools import partial
 
 from ....platforms.facts import Machine
 from ....platforms.probe import probe
+from ...base.collector import collect_rarely
 from ...records.schema import AnyCell, Record, Repetition
-from ...records.store import Store, uncollected
+from ...records.store import Store
 from .rows import Shown
 
 BATCH = 250  # records
@@ -25,11 +26,10 @@ Batch = tuple[list[Shown], list[str]]
 def read_store(store: Store, warn: Callable[[str], None]) -> list[Shown]:
     """Oldest first. The records keep only what histories and predictions use; the files have the rest."""
     names, found = store.names(), []
-    with uncollected():
-        for shown, warnings in _read_all(store, [names[i : i + BATCH] for i in range(0, len(names), BATCH)]):
-            found += shown
-            for line in warnings:
-                warn(line)
+    for shown, warnings in _read_all(store, [names[i : i + BATCH] for i in range(0, len(names), BATCH)]):
+        found += shown
+        for line in warnings:
+            warn(line)
     return sorted(found, key=lambda each: each.record.order)
 
 
@@ -56,6 +56,7 @@ def _serve_only_the_parent() -> None:
             parent.join()
             os._exit(1)
 
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow, daemon=True).start()
 
@@ -65,14 +66,13 @@ def _read(store: Store, names: list[str]) -> Batch:
     cells: dict[object, AnyCell] = {}
     machines: dict[str, Machine] = {}
     found = []
-    with uncollected():
-        for record in store.scan(warnings.append, names):
-            twin = cells.setdefault((type(record.cell), record.cell.problem), record.cell)
-            if twin is not record.cell:  # a copy shares the definition, and the cached workload_id
-                own = {key: value for key, value in record.cell if key != "problem"}
-                record = record.model_copy(update={"cell": twin.model_copy(update=own)})
-            shown = Shown.of(record)
-            found.append(shown._replace(record=_slim(record, machines)))
+    for record in store.scan(warnings.append, names):
+        twin = cells.setdefault((type(record.cell), record.cell.problem), record.cell)
+        if twin is not record.cell:  # a copy shares the definition, and the cached workload_id
+            own = {key: value for key, value in record.cell if key != "problem"}
+            record = record.model_copy(update={"cell": twin.model_copy(update=own)})
+        shown = Shown.of(record)
+        found.append(shown._replace(record=_slim(record, machines)))
     return found, warnings
 
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+from ...analysis.rows import PASSES, row, typical
 from ...analysis.statistics import statistics_of
+from ...records.index import Row
 from ...records.schema import Record
-from ...workloads.operators import shape_label
-from ..columns import PASSES, Row, row, typical
+from ...workloads.definitions import definition_of
 
 Place = tuple[str | None, ...]
 
@@ -108,10 +109,10 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
     fields = {key: each[key] for key in _COPIED} | {
         "op": problem.op,
         "passes": ", ".join(name for name in PASSES if name in record.cell.passes),
-        "shape": None if problem.op == "network" or problem.op == "other" else shape_label(problem),
+        "shape": None if problem.op == "network" or problem.op == "other" else definition_of(problem).label(),
         "imported": record.imported is not None,
         "unchecked": record.unchecked,
-        "warnings": [_short(text.partition(":")[0]) for text in record.warnings],
+        "warnings": [_short(each.kind) for each in record.warnings],
         "commit": project.commit + "-dirty" * bool(project.dirty) if project else record.software.commit,
         "times": {name: _known(vars(found)) for name, found in times.items()},
         "peaks": peaks and [rounded(peaks.gflops), rounded(peaks.gbytes_per_s)],

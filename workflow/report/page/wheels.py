@@ -11,9 +11,9 @@ from importlib.metadata import Distribution, PackageNotFoundError, distribution
 from pathlib import Path
 
 from ....kernels.cache import cache_root
-from ...errors import BenchbookError, notify
-from ...leftovers import require_cache, scratch
-from ...records.store import write_whole
+from ...base.errors import BenchbookError, notify
+from ...base.files import require_cache, write_whole
+from ...grid.leftovers import scratch
 
 VERSIONS = {"plotly": "7.3.0", "itables": "2.9.1"}
 

@@ -1,0 +1,175 @@
+"""Files as people paste and save them give the same records, and what cannot be read is named."""
+
+import random
+import re
+
+import pytest
+from benchbook.kernels.problems import Conv, Gemm, Reduce, Window
+from benchbook.workflow.analysis.rows import index_of
+from benchbook.workflow.base.errors import InputError
+from benchbook.workflow.exchange import importing
+from benchbook.workflow.exchange.readers import text
+from benchbook.workflow.records.store import Store
+from logs import CONV, CSV, DARKNET, DEEPCL, JULIA, TEXTS, ck_table, gbench, read
+
+
+def each_line(form):
+    return lambda whole: "".join(form.format(line) + "\n" for line in whole.splitlines())
+
+
+FORMS = {
+    "crlf": lambda whole: whole.replace("\n", "\r\n"),
+    "cr": lambda whole: whole.replace("\n", "\r"),
+    "bom": lambda whole: whole.encode("utf-8-sig"),
+    "utf-16": lambda whole: whole.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a bom": lambda whole: whole.encode("utf-16-be"),
+    "windows": lambda whole: whole.replace("μ", "µ").encode("cp1252", errors="replace"),
+    "no-break spaces": lambda whole: whole.replace(" ", "\u00a0"),
+    "colours": each_line("\x1b[1;32m{}\x1b[0m"),
+    "colours around numbers": lambda whole: re.sub(r"[\d.]+", "\x1b[36m\\g<0>\x1b[39m", whole),
+    "github": each_line("2024-03-01T10:00:00.1234567Z {}"),
+    "gh": each_line("bench\tRun make\t2024-03-01T10:00:00.1234567Z {}"),
+    "jenkins": each_line("[10:00:01] {}"),
+    "text around": lambda whole: f"Hello,\nthe times {{as asked}}:\n```\n{whole}```\nResult: not bad\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", TEXTS)
+def test_every_form_of_every_format(name, form):
+    plain, saved = read(TEXTS[name]), read(FORMS[form](TEXTS[name]))
+    assert plain.records and saved.records == plain.records and not saved.unreadable
+
+
+@pytest.mark.parametrize("unit", ["µs", "us", "usec", "Î¼s", "Âµs", "\ufffds", "?s", "microseconds"])
+def test_any_spelling_of_microseconds(unit):
+    assert read(JULIA.replace("μs", unit)).records == read(JULIA).records
+    assert read(f"platform,op,m,n,k,Time ({unit})\nA,gemm,1,2,3,58").records[0].values("fw") == [5.8e-05]
+
+
+def test_a_csv_row_is_one_of_our_operators():
+    product, conv, total = read(CSV).records
+    assert (product.cell.problem, product.values("fw")) == (Gemm(1200, 16, 32, trans_b=True), [5.8e-05])
+    assert (conv.cell.workload, conv.cell.problem) == ("stem", Conv(2, 3, 9, 9, 4, Window((3, 3))))
+    assert (total.cell.problem, total.cell.platform, total.date) == (Reduce((10, 20), 0), "Büro", None)
+
+
+def test_the_optional_columns():
+    heads = "platform,op,n,c,h,w,k,r,s,pass,engine,device,threads,date,commit,dtype,time_s,strde"
+    line = "A,conv,1,1,5,5,1,3,3,bw,mine,CPU,4,2024-03-01,abc123,{},2,2"
+    reading = read("\n".join([heads, line.format("FP32"), line.format("fp16")]))
+    single, half = reading.records
+    assert (single.cell.passes, single.cell.threads, single.cell.problem.op) == (("bw",), 4, "conv")
+    assert (single.cell.engine.name, single.cell.engine.device) == ("mine", "cpu")
+    assert (single.software.project.commit, single.date.day) == ("abc123", 1)
+    assert (half.cell.problem.op, half.imported.dtype) == ("other", "float16")
+    assert reading.notes == ["passing over the unknown column 'strde'; did you mean 'stride'?"]
+
+
+GERMAN = CSV.replace(",", ";").replace(".", ",")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        GERMAN,
+        "sep=;\n" + GERMAN.replace("1200", "1.200").replace("1234,5", "1.234,5"),
+        GERMAN.replace("1200", "1\u202f200"),
+        CSV.replace("0.058", '"0,058"').replace("1234.5", '"1234,5"'),
+        CSV.replace("1200", '"1,200"').replace("1234.5", '"1,234.5"'),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", " , "),
+        CSV.replace("time_ms", "Time [ms]").replace("platform", "PLATFORM").replace("trans_b", "Trans B"),
+        CSV.replace("0.058", "58 µs")
+        .replace("true", "TRUE")
+        .replace("1200", "1200.0")
+        .replace("gemm", "GEMM"),
+        CSV.replace("10x20", '"[10, 20]"'),
+        "Timings, March\n,,,\n" + CSV.replace("\n", "\n,,,\n\n") + "Total,,,1200,18,,,,,,,,,,1236.558\n",
+        CSV.replace("Büro,reduce", CSV.partition("\n")[0] + "\nBüro,reduce"),
+        "".join(
+            f"| {line.replace(',', ' | ')} |\n"
+            for line in CSV.replace("\n", "\n---,---,---\n", 1).splitlines()
+        ),
+    ],
+)
+def test_csv_as_spreadsheets_save_it(saved):
+    reading = read(saved)
+    assert reading.records == read(CSV).records and not reading.unreadable
+
+
+def test_a_number_that_could_be_read_two_ways_is_never_guessed_in_silence():
+    refused = read('platform,op,m,n,k,time_us\nA,gemm,1,2,3,"1,234"')
+    assert not refused.records and "'1,234' could have" in refused.unreadable[0].cause
+    assumed = read("platform;op;m;n;k;time_us\nA;gemm;1;2;3;1,234")
+    assert assumed.records[0].values("fw") == [1.234e-6] and "decimal comma" in assumed.assumptions[-1]
+
+
+@pytest.mark.parametrize(
+    ("damaged", "line", "left"),
+    [
+        (DARKNET.replace("0.002000", "0.00#000", 1), 1, 2),
+        (DARKNET.replace("* 9x7", "* 8x7", 1), 3, 2),
+        (DARKNET.replace("Matrix Multiplication 8", "tion 8", 1), 3, 2),
+        (DARKNET.replace("20x50", "0x50", 1), 1, 2),
+        (DEEPCL + DEEPCL.replace("12.5ms", "12,5ms"), 3, 2),
+        (DEEPCL + DEEPCL[:70], 3, 1),
+        (DEEPCL.replace("numFilters=4", "numFilters=4.5", 1), 1, 1),
+        (CONV + CONV.replace("0.000464", "0.000,464"), 16, 1),
+        (CONV + CONV.partition("Calc")[0], 11, 1),
+        (JULIA.replace("8.000 μs", "8.000 kg"), 7, 1),
+        (JULIA.rpartition(" Time  (mean")[0], 14, 1),
+        (
+            ck_table(" | ").replace("| 2) ", "\n| 2) ").replace("| 1) ", "\n| 1) ").replace("0.250", "n/a"),
+            2,
+            1,
+        ),
+        (ck_table().replace("Chip |\n", "", 1), 17, 1),
+        (gbench() + gbench()[:150], 31, 1),
+        (CSV.replace("0.058", "n/a"), 2, 2),
+        (CSV.replace("0.058", "0,058"), 2, 2),
+        (CSV.replace("1200", "12.5"), 2, 2),
+        (CSV.replace("stem,,2,4,3,9", "stem,,2,4,3,1"), 3, 2),
+        (CSV + "Büro,gemm", 5, 3),
+    ],
+)
+def test_a_result_that_cannot_be_read_is_reported_by_its_line(damaged, line, left):
+    reading = read(damaged)
+    assert ([each.place for each in reading.unreadable], len(reading.records)) == ([f"line {line}"], left)
+
+
+def test_an_open_quote_does_not_swallow_rows_in_silence():
+    reading = read(CSV.replace("stem", '"stem'))
+    assert len(reading.records) == 1 and reading.unreadable[0].place == "lines 3 to 5"
+
+
+@pytest.mark.parametrize("content", ["some notes", b"\x89PNG\r\n\x00\xff", '{"a": 1}', ""])
+def test_an_unknown_format_lists_the_known_ones(content):
+    with pytest.raises(InputError, match=r"(?s)log\.txt: .*DeepCL.*darknet.*Google Benchmark.*CSV"):
+        read(content)
+
+
+def test_the_limits(monkeypatch):
+    monkeypatch.setattr(importing, "MAX_RESULTS", 2)
+    with pytest.raises(InputError, match="limit of 2 results"):
+        read(DARKNET)
+    monkeypatch.setattr(text, "MAX_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        read(DEEPCL + " " * (1 << 20))
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_damage_anywhere_gives_records_that_open_or_a_message(name):
+    generator, whole, stored = random.Random(name), TEXTS[name], set()
+    importer = importing.Importer(Store())
+    for _ in range(150):
+        at = generator.randrange(len(whole))
+        piece = generator.choice(
+            ["", "-", "0", "9" * 25, "e999", '"', ",", "\n", "null", "|", "²", "\\ud800"]
+        )
+        try:
+            reading = read(whole[:at] + piece + whole[at + generator.randrange(3) :])
+        except InputError:
+            continue
+        stored |= {record.id for record in importer.add(reading.records)[0]}
+    assert stored and {entry.id for entry in index_of(Store()).entries(pytest.fail)} == stored

@@ -1,0 +1,109 @@
+"""A record as a row. Users script against these columns, so they may be added to but never renamed."""
+
+from ...kernels.problems import Pass
+from ..records.caveats import Caveat
+from ..records.index import Index, Row
+from ..records.schema import Record
+from ..records.store import RESULTS, Store
+from .statistics import Statistics, rates, statistics_of
+
+PASSES: tuple[Pass, ...] = ("fwbw", "fw", "bw")
+_STATISTICS = ("min", "median", "mean", "std")
+
+# The pandas type of each column, in order. All can hold "unknown".
+COLUMNS = {
+    **dict.fromkeys(["id", "type", "engine", "engine_version", "workload"], "string"),
+    **dict.fromkeys(["batch_size", "num_batches", "repetitions", "threads"], "Int64"),
+    **{f"{name}_{statistic}_s": "float64" for name in PASSES for statistic in _STATISTICS},
+    **dict.fromkeys(["gflops", "gbytes_per_s"], "float64"),
+    **dict.fromkeys(["platform", "machine", "cpu", "gpgpu", "os", "status", "reason", "warnings"], "string"),
+    "checked": "boolean",
+    "rel_error": "float64",
+    **dict.fromkeys(["user", "date", "raw_file", "replay", "source", "dtype", "workload_id"], "string"),
+    **dict.fromkeys(["fingerprint", "origin", "code_hash", "commit", "project_commit"], "string"),
+    "project_dirty": "boolean",
+    "alias": "string",
+}
+
+
+def row(record: Record) -> Row:
+    """What is unknown is None."""
+    cell, machine, imported, project = record.cell, record.machine, record.imported, record.software.project
+    sampling = imported or record.settings
+    errors = [
+        check.rel_error for each in record.repetitions for check in each.checks if check.kind == "output"
+    ]
+    summaries = {name: statistics_of(record, name) for name in PASSES}
+    gflops, gbytes_per_s = rates(record)
+    return {
+        "id": record.id,
+        "type": cell.engine.device,
+        "engine": cell.engine.name,
+        "engine_version": cell.engine.version,
+        "workload": cell.workload,
+        "batch_size": cell.batch_size,
+        "num_batches": sampling and sampling.num_batches,
+        "repetitions": imported.repetitions if imported else len(record.repetitions) or None,
+        "threads": cell.threads,
+        **{
+            f"{name}_{each}_s": getattr(summaries[name], each, None)
+            for name in PASSES
+            for each in _STATISTICS
+        },
+        "gflops": gflops,
+        "gbytes_per_s": gbytes_per_s,
+        "platform": cell.platform,
+        "machine": machine.name,
+        "cpu": machine.cpu,
+        "gpgpu": cell.gpu,
+        "os": machine.os,
+        "status": record.status,
+        "reason": record.reason,
+        "warnings": " | ".join(map(str, record.warnings)) or None,
+        "checked": record.checked,
+        "rel_error": max(errors, default=None),
+        "user": record.user,
+        "date": record.date and record.date.isoformat(timespec="seconds"),
+        "raw_file": f"{RESULTS}/records/{record.id}.json",
+        "replay": None if cell.problem.op == "other" else f"benchbook replay {record.id}",
+        "source": record.source,
+        "dtype": imported.dtype if imported else "float32",
+        "workload_id": cell.workload_id,
+        "fingerprint": record.fingerprint,
+        "origin": record.origin,
+        "code_hash": cell.engine.code_hash,
+        "commit": record.software.commit,
+        "project_commit": project and project.commit,
+        "project_dirty": project and project.dirty,
+        "alias": record.alias,
+    }
+
+
+def index_of(store: Store) -> Index:
+    return Index(store, row)
+
+
+def warnings_in(each: Row) -> list[Caveat]:
+    """Reads a row's warnings back from their column, and keeps the last of each kind."""
+    caveats = map(Caveat.parse, each["warnings"].split(" | ") if each["warnings"] else ())
+    return list({caveat.kind: caveat for caveat in caveats}.values())
+
+
+def timed_passes(rows: list[Row]) -> list[Pass]:
+    return [name for name in PASSES if any(typical(each, name) for each in rows)]
+
+
+def typical(each: Row, name: Pass) -> float | None:
+    """The time to sort by: the mean, or for an import without one its median, or else its minimum."""
+    times = (each[f"{name}_{statistic}_s"] for statistic in ("mean", "median", "min"))
+    return next(filter(None, times), None)
+
+
+def statistics_in(each: Row, name: Pass) -> Statistics | None:
+    known = {statistic: each[f"{name}_{statistic}_s"] for statistic in _STATISTICS}
+    return Statistics(max=None, **known) if typical(each, name) else None
+
+
+def is_unchecked(each: Row) -> bool:
+    """Whether the row has times that must be marked wherever they appear."""
+    return each["status"] == "ok" and not each["checked"]

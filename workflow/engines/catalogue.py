@@ -1,0 +1,109 @@
+"""What each engine declares about itself. The harness reads these, and never tests an engine's name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ...kernels.cuda import toolchain
+from ...kernels.problems import LayerOp, Pass
+from ..records.caveats import Caveat, Kind
+from ..records.schema import Device, Engine
+from ..workloads import operators
+
+AUTOMATIC = "numba"  # This name stands for our kernels on the GPU if one works, and otherwise on the CPU.
+NUMBA_LIBRARIES = ("numba", "llvmlite")
+# Every engine that runs networks has had these. One that gains another layer lists it after them.
+FIRST_LAYERS: tuple[LayerOp, ...] = (
+    *("conv", "fc", "maxpool", "avgpool", "concat", "sum", "mul"),
+    *("scale", "constant", "reshape", "sigmoid", "silu", "hardswish", "softmax"),
+)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    device: Device
+    adapter: str  # a module in this folder
+    files: tuple[str, ...]  # patterns for the rest of its code; an edit to any measures the engine again
+    libraries: tuple[str, ...]  # The first gives the engine's version.
+    ops: tuple[str, ...]
+    layers: tuple[LayerOp, ...] = ()
+    network_passes: tuple[Pass, ...] | None = None  # None stands for those that the workload asks for.
+    runs_model_files: bool = False  # It runs an ONNX file itself, whatever layers benchbook has.
+    needs: tuple[str, ...] = ()  # the optional distributions without which it cannot run
+    if_missing: str = ""  # what a skipped row then says
+    compiles_our_cuda: bool = False
+    forced_by: tuple[str, str] | None = None  # a variable that picks its kernels, and the library's name
+
+    def hindrances(self, environment: Mapping[str, str]) -> list[Caveat]:
+        variable, library = self.forced_by or ("", "")
+        detail = f"{variable}={environment.get(variable)} may hold {library} back; unset it"
+        return [Caveat(Kind.FORCED_KERNELS, detail)] if environment.get(variable) else []
+
+
+_FUNCTIONS = "workflow/engines/functions.py"
+_KERNELS = tuple(f"kernels/{name}.py" for name in ("arguments", "atomic", "cache", "forking", "schedule"))
+_CUDA_SEAM = ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
+_TORCH = Declaration(
+    "cpu",
+    "torch_engine",
+    ("workflow/engines/torch_*.py", "kernels/schedule.py"),
+    libraries=("torch",),
+    ops=("gemm", "gemm_bin", "reduce", "conv", "network"),
+    layers=FIRST_LAYERS,
+    needs=("torch",),
+    if_missing="PyTorch is not installed; install benchbook's extra torch",
+)
+_CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
+
+BUILT_IN = {
+    "numba-cpu": Declaration(
+        "cpu",
+        "numba_cpu",
+        (*_KERNELS, "kernels/cpu/**/*.py"),
+        libraries=NUMBA_LIBRARIES,
+        ops=("gemm", "gemm_bin", "reduce", "conv", "network"),
+        layers=FIRST_LAYERS,
+    ),
+    "numba-cuda": Declaration(
+        "cuda",
+        "numba_cuda",
+        (*_KERNELS, "kernels/cuda/**/*.py"),
+        libraries=(*toolchain.PACKAGES, *toolchain.COMPILER_WHEELS),
+        ops=("gemm", "gemm_bin", "reduce", "conv", "network"),
+        layers=FIRST_LAYERS,
+        compiles_our_cuda=True,
+    ),
+    "torch-cpu": _TORCH,
+    "torch-cuda": replace(_TORCH, device="cuda", libraries=("torch", *_CUDA_PEERS)),
+    "onnxruntime-cpu": Declaration(
+        "cpu",
+        "onnxruntime_cpu",
+        ("workflow/engines/onnx_*.py", "workflow/workloads/onnx/file.py"),
+        libraries=("onnxruntime", "onnx"),
+        ops=("network",),
+        layers=FIRST_LAYERS,
+        network_passes=("fw",),
+        runs_model_files=True,
+        needs=("onnxruntime", "onnx"),
+        if_missing="ONNX Runtime is not installed; install benchbook's extra onnx",
+    ),
+    "numpy": Declaration(
+        "cpu",
+        "numpy_engine",
+        (_FUNCTIONS,),
+        libraries=("numpy",),
+        ops=("gemm", "gemm_bin", "reduce"),
+        forced_by=("OPENBLAS_CORETYPE", "NumPy"),
+    ),
+}
+_USERS_CUDA = (
+    *(f"workflow/engines/{name}.py" for name in ("functions", "user_cpu", "gpu_libraries", "launching")),
+    *(f"kernels/cuda/{name}.py" for name in _CUDA_SEAM),
+)
+USERS = {
+    "cpu": Declaration("cpu", "user_cpu", (_FUNCTIONS,), (), operators.NAMES),
+    "cuda": Declaration("cuda", "user_cuda", _USERS_CUDA, toolchain.PACKAGES, operators.NAMES),
+}
+
+
+def declaration_of(engine: Engine) -> Declaration:
+    return BUILT_IN.get(engine.name) or USERS[engine.device]

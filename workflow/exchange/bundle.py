@@ -1,0 +1,155 @@
+"""Records and snapshots in one zip, for sending. Reading one never runs code.
+
+bundle.json          the format, and the IDs of the records
+records/<id>.json    sources/<hash>.zip
+logs/<id>.log        summary.md           copies for reading, which import passes over
+models/<sha256>/                          model files, if they were asked for
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from ..base import archives
+from ..base.errors import InputError
+from ..base.files import write_whole
+from ..engines.snapshot import Snapshot
+from ..records.schema import Record
+from ..records.store import MAX_RECORD_BYTES, DamagedRecord, Store, parse_record, read_record
+from ..workloads.definitions import definition_of
+from . import models as model_files
+
+BUNDLE_FORMAT = 1
+MAX_BUNDLE_BYTES = 1 << 30
+_MANIFEST = "bundle.json"
+
+
+@dataclass
+class Bundle:
+    records: dict[str, Record] = field(default_factory=dict)
+    contents: dict[str, bytes] = field(default_factory=dict)  # each record's file, as it came
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    models: dict[str, bytes] = field(default_factory=dict)  # by their paths within a store
+
+    def add_record(self, content: bytes) -> None:
+        if len(content) > MAX_RECORD_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+        record = parse_record(content)
+        check_record(record)
+        self.records[record.id], self.contents[record.id] = record, content
+
+    def merge_into(self, store: Store) -> int:
+        """Adds what the store lacks or has damaged, all or nothing, and gives the number of new records."""
+        for record in self.records.values():
+            if refusal := store.refusal(record):
+                raise InputError(f"record {record.id} is refused: {refusal}")
+        fresh = {name: content for name, content in self.contents.items() if not _is_sound(store.path(name))}
+        paths = [*map(store.source_path, self.snapshots), *map(store.path, fresh)]
+        paths += [store.results / name for name in self.models]
+        absent = [path for path in paths if not path.exists()]
+        try:
+            for code_hash, snapshot in self.snapshots.items():
+                snapshot.save(store.source_path(code_hash))
+            for name, content in self.models.items():
+                write_whole(store.results / name, content)
+            for name, content in fresh.items():
+                write_whole(store.path(name), content)
+        except BaseException:
+            for path in absent:
+                with suppress(OSError):
+                    path.unlink()
+            raise
+        return len(fresh)
+
+
+def check_record(record: Record) -> None:
+    """Raises ValueError for a workload that no grid could have made. Other tools time other passes."""
+    problem, passes = record.cell.problem, record.cell.passes
+    passes = ("fw",) if record.imported and problem.op == "network" else passes
+    if problem.op != "other" and not definition_of(problem).is_sound(passes):
+        raise ValueError(f"its {problem.op} has sizes or passes that do not fit together")
+
+
+def pack_bundle(
+    store: Store,
+    records: Sequence[Record],
+    snapshots: Mapping[str, Snapshot],
+    table: bytes,
+    models: Mapping[str, bytes] | None = None,
+) -> bytes:
+    manifest = {"format": BUNDLE_FORMAT, "records": sorted(record.id for record in records)}
+    return archives.pack(
+        {
+            _MANIFEST: json.dumps(manifest, indent=1).encode(),
+            "summary.md": table,
+            **{f"records/{record.id}.json": store.path(record.id).read_bytes() for record in records},
+            **{f"logs/{record.id}.log": record.log.encode() for record in records if record.log},
+            **{f"sources/{name}.zip": archives.pack(snapshot.files) for name, snapshot in snapshots.items()},
+            **(models or {}),
+        }
+    )
+
+
+def read_bundle(path: Path) -> Bundle:
+    """A bundle or a raw record, told apart by content. Any fault refuses the whole file."""
+    bundle = Bundle()
+    try:
+        with path.open("rb") as file:
+            if (start := file.read(2)) == b"PK":
+                _fill(bundle, archives.unpack(path, MAX_BUNDLE_BYTES))
+            else:
+                bundle.add_record(start + file.read(MAX_RECORD_BYTES))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    return bundle
+
+
+def _fill(bundle: Bundle, files: dict[str, bytes]) -> None:
+    """Goes by each file's own folder, since zipping again adds folders above it, and hidden files."""
+    bundle.models = {
+        kept: content for name, content in files.items() if (kept := model_files.packed_name(name))
+    }
+    model_files.verify(bundle.models)
+    paths = {
+        PurePosixPath(name): content for name, content in files.items() if not model_files.packed_name(name)
+    }
+    listed = [each for path, content in paths.items() if path.name == _MANIFEST for each in _listed(content)]
+    room = MAX_BUNDLE_BYTES
+    for path, content in paths.items():
+        kind = None if path.name.startswith(".") else (path.parent.name, path.suffix)
+        try:
+            if kind == ("records", ".json"):
+                bundle.add_record(content)
+            elif kind == ("sources", ".zip"):
+                snapshot = bundle.snapshots[path.stem] = Snapshot.parse(content, path.stem)
+                if (room := room - sum(map(len, snapshot.files.values()))) < 0:
+                    raise ValueError(f"the snapshots unpack past the limit of {MAX_BUNDLE_BYTES >> 20} MiB")
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+    if lost := [name for name in listed if name not in bundle.records]:
+        raise ValueError(f"{_MANIFEST} lists the record {lost[0]}, which is missing")
+    if not bundle.records:
+        raise ValueError("it holds no records/*.json, so it is not a benchbook bundle")
+
+
+def _listed(manifest: bytes) -> list[str]:
+    try:
+        data = json.loads(manifest)
+        if data["format"] <= BUNDLE_FORMAT:
+            return [str(name) for name in data["records"]]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise ValueError(f"{_MANIFEST} is damaged") from None
+    raise ValueError(
+        f"its format is {data['format']}, and this benchbook reads up to {BUNDLE_FORMAT}: upgrade it"
+    )
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        return read_record(path).id == path.stem
+    except DamagedRecord:
+        return False

@@ -1,0 +1,217 @@
+"""Turns other tools' results into records, and adds those that the store lacks."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...kernels.problems import Pass
+from ..analysis.rows import index_of
+from ..base.errors import InputError, notify
+from ..records.identity import content_id
+from ..records.provenance import scrub
+from ..records.schema import IMPORTED, AnyCell, AnyEngine, Imported, Project, Record, Reported, Software
+from ..records.store import Store, encode_record
+from ..workloads.definitions import definition_of
+from .bundle import Bundle, check_record, read_bundle
+from .readers import audit
+from .readers.formats import Source, read_folder, read_text
+from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
+from .readers.text import Text, read_bytes
+
+MAX_RESULTS = 100_000
+_PASSES: tuple[Pass, ...] = ("fw", "bw", "fwbw")
+_KEYS = re.compile(r'"(format|fingerprint|workload|benchmarks)"\s{0,9}:')  # a raw record's, and Google's
+
+
+@dataclass
+class Reading:
+    """All that was found in one file. The records are not yet stored."""
+
+    records: list[Record] = field(default_factory=list)
+    unreadable: list[Unreadable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def assumptions(self) -> list[str]:
+        imports = (record.imported for record in self.records if record.imported)
+        return list(dict.fromkeys(text for each in imports for text in each.assumptions))
+
+
+def read_file(path: Path, hints: Hints) -> Bundle | Reading:
+    """Tells the format by the content, which is read once, so that a pipe will do."""
+    try:
+        if path.is_dir():
+            return _collect(read_folder(path, hints), hints)
+        content = read_bytes(path)
+        if content.startswith(b"PK\x03"):
+            return read_bundle(path)
+        text = Text.decode(content)
+        keys = set(_KEYS.findall(text.whole)) if text.whole.lstrip().startswith("{") else set()
+        if not keys or "benchmarks" in keys:
+            return _collect(read_text(text, hints), hints)
+        bundle = Bundle()
+        bundle.add_record(content)
+        return bundle
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
+    reading, notes = Reading(), dict[str, None]()
+    for source, found in every:
+        if isinstance(found, Note):
+            notes[found.text] = None
+        elif isinstance(found, Unreadable):
+            reading.unreadable.append(found)
+        else:
+            try:
+                reading.records.append(_record(source, found, hints))
+            except ValueError as error:
+                reading.unreadable.append(Unreadable(found.place, cause_of(error)))
+            notes |= dict.fromkeys(_about_flags(found, hints))
+        if len(reading.records) + len(reading.unreadable) > MAX_RESULTS:
+            raise ValueError(f"it has more than the limit of {MAX_RESULTS:,} results; split it")
+    reading.notes = list(notes)
+    return reading
+
+
+class Importer:
+    """Adds records to a store, file by file."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._same: dict[str, list[Record]] = defaultdict(list)
+        self._runs: Counter[str] = Counter()
+        self._noted: set[str] = set()
+        self._knows_store = False
+
+    def merge(self, bundle: Bundle) -> int:
+        added = bundle.merge_into(self._store)
+        for record in bundle.records.values():
+            self._note(record)
+        return added
+
+    def add(self, records: Sequence[Record]) -> tuple[list[Record], int]:
+        """The records as they are stored, and how many are new. It adds all of those or none.
+
+        Equal runs in one file are all kept: the nth is new if the store has fewer than n. So a log that has
+        grown, or overlaps another, adds only what is new.
+        """
+        if not self._knows_store:
+            imports = [
+                entry.id for entry in index_of(self._store).entries(notify) if entry.origin == IMPORTED
+            ]
+            for record in self._store.scan(notify, imports):
+                self._note(record)
+            self._knows_store = True
+        bundle, stored, seen, runs = Bundle(), [], Counter[str](), self._runs.copy()
+        for record in records:
+            assert record.imported
+            identity = _identity(record)
+            seen[identity] += 1
+            if seen[identity] <= len(self._same[identity]):
+                stored.append(self._same[identity][seen[identity] - 1])
+                continue
+            runs[record.key] += 1
+            record_id, content = encode_record(
+                record.changed(imported=record.imported.changed(run=runs[record.key]))
+            )
+            bundle.add_record(content)
+            stored.append(bundle.records[record_id])
+        return stored, self.merge(bundle)
+
+    def _note(self, record: Record) -> None:
+        if record.imported and record.id not in self._noted:
+            self._noted.add(record.id)
+            self._same[_identity(record)].append(record)
+            self._runs[record.key] = max(self._runs[record.key], record.imported.run)
+
+
+def _identity(record: Record) -> str:
+    """What the source said, without what we made of it, which a later version may word otherwise."""
+    assert record.imported
+    times = {name: each.model_dump(exclude_defaults=True) for name, each in record.imported.times.items()}
+    project, cell = record.software.project, record.cell
+    when = [record.date and record.date.timestamp(), project and project.commit]
+    about = [cell.workload, cell.engine.device, cell.engine.version, record.alias, record.status]
+    return content_id([record.source, record.key, about, when, times, record.imported.stated])
+
+
+def _record(source: Source, result: Result, hints: Hints) -> Record:
+    problem, platform, commit = (
+        result.problem,
+        result.platform or hints.machine,
+        result.commit or hints.commit,
+    )
+    reason = result.reason or audit.impossible(result)
+    passes = tuple(name for name in _PASSES if name in result.times)
+    times = {} if reason else {name: Reported(**vars(result.times[name])) for name in passes}
+    machine = replace(result.machine, model=result.machine.model or platform)
+    record = Record(
+        date=result.date or hints.date,
+        source=source.name,
+        user=result.user,
+        origin=IMPORTED,
+        status="failed" if reason and result.status == "ok" else result.status,
+        reason=reason and scrub(reason),
+        warnings=() if reason else tuple(audit.warnings(result)),
+        cell=AnyCell(
+            workload=result.workload
+            or (problem.name if problem.op == "other" else definition_of(problem).label()),
+            problem=problem,
+            passes=passes,
+            engine=AnyEngine(
+                name=result.engine or hints.engine or source.engine,
+                device=result.device or hints.device,
+                version=result.version,
+            ),
+            platform=platform,
+            threads=result.threads,
+            gpu=result.gpu,
+        ),
+        settings=None,
+        fingerprint=machine.fingerprint,
+        machine=machine,
+        software=Software(
+            benchbook=None,
+            python=None,
+            packages={},
+            commit=None,
+            project=Project(commit=commit, dirty=None) if commit else None,
+        ),
+        imported=Imported(
+            alias=result.alias,
+            times=times,
+            repetitions=result.repetitions
+            or max((len(each.values_s) for each in times.values()), default=0)
+            or None,
+            num_batches=result.num_batches,
+            dtype=result.dtype,
+            stated={**result.stated, **({"GFLOP/s": result.throughput.gflops} if result.throughput else {})},
+            assumptions=result.assumptions,
+        ),
+    )
+    check_record(record)
+    return record
+
+
+def _about_flags(result: Result, hints: Hints) -> list[str]:
+    pairs = {
+        "machine": (hints.machine, result.platform),
+        "engine": (hints.engine, result.engine),
+        "device": (hints.device, result.device),
+        "date": (hints.date, result.date),
+        "commit": (hints.commit, result.commit),
+    }
+    notes = [
+        f"--{flag} is not used where the file gives its own"
+        for flag, (given, own) in pairs.items()
+        if given and own and given != own
+    ]
+    if not (result.platform or hints.machine):
+        notes.append("the file names no machine, so that stays unknown; --machine NAME tells machines apart")
+    return notes

@@ -1,0 +1,109 @@
+"""Collective Knowledge's table of results, as pasted from a browser. A cell may span lines."""
+
+import re
+from collections.abc import Iterator
+
+from ....kernels.problems import Network, Pass
+from ....platforms.facts import Machine
+from ...records.schema import Unrecognised
+from ...workloads.catalogue import network
+from .reading import Found, Hints, Result, Times, Unreadable, attempt
+from .text import NUMBER, Text, label, seconds
+
+MARK = r"All raw files\s{0,9}[|\t]"
+_ROW = re.compile(r"[| ]{0,9}\d{1,6}\) ?\w{1,40} {0,9}[|\t]")
+_JOINED = re.compile(r"(?<=[|\t])(?= ?\d{1,6}\) ?[0-9a-f]{16}\b)")  # rows that share a line
+_COLUMNS: dict[Pass, str] = {"fw": "fw time (sec.)", "fwbw": "fwbw time (sec.)"}
+_NEEDED = ("network", "batch size", "fail?")
+# The minimum, then the expected value ± half the range.
+_TIMES = re.compile(
+    rf"({NUMBER})(?: ?\(({NUMBER}) ?[^\d ]{{1,5}} ?({NUMBER})\))?(?: ?(\d{{1,9}}) repetitions?)?"
+)
+_CAFFE2 = re.compile(r"caffe2-benchmark-(alexnet|overfeat|vgga|inception|mlp)")
+
+
+def read(text: Text, hints: Hints) -> Iterator[Found]:
+    blocks: list[tuple[int, list[str]]] = []
+    parts = ((number, part) for number, line in enumerate(text.lines, 1) for part in _JOINED.split(line))
+    for number, line in parts:
+        if heading := re.search(MARK, line):
+            blocks.append((number, [line[heading.start() :]]))
+        elif blocks and _ROW.match(line):
+            blocks.append((number, [line.lstrip("| ")]))
+        elif blocks:
+            blocks[-1][1].append(line)
+    heads, bar = list[str](), "|"
+    for number, lines in blocks:
+        if is_heading := lines[0].startswith("All"):
+            bar = "|" if "|" in lines[0] else "\t"
+        cells = [" ".join(cell.split()) for cell in "\n".join(lines).split(bar)]
+        if is_heading:
+            heads = [cell.lower() for cell in cells[:40]]
+            del heads[heads.index("replay") + 1 if "replay" in heads else len(heads) :]
+        else:
+            yield attempt(_result, f"line {number}", dict(zip(heads, cells, strict=False)))
+        if any(cell in ("Yes", "No") for cell in cells[len(heads) :]):
+            yield Unreadable(f"after line {number}", "a row does not start with its number and ID")
+
+
+def workload(name: str, batch: int | None) -> tuple[str, Network | Unrecognised]:
+    """Our networks have the layers of Caffe2's benchmark. Caffe's models of the same names have others."""
+    if batch and (ours := _CAFFE2.fullmatch(name)):
+        problem = network(ours[1]).at_batch(batch).problem
+        assert problem.op == "network"
+        return ours[1], problem
+    return name, Unrecognised(name=name, batch=batch)
+
+
+def _result(place: str, row: dict[str, str]) -> Result:
+    failed = row.get("fail?", "").lower().partition(" ")[0]
+    if not all(map(row.get, _NEEDED)) or failed not in ("yes", "no"):
+        raise ValueError("the row's cells do not fit the columns Network, Batch size and Fail?")
+    times, repetitions = dict[Pass, Times](), None
+    for name, column in _COLUMNS.items():
+        if failed == "no" and (cell := row.get(column)):
+            if not (match := _TIMES.fullmatch(cell)):
+                raise ValueError(f"expected a time such as `0.119 (0.131 ± 0.051)`, not {cell!r:.60}")
+            least, expected, half_range = (
+                None if each is None else seconds(each) for each in match.groups()[:3]
+            )
+            times[name] = Times(min_s=least, expected_s=expected, half_range_s=half_range)
+            repetitions = _count(match[4])
+    if failed == "no" and not times:
+        raise ValueError("the row has no time, and is not marked as failed")
+    engine, version = _engine(row.get("dnn engine", ""))
+    title, problem = workload(label(row["network"]) or "", _count(row["batch size"]))
+    kind, platform, gpu = row.get("type", "").lower(), label(row.get("platform")), label(row.get("gpgpu"))
+    return Result(
+        place,
+        problem,
+        times or {"fwbw": Times()},
+        status="ok" if times else "failed",
+        reason=None if times else "Collective Knowledge marks it as failed",
+        workload=title,
+        engine=engine,
+        version=version,
+        device="cpu" if kind == "cpu" else "cuda" if kind == "cuda" else None,
+        platform=platform,
+        machine=Machine(model=platform, cpu=label(row.get("cpu")), os=label(row.get("os"))),
+        gpu=gpu,
+        user=label(row.get("user")),
+        alias=row["all raw files"].partition(")")[2].strip().lower(),
+        repetitions=repetitions,
+        num_batches=_count(row.get("num batches")),
+        dtype=None if problem.op == "other" else "float32",
+    )
+
+
+def _engine(cell: str) -> tuple[str | None, str | None]:
+    """`Facebook Caffe2 framework (eigen, cuda) (trunk-f9a9c52)` is caffe2-eigen-cuda, at trunk-f9a9c52."""
+    cell = label(cell) or ""
+    if match := re.fullmatch(r"(?:\w+ )?(\w+) framework \(([^()]*)\)(?: ?\(([^()]*)\))?", cell):
+        return "-".join([match[1], *re.findall(r"[\w.]+", match[2])]).lower(), match[3] or None
+    return cell or None, None
+
+
+def _count(cell: str | None) -> int | None:
+    if cell and not re.fullmatch(r"0*[1-9]\d{0,9}", cell):
+        raise ValueError(f"expected a whole number from 1 up, not {cell!r:.40}")
+    return int(cell) if cell else None

@@ -1,0 +1,91 @@
+"""A network's costs, inputs and answers, behind the same interface as an operator's."""
+
+import re
+from functools import cached_property
+
+from ...kernels.problems import Layer, Network, Pass
+from .answers import Answers
+from .interface import FLOAT_BYTES, Definition, Inputs, are_sizes, elements
+from .layers import Graph, LayerEntry, keys_of
+from .network_answers import forward_answers, network_inputs, training_answers
+from .streams import Streams
+from .workload import passes_of
+
+
+class NetworkDefinition(Definition[Network]):
+    has_shortcuts = True
+
+    def label(self) -> str:
+        network = self.problem
+        if network.model and not network.layers:
+            return f"{sum(count for _, count in network.model.operators)} ONNX nodes, batch {network.batch}"
+        parameters = parameter_count(network)
+        return f"{len(network.layers)} layers, {parameters:,} parameters, batch {network.batch}"
+
+    def flops(self) -> int:
+        return 2 * self.problem.batch * sum(layer.macs for layer in self.problem.layers)
+
+    def least_bytes(self) -> int:
+        network = self.problem
+        image = elements(network.input_shape, *(layer.out_shape for layer in network.layers[-1:]))
+        return FLOAT_BYTES * (network.batch * image + elements(*network.parameters.values()))
+
+    def sizes(self) -> dict[str, int]:
+        sizes = {
+            "the batch size": self.problem.batch,
+            "the number of parameters": parameter_count(self.problem),
+        }
+        return sizes | {"the number of layers": len(self.problem.layers)}
+
+    def is_sound(self, passes: tuple[Pass, ...]) -> bool:
+        network = self.problem
+        has_passes = passes in (("fw",), passes_of(network))
+        return has_passes and _infers_again(network) and are_sizes(network.batch, *network.input_shape)
+
+    def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
+        return network_inputs(self.problem, streams, self._weights)
+
+    def answers(self, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
+        """A network that is trained gets one draw, since its step already changes what it computes."""
+        if passes != ("fw",):
+            return [self.training_answers(Streams(seed))]
+        draws = (forward_answers(self.problem, Streams(seed, draw), self._weights) for draw in (0, 1))
+        return [{each.name: each for each in answers} for answers in draws]
+
+    def training_answers(self, streams: Streams) -> Answers:
+        return {each.name: each for each in training_answers(self.problem, streams)}
+
+    @cached_property
+    def _weights(self) -> Inputs | None:
+        if not self.problem.model:
+            return None
+        from .onnx.reader import read_weights  # The package onnx is optional.
+
+        assert self.model, "the task lacks the path of its model"
+        return read_weights(self.problem, self.model)
+
+
+def parameter_count(network: Network) -> int:
+    """Counts as papers do: a folded batch normalisation has a scale for each channel, besides the bias."""
+    scales = sum(layer.out_shape[0] for layer in network.layers if layer.batchnorm)
+    return elements(*network.parameters.values()) + scales
+
+
+def _infers_again(network: Network) -> bool:
+    """Says whether shape inference gives the network's own layers again."""
+    if network.model and not (network.inference and re.fullmatch("[0-9a-f]{64}", network.model.sha256)):
+        return False
+    if network.model and network.model.lacking:
+        return not network.layers
+    if not network.layers or len(network.input_shape) not in (1, 3):
+        return False
+    graph = Graph(network.input_shape, network.inference)
+    for layer in network.layers:
+        graph.add(_entry(layer))
+    return tuple(graph.layers) == network.layers and not graph.unused() and graph.ends_in_classes()
+
+
+def _entry(layer: Layer) -> LayerEntry:
+    stated = {"out": next(iter(layer.out_shape), 0), "shape": layer.out_shape, "inputs": layer.inputs or None}
+    fields = vars(layer) | vars(layer.window) | stated
+    return LayerEntry.model_validate({key: fields[key] for key in keys_of(layer.op)})

@@ -1,0 +1,94 @@
+"""A network's seeded inputs, and the right answers for them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from math import prod, sqrt
+
+from ...kernels import lazy_numpy as np
+from ...kernels import reference
+from ...kernels.lazy_numpy import Array
+from ...kernels.problems import DATA, Layer, Network, Shape
+from .answers import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold, logarithms
+from .interface import Inputs
+from .streams import Streams
+
+STEP_SIZE = 1e-8
+# The timed step barely moves a float32 weight. After a step of this size, the weights show their gradients.
+CHECK_STEP = 2.0**20
+# A larger batch repeats this many images in a seeded order. Engines do the full work; the reference does not.
+DISTINCT_IMAGES = 8
+_FULL_GRADIENT = 1 << 16  # A gradient with more elements is checked folded.
+
+
+def network_inputs(network: Network, streams: Streams, weights: Inputs | None = None) -> Inputs:
+    """A network from a model file takes its parameters from `weights`."""
+    sources = _image_sources(network.batch, streams.seed)
+    distinct = min(network.batch, DISTINCT_IMAGES)
+    inputs: Inputs = {"data": streams.normal("data", (distinct, *network.input_shape))[sources]}
+    if not network.inference:
+        inputs["labels"] = streams("labels").integers(0, network.classes, distinct, np.int32)[sources]
+        inputs["step_size"] = np.array(STEP_SIZE, np.float32)
+    if network.model:
+        assert weights is not None, "a model's weights are never made up"
+        return inputs | weights
+    for layer in network.layers:
+        for name, shape in layer.parameters.items():
+            inputs[name] = streams.uniform(name, shape, _spread(layer, name, shape))
+    return inputs
+
+
+def _spread(layer: Layer, name: str, shape: Shape) -> float:
+    """Weights keep the activations' scale from layer to layer, far from subnormals and overflow."""
+    if name.endswith(".bias"):
+        return 0.05
+    return sqrt((2 if layer.bounds[0] == 0 else 1) / prod(shape[1:])) if layer.inputs else 1.0
+
+
+def _image_sources(batch: int, seed: int) -> Array:
+    """Says which distinct image stands at each place of a batch. The distinct ones come first."""
+    sources = Streams(seed)("sources").integers(0, DISTINCT_IMAGES, batch, np.intp)
+    sources[:DISTINCT_IMAGES] = np.arange(min(batch, DISTINCT_IMAGES))
+    return sources
+
+
+def forward_answers(network: Network, streams: Streams, weights: Inputs | None) -> Iterator[Expected]:
+    if not network.layers:  # The model has an operator that the reference lacks.
+        return
+    if not network.inference:
+        yield from islice(training_answers(network, streams), 2)
+        return
+    shape, sources = (network.batch, network.classes), _image_sources(network.batch, streams.seed)
+    # A model's outputs may have any scale. Where there are too few to show it, more images do.
+    images = DISTINCT_IMAGES if prod(shape) < FEW else min(network.batch, DISTINCT_IMAGES)
+    distinct = replace(network, batch=images)
+    logits = reference.logits(distinct, network_inputs(distinct, streams, weights))
+    if not np.all(np.abs(logits) <= np.finfo(np.float32).max):
+        raise ValueError("the network's output overflows float32")
+    if network.layers[-1].op == "softmax":
+        values = logarithms(logits)
+        yield Expected("logits", shape, values[sources], typical=max(1.0, values.std()), is_logarithmic=True)
+    else:
+        yield Expected("logits", shape, logits[sources], typical=sqrt(np.square(logits).mean()))
+
+
+def training_answers(network: Network, streams: Streams) -> Iterator[Expected]:
+    """Yields the logits, the loss, the input's gradient, and each parameter after one step of CHECK_STEP."""
+    sources = _image_sources(network.batch, streams.seed)
+    copies = np.bincount(sources)
+    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    inputs = network_inputs(distinct, streams)
+    evaluation = reference.Evaluation(distinct, inputs, copies / network.batch)
+    yield Expected("logits", (network.batch, network.classes), evaluation.logits[sources], typical=1.0)
+    yield Expected("loss", (), np.array(evaluation.loss), typical=1.0)
+    for name, factors in evaluation.factored_gradients():
+        left, right = factors.left, factors.right
+        limit = FRAGILE_LIMIT if name in evaluation.fragile else GRADIENT_LIMIT
+        if name == DATA:
+            left = (left.T / copies).T[sources]
+        shape = left.shape if right is None else (len(left), right.shape[1])
+        axis = 0 if prod(shape) > _FULL_GRADIENT and len(shape) > 1 and shape[0] >= FOLD else None
+        values = fold(left, axis) if right is None else fold(left, axis) @ right
+        if name != DATA:
+            values = fold(inputs[name], axis) - CHECK_STEP * values
+        yield Expected("ddata" if name == DATA else name, shape, values, axis, "gradient", limit)

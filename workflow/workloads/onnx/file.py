@@ -1,0 +1,181 @@
+"""Reads an ONNX file with its external weights, and refuses one that cannot be benchmarked."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from google.protobuf.message import DecodeError, Message
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
+
+from ....kernels.problems import Shape
+
+MAX_BYTES = 2**31 - 1  # of a protobuf message, which is how ONNX Runtime is given the model
+
+_LFS_POINTER = b"version https://git-lfs"
+_QUANTISED = re.compile("[Qq]uantize|^QLinear|^QGemm|Integer|NBits")
+_NOT_FOR_ARITHMETIC = (TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL, TensorProto.STRING)
+_AS_FLOAT32 = "benchbook measures float32 only, so export the model in float32"
+
+
+@dataclass(frozen=True)
+class Opened:
+    model: ModelProto  # with all its weights inside
+    sha256: str
+    external: tuple[str, ...]  # the files of weights beside it, in the order in which they are hashed
+
+
+def open_model(path: Path) -> Opened:
+    """Raises ValueError with the cause and the remedy."""
+    content = _read(path, "the file", MAX_BYTES)
+    model, digest, room = _parse(content), hashlib.sha256(content), MAX_BYTES - len(content)
+    del content
+    places: dict[str, list[TensorProto]] = {}
+    for tensor in _tensors(model.graph):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            places.setdefault(_location(tensor), []).append(tensor)
+    for name in sorted(places):
+        weights = _read(_beside(path, name), f"its weights file {name}", room)
+        digest.update(weights)
+        room -= len(weights)
+        for tensor in places[name]:
+            _take_in(tensor, weights, name)
+    return Opened(model, digest.hexdigest(), tuple(sorted(places)))
+
+
+def check_float32(model: ModelProto) -> None:
+    graph, image = model.graph, image_input(model)
+    if (kind := image.type.tensor_type.elem_type) != TensorProto.FLOAT:
+        raise ValueError(f"its input {image.name!r} is {_type_name(kind)}; {_AS_FLOAT32}")
+    for node in graph.node:
+        if _QUANTISED.search(node.op_type):
+            raise ValueError(f"it is quantised (it has {node.op_type}); {_AS_FLOAT32}")
+        to = next((each.i for each in node.attribute if each.name == "to"), None)
+        if node.op_type == "Cast" and to in (TensorProto.FLOAT16, TensorProto.BFLOAT16):
+            raise ValueError(f"it computes in {_type_name(to)}; {_AS_FLOAT32}")
+    for tensor in graph.initializer:
+        if len(tensor.dims) > 1 and tensor.data_type not in (TensorProto.FLOAT, *_NOT_FOR_ARITHMETIC):
+            raise ValueError(f"its weight {tensor.name!r} is {_type_name(tensor.data_type)}; {_AS_FLOAT32}")
+
+
+def image_input(model: ModelProto) -> ValueInfoProto:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [each for each in model.graph.input if each.name not in weights]
+    if len(inputs) != 1:
+        names = f" ({', '.join(each.name for each in inputs[:5])})" if inputs else ""
+        raise ValueError(
+            f"it has {len(inputs)} inputs{names}; export it with one float32 input, and with its weights"
+        )
+    return inputs[0]
+
+
+def input_shape(model: ModelProto, given: Shape | None) -> Shape:
+    """With the exported batch, or 1 if that is dynamic. `given` fills in the sizes that are open."""
+    image = image_input(model)
+    dims = image.type.tensor_type.shape.dim
+    if given and not dims:
+        return (1, *given)
+    sizes = [max(dim.dim_value, 0) for dim in dims[1:]]
+    for axis, size in enumerate((given or ())[: len(sizes)] if len(sizes) <= 3 else ()):
+        sizes[axis] = sizes[axis] or size
+    if not dims or not all(sizes):
+        shown = ", ".join(str(dim.dim_value if dim.dim_value > 0 else dim.dim_param or "?") for dim in dims)
+        raise ValueError(
+            f"the size of its input {image.name!r} is unknown{f' ([{shown}])' if dims else ''}; export it "
+            "at a fixed size, or give one in the grid, as in {file: model.onnx, input: [3, 224, 224]}"
+        )
+    return (max(dims[0].dim_value, 1), *sizes)
+
+
+def _read(path: Path, what: str, most: int) -> bytes:
+    try:
+        if path.stat().st_size > most:
+            raise ValueError("the model is larger than the limit of 2 GiB")
+        content = path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"{what} cannot be read: {error.strerror}") from None
+    if content.startswith(_LFS_POINTER):
+        raise ValueError(f"{what} is a Git LFS pointer, not the data; fetch that with `git lfs pull`")
+    return content
+
+
+def _parse(content: bytes) -> ModelProto:
+    if content.startswith(b"PK"):
+        raise ValueError("it is a zip, such as a PyTorch checkpoint, not ONNX; use torch.onnx.export")
+    again = "download or export it again"
+    if not content:
+        raise ValueError(f"the file is empty; {again}")
+    try:
+        model = ModelProto.FromString(content)
+    except DecodeError:
+        raise ValueError(f"it is truncated, damaged or not an ONNX model; {again}") from None
+    if not _is_text(model):
+        raise ValueError(f"it is damaged: a name in it is not text; {again}")
+    if not (model.graph.output and model.opset_import):  # a cut between two fields still parses
+        raise ValueError(f"it is truncated or not an ONNX model: it lacks a graph or an opset; {again}")
+    return model
+
+
+def _is_text(message: Message) -> bool:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            items = [value] if isinstance(value, str | bytes | Message) else value
+            if not all(
+                _is_text(each) if isinstance(each, Message) else isinstance(each, str) for each in items
+            ):
+                return False
+    return True
+
+
+def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            for inner in (attribute.g, *attribute.graphs):
+                if inner.node:
+                    yield from _tensors(inner)
+
+
+def _entries(tensor: TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _location(tensor: TensorProto) -> str:
+    return PurePosixPath(_entries(tensor).get("location", "")).as_posix()
+
+
+def _beside(model: Path, name: str) -> Path:
+    """A link may lead to where the model's own link leads, as in Hugging Face's cache, but nowhere else."""
+    path, written = model.parent / name, PureWindowsPath(name)
+    folders = (model.parent.resolve(), model.resolve().parent)
+    if written.anchor or ".." in written.parts or not any(map(path.resolve().is_relative_to, folders)):
+        raise ValueError(
+            f"its weights file {name} is outside the model's folder, so it is not read; "
+            "export the model again with its weights beside it"
+        )
+    if not path.is_file():
+        raise ValueError(f"its weights file {name} is missing; put it beside the model, in {model.parent}")
+    return path
+
+
+def _take_in(tensor: TensorProto, weights: bytes, name: str) -> None:
+    entries = _entries(tensor)
+    if not all(entries.get(key, "0").isdecimal() for key in ("offset", "length")):
+        raise ValueError(f"its weight {tensor.name!r} has a damaged place in {name}; export it again")
+    start = int(entries.get("offset", 0))
+    end = start + int(entries["length"]) if "length" in entries else max(start, len(weights))
+    if end > len(weights):
+        raise ValueError(
+            f"its weights file {name} is truncated: it has {len(weights):,} bytes, and {tensor.name!r} "
+            f"ends at {end:,}; copy or export it again"
+        )
+    tensor.raw_data, tensor.data_location = weights[start:end], TensorProto.DEFAULT
+    del tensor.external_data[:]
+
+
+def _type_name(kind: int) -> str:
+    names = {number: name.lower() for name, number in TensorProto.DataType.items()}
+    return (names | {0: "not a tensor", TensorProto.DOUBLE: "float64"}).get(kind, f"of type {kind}")

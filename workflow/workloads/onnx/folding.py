@@ -1,0 +1,73 @@
+"""Merges layers as an inference runtime would: scales into weights, and activations into what they follow."""
+
+from collections import Counter
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from ....kernels.problems import Layer, LayerOp
+from .builder import Array
+
+Weights = dict[str, Array]
+_BOUNDED = ("conv", "fc", "sum", "mul", "scale")
+
+
+def fold(layers: list[Layer], weights: Weights, output: str) -> tuple[tuple[Layer, ...], Weights]:
+    """The fewest layers that give the layer `output`, and their weights."""
+    layers = _needed(layers, output)
+    readers = Counter(name for layer in layers for name in layer.inputs)
+    kept: dict[str, Layer] = {}
+    merged_into: dict[str, str] = {}
+    for original in layers:
+        layer = replace(original, inputs=tuple(merged_into.get(name, name) for name in original.inputs))
+        layer = _as_gated(layer, kept, weights)
+        source = kept.get(layer.inputs[0]) if len(original.inputs) == 1 else None
+        if source and readers[original.inputs[0]] == 1 and (merged := _merge(source, layer, weights)):
+            kept[source.name], merged_into[layer.name] = merged, source.name
+        else:
+            kept[layer.name] = layer
+    layers = _needed(list(kept.values()), merged_into.get(output, output))
+    return tuple(layers), {name: weights[name] for layer in layers for name in layer.parameters}
+
+
+def _needed(layers: list[Layer], output: str) -> list[Layer]:
+    wanted = {output}
+    for layer in reversed(layers):
+        if layer.name in wanted:
+            wanted.update(layer.inputs)
+    return [layer for layer in layers if layer.name in wanted]
+
+
+def _as_gated(layer: Layer, kept: dict[str, Layer], weights: Weights) -> Layer:
+    """Exporters spell out silu, and in early opsets hardswish, as a product."""
+    if layer.op != "mul":
+        return layer
+    for x, name in (layer.inputs, layer.inputs[::-1]):
+        gate = kept.get(name)
+        if gate and gate.inputs == (x,) and (op := _gated_op(gate, weights)):
+            return replace(layer, op=op, inputs=(x,))
+    return layer
+
+
+def _gated_op(gate: Layer, weights: Weights) -> LayerOp | None:
+    if gate.op == "scale" and gate.bounds == (0, 1):
+        times, plus = (weights[name] for name in gate.parameters)
+        return "hardswish" if np.allclose(times, 1 / 6, 2e-7, 0) and np.all(plus == 0.5) else None
+    return "silu" if gate.op == "sigmoid" else None
+
+
+def _merge(source: Layer, layer: Layer, weights: Weights) -> Layer | None:
+    """One layer for the two, if there is one. It has the source's name, whose weights are updated."""
+    if source.op == layer.op == "reshape" and not layer.axes:
+        return replace(source, out_shape=layer.out_shape)
+    if source.op not in _BOUNDED or source.bounds != (-inf, inf):
+        return None
+    if layer.op == "scale" and source.parameters:
+        (weight, bias), (times, plus) = source.parameters, (weights[name] for name in layer.parameters)
+        if np.any(times != 1):
+            weights[weight] = weights[weight] * times.reshape(-1, *[1] * (weights[weight].ndim - 1))
+        weights[bias] = (weights[bias].astype(np.float64) * times + plus).astype(np.float32)
+    elif layer.op != "sum":
+        return None
+    return replace(source, relu=layer.relu, clip=layer.clip)

@@ -1,0 +1,149 @@
+"""Walks an ONNX graph: works out its constants and shape arithmetic, and turns the rest into layers."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper, inliner, numpy_helper
+from pydantic import ValidationError
+
+from ....kernels.problems import DATA, Layer, Shape
+from .builder import Builder, Lacking, Operand, Value
+from .file import image_input
+from .folding import Weights, fold
+from .node import Node
+from .operators import TRANSLATORS
+
+OLDEST_OPSET = 7  # before it, broadcasting had other rules
+_STANDARD = ("", "ai.onnx")
+_NOT_CONSTANT = ("Random", "Bernoulli", "Multinomial", "If", "Loop", "Scan")
+
+
+class _Unknown(Enum):
+    """What follows from a node that we lack. The walk goes on, to name every such node."""
+
+    TENSOR = 1
+    CONSTANT = 2  # it depends on shapes alone
+
+
+@dataclass(frozen=True)
+class Translation:
+    """With anything `lacking`, there are no layers and no weights."""
+
+    input_shape: Shape
+    layers: tuple[Layer, ...]
+    weights: Weights
+    lacking: tuple[str, ...]
+
+
+def translate(model: ModelProto, shape: Shape, batched: bool = True) -> Translation:
+    """For an input of this shape. Raises ValueError for a graph that does not hold together."""
+    return _Walk(inliner.inline_local_functions(model) if model.functions else model, shape, batched).run()
+
+
+def operator_name(node: NodeProto) -> str:
+    return node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+
+
+class _Walk:
+    def __init__(self, model: ModelProto, shape: Shape, batched: bool) -> None:
+        self.graph, self.builder = model.graph, Builder(shape, batched)
+        self.opset = max((each.version for each in model.opset_import if each.domain in _STANDARD), default=0)
+        self.lacking: list[str] = []
+        self.values: dict[str, Operand | _Unknown] = {image_input(model).name: self.builder.input}
+        self.used = {name for node in self.graph.node for name in node.input if name}
+        self.used |= {each.name for each in self.graph.output}
+
+    def run(self) -> Translation:
+        graph, image = self.graph, self.builder.graph.shapes[DATA]
+        if self.opset < OLDEST_OPSET:
+            return Translation(image, (), {}, (f"opset {self.opset}",))
+        if graph.sparse_initializer:
+            return Translation(image, (), {}, ("sparse weights",))
+        self.values |= {tensor.name: _array(tensor) for tensor in graph.initializer}
+        for index, node in enumerate(graph.node):
+            self._visit(node, node.name or f"{node.op_type}{index}")
+        output, *others = (self._value(each.name) for each in graph.output)
+        if others:
+            self.lacking.append("a second output")
+        if self.lacking:
+            return Translation(image, (), {}, tuple(dict.fromkeys(self.lacking)))
+        if not isinstance(output, Value):
+            raise ValueError("its output does not depend on its input, so there is nothing to time")
+        if (last := self.builder.layer_of(output)) == DATA:
+            last = self.builder.add("sum", [DATA])
+        return Translation(image, *fold(self.builder.graph.layers, self.builder.weights, last), ())
+
+    def _value(self, name: str) -> Operand | _Unknown:
+        if name not in self.values:
+            raise ValueError(f"nothing before it gives the tensor {name!r}")
+        return self.values[name]
+
+    def _visit(self, node: NodeProto, label: str) -> None:
+        self.builder.label, op = label, operator_name(node)
+        results: list[Any] = [_Unknown.TENSOR] * len(node.output)
+        try:
+            with np.errstate(all="ignore"):  # weights that are not finite are refused later
+                results = self._results(node, op)
+            if self.used.intersection(node.output[len(results) :]):
+                results = [_Unknown.TENSOR] * len(node.output)
+                raise Lacking("with a second output")
+        except Lacking as how:
+            self.lacking.append(f"{op} {how}".strip())
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(
+                f"node {label!r} ({op}): its {first['loc'][0]} is not valid: {first['msg']}"
+            ) from None
+        except ValueError as error:
+            raise ValueError(f"node {label!r} ({op}): {error}".replace(f"layer {label!r}: ", "")) from None
+        except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+            raise ValueError(f"node {label!r} ({op}) is malformed ({error!r}); export it again") from None
+        self.values.update(zip(node.output, results, strict=False))
+
+    def _results(self, node: NodeProto, op: str) -> list[Any]:
+        inputs = [self._value(name) if name else None for name in node.input]
+        is_fixed = not any(isinstance(each, Value) or each is _Unknown.TENSOR for each in inputs)
+        if op.startswith(_NOT_CONSTANT) or not (is_fixed or op in TRANSLATORS or op in ("Shape", "Size")):
+            raise Lacking
+        known = [each for each in inputs if not isinstance(each, _Unknown)]
+        if len(known) < len(inputs):
+            is_fixed |= op in ("Shape", "Size")
+            return [_Unknown.CONSTANT if is_fixed else _Unknown.TENSOR] * len(node.output)
+        attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
+        if op in ("Shape", "Size") and known[0] is not None:
+            sizes = np.array(known[0].shape[attributes.get("start") : attributes.get("end")], np.int64)
+            return [sizes if op == "Shape" else np.array(sizes.prod())]
+        if is_fixed:
+            return self._evaluate(node, op, known, attributes)
+        return [TRANSLATORS[op](self.builder, Node(op, self.opset, known, attributes))]
+
+    def _evaluate(self, node: NodeProto, op: str, inputs: list[Any], attributes: dict[str, Any]) -> list[Any]:
+        if op == "Identity":
+            return inputs
+        if op == "Constant" and "value" in attributes:
+            return [_array(attributes["value"])]
+        from onnx.reference import ReferenceEvaluator  # slow to import, and many models do without it
+
+        feed = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
+        names = [[helper.make_empty_tensor_value_info(name) for name in each] for each in (feed, node.output)]
+        try:
+            graph = helper.make_graph([node], "constant", names[0], names[1])
+            results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feed)
+            return [np.asarray(each) for each in results]
+        except Exception:  # it has no one type for an operator that it lacks
+            raise Lacking from None
+
+
+def _array(tensor: TensorProto) -> Operand:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError):
+        raise ValueError(
+            f"the data of {tensor.name!r} does not fit its shape and type; export it again"
+        ) from None
+
+
+def _plain(attribute: Any) -> Any:
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else attribute

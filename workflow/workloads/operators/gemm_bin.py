@@ -1,0 +1,39 @@
+"""The product c(m, n) = s(m, k) b(k, n), where s is +1 for a nonzero entry of `flags` and −1 for zero."""
+
+from collections.abc import Iterator
+
+from ....kernels import lazy_numpy as np
+from ....kernels.problems import Call, GemmBin, Pass
+from ..answers import Expected
+from ..interface import FLOAT_BYTES, Inputs
+from ..streams import Streams
+from .gemm import Product, ProductKeys
+
+
+class GemmBinKeys(ProductKeys):
+    def problem(self) -> GemmBin:
+        return GemmBin(self.m, self.n, self.k)
+
+
+class GemmBinOperator(Product[GemmBin]):
+    keys = GemmBinKeys
+
+    def least_bytes(self) -> int:
+        p = self.problem
+        return FLOAT_BYTES * (p.k + p.m) * p.n + (p.m * p.k + 7) // 8  # A flag counts as one bit.
+
+    def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
+        p = self.problem
+        return {
+            "flags": streams("flags").integers(0, 2, (p.m, p.k), "uint8"),
+            "b": streams.normal("b", (p.k, p.n)),
+        }
+
+    def expected(self, inputs: Inputs, passes: tuple[Pass, ...]) -> Iterator[Expected]:
+        yield self.product(np.where(inputs["flags"], np.int8(1), np.int8(-1)), inputs["b"])
+
+    def calls(self, name: Pass) -> tuple[Call, ...]:
+        return (Call("gemm_bin", ("flags", "b"), ("c",)),)
+
+
+OPERATOR = GemmBinOperator
