@@ -12,19 +12,19 @@ from pathlib import Path
 
 
 def cache_root() -> Path:
-    """`BENCHBOOK_CACHE`, or else a folder that belongs to this user under /var/tmp."""
+    """Returns the folder that `BENCHBOOK_CACHE` names, or else one of this user's own under /var/tmp."""
     if chosen := os.environ.get("BENCHBOOK_CACHE"):
         return Path(chosen)
     parent = Path("/var/tmp") if os.access("/var/tmp", os.W_OK) else Path(tempfile.gettempdir())
     root = parent / f"benchbook-{os.getuid()}"
     root.mkdir(mode=0o700, exist_ok=True)
-    if root.lstat().st_uid != os.getuid():  # what is cached here gets executed
+    if root.lstat().st_uid != os.getuid():  # cached code gets executed, so nobody else may own it
         raise PermissionError(f"{root} belongs to another user: set BENCHBOOK_CACHE to a folder of your own")
     return root
 
 
 def cache_folder(name: str, sources: Iterable[Path], *settings: object) -> Path:
-    """The folder for code compiled from these files under these settings (versions, target, options)."""
+    """Returns the folder for code compiled from these files with these settings, such as the target."""
     digest = hashlib.sha256(repr(settings).encode())
     for path in sorted(sources):
         digest.update(hashlib.sha256(path.read_bytes()).digest())

@@ -1,4 +1,4 @@
-"""Shares compilations out among forked processes, which leave their results in the cache."""
+"""Runs compilations in parallel in forked processes, which leave their results in the cache on disk."""
 
 import gc
 import os
@@ -6,13 +6,18 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-_MOST_HELPERS = 16  # a plan has few more kernels than this, and each helper repeats their shared parts
+# A plan seldom has many more kernels than this, and every process compiles their common parts again.
+_MOST_HELPERS = 16
 
 
 def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
-    """Each helper takes the next compilation as soon as it is free, by reading its number from a pipe.
+    """Runs the compilations in up to `cores` forked processes, and waits for them.
 
-    Nothing is reported. The caller compiles whatever is still missing afterwards, and so meets any error.
+    Each process takes the next compilation as soon as it is free, by reading its number from a pipe. A number
+    is one byte, so only the first 256 compilations are run.
+
+    Errors are not reported. The caller compiles whatever is still missing afterwards, and sees the error
+    then.
     """
     if sys.platform != "linux":  # elsewhere, system libraries may crash in a forked process
         return
@@ -20,11 +25,11 @@ def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
     os.write(sink, bytes(range(min(len(compilations), 256))))
     os.close(sink)
     helpers = []
-    with suppress(OSError):  # with no room for another process, fewer do the work
+    with suppress(OSError):  # if a fork fails, the processes that did start do all the work
         for _ in range(min(cores, len(compilations), _MOST_HELPERS)):
             helpers.append(os.fork())
             if not helpers[-1]:
-                gc.disable()  # the helper ends before its garbage matters
+                gc.disable()  # the process exits soon, so collecting its garbage would waste time
                 try:
                     while number := os.read(numbers, 1):
                         compilations[number[0]]()

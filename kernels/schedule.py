@@ -1,10 +1,10 @@
 """Turns a network into the steps that a device runs. Both numba engines execute this one schedule.
 
-All decisions about the graph are made here: where tensors live, which gradient is written first and which
-is added, and where a ReLU's derivative is applied. A device only supplies a kernel for each kind of step.
+All decisions about the graph are made here: where tensors live, whether a gradient is stored or added to an
+earlier one, and where a ReLU's derivative is applied. A device only supplies a kernel for each kind of step.
 
-A schedule with a backward half has only Forward, Backward, Copy and Loss steps. One without may also have
-Map, Gather and Softmax steps, and Forward steps that accumulate.
+A schedule with a backward pass has only Forward, Backward, Copy and Loss steps. A forward-only schedule may
+also have Map, Gather and Softmax steps, and Forward steps that accumulate.
 """
 
 from collections import Counter
@@ -20,12 +20,16 @@ from .problems import DATA, Function, Layer, Network, Shape
 
 LOSS = "loss"  # the label of the loss step in per-layer times
 UNBOUNDED = (-inf, inf)
+# These layers always get a buffer of their own, and never write straight into a concat's output.
 _NEVER_SLICES = ("concat", "sum", "constant", "reshape", "softmax")
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """Channels [offset, offset + c) of an NHWC buffer that has `pitch` channels. Features have h = w = 1."""
+    """The channels [offset, offset + c) of an NHWC buffer that has `pitch` channels.
+
+    A tensor with c < pitch is called a slice. A flat vector of features has h = w = 1.
+    """
 
     buffer: str
     n: int
@@ -41,7 +45,10 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Target:
-    """Where a result goes: zeroed where `mask` <= 0 (a ReLU's derivative), then stored or added."""
+    """The destination of a result, which is stored in `tensor` or, with `accumulate`, added to it.
+
+    Before that, the result is set to zero wherever `mask` <= 0, which applies a ReLU's derivative.
+    """
 
     tensor: Tensor
     accumulate: bool = False
@@ -50,10 +57,11 @@ class Target:
 
 @dataclass(frozen=True)
 class Forward:
-    """A conv, fc or pool, with its bias and `layer.bounds`. x is a whole buffer; y may be part of a concat.
+    """The forward pass of a conv, fc or pool layer, including its bias and the clip to `layer.bounds`.
 
-    With `accumulate`, y holds a residual, which is added before the bounds. An average always divides by the
-    size of its kernel: where it should not, a Map follows.
+    x is a whole buffer, and y may be a slice of a concat's output. With `accumulate`, y already holds a
+    residual, which is added before the clip. An average pool always divides by the size of its window. If the
+    layer needs another divisor, a Map step follows and corrects the result.
     """
 
     layer: Layer
@@ -64,9 +72,10 @@ class Forward:
 
 @dataclass(frozen=True)
 class Backward:
-    """The input's gradient from the weights as they were, then the SGD update of the layer's parameters.
+    """The backward pass of a conv, fc or pool layer: it computes dx, then updates the parameters by SGD.
 
-    dy already carries the layer's own ReLU. It is sliced like y. dx is a whole buffer, and its mask is x.
+    dx is computed from the weights before the update. It is a whole buffer, and its mask, if any, is x. dy is
+    sliced like y, and the derivative of the layer's own ReLU has already been applied to it.
     """
 
     layer: Layer
@@ -78,7 +87,10 @@ class Backward:
 
 @dataclass(frozen=True)
 class Copy:
-    """Elementwise, for concat and sum in both directions. `relu` comes last. Any tensor may be a slice."""
+    """An elementwise copy or addition, which implements concat and sum in both passes.
+
+    `relu` is applied last. Any of the tensors may be a slice.
+    """
 
     layer: Layer
     source: Tensor
@@ -88,7 +100,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Loss:
-    """Mean softmax cross-entropy against the labels, and its gradient."""
+    """Computes the mean softmax cross-entropy of the logits against the labels, and its gradient."""
 
     logits: Tensor
     gradient: Tensor
@@ -96,9 +108,9 @@ class Loss:
 
 @dataclass(frozen=True)
 class Map:
-    """y = function(clip(x × times + plus)), where an operand's n, h, w or c of 1 is broadcast to that of y.
+    """Computes y = function(clip(x × times + plus)). An operand's n, h, w or c of 1 is broadcast.
 
-    The operands are whole buffers, or else y itself. y may be a slice.
+    Each operand is either a whole buffer or y itself. y may be a slice.
     """
 
     layer: Layer
@@ -112,7 +124,7 @@ class Map:
 
 @dataclass(frozen=True)
 class Gather:
-    """y[i] = x[sources[i]] within each image, both being whole buffers."""
+    """Computes y[i] = x[sources[i]] within each image, for a reshape. x and y are whole buffers."""
 
     layer: Layer
     x: Tensor
@@ -128,7 +140,7 @@ class Gather:
 
 @dataclass(frozen=True)
 class Softmax:
-    """Over the channels of each pixel. Both are whole buffers."""
+    """Computes a softmax over the channels of each pixel. x and y are whole buffers."""
 
     layer: Layer
     x: Tensor
@@ -140,29 +152,36 @@ Step = Forward | Backward | Copy | Loss | Map | Gather | Softmax
 
 @dataclass(frozen=True)
 class Schedule:
+    """The buffers that a network needs, and the steps of its two passes in running order."""
+
     buffers: dict[str, tuple[int, int, int, int]]  # name -> (n, h, w, pitch)
     data: Tensor
-    data_gradient: Tensor  # it has a buffer only if there is a backward half
+    data_gradient: Tensor  # it has a buffer only if there is a backward pass
     logits: Tensor
     forward: tuple[Step, ...]  # ends with the loss, unless the network is for inference
     backward: tuple[Step, ...]
-    # Buffers that no step writes, with n = 1: those to load with the parameter of that name, as CHW to HWC,
+    # Read-only buffers with n = 1. The device loads each with the named parameter, reordered from CHW to HWC.
     parameters: dict[str, Tensor] = field(default_factory=dict)
-    # and those to fill with these values, which have the buffer's shape.
+    # More read-only buffers with n = 1. The device fills each with these values, which have its shape.
     tables: dict[Tensor, NDArray[np.float32]] = field(default_factory=dict)
 
 
 def label(step: Step) -> str:
+    """Returns the name under which the step counts in per-layer times."""
     return LOSS if isinstance(step, Loss) else step.layer.name
 
 
 def schedule(network: Network, backward: bool = True) -> Schedule:
-    """A network for inference never has a backward half."""
+    """Returns the network's schedule. A network for inference never gets a backward pass."""
     return (_Scheduler if backward and not network.inference else _ForwardScheduler)(network).build()
 
 
 def residuals(network: Network) -> dict[str, tuple[Layer, str]]:
-    """Each conv or fc that can add itself onto the other input of its sum, with that sum and input."""
+    """Finds the conv and fc layers that can be fused with the two-input sum that reads them.
+
+    Such a layer adds its result in place onto the sum's other input, the residual. The result maps the
+    layer's name to the sum and to the name of the residual.
+    """
     order = {DATA: -1} | {layer.name: index for index, layer in enumerate(network.layers)}
     readers: dict[str, list[Layer]] = {}
     for layer in network.layers:
@@ -196,6 +215,8 @@ def _gradient(tensor: Tensor) -> Tensor:
 
 
 class _Scheduler:
+    """Schedules a network for training, in which every layer's output is kept for the backward pass."""
+
     def __init__(self, network: Network) -> None:
         self.layers = network.layers
         self.values = {DATA: _whole(DATA, network.batch, network.input_shape)}
@@ -222,7 +243,7 @@ class _Scheduler:
         return Schedule(buffers, data, _gradient(data), logits, tuple(forward), tuple(backward))
 
     def _place_inside_concats(self) -> None:
-        """Let a layer that only feeds a concat write straight into it, so that nothing is copied."""
+        """Lets a layer that only feeds a concat write straight into its output, so that nothing is copied."""
         readers = Counter(name for layer in self.layers for name in layer.inputs)
         computed = {layer.name for layer in self.layers if layer.op not in _NEVER_SLICES}
         for layer in self.layers:
@@ -233,7 +254,7 @@ class _Scheduler:
                         self.values[name] = part
 
     def _parts(self, layer: Layer) -> Iterator[tuple[str, Tensor]]:
-        """Each input of a concat or sum, with the part of the output that it goes to."""
+        """Yields the name of each input of a concat or sum, with the part of the output that it goes to."""
         first = 0
         for name in layer.inputs:
             count = self.values[name].c
@@ -259,6 +280,7 @@ class _Scheduler:
                 yield Copy(layer, _gradient(part), self._gradient_target(name))
 
     def _gradient_target(self, name: str) -> Target:
+        """Returns where a contribution to the named gradient goes. The first is stored, the rest added."""
         value = self.values[name]
         target = Target(_gradient(value), name in self.written, value if name in self.rectified else None)
         self.written.add(name)
@@ -266,7 +288,7 @@ class _Scheduler:
 
 
 class _ForwardScheduler(_Scheduler):
-    """With no gradients to come, a tensor may be overwritten once its last reader has run."""
+    """Schedules the forward pass alone, so a tensor may be overwritten once its last reader has run."""
 
     def __init__(self, network: Network) -> None:
         super().__init__(network)
@@ -325,6 +347,7 @@ class _ForwardScheduler(_Scheduler):
                 assert_never(layer.op)
 
     def _combine(self, layer: Layer, xs: list[Tensor], y: Tensor) -> Iterator[Map]:
+        """Yields the steps of a sum or a mul. The largest input comes first, and the others are broadcast."""
         x, *others = sorted(xs, key=lambda each: -each.n * each.h * each.w * each.c)
         if layer.op == "mul":
             yield Map(layer, x, y, times=others[0], bounds=layer.bounds)
@@ -340,7 +363,7 @@ class _ForwardScheduler(_Scheduler):
         return tuple(own.values())
 
     def _average_correction(self, layer: Layer) -> Tensor:
-        """For each position, the size of the kernel over the number of taps that count."""
+        """Adds a table of factors that turn a mean over the whole window into one over the counted taps."""
         assert layer.counted_pad
         window, counts = layer.window, []
         for axis in (0, 1):

@@ -36,7 +36,7 @@ class Machine:
     cpu_quota: float | None = None  # None also when there is no quota
     memory_limit_bytes: int | None = None  # None also when there is no limit
     gpu_driver: str | None = None
-    unknown: dict[str, str] = field(default_factory=dict)  # fact -> why it could not be read
+    unknown: dict[str, str] = field(default_factory=dict)  # for each fact that could not be read, the reason
 
     @property
     def name(self) -> str | None:
@@ -46,7 +46,7 @@ class Machine:
 
     @property
     def fingerprint(self) -> str:
-        """Stable hardware facts only. Memory is coarse, since its size moves with the kernel's share."""
+        """A hash of the stable hardware facts. Memory is rounded, as the OS reserves a varying share."""
         memory = self.memory_bytes and round(2 * log2(self.memory_bytes))
         stable = [
             self.vendor,
@@ -61,7 +61,7 @@ class Machine:
         return "m" + hashlib.sha256(text.encode()).hexdigest()[:15]
 
     def pinned(self, cpus: tuple[int, ...] | None) -> "Machine":
-        """As a process sees it that is pinned to these CPUs, if to any."""
+        """Returns this machine as a process pinned to `cpus` sees it, or unchanged if none are given."""
         return replace(self, affinity=len(cpus)) if cpus else self
 
     @property

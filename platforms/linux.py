@@ -22,7 +22,7 @@ _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
 
 class Linux:
-    """One method per fact. Each raises OSError, LookupError or ValueError where it cannot tell."""
+    """Has one method per fact. Each raises OSError, LookupError or ValueError if it cannot read its fact."""
 
     def __init__(self, root: Path, command: Command) -> None:
         self._root, self._command = root, command
@@ -36,7 +36,7 @@ class Linux:
     def cpu(self) -> str:
         if name := _field(self._read("proc/cpuinfo"), "model name"):
             return name
-        try:  # Arm gives only part numbers, which lscpu knows by name
+        try:  # on Arm, /proc/cpuinfo has only part numbers, but lscpu knows their names
             names = re.findall(r"^\s*Model name:\s*(\w.*)$", self._command(["lscpu"]), re.MULTILINE)
         except OSError:
             names = []
@@ -122,7 +122,7 @@ class Linux:
         return min((int(text) for text in texts if text.isdigit() and int(text) < 2**60), default=None)
 
     def _cgroups(self, controller: str) -> Iterator[Path]:
-        """This process's cgroup and all above it, under v1 and v2: a limit on any of them binds."""
+        """Yields this process's cgroup and its ancestors, in v1 and v2. A limit on any of them applies."""
         for line in self._read("proc/self/cgroup").splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):

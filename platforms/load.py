@@ -1,4 +1,4 @@
-"""How much CPU this process and all others use over an interval."""
+"""Measures how much CPU this process and all others use over an interval."""
 
 import os
 import time
@@ -9,13 +9,13 @@ _LEAST_INTERVAL_S = 0.1  # the system counts in ticks of 10 ms
 
 
 class Load:
-    """Starts the interval. Only the CPUs that this process may run on are counted."""
+    """Measures from the moment of its creation, on only the CPUs that this process may run on."""
 
     def __init__(self) -> None:
         self._start = _readings()
 
     def cpus(self) -> tuple[float, float] | tuple[None, None]:
-        """The CPUs kept busy so far by this process, and by others, a hypervisor's other guests included."""
+        """Returns how many CPUs this process has kept busy, and how many others have, other VMs included."""
         wall, own, busy = (now - then for now, then in zip(_readings(), self._start, strict=True))
         return (own / wall, max(0.0, busy - own) / wall) if wall >= _LEAST_INTERVAL_S else (None, None)
 

@@ -1,9 +1,9 @@
 # A platform is a place to run. This one is the machine on which the workflow starts.
-# Copy it to platforms/NAME.yaml for another, and name that under `platforms` in the grid.
+# Copy it to platforms/NAME.yaml to describe another, and list NAME under `platforms` in the grid.
 description: this machine
 
-# The threads for a grid that names none. The default is the least of --cores, the CPUs that may be used and
-# the cgroup quota.
+# The thread count to use if the grid gives none. The default is the smallest of --cores, the number of CPUs
+# that may be used and the cgroup quota.
 # threads: 4
 
 # The CPUs that workers are pinned to, numbered as `lscpu -e` does. Linux only.

@@ -9,7 +9,7 @@ _VECTORS = {"avx512f": "AVX-512", "avx2_0": "AVX2", "avx1_0": "AVX", "neon": "NE
 
 
 class MacOS:
-    """One method per fact, as in `Linux`. macOS has no governor, cgroups or containers of its own."""
+    """Has one method per fact, like `Linux`. macOS has no governor, cgroups or containers of its own."""
 
     def __init__(self, command: Command) -> None:
         self._command = command

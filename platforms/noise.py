@@ -1,8 +1,8 @@
-"""What about a machine would make its timings noisy, and what to do about it."""
+"""Finds what would make a machine's timings noisy, and says what to do about it."""
 
 from .facts import Machine
 
-BUSY_CPUS = 0.25  # other work beyond this many CPUs shows in timings
+BUSY_CPUS = 0.25  # other processes disturb timings once they keep more than this many CPUs busy
 
 
 def noise_sources(machine: Machine, busy_cpus: float) -> list[str]:

@@ -1,4 +1,4 @@
-"""NVIDIA GPUs as the management library sees them: all that are installed, whether visible to CUDA or not."""
+"""Reads NVIDIA GPUs through NVML, which sees all that are installed, even those hidden from CUDA."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -30,7 +30,7 @@ class GpuState:
 
 
 class Nvml:
-    """One method per fact, as in `Linux`."""
+    """Has one method for each GPU fact in `Machine`, like `Linux`."""
 
     def gpus(self) -> tuple[Gpu, ...]:
         with _session():
@@ -45,7 +45,7 @@ class Nvml:
 
 @contextmanager
 def watch(pci_bus_id: str) -> Iterator[Callable[[], GpuState]]:
-    """Gives a function that reads the GPU's clocks and throttling. What NVML cannot tell stays unknown."""
+    """Yields a function that reads the GPU's clocks and throttling. What NVML cannot tell is None."""
     try:
         pynvml.nvmlInit()
         handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
@@ -59,7 +59,7 @@ def watch(pci_bus_id: str) -> Iterator[Callable[[], GpuState]]:
 
 
 def busy_share(pci_bus_id: str) -> float | None:
-    """The share of the last second or less in which any process ran a kernel. None if NVML cannot tell."""
+    """Returns the share of the last second or less in which any kernel ran, or None if NVML cannot tell."""
     with suppress(LookupError), _session():
         handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
         return float(pynvml.nvmlDeviceGetUtilizationRates(handle).gpu) / 100

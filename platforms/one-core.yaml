@@ -1,3 +1,3 @@
-# `platforms: [local, one-core]` sets all cores against one. Linux only.
+# `platforms: [local, one-core]` compares all cores with one core. Linux only.
 description: the first CPU of this machine
 cpus: 0

@@ -20,12 +20,12 @@ def probe() -> Machine:
 
 
 def allowed_cpus() -> tuple[int, ...]:
-    """Those that this process may run on. Empty where the system cannot pin a process."""
+    """Returns the CPUs that this process may run on, or () if the system cannot pin a process."""
     return tuple(sorted(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else ()
 
 
 def gather(*sources: object) -> Machine:
-    """Asks for each fact of the first source that has a method of that name."""
+    """Reads each field of `Machine` from the first source that has a method of that name."""
     facts: dict[str, Any] = {}
     unknown: dict[str, str] = {}
     for name in (each.name for each in fields(Machine) if each.name != "unknown"):

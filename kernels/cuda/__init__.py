@@ -28,7 +28,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The functions are imported on first use, since planning asks `driver` for the GPU without NumPy."""
+    """Imports `library` on first use, so that planning a grid can import `driver` without loading NumPy."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(".library", __name__), name)

@@ -14,7 +14,7 @@ from .launch import WORD, ceil_div
 
 
 class Allocation:
-    """Device memory that lasts as long as this object."""
+    """Device memory that is freed when this object is garbage collected."""
 
     def __init__(self, driver: Driver, words: int) -> None:
         self.words = words
@@ -75,7 +75,7 @@ class DeviceArray:
         return self._within(self._download()).copy()
 
     def copy_from_host(self, values: Any) -> None:
-        """self[...] = values. Whatever lies between the elements of a strided view is kept."""
+        """Does `self[...] = values`. The bytes between the elements of a strided view are preserved."""
         if not self.size:
             return
         low, high = self.span
@@ -85,18 +85,19 @@ class DeviceArray:
         self.driver.upload(low, raw)
 
     def _download(self) -> NDArray[np.uint8]:
-        """All the bytes of the span."""
+        """Returns a host copy of all the bytes in `span`."""
         low, high = self.span
         raw = np.empty(high - low, np.uint8)
         self.driver.download(low, raw)
         return raw
 
     def _within(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
+        """Returns a NumPy view of this array's elements in `raw`, a host copy of the bytes in `span`."""
         return np.ndarray(self.shape, self.dtype, raw, self.address - self.span[0], self.strides)
 
 
 def dense(driver: Driver, shape: Shape, allocation: Allocation | None = None) -> DeviceArray:
-    """A row-major float32 array, in new memory unless some is given."""
+    """Returns a row-major float32 array in `allocation`, or in new memory if none is given."""
     allocation = allocation or Allocation(driver, prod(shape))
     return DeviceArray(
         driver, allocation.address, shape, _dense_strides(shape, WORD), np.dtype(np.float32), allocation
@@ -104,7 +105,7 @@ def dense(driver: Driver, shape: Shape, allocation: Allocation | None = None) ->
 
 
 def like(driver: Driver, array: NDArray[Any]) -> DeviceArray:
-    """New memory for a host array's values. A transposed array stays transposed."""
+    """Allocates an uninitialised array with a host array's shape and dtype, column-major if that one is."""
     allocation = Allocation(driver, ceil_div(array.nbytes, WORD))
     is_transposed = array.flags.f_contiguous and not array.flags.c_contiguous
     order = -1 if is_transposed else 1
@@ -113,7 +114,7 @@ def like(driver: Driver, array: NDArray[Any]) -> DeviceArray:
 
 
 def adopt(driver: Driver, name: str, array: Any) -> DeviceArray:
-    """A view of anything that has `__cuda_array_interface__`."""
+    """Returns a view of any object with `__cuda_array_interface__`. `name` is used in error messages."""
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise TypeError(f"{name} is a masked array")

@@ -1,4 +1,4 @@
-"""The one way into the CUDA driver library. Only `driver.py` uses it.
+"""Loads the CUDA driver library and exposes its functions. Only `driver.py` uses this module.
 
 NVIDIA's own bindings make the calls wherever they are installed and suit the driver. Two things must work
 without them: finding out which extra fits the GPU, and timing PyTorch or CuPy. For those, the same calls go
@@ -16,16 +16,17 @@ from .errors import EXTRAS, NoDriver, NoExtra
 
 @dataclass(frozen=True)
 class _Out:
-    """A parameter that points to where the driver puts a result of this type."""
+    """An output parameter: a pointer through which the driver returns a value of the ctypes type `kind`."""
 
     kind: Any
-    is_read: bool = False  # the driver first reads an input from there
+    is_read: bool = False  # true if the driver also reads an input through the pointer
 
 
 _HANDLE = _ADDRESS = c_uint64
 _TEXT = _Out(c_char * 256)
 
-# Each call's parameters, under the symbol that cuda.h gives it. None stands for a result that is not wanted.
+# The parameter types of each function, by its symbol in cuda.h. None passes a null pointer for an output that
+# we do not need.
 _SYMBOLS: dict[str, tuple[Any, ...]] = {
     "cuInit": (c_uint,),
     "cuGetErrorName": (c_int, _Out(c_char_p)),
@@ -70,7 +71,7 @@ _SYMBOLS: dict[str, tuple[Any, ...]] = {
 
 
 class _ThroughCtypes:
-    """Calls in the form of `cuda.bindings.driver`: each takes its inputs, and gives (status, *results)."""
+    """Imitates `cuda.bindings.driver`: a function takes only its inputs, and returns (status, *results)."""
 
     CUdevice_attribute = CUstreamCaptureMode = int
 
@@ -99,7 +100,7 @@ class _ThroughCtypes:
 
 @cache
 def api() -> Any:
-    """The driver's calls, as attributes. Raises NoDriver where there is none."""
+    """Returns an object whose attributes are the driver's functions. Raises NoDriver if none is installed."""
     try:
         plain = _ThroughCtypes(ctypes.CDLL("libcuda.so.1"))
     except OSError:

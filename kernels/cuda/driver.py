@@ -1,7 +1,7 @@
-"""Every call to the CUDA driver: those of the kernels, of planning, of the clock and for users' engines.
+"""Makes every call to the CUDA driver: for the kernels, the planning of a grid, the clock and users' engines.
 
 Work goes to the legacy default stream of device 0's primary context, which numba, PyTorch and CuPy share.
-Planning imports this module, so it does without NumPy.
+Planning a grid imports this module, so it must not import NumPy.
 
 All code gets its driver from `current()`. To run kernels on something else within one process, such as an
 interpreter, write a class with `Driver`'s public attributes and `real = False`, and work inside
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from .compiler import Compiled
 
-# The values of cuda.h.
+# These constants come from cuda.h.
 _LEGACY_STREAM = 1  # unlike 0, it means the same whether or not per-thread default streams are turned on
 _NO_DEVICE, _NOT_READY = 100, 600
 _MAX_THREADS, _MAX_GRID, _MULTIPROCESSORS, _L2_BYTES, _CAPABILITY = 1, (5, 6, 7), 16, 38, (75, 76)
@@ -47,7 +47,7 @@ class Call:
 
 
 def describe() -> Device:
-    """Device 0, as CUDA_VISIBLE_DEVICES leaves it. Asking makes no context, and so takes no GPU memory."""
+    """Describes the first GPU in CUDA_VISIBLE_DEVICES. This creates no context, so it uses no GPU memory."""
     (status,) = api().cuInit(0)
     if status:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -76,6 +76,8 @@ def describe() -> Device:
 
 
 class Driver:
+    """The real GPU: device 0 and its primary context."""
+
     real = True
 
     def __init__(self) -> None:
@@ -83,14 +85,14 @@ class Driver:
         self._context = _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", 0))
 
     def activate(self) -> None:
-        """Make the context current on the calling thread."""
+        """Makes the context current on the calling thread."""
         _call("cuCtxSetCurrent", self._context)
 
     def free_bytes(self) -> int:
         return int(_call("cuMemGetInfo")[0])
 
     def allocate(self, nbytes: int) -> int:
-        """The address of `nbytes` (at least 1) of uninitialised memory, aligned to 256 bytes."""
+        """Returns the address of `nbytes` (at least 1) of uninitialised memory, aligned to 256 bytes."""
         return int(_call("cuMemAlloc", nbytes))
 
     def free(self, address: int) -> None:
@@ -100,24 +102,24 @@ class Driver:
         api().cuCtxPopCurrent()
 
     def upload(self, address: int, array: "NDArray[Any]") -> None:
-        """Copy in a C-contiguous array."""
+        """Copies a C-contiguous host array to the device."""
         _call("cuMemcpyHtoD", address, array.ctypes.data, array.nbytes)
 
     def download(self, address: int, array: "NDArray[Any]") -> None:
-        """Fill a C-contiguous array, once the queued work is done."""
+        """Copies from the device into a C-contiguous host array, once the queued work is done."""
         _call("cuMemcpyDtoH", array.ctypes.data, address, array.nbytes)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
-        """Queue a copy within the device."""
+        """Queues a copy from one device address to another."""
         _call("cuMemcpyDtoDAsync", target, source, nbytes, _LEGACY_STREAM)
 
     def fill(self, address: int, value: float, count: int) -> None:
-        """Queue the setting of `count` float32 elements."""
+        """Queues a fill of `count` float32 elements with `value`."""
         (bits,) = struct.unpack("I", struct.pack("f", value))
         _call("cuMemsetD32Async", address, bits, count, _LEGACY_STREAM)
 
     def load(self, compiled: "Compiled") -> Any:
-        """The function to put in a `Call`. Without a cubin, the driver assembles the PTX itself."""
+        """Loads a kernel, and returns it for use in a `Call`. With no cubin, the driver assembles the PTX."""
         module = _call("cuModuleLoadData", compiled.cubin or compiled.ptx.encode() + b"\0")
         return _call("cuModuleGetFunction", module, compiled.entry.encode())
 
@@ -127,7 +129,7 @@ class Driver:
         _call("cuLaunchKernel", call.function, *shape, _LEGACY_STREAM, slots.address, 0)
 
     def build_graph(self, calls: Sequence[Call], after: Sequence[Sequence[int]]) -> Any:
-        """A graph in which call i waits for the earlier calls `after[i]`, and for no others."""
+        """Returns a graph in which call i waits for the earlier calls `after[i]`, and for no others."""
         graph = _call("cuGraphCreate", 0)
         try:
             nodes: list[Any] = []
@@ -148,10 +150,10 @@ class Driver:
         _call("cuGraphLaunch", graph, _LEGACY_STREAM)
 
     def destroy_graph(self, graph: Any) -> None:
-        api().cuGraphExecDestroy(graph)  # unchecked, as in `free`
+        api().cuGraphExecDestroy(graph)  # a finaliser calls this, so a failure is not reported
 
     def time(self, graphs: Sequence[Any]) -> list[float]:
-        """Replay the graphs one after another, and give the seconds that each took on the device."""
+        """Replays the graphs one after another, and returns the seconds that each took on the device."""
         events = [Event() for _ in range(len(graphs) + 1)]
         events[0].record()
         for graph, event in zip(graphs, events[1:], strict=True):
@@ -161,7 +163,7 @@ class Driver:
         return [end.seconds_since(start) for start, end in pairwise(events)]
 
     def synchronize(self) -> None:
-        """Wait for the work of every stream."""
+        """Waits until every stream has finished its work."""
         _call("cuCtxSynchronize")
 
 
@@ -185,15 +187,16 @@ class Event:
         _call("cuEventSynchronize", self._handle)
 
     def seconds_since(self, start: "Event") -> float:
-        """Both must have been reached."""
+        """Returns the device time from `start` to this event. The device must have reached both."""
         return float(_call("cuEventElapsedTime", start._handle, self._handle)) / 1e3
 
 
 class Capture:
-    """Within `with`, work for the stream is not run but goes into a graph.
+    """A context manager that records the work sent to a stream in a graph, instead of running it.
 
-    Meanwhile the driver refuses what no replay would repeat: an allocation, or a wait for another stream.
-    Afterwards, `graph` is ready for `Driver.replay`, and lasts as long as this object.
+    During the capture, the driver refuses calls that a replay could not repeat, such as an allocation or a
+    wait for another stream. Afterwards, `graph` is ready for `Driver.replay`, and lasts as long as this
+    object.
     """
 
     graph: Any
@@ -219,7 +222,7 @@ class Capture:
 
 @contextmanager
 def allocating_in_capture() -> Iterator[None]:
-    """Within `with`, this thread may allocate although it is capturing."""
+    """Lets this thread allocate device memory inside the `with` block, even during a capture."""
     before = _call("cuThreadExchangeStreamCaptureMode", api().CUstreamCaptureMode(_CAPTURE_RELAXED))
     try:
         yield
@@ -228,12 +231,12 @@ def allocating_in_capture() -> Iterator[None]:
 
 
 def blocking_stream() -> int:
-    """A new stream that takes turns with the default one. It lasts as long as the process."""
+    """Creates a stream that synchronises with the default stream. It lasts as long as the process."""
     return int(_call("cuStreamCreate", 0))
 
 
 def captured_so_far(stream: int) -> int:
-    """The launches and copies in a stream's capture, whichever library began it. 0 if it has broken off."""
+    """Counts the nodes in a stream's capture, whichever library began it. Returns 0 if none is active."""
     state, _, graph, *_ = _call("cuStreamGetCaptureInfo", stream)
     if int(state) != _CAPTURE_ACTIVE:
         return 0
@@ -279,7 +282,7 @@ _current: Driver | None = None
 
 
 def current() -> Driver:
-    """The driver, ready for this thread. Raises an `Unavailable` that says why there is none."""
+    """Returns the driver, with its context current on this thread. Raises `Unavailable` if there is none."""
     global _current
     if _current is None:
         _current = Driver()
@@ -289,6 +292,7 @@ def current() -> Driver:
 
 @contextmanager
 def substituted(driver: Any) -> Iterator[None]:
+    """Makes `current()` return `driver` inside the `with` block."""
     global _current
     previous, _current = _current, driver
     try:

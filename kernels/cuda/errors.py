@@ -1,10 +1,10 @@
-"""Why the GPU could not do what was asked. Each cause has its own class and names its remedy."""
+"""The errors of the CUDA kernels, with one class for each cause."""
 
 EXTRAS = "install benchbook[cu13], or benchbook[cu12] for a driver before 580 or a GPU before Turing"
 
 
 class CudaError(RuntimeError):
-    """The base of all the others."""
+    """The base class of all the errors in this module."""
 
 
 class Unavailable(CudaError):
@@ -12,11 +12,11 @@ class Unavailable(CudaError):
 
 
 class NoDriver(Unavailable):
-    """No NVIDIA driver, or a driver that sees no GPU."""
+    """There is no NVIDIA driver, or the driver sees no GPU."""
 
 
 class NoExtra(Unavailable):
-    """The CUDA packages are missing or damaged, or suit neither the driver nor each other."""
+    """The CUDA packages are missing or damaged, or do not match the driver or each other."""
 
 
 class OldGpu(Unavailable):
@@ -32,4 +32,4 @@ class TooLarge(CudaError):
 
 
 class LaunchFailed(CudaError):
-    """The driver refused a kernel, or one faulted."""
+    """The driver refused a kernel, or a kernel faulted while it ran."""

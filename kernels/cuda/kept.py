@@ -1,4 +1,4 @@
-"""Small files in the cache, which many processes may write at once and which may be found damaged."""
+"""Reads and writes small files in the cache, safely despite concurrent writers and damaged files."""
 
 import hashlib
 import json
@@ -9,17 +9,17 @@ from pathlib import Path
 
 
 def keep(path: Path, value: dict[str, str]) -> None:
-    """Write atomically, behind a checksum."""
+    """Writes `value` atomically as JSON, preceded by a checksum."""
     body = json.dumps(value).encode()
     handle, draft = tempfile.mkstemp(prefix=".", suffix=".part", dir=path.parent)
     with os.fdopen(handle, "wb") as file:
         file.write(hashlib.sha256(body).digest() + body)
-    with suppress(FileNotFoundError):  # a run that has just started took it for a leftover
+    with suppress(FileNotFoundError):  # a run that is starting may have deleted the draft as a leftover
         Path(draft).replace(path)
 
 
 def read_kept(path: Path) -> dict[str, str] | None:
-    """What `keep` wrote, or None if the file is missing or damaged."""
+    """Returns what `keep` wrote, or None if the file is missing or damaged."""
     try:
         content = path.read_bytes()
     except OSError:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from .errors import TooLarge
 
 WORD = 4  # bytes in an element of any buffer
-INDEX_LIMIT = 2**31 - 2**20  # with room for the indices that a last, partly empty block computes
+INDEX_LIMIT = 2**31 - 2**20  # leaves room for the indices that the last, partly empty block computes
 
 
 @dataclass(frozen=True)
 class Device:
-    """Facts and limits. The default limits are those of every GPU since compute capability 3.0."""
+    """A GPU's properties and limits. The default limits hold for every GPU since compute capability 3.0."""
 
     name: str
     capability: tuple[int, int]
@@ -31,13 +31,13 @@ class Device:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One compiled variant: what `device.<module>.<factory>(*options)` returns."""
+    """Names one variant of a kernel: the function that `device.<module>.<factory>(*options)` returns."""
 
     module: str
     factory: str
     options: tuple[Any, ...] = ()
     threads: int = 256
-    resident: int = 1  # blocks that must fit on a multiprocessor, which caps the registers
+    resident: int = 1  # how many blocks must fit on a multiprocessor at once, which caps the registers
 
     @property
     def name(self) -> str:
@@ -46,16 +46,16 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Pointer:
-    """Word `offset` of a buffer that holds at least `size` words.
+    """Points at word `offset` of a named buffer that holds at least `size` words.
 
-    `written` and `channels` declare what a launch does through it, and so which launches may overlap.
+    `written` and `channels` declare how a launch uses the buffer, which decides which launches may overlap.
     """
 
     buffer: str
     size: int
     offset: int = 0
     written: bool = False
-    channels: tuple[int, int] = (0, INDEX_LIMIT)  # the half-open range of an NHWC buffer that is touched
+    channels: tuple[int, int] = (0, INDEX_LIMIT)  # the half-open range of NHWC channels that is touched
 
     def __add__(self, words: int) -> "Pointer":
         return replace(self, offset=self.offset + words)
@@ -63,7 +63,7 @@ class Pointer:
     def for_writing(self) -> "Pointer":
         return replace(self, written=True)
 
-    if TYPE_CHECKING:  # inside a kernel
+    if TYPE_CHECKING:  # only code inside a kernel can index a pointer
 
         def __getitem__(self, index: int) -> float: ...
         def __setitem__(self, index: int, value: float) -> None: ...
@@ -74,12 +74,14 @@ NULL = Pointer("", 0)
 
 @dataclass(frozen=True)
 class Launch:
+    """One launch of a kernel, with its grid and its arguments."""
+
     kernel: Kernel
     grid: tuple[int, int, int]
     arguments: tuple[Any, ...]
-    shared_bytes: int = 0  # beyond what the kernel declares
-    layer: str = ""  # whose time this is
-    choice: str = ""  # what was decided here, for the record
+    shared_bytes: int = 0  # dynamic shared memory, in addition to what the kernel declares
+    layer: str = ""  # the layer that this launch counts towards in per-layer times
+    choice: str = ""  # the algorithm or tile that was chosen here, for the record's `algorithms`
 
     @property
     def block(self) -> tuple[int, int, int]:
@@ -95,7 +97,7 @@ class Launch:
         return [value for value in self.values if isinstance(value, Pointer) and value.buffer]
 
     def check(self, device: Device) -> None:
-        """Raises TooLarge unless the device can run this."""
+        """Raises TooLarge if this launch exceeds the device's limits or 32-bit indexing."""
         name = self.kernel.name
         for value in self.values:
             if isinstance(value, Pointer) and value.size > INDEX_LIMIT:
@@ -120,12 +122,12 @@ def round_up(a: int, b: int) -> int:
 
 
 def over(count: int, kernel: Kernel, *arguments: Any) -> Launch:
-    """A launch with one thread for each of `count` items."""
+    """Returns a launch with one thread for each of `count` items."""
     return Launch(kernel, (ceil_div(count, kernel.threads), 1, 1), arguments)
 
 
 def buffer_sizes(pointers: Iterable[Pointer]) -> dict[str, int]:
-    """The words to allocate for each buffer."""
+    """Returns how many words to allocate for each buffer that these pointers name."""
     sizes: dict[str, int] = {}
     for pointer in pointers:
         sizes[pointer.buffer] = max(pointer.size, sizes.get(pointer.buffer, 0))

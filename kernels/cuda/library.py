@@ -102,7 +102,7 @@ def reduce(a: Array, axis: int, fn: ReduceFn = "sum") -> Array:
 
 
 def _arrays(**given: Array) -> list[Array]:
-    """Device arrays as `DeviceArray`s, ready to be read on any stream."""
+    """Checks the arguments' types, and wraps device arrays as `DeviceArray`s once their writers are done."""
     arrays = []
     for name, array in given.items():
         if hasattr(array, "__cuda_array_interface__"):
@@ -127,7 +127,7 @@ def _transposed(matrix: Array) -> bool:
 
 
 def _constant(shape: Shape, values: Any, *given: Array) -> Array:
-    """A result that no kernel is needed for, in the place where the arguments ask for it."""
+    """Returns `values` broadcast to `shape`, on the device if any of the `given` arrays is there."""
     gpu, result = driver.current(), np.full(shape, values, np.float32)
     if not _any_on_device(*given):
         return result
@@ -140,6 +140,7 @@ def _constant(shape: Shape, values: Any, *given: Array) -> Array:
 def _product(
     plan: Callable[[Planner], Plan], inputs: dict[str, Array], out: Array | None, beta: float
 ) -> Array:
+    """Runs a matrix product, stores the result in `out` if that is given, and returns the result."""
     left, right = inputs.values()
     if out is not None and not (out.writeable if isinstance(out, DeviceArray) else out.flags.writeable):
         raise ValueError("out is read-only")
@@ -158,7 +159,7 @@ def _product(
 
 
 def _convolve(conv: Conv, name: Pass, inputs: dict[str, Array]) -> dict[str, Array]:
-    # Winograd, which a frugal plan leaves out, would spread a NaN or an infinity over its whole tile.
+    # Winograd would spread a NaN or an infinity over its whole tile, and a frugal plan never uses Winograd.
     frugal = not all(map(_finite, inputs.values()))
     return _run(
         lambda planner: operators.conv(replace(planner, frugal=planner.frugal or frugal), conv, [name]),
@@ -174,7 +175,7 @@ def _finite(array: Array) -> bool:
 
 
 def _run(make: Callable[[Planner], Plan], given: Mapping[str, Array]) -> dict[str, Array]:
-    """Runs a plan's one pass. An output that is also given starts from those values."""
+    """Plans one pass, runs it and returns its outputs. An output in `given` starts from the given values."""
     gpu = driver.current()
     plan = tuned(gpu, make)
     named = {**plan.inputs, **plan.outputs}
@@ -218,6 +219,7 @@ def _run(make: Callable[[Planner], Plan], given: Mapping[str, Array]) -> dict[st
 
 
 def _usable_in_place(array: Array, stored: Stored) -> bool:
+    """Returns whether the array already has the layout that the plan needs, so that no copy is made."""
     return (
         isinstance(array, DeviceArray)
         and type(stored) is Stored

@@ -9,15 +9,18 @@ from .launch import NULL, Pointer
 VECTOR = 4  # floats in a 128-bit access
 FEW_ROWS = 8  # the largest batch that the streaming fully connected kernels take
 FEW_ROWS_THREADS = 128
-FEW_ROWS_OUTPUTS = 8  # that a block of the forward kernel computes
-FEW_ROWS_INPUTS = 32  # whose gradient a block of the backward kernel computes
+FEW_ROWS_OUTPUTS = 8  # how many outputs a block of the forward kernel computes
+FEW_ROWS_INPUTS = 32  # how many inputs' gradients a block of the backward kernel computes
 REDUCTION_THREADS = 256
-IN_FLIGHT = 4  # loads that a thread of a streaming kernel issues before it uses any
-SIGMOID, SILU, HARDSWISH = 1, 2, 3  # what an elementwise kernel applies; 0 is nothing
+IN_FLIGHT = 4  # how many loads a thread of a streaming kernel issues before it uses the first
+SIGMOID, SILU, HARDSWISH = 1, 2, 3  # codes of the functions that the elementwise kernel applies; 0 is none
 
 
 class Divisor(NamedTuple):
-    """Division by multiplying: n // value is (high word of n × multiplier, plus n) >> shift, for n < 2³¹."""
+    """A divisor, with the constants that replace a division by a multiplication and a shift.
+
+    For n < 2³¹, n // value equals (the high word of n × multiplier, plus n) >> shift.
+    """
 
     value: int
     multiplier: int
@@ -31,7 +34,7 @@ def divisor(value: int) -> Divisor:
 
 
 class Matrix(NamedTuple):
-    """Row-major, with `pitch` words between rows, and `stride` between the matrices of a batch."""
+    """A row-major matrix, with `pitch` words between rows and `stride` between the matrices of a batch."""
 
     data: Pointer
     pitch: int
@@ -39,11 +42,11 @@ class Matrix(NamedTuple):
 
 
 class Output(NamedTuple):
-    """A `Matrix` to write, and what happens to a value v on its way there, in this order:
+    """A `Matrix` to write, and what is done to each value v before it is stored, in this order:
 
-    v × alpha × scale[0], plus bias[column], zero unless mask > 0, plus beta × the old value,
-    clipped to [low, high].
-    The mask is laid out like the data. A null pointer or a zero beta leaves its part out, unread.
+    v is multiplied by alpha × scale[0], bias[column] is added, v is set to zero unless mask > 0, beta × the
+    old value is added, and v is clipped to [low, high]. The mask is laid out like the data. A null pointer or
+    a zero beta skips its step, and that step's memory is not read.
     """
 
     data: Pointer
@@ -61,7 +64,7 @@ class Output(NamedTuple):
         return self._replace(data=self.data.for_writing())
 
     def shifted(self, words: int) -> "Output":
-        """The same, from a later row on."""
+        """Returns this output with its data and its mask moved on by `words`, to start at a later row."""
         return self._replace(data=self.data + words, mask=self.mask + words if self.mask.buffer else NULL)
 
 
@@ -76,7 +79,10 @@ class Broadcast(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """A window along one axis: at position p, tap t reads p × stride − pad + t × dilation, if within size."""
+    """A sliding window along one axis of an image that has `size` pixels on that axis.
+
+    At position p, tap t reads pixel p × stride − pad + t × dilation, unless that lies outside the image.
+    """
 
     size: int
     positions: Divisor
@@ -87,12 +93,14 @@ class Axis(NamedTuple):
 
 
 class Sides(NamedTuple):
+    """A pair of divisors, one for the vertical axis and one for the horizontal."""
+
     down: Divisor
     across: Divisor
 
 
 class Dimension(NamedTuple):
-    """One axis of a copy, with its step in words on each side."""
+    """One axis of a copy, with its step in words in the source and in the target."""
 
     size: Divisor
     source: int
@@ -104,7 +112,7 @@ class Patches(NamedTuple):
 
     data: Pointer
     pitch: int
-    stride: int  # between the groups of a convolution
+    stride: int  # words from one group of a convolution to the next
     channels: Divisor
     down: Axis
     across: Axis
@@ -121,7 +129,10 @@ class Filters(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """An m × k by k × n product. Block (tile, part, batch) sums `chunk` terms into its part of the output."""
+    """The sizes of a product of an m × k and a k × n matrix, whose sum may be split into parts.
+
+    The block at (tile, part, batch) adds up `chunk` terms. The parts' results lie `part_stride` words apart.
+    """
 
     m: int
     n: int
@@ -132,9 +143,10 @@ class Sizes(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """Winograd tiles over an NHWC image. Row i of tile row y is image row top + y × step + direction × i.
+    """The placement of Winograd's tiles on an NHWC image.
 
-    Columns go likewise. Direction −1 mirrors each tile, which has the effect of flipping the filter.
+    Row i of a tile in tile row y is image row top + y × step + direction × i, and columns work the same way.
+    A direction of −1 mirrors each tile, which has the effect of flipping the filter.
     """
 
     height: int
@@ -150,16 +162,17 @@ class Tiling(NamedTuple):
 
 
 def aligned(*values: Pointer | int) -> bool:
-    """Whether these offsets, pitches and extents all allow 128-bit accesses."""
+    """Returns whether these offsets, pitches and extents all allow 128-bit accesses."""
     return all((each.offset if isinstance(each, Pointer) else each) % VECTOR == 0 for each in values)
 
 
 def width_for(*values: Pointer | int) -> int:
+    """Returns how many floats one access may move: 4 if all the values are aligned, and otherwise 1."""
     return VECTOR if aligned(*values) else 1
 
 
 def placement(matrix: Matrix | Output | Patches | Filters) -> list[Pointer | int]:
-    """All that decides whether the starts of its rows are aligned."""
+    """Returns the pointers and steps that must be aligned for every row of the matrix to be aligned."""
     extras = [matrix.bias, matrix.mask] if isinstance(matrix, Output) else []
     return [matrix.data, matrix.pitch, matrix.stride, *extras]
 

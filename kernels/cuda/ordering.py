@@ -1,4 +1,4 @@
-"""Which launches must wait for which, from the memory that each reads and writes."""
+"""Works out which launches must wait for which, from the memory that each reads and writes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from .launch import Launch, Pointer
 
 
 def dependencies(launches: Sequence[Launch]) -> list[list[int]]:
-    """For each launch, the earlier ones that it must wait for, without those implied by the others."""
+    """Returns, for each launch, the earlier launches that it must wait for. Implied waits are left out."""
     users: dict[str, list[tuple[int, Pointer]]] = defaultdict(list)
-    ancestors: list[int] = []  # as bit sets
+    ancestors: list[int] = []  # for each launch, a bit set of all that it waits for, directly or not
     after = []
     for index, launch in enumerate(launches):
         pointers = launch.pointers
@@ -27,7 +27,7 @@ def dependencies(launches: Sequence[Launch]) -> list[list[int]]:
 
 
 def repeated(after: Sequence[Sequence[int]], times: int) -> list[list[int]]:
-    """The dependencies of several runs of the same launches, each of which ends before the next begins."""
+    """Returns the dependencies for `times` runs of the same launches, each run waiting for the one before."""
     count = len(after)
     last = sorted(set(range(count)).difference(*after))
     result = []

@@ -1,4 +1,4 @@
-"""Copies between a caller's layout and a plan's, on the device."""
+"""Copies arrays on the device, between the caller's layout and the layout that a plan needs."""
 
 from math import prod
 
@@ -12,7 +12,7 @@ from .runtime import Memory
 
 
 def assign(target: DeviceArray, source: DeviceArray) -> None:
-    """target[...] = source, for float32 arrays of one shape that do not overlap."""
+    """Does `target[...] = source`, for float32 arrays that have the same shape and do not overlap."""
     if not source.size:
         return
     arrays = {"source": source, "target": target}

@@ -18,7 +18,7 @@ _functions: weakref.WeakKeyDictionary[Driver, dict[Kernel, Any]] = weakref.WeakK
 
 
 class Memory:
-    """Named buffers on the device. Those in `borrowed` are the caller's, and are given by address."""
+    """Allocates named buffers on the device. `borrowed` gives the addresses of those that the caller owns."""
 
     def __init__(
         self, driver: Driver, sizes: Mapping[str, int], borrowed: Mapping[str, int] | None = None
@@ -47,18 +47,19 @@ class Memory:
         return array
 
     def fill(self, pointer: Pointer, value: float) -> None:
+        """Fills the buffer with `value`, from the pointer's offset to its size."""
         if pointer.size > pointer.offset:
             self.driver.fill(self.address(pointer), value, pointer.size - pointer.offset)
 
     def bind(self, launch: Launch, function: Any = None) -> Call:
-        """`function` stands in for the launch's kernel as the cache has it."""
+        """Turns a launch into a call with real addresses. A given `function` replaces the cached kernel."""
         launch.check(self.driver.device)
         arguments = tuple(map(self._scalar, launch.values))
         function = _function(self.driver, launch.kernel) if function is None else function
         return Call(function, launch.grid, launch.block, launch.shared_bytes, arguments)
 
     def run(self, launches: Sequence[Launch]) -> None:
-        """Queue the launches one after another."""
+        """Queues the launches one after another."""
         for launch in launches:
             self.driver.launch(self.bind(launch))
 
@@ -69,7 +70,7 @@ class Memory:
 
 
 class Graph:
-    """`times` successive runs of the launches as one CUDA graph, in which independent launches overlap."""
+    """A CUDA graph that runs the launches `times` times in a row. Independent launches of a run overlap."""
 
     def __init__(self, memory: Memory, launches: Sequence[Launch], times: int = 1) -> None:
         self._memory = memory

@@ -1,9 +1,10 @@
-"""The shapes in which the matrix product is compiled."""
+"""The tile shapes for which the matrix product is compiled."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-# How a(m, k) and b(k, n) are read. In the first four, "t" marks an operand that is stored transposed.
+# A form says how the product reads a(m, k) and b(k, n). In the first four, "t" marks an operand that is
+# stored transposed. "bits" reads a from packed flags. The last three are a convolution and its two gradients.
 Form = Literal["nn", "nt", "tn", "tt", "bits", "conv", "convdx", "convdw"]
 
 
@@ -16,8 +17,8 @@ class Tile:
     depth: int
     rows: int
     columns: int
-    resident: int  # blocks on a multiprocessor
-    efficiency: float  # a rough share of the peak, which only ranks the candidates for a trial
+    resident: int  # how many blocks must fit on a multiprocessor at once
+    efficiency: float  # a rough share of the GPU's peak, used only to rank the candidates for a trial
 
     @property
     def threads(self) -> int:

@@ -1,4 +1,4 @@
-"""The packages and libraries that compile kernels: whether they suit a GPU, and which ones they are.
+"""Finds the packages and libraries that compile kernels, and checks that they suit the GPU.
 
 NVVM turns numba's output into PTX, and nvJitLink assembles that. They come from wheels, from conda, or from
 a toolkit under CUDA_HOME, so the versions of Python packages alone do not say which compiler ran.
@@ -20,7 +20,7 @@ COMPILER_WHEELS = ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12", "
 
 @cache
 def versions() -> dict[str, str]:
-    """The installed packages that decide what the compiler produces."""
+    """Returns the versions of the installed packages that affect what the compiler produces."""
     found = {}
     for name in PACKAGES + COMPILER_WHEELS:
         try:
@@ -31,7 +31,7 @@ def versions() -> dict[str, str]:
 
 
 def installed_cuda() -> int | None:
-    """The major version of CUDA that numba-cuda is installed for, if it is installed."""
+    """Returns the major version of CUDA that numba-cuda is installed for, or None if it is not installed."""
     found = versions()
     return (
         int(found["cuda-bindings"].split(".")[0]) if {"numba-cuda", "cuda-bindings"} <= set(found) else None
@@ -39,19 +39,19 @@ def installed_cuda() -> int | None:
 
 
 def restore_row_stack() -> None:
-    """NumPy 2.5 dropped this name, and numba-cuda looks it up when it compiles."""
-    import numpy as np  # here, because planning imports this module and compiles nothing
+    """Restores `np.row_stack`, which NumPy 2.5 removed and numba-cuda still looks up when it compiles."""
+    import numpy as np  # imported late, because planning a grid imports this module and must start fast
 
     vars(np).setdefault("row_stack", np.vstack)
 
 
 def fitting_cuda(capability: tuple[int, int], driver_cuda: int) -> int:
-    """The major version of CUDA to install for such a GPU and driver."""
+    """Returns the major version of CUDA to install for this GPU and driver."""
     return 13 if driver_cuda >= 13 and capability >= OLDEST_GPU[13] else 12
 
 
 def require(gpu: str, capability: tuple[int, int], driver_cuda: int) -> None:
-    """Raises NoExtra or OldGpu unless the installed packages are those for such a GPU. It loads nothing."""
+    """Raises NoExtra or OldGpu unless the installed packages suit this GPU and driver. Loads no library."""
     cuda, fitting = installed_cuda(), f"benchbook's extra cu{fitting_cuda(capability, driver_cuda)}"
     if cuda is None:
         raise NoExtra(f"numba-cuda is not installed; install {fitting}")
@@ -66,10 +66,10 @@ def require(gpu: str, capability: tuple[int, int], driver_cuda: int) -> None:
 
 @cache
 def libraries() -> dict[str, Path]:
-    """Loads NVVM and nvJitLink, and gives their files. Raises NoExtra if either cannot be loaded."""
+    """Loads NVVM and nvJitLink, and returns their paths. Raises NoExtra if either cannot be loaded."""
     nvvm = _load("nvvm")
     # PyTorch brings a wheel of nvJitLink, which would be found first and may be older than a toolkit's NVVM.
-    # So a toolkit's own is loaded beforehand, and is then the one that is found.
+    # Loading the toolkit's own nvJitLink beforehand makes the search find that one instead.
     if nvvm.parent.match("nvvm/lib64"):
         for own in nvvm.parents[2].glob("lib64/libnvJitLink.so.??"):
             ctypes.CDLL(str(own))
@@ -77,12 +77,15 @@ def libraries() -> dict[str, Path]:
 
 
 def identity() -> tuple[object, ...]:
-    """Changes whenever the compiler may produce other code. A toolkit's release shows in its files' sizes."""
+    """Returns a cache key that changes whenever the compiler may produce different code.
+
+    A toolkit has no package version, so the sizes of its libraries stand for its release.
+    """
     return versions(), [(path.name, path.stat().st_size) for path in libraries().values()]
 
 
 def releases(ptx: str) -> dict[str, tuple[int, int]]:
-    """The CUDA releases of the NVVM that wrote this PTX, where it says so, and of nvJitLink."""
+    """Returns the CUDA release of nvJitLink, and of the NVVM that wrote this PTX if the PTX states it."""
     libraries()
     stated = re.search(r"Cuda compilation tools, release (\d+)\.(\d+)", ptx)
     nvvm = {"NVVM": (int(stated[1]), int(stated[2]))} if stated else {}
@@ -90,7 +93,7 @@ def releases(ptx: str) -> dict[str, tuple[int, int]]:
 
 
 def describe(ptx: str) -> str:
-    """As in `NVVM 13.0, nvJitLink 13.0`."""
+    """Returns the compiler's releases as text, such as `NVVM 13.0, nvJitLink 13.0`."""
     return ", ".join(f"{name} {major}.{minor}" for name, (major, minor) in releases(ptx).items())
 
 

@@ -1,6 +1,7 @@
-"""Compiles a small kernel and runs it on the GPU. As a program, it prints its finding as one line of JSON.
+"""Checks the CUDA compiler by compiling a small kernel and running it on the GPU.
 
-No version number shows that a library is missing or that two do not work together, so planning tries them.
+Version numbers do not show that a library is missing or that two do not work together, so the planning of a
+grid runs this module as a program. It prints its finding as one line of JSON.
 """
 
 import json
@@ -20,7 +21,7 @@ _COUNT = 40
 
 
 def try_a_kernel() -> None:
-    """It passes over the cache of compiled kernels, which would hide a compiler that no longer works."""
+    """Compiles and runs a copy kernel. It skips the cache, which would hide a compiler that is broken."""
     gpu, kernel = driver.current(), catalogue.REARRANGE
     source, target = Pointer("source", _COUNT), Pointer("target", _COUNT, written=True)
     axes = [Dimension(divisor(size), 1, 1) for size in (1, 1, 1, _COUNT)]

@@ -1,7 +1,7 @@
-"""Choices by a short trial on the device.
+"""Chooses among algorithms and tiles by timing each candidate briefly on the device, which is a trial.
 
 A choice is kept on disk for each GPU model, code version and task, so that repetitions agree and start fast.
-Trials run on buffers of their own, and never on a driver that is not real.
+Trials run on buffers of their own, and only on a real driver.
 """
 
 import hashlib
@@ -21,13 +21,17 @@ from .plans import Plan, Planner
 from .plans.planner import Candidates, Choose, first
 from .runtime import Graph, Memory, require_memory
 
-_BRIEF_S = 150e-6  # anything shorter is timed over several runs, lest the graph's own launch dominate
+# A shorter candidate is timed over several runs, or else the cost of launching its graph would dominate.
+_BRIEF_S = 150e-6
 _BRIEF_RUNS = 6
-_FILLER = 1e-3  # zeros would draw less power, and so run at higher clocks, than real data
+_FILLER = 1e-3  # trial data: zeros would draw less power than real data, and so run at higher clocks
 
 
 def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None) -> Plan:
-    """The fastest plan that fits in the free memory. Raises TooLarge or OutOfMemory before any trial."""
+    """Returns the fastest plan that fits in the free memory.
+
+    If even the most frugal plan cannot run, this raises TooLarge or OutOfMemory before any trial.
+    """
     device = driver.device
     toolchain.require(device.name, device.capability, device.driver_cuda)
     toolchain.libraries()
@@ -47,7 +51,7 @@ def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None
 
 
 def compile_missing(driver: Driver, plan: Callable[[Planner], Plan], cores: int) -> None:
-    """Forks to compile the plan's kernels, and those of every candidate that a trial would run."""
+    """Compiles in parallel the uncached kernels of the plan, and of the candidates that trials would run."""
     device = driver.device
     toolchain.require(device.name, device.capability, device.driver_cuda)
     toolchain.libraries()
@@ -64,6 +68,8 @@ def compile_missing(driver: Driver, plan: Callable[[Planner], Plan], cores: int)
 
 
 class Trials:
+    """A `Choose` function that times every candidate, picks the fastest and keeps that choice on disk."""
+
     def __init__(self, driver: Driver) -> None:
         self._driver, self._folder = driver, _folder(driver.device)
 
@@ -77,6 +83,7 @@ class Trials:
         return kept["choice"]
 
     def times(self, candidates: Candidates) -> dict[str, float]:
+        """Returns the seconds that each candidate takes."""
         planned = {name: launches() for name, launches in candidates.items()}
         sizes = buffer_sizes(
             pointer for each in planned.values() for launch in each for pointer in launch.pointers

@@ -1,4 +1,4 @@
-"""Index arithmetic, and the one way in which every kernel writes its results."""
+"""Index arithmetic, and the code that writes a kernel's results to an `Output`."""
 
 from collections.abc import Callable
 from functools import cache
@@ -40,14 +40,14 @@ def item_index() -> int:
 
 @device
 def split(n: int, by: Divisor) -> tuple[int, int]:
-    """divmod, for n >= 0."""
+    """Returns divmod(n, by.value), for n >= 0."""
     quotient = (high_product(n, by.multiplier) + n) >> by.shift
     return quotient, n - quotient * by.value
 
 
 @device
 def split_pixel(pixel: int, down: Divisor, across: Divisor) -> tuple[int, int, int]:
-    """The image, row and column of a pixel, counted through a batch."""
+    """Returns the image, row and column of a pixel whose number counts through the whole batch."""
     rest, x = split(pixel, across)
     n, y = split(rest, down)
     return n, y, x
@@ -55,16 +55,17 @@ def split_pixel(pixel: int, down: Divisor, across: Divisor) -> tuple[int, int, i
 
 @device
 def clip(value: float, low: float, high: float) -> float:
-    """NaN stays NaN."""
+    """Clips a value to [low, high]. NaN stays NaN."""
     raised = larger(value, low)
     return high if raised > high else raised
 
 
 def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, int]]) -> Any:
-    """write(out, values, state) takes `count` vectors in registers through the steps of an `Output`.
+    """Returns write(out, values, state), which takes `count` vectors through the steps of an `Output`.
 
-    place(state, i) says whether vector i is inside the output, and gives its index and its column.
-    Each step runs over all the vectors before the next, so that its loads are in flight together.
+    `values` is in registers. place(state, i) returns whether vector i is inside the output, its index and its
+    column. Each step runs over all the vectors before the next begins, so that its loads are in flight
+    together.
     """
     load, load_if, _ = access(width)
 
@@ -107,7 +108,7 @@ def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, 
 
 @cache
 def emitter(width: int) -> Callable[[Output, int, int, int, Vector], None]:
-    """emit(out, batch, row, column, value) writes one vector."""
+    """Returns emit(out, batch, row, column, value), which writes one vector to an `Output`."""
 
     @device
     def place(state: tuple[int, int], i: int) -> tuple[bool, int, int]:

@@ -1,4 +1,4 @@
-"""Elementwise moves."""
+"""Kernels that copy elements from one layout to another."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ def copy(width: int) -> Callable[..., None]:
 
 
 def gather() -> Callable[..., None]:
-    """Within each image of `size` words, word i of the target is word places[i] of the source."""
+    """Returns a kernel that sets target[i] = source[places[i]] within each image of `size` words."""
 
     def kernel(source: Pointer, target: Pointer, places: Pointer, size: Divisor, count: int) -> None:
         if item_index() < count:
@@ -32,7 +32,7 @@ def gather() -> Callable[..., None]:
 
 
 def rearrange() -> Callable[..., None]:
-    """Copies between two layouts of a four-dimensional array."""
+    """Returns a kernel that copies a four-dimensional array from one set of strides to another."""
 
     def kernel(
         source: Pointer, target: Pointer, a: Dimension, b: Dimension, c: Dimension, d: Dimension, count: int

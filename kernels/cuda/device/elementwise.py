@@ -1,4 +1,4 @@
-"""The arithmetic between a network's layers. Each thread computes one vector."""
+"""The elementwise arithmetic between a network's layers. Each thread computes one vector."""
 
 import math
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def _apply(function: int, value: float) -> float:
 
 
 def elementwise(width: int) -> Callable[..., None]:
-    """out = function(x × times + plus). A null operand is left out."""
+    """Returns a kernel for out = function(source × times + plus). A null `times` or `plus` is left out."""
     load = access(width).load
     emit = emitter(width)
 

@@ -1,4 +1,4 @@
-"""Fully connected layers at a small batch, where the time goes to moving w(outputs, inputs).
+"""Fully connected layers at a small batch, where most of the time goes to moving w(outputs, inputs).
 
 The forward kernel reads the weights once. The backward kernel reads them once and writes them back updated.
 """
@@ -40,7 +40,7 @@ WARPS = FEW_ROWS_THREADS // WARP
 
 
 def few_rows_forward() -> Callable[..., None]:
-    """y(rows, outputs) = x(rows, inputs) wᵀ."""
+    """Returns a kernel for y(rows, outputs) = x(rows, inputs) wᵀ."""
     emit = emitter(1)
     results, weight_words = FEW_ROWS * FEW_ROWS_OUTPUTS, FEW_ROWS_OUTPUTS * VECTOR
     shared_words, per_lane = WARPS * results, results // WARP
@@ -62,7 +62,7 @@ def few_rows_forward() -> Callable[..., None]:
                 for lane in unrolled(VECTOR):
                     sums[i] = fma(xs[row * VECTOR + lane], ws[o * VECTOR + lane], sums[i])
 
-        # At each level a lane keeps half of its sums and gives its partner the other half.
+        # The warp adds up its sums. At each level, a lane keeps half of them and sends its partner the rest.
         for level in unrolled(5):
             half, distance = results >> (level + 1), WARP >> (level + 1)
             upper = thread_index() & distance != 0
@@ -85,9 +85,10 @@ def few_rows_forward() -> Callable[..., None]:
 
 
 def few_rows_backward() -> Callable[..., None]:
-    """dx(rows, inputs) = dy(rows, outputs) w, then w −= step × dyᵀ x and bias −= step × the sum of dy's rows.
+    """Returns a kernel that computes dx(rows, inputs) = dy(rows, outputs) w, and takes an SGD step.
 
-    Block y sums one chunk of the outputs into dx's batch y. The last block along x updates the bias alone.
+    The step is w −= step × dyᵀ x and bias −= step × the sum of dy's rows. The blocks with index y sum over
+    chunk y of the outputs, and write matrix y of dx. The last block along x only updates the bias.
     """
     emit = emitter(VECTOR)
     lanes = FEW_ROWS_INPUTS // VECTOR
@@ -145,7 +146,7 @@ def few_rows_backward() -> Callable[..., None]:
         for row in unrolled(FEW_ROWS):
             store(by_slot, (row * FEW_ROWS_THREADS + thread_index()) * VECTOR, load(sums, row * VECTOR))
         cuda.syncthreads()
-        if (slot < rows) & (at < inputs):  # now each slot takes one row
+        if (slot < rows) & (at < inputs):  # from here on, each slot adds up one row of dx
             total = splat(ZERO)
             for other in unrolled(slots):
                 total += load(by_slot, ((slot * slots + other) * lanes + thread_index() % lanes) * VECTOR)

@@ -36,12 +36,12 @@ class Vector(Protocol):
 
 
 def device(function: F) -> F:
-    """A device function, always inlined."""
+    """Compiles a function for the device, where it is always inlined."""
     return cast(F, cuda.jit(device=True, forceinline=True)(function))
 
 
 def signature(kernel: Callable[..., None]) -> tuple[Any, ...]:
-    """numba's types for a kernel's annotated parameters."""
+    """Returns numba's types for a kernel's parameters, from their annotations."""
 
     def convert(hint: Any) -> Any:
         if issubclass(hint, tuple):
@@ -73,10 +73,8 @@ class _PointerType(types.Type):  # type: ignore[misc]
 
 class _LoopType(types.SimpleIteratorType):  # type: ignore[misc]
     def __init__(self, unroll: bool) -> None:
-        self.unroll, self.llvm = (
-            unroll,
-            ir.LiteralStructType([I32.as_pointer(), I32, I32]),
-        )  # next, stop, step
+        # The struct holds a pointer to the counter, then the stop and the step.
+        self.unroll, self.llvm = unroll, ir.LiteralStructType([I32.as_pointer(), I32, I32])
         super().__init__(f"Loop{unroll}", _int)
 
 
@@ -92,7 +90,10 @@ def _narrow(context: Any, builder: Any, source: Any, target: Any, value: Any) ->
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Calls `emit(builder, *values)` with numbers at 32 bits, and floats spread out if it gives a vector."""
+    """Returns a numba lowering that calls `emit(builder, *values)` with all numbers cast to 32 bits.
+
+    If the result is a vector, each float argument is first repeated to make a vector of that width.
+    """
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         operands = []
@@ -111,7 +112,10 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _intrinsic(result: Any, emit: Callable[..., Any]) -> Any:
-    """A device function of `emit`'s parameters after the builder. `result` is a type, or computes one."""
+    """Returns a device function whose code `emit(builder, *arguments)` generates.
+
+    `result` is its return type, or a function that computes that type from the types of the arguments.
+    """
 
     def define(context: Any, *kinds: Any) -> Any:
         return (result if isinstance(result, types.Type) else result(*kinds))(*kinds), _lowering(emit)
@@ -123,7 +127,7 @@ def _intrinsic(result: Any, emit: Callable[..., Any]) -> Any:
 def _operator(
     keys: Sequence[Any], result: Callable[..., Any], emit: Callable[..., Any], *patterns: Any
 ) -> None:
-    """Overload Python operators for the given patterns of argument classes."""
+    """Overloads Python operators for the given patterns of argument classes."""
 
     def typer(a: Any, b: Any, c: Any = None) -> Any:
         kinds = (a, b) if c is None else (a, b, c)
@@ -240,7 +244,7 @@ extending.lower_builtin("iternext", _LoopType)(iternext_impl(RefType.UNTRACKED)(
 
 
 def _literal(result: Any, emit: Callable[[Any, int], Any]) -> Any:
-    """A device function of one compile-time integer."""
+    """Returns a device function whose only argument is an integer that is known at compile time."""
 
     def define(context: Any, size: Any) -> Any:
         if not isinstance(size, types.IntegerLiteral):
@@ -279,7 +283,8 @@ def _load(builder: Any, pointer: Any, index: Any, width: int) -> Any:
 
 
 def _load_if(builder: Any, wanted: Any, pointer: Any, index: Any, width: int) -> Any:
-    # One predicated instruction. A branch would cut the basic block, and with it the scheduler's view.
+    # This is one predicated load. A branch would split the basic block, and the instruction scheduler could
+    # not move loads across it.
     lanes = ", ".join(f"${lane}" for lane in range(width))
     zeros = "".join(f"mov.b32 ${lane}, 0; " for lane in range(width))
     access = f"ld.global.v{width}.f32 {{{lanes}}}" if width > 1 else "ld.global.f32 $0"
@@ -303,10 +308,11 @@ def _store(builder: Any, pointer: Any, index: Any, vector: Any) -> None:
 
 
 class Access(NamedTuple):
-    """The ways to make a vector of one width."""
+    """The device functions that load or make a vector of one width."""
 
     load: Callable[[Pointer, int], Vector]
-    load_if: Callable[[bool, Pointer, int], Vector]  # from global memory; if false, zeros and no access
+    # Loads from global memory if its first argument is true. Otherwise it gives zeros and reads nothing.
+    load_if: Callable[[bool, Pointer, int], Vector]
     splat: Callable[[float], Vector]
 
 
@@ -382,15 +388,18 @@ def _exchange(builder: Any, value: Any, distance: Any) -> Any:
 
 #: fma(a, b, c) is a × b + c, of c's type.
 fma: Callable[[Any, Any, V], V] = _intrinsic(lambda a, b, c: c, _fma)
-#: The maximum, or NaN if either is.
+#: larger(a, b) is the maximum, or NaN if either is NaN.
 larger: Callable[[V, Any], V] = _intrinsic(lambda a, b: a, _larger)
 where_positive: Callable[[Vector, Vector], Vector] = _intrinsic(lambda value, mask: value, _where_positive)
-#: exchange(v, d) is the v of the warp's lane (own lane xor d). The whole warp must call it.
+#: exchange(v, d) returns the v of the lane whose number is this lane's xor d. The whole warp must call it.
 exchange: Callable[[V, int], V] = _intrinsic(lambda value, distance: value, _exchange)
 
 
 def linear_map(matrix: Sequence[Sequence[float]]) -> Callable[[Pointer, Pointer, int], None]:
-    """apply(y, x, step) sets y[i × step] to the sum of matrix[i][j] × x[j × step], leaving out the zeros."""
+    """Returns apply(y, x, step), which sets y[i × step] to the sum of matrix[i][j] × x[j × step].
+
+    Zeros in the matrix generate no code.
+    """
 
     def emit(builder: Any, target: Any, source: Any, step: Any) -> None:
         x = [builder.load(_at(builder, source, builder.mul(step, I32(j)))) for j in range(len(matrix[0]))]

@@ -31,12 +31,16 @@ from .intrinsics import (
 from .readers import Reader, readers
 
 load4 = access(VECTOR).load
-LANES_DOWN, LANES_ACROSS = 4, 8  # a warp's threads, each of which owns 4 × 4 patches of the tile
-PAD = 4  # words after each row of a slab, which spread a transposing store over the banks
+# The layout of a warp's threads, each of which owns 4 × 4 patches of the tile.
+LANES_DOWN, LANES_ACROSS = 4, 8
+PAD = 4  # padding after each row of a slab, which spreads a transposing store over the memory banks
 
 
 def _slab_mover(reader: Reader, extent: int, tile: Tile, width: int) -> tuple[Any, Any]:
-    """fetch and stash, which take a thread's share of a (depth, extent) slab to registers, then to shared."""
+    """Returns two device functions that move a thread's share of a (depth, extent) slab.
+
+    `fetch` loads it from global memory into registers, and `stash` stores it from there in shared memory.
+    """
     load = access(width).load
     read, along_terms, threads, pitch = reader.read, reader.along_terms, tile.threads, extent + PAD
     count = extent * tile.depth // (threads * width)
@@ -46,7 +50,7 @@ def _slab_mover(reader: Reader, extent: int, tile: Tile, width: int) -> tuple[An
 
     @device
     def spot(i: int) -> tuple[int, int]:
-        """(outer, term) of this thread's vector i within the slab."""
+        """Returns where this thread's vector i lies in the slab, as (row or column, term)."""
         fast, slow = thread_index() % lanes * width, thread_index() // lanes + i * apart
         return (slow, fast) if along_terms else (fast, slow)
 
@@ -75,6 +79,7 @@ def _slab_mover(reader: Reader, extent: int, tile: Tile, width: int) -> tuple[An
 
 
 def product(form: Form, tile: Tile, width: int) -> Callable[..., None]:
+    """Returns the kernel for one form, tile and width. Its grid is (tiles, parts of the sum, batch)."""
     reader_a, reader_b = readers(form, width)
     fetch_a, stash_a = _slab_mover(reader_a, tile.m, tile, width)
     fetch_b, stash_b = _slab_mover(reader_b, tile.n, tile, width)
@@ -102,7 +107,7 @@ def product(form: Form, tile: Tile, width: int) -> Callable[..., None]:
 
     @device
     def read_term(x: Pointer, y: Pointer, slab: Pointer, term: int, row: int, column: int) -> None:
-        """This thread's part of one column of a and one row of b, into half (term mod 2) of x and y."""
+        """Loads this thread's part of a column of a and a row of b into half number term % 2 of x and y."""
         for i in unrolled(rows // 4):
             store(x, term % 2 * rows + 4 * i, load4(slab + row, term * pitch_a + i * (4 * LANES_DOWN)))
         for j in unrolled(columns // 4):
@@ -116,7 +121,8 @@ def product(form: Form, tile: Tile, width: int) -> Callable[..., None]:
     def add_outer_product(c: Pointer, x: Pointer, y: Pointer) -> None:
         for i in unrolled(rows):
             for step in unrolled(columns):
-                j = step if i % 2 == 0 else columns - 1 - step  # back and forth, for the operand reuse cache
+                # Going back and forth lets successive FMAs take an operand from the reuse cache.
+                j = step if i % 2 == 0 else columns - 1 - step
                 c[i * columns + j] = fma(x[i], y[j], c[i * columns + j])
 
     def kernel(a: Any, b: Any, out: Output, sizes: Sizes) -> None:
@@ -129,7 +135,7 @@ def product(form: Form, tile: Tile, width: int) -> Callable[..., None]:
         row = warp // warps_across * (LANES_DOWN * rows) + 4 * (lane // 16 * 2 + lane % 2)
         column = warp % warps_across * (LANES_ACROSS * columns) + 4 * (lane // 2 % 8)
 
-        slabs = shared(shared_words)  # two of: a (depth, tile_m), then b (depth, tile_n)
+        slabs = shared(shared_words)  # two slabs, each holding a(depth, tile_m) and then b(depth, tile_n)
         next_a, next_b = registers(words_a), registers(words_b)
         x, y = registers(pair_a), registers(pair_b)  # (2, rows) and (2, columns): this term and the next
         c = registers(outputs)  # (rows, columns)

@@ -1,7 +1,8 @@
-"""How the matrix product reads its operands. A convolution is a product with other readers.
+"""How the matrix product reads its operands. A convolution is the same product with different readers.
 
-read(operand, batch, outer, term, wanted) gives the vector at row or column `outer` and term `term` of the
-sum, or zeros unless it is wanted. LLVM hoists whatever depends on `outer` alone out of the product's loop.
+read(operand, batch, outer, term, wanted) returns the vector at row or column `outer` and at term `term` of
+the sum, or zeros if `wanted` is false. LLVM hoists whatever depends on `outer` alone out of the product's
+loop.
 """
 
 from collections.abc import Callable
@@ -18,21 +19,21 @@ load_word_if = access(1).load_if
 
 @dataclass(frozen=True)
 class Reader:
-    operand: Any  # its class
-    along_terms: bool  # whether a vector holds consecutive terms, or consecutive rows or columns
+    operand: Any  # the class of the operand that `read` takes
+    along_terms: bool  # true if a vector holds consecutive terms, false if consecutive rows or columns
     read: Callable[[Any, int, int, int, bool], Vector]
 
 
 @device
 def window_corner(x: Patches, position: int) -> tuple[int, int, int]:
-    """The image of row (n, oy, ox), and where its window starts, which may be in the padding."""
+    """Returns the image, top and left of the window at position (n, oy, ox). It may start in the padding."""
     n, oy, ox = split_pixel(position, x.down.positions, x.across.positions)
     return n, oy * x.down.stride.value - x.down.pad, ox * x.across.stride.value - x.across.pad
 
 
 @device
 def locate(x: Patches, group: int, position: int, tap: int) -> tuple[bool, int]:
-    """Where row (n, oy, ox) and column (r, s, c) lie in the image, and whether that is inside it."""
+    """Returns whether row (n, oy, ox), column (r, s, c) of the patches is in the image, and its index."""
     n, top, left = window_corner(x, position)
     rest, c = split(tap, x.channels)
     r, s = split(rest, x.across.taps)
@@ -43,7 +44,7 @@ def locate(x: Patches, group: int, position: int, tap: int) -> tuple[bool, int]:
 
 
 def readers(form: Form, width: int) -> tuple[Reader, Reader]:
-    """The readers of a and b."""
+    """Returns the readers of a and b for this form."""
     load, load_if, _ = access(width)
 
     @device
@@ -56,7 +57,7 @@ def readers(form: Form, width: int) -> tuple[Reader, Reader]:
 
     @device
     def signs(a: Matrix, batch: int, row: int, term: int, wanted: bool) -> Vector:
-        """Bit `row` of a row of packed flags per term, as ±1. Beyond the last term b is zero."""
+        """Reads packed flags as ±1. Past the last term it gives −1, which is harmless as b is zero there."""
         bits = as_int(load_word_if(wanted, a.data, (row >> 5) + term * a.pitch)[0]) >> (row & 31)
         values = registers(width)
         for lane in unrolled(width):

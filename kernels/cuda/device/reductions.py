@@ -1,6 +1,7 @@
 """Reductions along and across rows, softmax, and the loss.
 
-"extreme" is the maximum of sign × a: with sign −1, and the output scaled by −1, it is the minimum.
+The kind "extreme" takes the maximum of sign × a. With a sign of −1 and the output scaled by −1, that is the
+minimum.
 """
 
 import math
@@ -40,12 +41,12 @@ def _add(a: Any, b: Any) -> Any:
 
 
 def _combiner(kind: Kind) -> tuple[Any, Any]:
-    """The operation, and its identity."""
+    """Returns the function that combines two values, and its identity element."""
     return (_add, ZERO) if kind == "sum" else (larger, LOWEST)
 
 
 def _run_reducer(kind: Kind, width: int) -> Any:
-    """Reduces the vectors at a[i × pitch], for i in range(first, stop, step), in one thread."""
+    """Returns a device function in which one thread reduces a[i × pitch] over range(first, stop, step)."""
     load, load_if, splat = access(width)
     combine, identity = _combiner(kind)
     summing, words = kind == "sum", IN_FLIGHT * width
@@ -58,7 +59,7 @@ def _run_reducer(kind: Kind, width: int) -> Any:
                 at = i + u * step
                 if summing:
                     store(batch, u * width, load_if(at < stop, a, at * pitch))
-                else:  # a repeat does no harm
+                else:  # past the end, read element i again, which cannot change a maximum
                     store(batch, u * width, load(a, (at if at < stop else i) * pitch) * sign)
             part = load(batch, 0)
             for u in unrolled(IN_FLIGHT - 1):
@@ -70,7 +71,11 @@ def _run_reducer(kind: Kind, width: int) -> Any:
 
 
 def _team_reducer(kind: Kind) -> Any:
-    """Gives each thread its team's result. `team` is a power of two, and the whole block must call."""
+    """Returns a device function that reduces one value per thread over each team of neighbouring threads.
+
+    Every thread gets its team's result. `team` must be a power of two, and the whole block must make the
+    call.
+    """
     combine, identity = _combiner(kind)
 
     @device
@@ -92,7 +97,10 @@ def _team_reducer(kind: Kind) -> Any:
 
 
 def along_rows(kind: Kind, width: int) -> Callable[..., None]:
-    """out(row, part) reduces one chunk of a row of `length` vectors, by a team of 2^level threads."""
+    """Returns a kernel in which each team of 2^level threads reduces one chunk of a row to out(row, part).
+
+    `length` and `chunk` count vectors.
+    """
     reduce_run, reduce_team, (combine, _) = _run_reducer(kind, width), _team_reducer(kind), _combiner(kind)
 
     def kernel(
@@ -123,9 +131,11 @@ def along_rows(kind: Kind, width: int) -> Callable[..., None]:
 
 
 def across_rows(kind: Kind, width: int) -> Callable[..., None]:
-    """Reduces a(batch, length, columns) over its rows; block y takes one chunk of them, and gives row y.
+    """Returns a kernel that reduces a(batch, length, columns) over its rows.
 
-    A block is `lanes` vectors wide and `slots` rows deep. Each result row is folded into rows of `fold`.
+    The blocks with index y reduce chunk y of the rows, and write row y of the output. A block is `lanes`
+    vectors wide and `slots` rows deep. A result of more than `fold` columns is written as several rows of
+    `fold` columns.
     """
     load = access(width).load
     reduce_run, (combine, _), emit = _run_reducer(kind, width), _combiner(kind), emitter(width)
@@ -152,7 +162,7 @@ def across_rows(kind: Kind, width: int) -> Callable[..., None]:
         total = reduce_run(a.data + (batch * a.stride + column), a.pitch, first + slot, stop, slots, sign)
 
         totals, left = shared(words), slots
-        while left > 1:  # the upper half of the slots hand over to the lower
+        while left > 1:  # the upper half of the slots pass their totals to the lower half
             half = (left + 1) >> 1
             if (slot >= half) & (slot < left):
                 store(totals, thread_index() * width, total)
@@ -172,7 +182,7 @@ def _normaliser() -> Any:
 
     @device
     def normalise(z: Pointer, length: int) -> tuple[float, float]:
-        """The maximum of a row, and the sum of exp(z − maximum). The whole block must call."""
+        """Returns the maximum of row z, and the sum of exp(z − maximum). The whole block must call it."""
         top, total = LOWEST, ZERO
         for i in steps(thread_index(), length, REDUCTION_THREADS):
             top = larger(top, z[i])
@@ -185,7 +195,7 @@ def _normaliser() -> Any:
 
 
 def softmax() -> Callable[..., None]:
-    """One block per row."""
+    """Returns a kernel in which each block computes the softmax of one row."""
     normalise = _normaliser()
 
     def kernel(rows: Pointer, out: Pointer, length: int) -> None:
@@ -198,7 +208,10 @@ def softmax() -> Callable[..., None]:
 
 
 def softmax_loss() -> Callable[..., None]:
-    """One block per image: its cross-entropy, and the logits' gradient, which is scaled by `share`."""
+    """Returns a kernel in which each block computes one image's cross-entropy and its logits' gradient.
+
+    The gradient is multiplied by `share`, the image's weight in the mean loss.
+    """
     normalise = _normaliser()
 
     def kernel(

@@ -1,4 +1,4 @@
-"""Pooling, depthwise convolution, and the moves between an image and its matrix of patches.
+"""Pooling, depthwise convolution, and conversions between an image and its matrix of patches.
 
 Each thread computes one vector. A max-pool that is given `winners` notes which tap won, counting from 1, in a
 byte per lane (or a whole word at width 1).
@@ -29,11 +29,14 @@ from .intrinsics import (
 from .readers import locate, window_corner
 
 load_word_if = access(1).load_if
-ABREAST = 3  # taps of one row that are loaded together
+ABREAST = 3  # how many taps of one row are loaded together
 
 
 def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]:
-    """y = the maximum or sum of each window. A maximum passes a gradient back only if it exceeds `floor`."""
+    """Returns a kernel that writes the maximum or the sum of each window to y.
+
+    A maximum that does not exceed `floor` is noted as having no winner, so it passes no gradient back.
+    """
     load, load_if, splat = access(width)
     emit, maximum, words = emitter(width), kind == "maxpool", ABREAST * width
 
@@ -76,7 +79,7 @@ def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]
 
 
 def depthwise(width: int) -> Callable[..., None]:
-    """y = the sum over each window of x × w(tap, c)."""
+    """Returns a kernel that writes the sum of x × w(tap, c) over each window to y."""
     _, load_if, splat = access(width)
     emit = emitter(width)
 
@@ -102,7 +105,7 @@ def depthwise(width: int) -> Callable[..., None]:
 
 @device
 def _covering(axis: Axis, i: int) -> tuple[int, int]:
-    """The range of positions whose window spans pixel i."""
+    """Returns the half-open range of positions whose window spans pixel i."""
     reach = i + axis.pad - (axis.taps.value - 1) * axis.dilation
     first, _ = split(reach + axis.stride.value - 1 if reach > 0 else 0 * i, axis.stride)
     last, _ = split(i + axis.pad, axis.stride)
@@ -111,13 +114,13 @@ def _covering(axis: Axis, i: int) -> tuple[int, int]:
 
 @device
 def _tap(axis: Axis, i: int, position: int, dilation: Divisor) -> tuple[bool, int]:
-    """Which tap of a covering window reads pixel i, if any does."""
+    """Returns whether the window at `position` reads pixel i, and with which tap. It must span the pixel."""
     tap, rest = split(i + axis.pad - position * axis.stride.value, dilation)
     return rest == 0, tap
 
 
 def _share_reader(kind: str, width: int) -> Any:
-    """What one tap of one window sends back to the pixel that it read."""
+    """Returns a device function that reads the gradient that one tap of one window sends to its pixel."""
     load, load_if, _ = access(width)
     tap_bits = 0xFF if width > 1 else 0x7FFFFFFF
 
@@ -149,7 +152,10 @@ def _share_reader(kind: str, width: int) -> Any:
 
 
 def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable[..., None]:
-    """Each pixel of dx sums what the windows over it send back. Block y is a convolution's group."""
+    """Returns a kernel in which each pixel of dx adds up the gradients from all the windows over it.
+
+    For a convolution, the block's y index is the group.
+    """
     splat = access(width).splat
     emit, share = emitter(width), _share_reader(kind, width)
 
@@ -187,7 +193,7 @@ def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable
 
 
 def unfold() -> Callable[..., None]:
-    """Writes out the matrix of patches, with zeros from column `terms` up to the pitch."""
+    """Returns a kernel that writes out the matrix of patches, with zeros from column `terms` to the pitch."""
     load = access(VECTOR).load
 
     def kernel(x: Patches, matrix: Pointer, pitch: Divisor, terms: int, count: int) -> None:

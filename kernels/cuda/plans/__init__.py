@@ -1,4 +1,4 @@
-"""From problems to launches. Nothing here needs a GPU, memory or numba."""
+"""Turns problems into lists of kernel launches. Nothing here needs a GPU, device memory or numba."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,10 @@ __all__ = ["Plan", "Planner", "plan_problem"]
 
 
 def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> Plan:
-    """`plan_problem(Planner(device), problem, passes)` takes the most promising choices, with no trial.
+    """Returns the plan for these passes of a problem.
 
-    Raises TooLarge if a launch exceeds the device's limits or 32-bit indexing.
+    A plain `Planner(device)` takes the most promising candidate at each choice, with no trial. Raises
+    TooLarge if a launch exceeds the device's limits or 32-bit indexing.
     """
     if problem.op == "network":
         plan = network(planner, problem, passes)

@@ -1,4 +1,7 @@
-"""Fully connected layers, with weights (outputs, inputs): streamed at a small batch, else matrix products."""
+"""Plans fully connected layers, whose weights have the shape (outputs, inputs).
+
+A small batch uses the "streamed" kernels of `device/few_rows.py`, and a larger one uses matrix products.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +13,13 @@ from .planner import Planner, noted
 from .products import Product, multiply
 from .reductions import across_rows, combine_parts
 
-_ROUND = 64  # rows of the weights that a block of the backward kernel has in flight
+_ROUND = 64  # how many rows of the weights a block of the backward kernel loads in one round
 
 
 @dataclass(frozen=True)
 class Dense:
+    """The sizes and the operands of one fully connected layer. `rows` is the batch size."""
+
     rows: int
     inputs: int
     outputs: int
@@ -38,7 +43,7 @@ def forward(planner: Planner, d: Dense, y: Output) -> list[Launch]:
 
 
 def backward(planner: Planner, d: Dense, dy: Matrix, dx: Output, step_size: Pointer) -> list[Launch]:
-    """dx, and the update of the weights and the bias."""
+    """Returns the launches that compute dx and update the weights and the bias."""
     if d.streamed:
         room = planner.device.multiprocessors * catalogue.FEW_ROWS_BACKWARD.resident
         wanted = [max(1, waves * room * FEW_ROWS_INPUTS // d.inputs) for waves in (0, 1, 2, 4, 8)]
@@ -64,13 +69,14 @@ def backward(planner: Planner, d: Dense, dy: Matrix, dx: Output, step_size: Poin
 
 
 def update(parameter: Pointer, pitch: int, step_size: Pointer) -> Output:
-    """Writing a gradient here takes an SGD step."""
+    """Returns an output that takes an SGD step: a gradient written to it is scaled and subtracted."""
     return Output(parameter, pitch, alpha=-1.0, scale=step_size, beta=1.0)
 
 
 def _streamed(
     planner: Planner, d: Dense, dy: Matrix, dx: Output, step_size: Pointer, chunk: int
 ) -> list[Launch]:
+    """Plans the streamed backward pass with `chunk` outputs in each part, and adds up the parts of dx."""
     parts, words = ceil_div(d.outputs, chunk), d.rows * d.inputs
 
     def launch(out: Output) -> Launch:

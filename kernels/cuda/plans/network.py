@@ -1,4 +1,4 @@
-"""Launches for each step of a network's schedule."""
+"""Plans a network, by translating each step of its schedule into launches."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,7 +46,7 @@ from .planner import Planner
 from .reductions import along_rows
 from .windows import fold, pool, pool_width
 
-Halves = tuple[list[Launch], list[Launch]]  # forward and backward
+Halves = tuple[list[Launch], list[Launch]]  # a layer's forward launches and its backward launches
 _FUNCTIONS = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
 
 
@@ -85,18 +85,19 @@ def _stored(tensor: Tensor, shape: Shape) -> Stored:
 
 
 def _parameters(layer: Layer, batch: int) -> dict[str, Stored]:
+    """Returns how a conv or fc layer's weight and bias are stored. The schedule places all the others."""
     if layer.op not in ("conv", "fc"):
         return {}
     (weight, shape), (bias, (k,)) = layer.parameters.items()
     if layer.op == "conv":
         kept = stored(weight, shape, RSCK, weight_rows(layer.as_conv(batch)) * k)
-    else:  # its inputs are put in the order of an NHWC image
+    else:  # each row of the weights is reordered from CHW to HWC, to match the input
         kept = stored(weight, shape, NHWC, view=(k, *layer.in_shape, 1, 1)[:4])
     return {weight: kept, bias: stored(bias, (k,))}
 
 
 def _pointer(tensor: Tensor) -> Pointer:
-    """The prefix keeps layers, whatever they are called, apart from the other buffers."""
+    """Returns a pointer to the tensor. Its prefix keeps a layer's name from clashing with other buffers."""
     words = tensor.n * tensor.h * tensor.w * tensor.pitch
     return Pointer(
         f"tensor {tensor.buffer}", words, tensor.offset, channels=(tensor.offset, tensor.offset + tensor.c)
@@ -118,7 +119,11 @@ def _result(step: Forward, bias: Pointer) -> Output:
 
 
 class _Translator:
-    """A layer's halves share a choice and data, so both are planned when its forward step comes."""
+    """Translates the steps of one pass into launches.
+
+    A layer's forward and backward steps share an algorithm and some buffers. So both are planned at the
+    forward step, and the backward launches wait in `_pending` for their turn.
+    """
 
     def __init__(
         self, planner: Planner, pointers: dict[str, Pointer], backward: dict[str, Backward], name: Pass
@@ -185,7 +190,9 @@ def _pool(planner: Planner, step: Forward, back: Backward | None) -> Halves:
         winners = planner.kept(
             "winners", x.n * prod(step.layer.out_shape) // pool_width(kind, y, x.c, window)
         )
-        if back.dx.mask:  # a winner's mask is its own value, so the backward half need not read x
+        # The ReLU mask at a window's winner equals the pooled value. So the forward kernel drops winners that
+        # are not positive, and the backward kernel need not read x.
+        if back.dx.mask:
             floor, dx = 0.0, dx._replace(mask=NULL)
     return [pool(kind, _matrix(x), y, winners, image, window, floor)], [
         fold(kind, _matrix(back.dy), winners, dx, image, window)
@@ -218,6 +225,7 @@ def _broadcast(t: Tensor | None) -> Broadcast:
 
 
 def _places(step: Gather) -> Pointer:
+    """Returns a pointer to the table of source indices that a Gather step reads."""
     return Pointer(f"places {step.layer.name}", prod(step.layer.out_shape))
 
 

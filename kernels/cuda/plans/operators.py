@@ -1,4 +1,4 @@
-"""Plans for the single operators. No size may be zero."""
+"""Plans each operator that runs alone, outside a network. No dimension of a problem may be zero."""
 
 from collections.abc import Sequence
 

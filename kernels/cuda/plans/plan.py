@@ -1,4 +1,4 @@
-"""A planned problem: its launches, and where and how its named arrays lie on the device."""
+"""A planned problem: its launches, and how its named arrays are laid out on the device."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ RSCK = (2, 3, 1, 0)
 
 @dataclass(frozen=True)
 class Stored:
-    """An array that lies as `array.reshape(view).transpose(axes)`, with zeros up to its buffer's end."""
+    """The layout of an array on the device: `array.reshape(view).transpose(axes)`, padded with zeros."""
 
     pointer: Pointer
     shape: Shape
@@ -27,10 +27,11 @@ class Stored:
 
     @property
     def words(self) -> int:
-        """Without the zeros."""
+        """The number of words that hold the array, not counting the padding."""
         return min(prod(self.shape), self.pointer.size)
 
     def pack(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Returns the words to upload for a host array, padding included."""
         if array.shape != self.shape or array.dtype != self.dtype:
             expected = f"{np.dtype(self.dtype)} of shape {self.shape}"
             raise ValueError(
@@ -40,12 +41,13 @@ class Stored:
         return np.pad(words, (0, self.pointer.size - words.size)) if words.size < self.pointer.size else words
 
     def unpack(self, words: NDArray[np.float32]) -> NDArray[Any]:
+        """Returns the host array that these downloaded words hold."""
         laid: NDArray[Any] = words.view(self.dtype).reshape([self.view[axis] for axis in self.axes])
         return laid.transpose(np.argsort(self.axes)).reshape(self.shape)
 
 
 class Flags(Stored):
-    """flags(m, k) as a bit each: one row of words for each of the k terms."""
+    """The layout of flags(m, k) with one bit per flag: each of the k terms gets a row of packed words."""
 
     def pack(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape != self.shape:
@@ -68,7 +70,7 @@ class Plan:
     inputs: Mapping[str, Stored]
     outputs: Mapping[str, Stored]
     passes: Mapping[Pass, list[Launch]]
-    tables: Mapping[Pointer, NDArray[Any]] = field(default_factory=dict)  # to upload once
+    tables: Mapping[Pointer, NDArray[Any]] = field(default_factory=dict)  # constants to upload once
 
     @property
     def launches(self) -> list[Launch]:
@@ -76,7 +78,7 @@ class Plan:
 
     @property
     def buffers(self) -> dict[str, int]:
-        """The words to allocate for each."""
+        """The number of words to allocate for each buffer."""
         named = [each.pointer for each in (*self.inputs.values(), *self.outputs.values())]
         return buffer_sizes([*named, *(pointer for launch in self.launches for pointer in launch.pointers)])
 
@@ -86,7 +88,7 @@ class Plan:
 
     @property
     def choices(self) -> dict[str, str]:
-        """What was decided, for each pass and layer."""
+        """The algorithms and tiles that were chosen, for each pass and layer."""
         found: dict[str, list[str]] = {}
         for name, launches in self.passes.items():
             for launch in launches:

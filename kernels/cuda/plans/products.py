@@ -1,4 +1,4 @@
-"""Matrix products: which tile, and into how many parts to cut the sum."""
+"""Plans matrix products: which tile to use, and into how many parts to split the sum."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,18 +10,19 @@ from ..tiles import Form, Tile
 from .planner import Planner, shortlist
 from .reductions import combine_parts
 
-# Estimates are in clock cycles. They only decide what gets a trial.
+# Costs are estimated in clock cycles. The estimates only rank the candidates and pick those that get a trial.
 _LANES = 128  # FMAs that a multiprocessor starts in a cycle
-_BYTES_PER_CYCLE = 12  # of memory traffic, for each multiprocessor
+_BYTES_PER_CYCLE = 12  # memory bandwidth for each multiprocessor
 _LAUNCH_CYCLES = 4000
-_EDGE_TERMS = 24  # the start and the end of a block cost as much as this many terms
+_EDGE_TERMS = 24  # starting and ending a block costs as much as this many terms of its sum
+# A sum is split for speed only if each part keeps enough terms, and the parts' results stay small enough.
 _LEAST_CHUNK = 32
 _MOST_PARTIAL_WORDS = 2**26
 
 
 @dataclass(frozen=True)
 class Product:
-    """out(m, n) = a(m, k) b(k, n), for each of a batch."""
+    """The product out(m, n) = a(m, k) b(k, n), for each of `batch` sets of matrices."""
 
     form: Form
     a: Matrix | Patches
@@ -31,11 +32,12 @@ class Product:
     n: int
     k: int
     batch: int = 1
-    longest: int = 2**18  # terms added one after another: the rounding error grows with its square root
+    # The most terms in one part of the sum. The rounding error grows with the square root of this number.
+    longest: int = 2**18
 
     @property
     def width(self) -> int:
-        """4 if every vector that is read or written lies within one row, tap and group."""
+        """The floats in one access: 4 if every vector would lie within one row, tap and group, or else 1."""
         runs = [self.n]
         if isinstance(self.a, Patches):
             runs.append(self.a.channels.value)
@@ -48,12 +50,14 @@ class Product:
 
     @property
     def task(self) -> str:
+        """The key under which a trial's choice for this product is kept."""
         window = self.a[3:] if isinstance(self.a, Patches) else ()
         reads = (bool(self.out.mask.buffer), bool(self.out.beta))
         return str((self.form, self.m, self.n, self.k, self.batch, self.width, reads, window))
 
 
 def multiply(planner: Planner, product: Product) -> list[Launch]:
+    """Returns the launches of the product, with the best tile and the best split of its sum."""
     estimates = []
     for tile in catalogue.tiles(product.form, product.width):
         cuts = sorted(
@@ -67,7 +71,7 @@ def multiply(planner: Planner, product: Product) -> list[Launch]:
 
 
 def tiled(planner: Planner, product: Product, tile: Tile, chunk: int) -> list[Launch]:
-    """The product on one tile, with `chunk` terms (a multiple of its depth) in each part of the sum."""
+    """Plans the product with this tile, and `chunk` terms (a multiple of the tile's depth) in each part."""
     m, n, k, batch = product.m, product.n, product.k, product.batch
     across, parts = ceil_div(n, tile.n), ceil_div(k, chunk)
     kernel = catalogue.product(product.form, tile, product.width)
@@ -91,7 +95,11 @@ def _blocks(product: Product, tile: Tile) -> int:
 
 
 def _chunks(planner: Planner, product: Product, tile: Tile) -> set[int]:
-    """The fewest parts, a few more, and those that give every multiprocessor the same number of blocks."""
+    """Returns the numbers of terms per part that are worth considering.
+
+    They give the fewest parts allowed, a few more, and about the same number of blocks on every
+    multiprocessor.
+    """
     room = planner.device.multiprocessors
     even = [
         room * each // _blocks(product, tile)
@@ -105,10 +113,12 @@ def _chunks(planner: Planner, product: Product, tile: Tile) -> set[int]:
 
 
 def _cycles(planner: Planner, product: Product, tile: Tile, chunk: int) -> float:
+    """Estimates the clock cycles that the product takes with this tile and chunk."""
     room, parts = planner.device.multiprocessors, ceil_div(product.k, chunk)
     each = ceil_div(_blocks(product, tile) * parts, room)  # blocks on the busiest multiprocessor
     warps = min(each, tile.resident) * tile.threads / 32
-    busy = min(1, warps / 4) * min(1, 0.6 + 0.05 * warps)  # four schedulers, which need warps to switch to
+    # A multiprocessor has four schedulers, and each needs spare warps to switch to while one waits.
+    busy = min(1, warps / 4) * min(1, 0.6 + 0.05 * warps)
     cycles = each * tile.m * tile.n * (chunk + _EDGE_TERMS) / (_LANES * tile.efficiency * busy)
     if parts > 1:
         traffic = (parts + 1) * product.m * product.n * product.batch * WORD

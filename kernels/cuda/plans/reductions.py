@@ -1,4 +1,4 @@
-"""Reductions. One that is too narrow to fill the GPU is cut into parts, which a second launch combines."""
+"""Plans reductions. One with too few outputs to fill the GPU is split, and a second launch finishes it."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,16 +9,17 @@ from ..launch import Launch, Pointer, ceil_div, round_up
 from ..operands import IN_FLIGHT, REDUCTION_THREADS, Matrix, Output, divisor, placement, width_for
 from .planner import Planner, shortlist
 
-_RESIDENT = 6  # blocks on a multiprocessor
-_LAUNCH_COST = 4  # of a second launch, in round trips to memory, which is the unit of the estimates here
+_RESIDENT = 6  # how many blocks the estimates assume to run on a multiprocessor at once
+_LAUNCH_COST = 4  # the cost of a second launch; all estimates here count round trips to memory
 
 
 def _kind(fn: ReduceFn) -> tuple[str, float]:
+    """Returns the kind of kernel for `fn`, and the sign that turns its maximum into a minimum if needed."""
     return ("sum", 1.0) if fn in ("sum", "mean") else ("extreme", 1.0 if fn == "max" else -1.0)
 
 
 def _cuts(planner: Planner, blocks: float, length: int, stride: int) -> Iterator[tuple[float, int, int]]:
-    """(cost, parts, chunk) for ways to cut `length` items, of which `stride` are read at a time."""
+    """Yields (cost, parts, chunk) for several ways to split `length` items, read `stride` at a time."""
     room = planner.device.multiprocessors * _RESIDENT
     wanted = (1, *(max(1, int(share * room / blocks)) for share in (1 / 3, 2 / 3, 2, 8)))
     for chunk in sorted({round_up(ceil_div(length, parts), stride) for parts in wanted}):
@@ -31,7 +32,7 @@ def _cuts(planner: Planner, blocks: float, length: int, stride: int) -> Iterator
 def along_rows(
     planner: Planner, a: Pointer, out: Pointer, rows: int, length: int, fn: ReduceFn
 ) -> list[Launch]:
-    """out(rows) from a(rows, length)."""
+    """Plans the reduction of each row of a(rows, length) to one element of out(rows)."""
     kind, sign = _kind(fn)
     scale = 1 / length if fn == "mean" else sign
 
@@ -71,7 +72,7 @@ def along_rows(
 def across_rows(
     planner: Planner, a: Matrix, out: Output, batch: int, length: int, columns: int, fn: ReduceFn = "sum"
 ) -> list[Launch]:
-    """out(batch, 1, columns) from a(batch, length, columns)."""
+    """Plans the reduction of a(batch, length, columns) over its rows, into out(batch, 1, columns)."""
     kind, sign = _kind(fn)
     out = out._replace(alpha=out.alpha * (1 / length if fn == "mean" else sign))
     width = width_for(*placement(a), *placement(out), columns)
@@ -103,7 +104,7 @@ def combine_parts(
     fold: int,
     fn: ReduceFn = "sum",
 ) -> Launch:
-    """Reduces partials(batch, parts, words) over the parts, to matrices that have `fold` columns."""
+    """Plans the reduction of partials(batch, parts, words) over the parts, into rows of `fold` columns."""
     batch, parts, words = shape
     threads_wanted = planner.device.multiprocessors * 1024
     slots = min(

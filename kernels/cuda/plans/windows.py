@@ -1,4 +1,4 @@
-"""Pooling, and the geometry of sliding windows."""
+"""Plans pooling and its gradient, and describes sliding windows to the kernels."""
 
 from math import prod
 
@@ -8,17 +8,22 @@ from ..launch import Launch, Pointer, ceil_div, over
 from ..operands import Matrix, Output, Patches, Sides, axis, divisor, placement, width_for
 
 Image = tuple[int, int, int, int]  # n, h, w, c
+# At width 4, a max-pool notes each winning tap in one byte. A larger window needs width 1 and a whole word.
 _MOST_BYTE_TAPS = 255
 
 
 def patches(image: Matrix, channels: int, window: Window, size: Pair) -> Patches:
+    """Returns the view of an image as a matrix with one row for each position of the window."""
     positions = window.output_size(*size)
     down, across = (axis(window, i, size[i], positions[i]) for i in (0, 1))
     return Patches(*image, divisor(channels), down, across)
 
 
 def pool_width(kind: str, source: Matrix | Output, channels: int, window: Window) -> int:
-    """The same in both directions, since a pool's y and dy lie alike, and x and dx are whole buffers."""
+    """Returns the floats in one access of a pool, given its y or its dy.
+
+    Both passes get the same width, since y and dy have the same layout, and x and dx are whole buffers.
+    """
     if kind == "maxpool" and prod(window.kernel) > _MOST_BYTE_TAPS:
         return 1
     return width_for(*placement(source), channels)
@@ -44,7 +49,7 @@ def pool(
 def fold(
     kind: str, source: Matrix, winners: Pointer, dx: Output, image: Image, window: Window, groups: int = 1
 ) -> Launch:
-    """dx from what each window sends back. `image` has the channels of one group."""
+    """Plans dx as the sum of the gradients of all windows over a pixel. `image` has one group's channels."""
     n, h, w, c = image
     width = pool_width(kind, source, c, window)
     kernel, count = catalogue.fold(kind, width), n * h * w * c // width
