@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 # A plan seldom has many more kernels than this, and every process compiles their common parts again.
-_MOST_HELPERS = 16
+_MAX_PROCESSES = 16
 
 
 def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
@@ -24,11 +24,11 @@ def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
     numbers, sink = os.pipe()
     os.write(sink, bytes(range(min(len(compilations), 256))))
     os.close(sink)
-    helpers = []
+    children = []
     with suppress(OSError):  # if a fork fails, the processes that did start do all the work
-        for _ in range(min(cores, len(compilations), _MOST_HELPERS)):
-            helpers.append(os.fork())
-            if not helpers[-1]:
+        for _ in range(min(cores, len(compilations), _MAX_PROCESSES)):
+            children.append(os.fork())
+            if not children[-1]:
                 gc.disable()  # the process exits soon, so collecting its garbage would waste time
                 try:
                     while number := os.read(numbers, 1):
@@ -36,5 +36,5 @@ def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
                 finally:
                     os._exit(0)
     os.close(numbers)
-    for helper in helpers:
-        os.waitpid(helper, 0)
+    for child in children:
+        os.waitpid(child, 0)

@@ -21,7 +21,7 @@ from .problems import DATA, Function, Layer, Network, Shape
 LOSS = "loss"  # the label of the loss step in per-layer times
 UNBOUNDED = (-inf, inf)
 # These layers always get a buffer of their own, and never write straight into a concat's output.
-_NEVER_SLICES = ("concat", "sum", "constant", "reshape", "softmax")
+_OPS_WITH_OWN_BUFFER = ("concat", "sum", "constant", "reshape", "softmax")
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ def residuals(network: Network) -> dict[str, tuple[Layer, str]]:
     return found
 
 
-def _whole(buffer: str, batch: int, shape: Shape) -> Tensor:
+def _whole_buffer(buffer: str, batch: int, shape: Shape) -> Tensor:
     c, h, w = (*shape, 1, 1)[:3]
     return Tensor(buffer, batch, h, w, c, 0, c)
 
@@ -219,11 +219,11 @@ class _Scheduler:
 
     def __init__(self, network: Network) -> None:
         self.layers = network.layers
-        self.values = {DATA: _whole(DATA, network.batch, network.input_shape)}
+        self.values = {DATA: _whole_buffer(DATA, network.batch, network.input_shape)}
         self.rectified: set[str] = set()  # tensors whose gradient must be zero wherever they are zero
         self.written: set[str] = set()
         for layer in self.layers:
-            self.values[layer.name] = _whole(layer.name, network.batch, layer.out_shape)
+            self.values[layer.name] = _whole_buffer(layer.name, network.batch, layer.out_shape)
             if layer.relu or (layer.op == "concat" and self.rectified.issuperset(layer.inputs)):
                 self.rectified.add(layer.name)
         self._place_inside_concats()
@@ -245,7 +245,7 @@ class _Scheduler:
     def _place_inside_concats(self) -> None:
         """Lets a layer that only feeds a concat write straight into its output, so that nothing is copied."""
         readers = Counter(name for layer in self.layers for name in layer.inputs)
-        computed = {layer.name for layer in self.layers if layer.op not in _NEVER_SLICES}
+        computed = {layer.name for layer in self.layers if layer.op not in _OPS_WITH_OWN_BUFFER}
         for layer in self.layers:
             if layer.op == "concat":
                 for name, part in self._parts(layer):
@@ -358,7 +358,7 @@ class _ForwardScheduler(_Scheduler):
         yield Map(layer, x, y, plus=others[-1] if others else None, bounds=layer.bounds)
 
     def _parameters(self, layer: Layer) -> tuple[Tensor, ...]:
-        own = {name: _whole(f"p/{name}", 1, shape) for name, shape in layer.parameters.items()}
+        own = {name: _whole_buffer(f"p/{name}", 1, shape) for name, shape in layer.parameters.items()}
         self.parameters |= own
         return tuple(own.values())
 
@@ -371,6 +371,6 @@ class _ForwardScheduler(_Scheduler):
             taps = starts[:, None] + np.arange(window.kernel[axis]) * window.dilation[axis]
             before, after = layer.counted_pad[axis::2]
             counts.append(((taps >= -before) & (taps < layer.in_shape[1 + axis] + after)).sum(axis=1))
-        table = _whole(f"t/{layer.name}", 1, (1, *layer.out_shape[1:]))
+        table = _whole_buffer(f"t/{layer.name}", 1, (1, *layer.out_shape[1:]))
         self.tables[table] = (prod(window.kernel) / np.outer(*counts)).astype(np.float32)[None, :, :, None]
         return table

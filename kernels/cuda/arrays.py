@@ -72,7 +72,7 @@ class DeviceArray:
     def copy_to_host(self) -> NDArray[Any]:
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        return self._within(self._download()).copy()
+        return self._view_of(self._download()).copy()
 
     def copy_from_host(self, values: Any) -> None:
         """Does `self[...] = values`. The bytes between the elements of a strided view are preserved."""
@@ -81,7 +81,7 @@ class DeviceArray:
         low, high = self.span
         has_gaps = high - low != self.size * self.dtype.itemsize
         raw = self._download() if has_gaps else np.empty(high - low, np.uint8)
-        self._within(raw)[...] = values
+        self._view_of(raw)[...] = values
         self.driver.upload(low, raw)
 
     def _download(self) -> NDArray[np.uint8]:
@@ -91,7 +91,7 @@ class DeviceArray:
         self.driver.download(low, raw)
         return raw
 
-    def _within(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
+    def _view_of(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
         """Returns a NumPy view of this array's elements in `raw`, a host copy of the bytes in `span`."""
         return np.ndarray(self.shape, self.dtype, raw, self.address - self.span[0], self.strides)
 

@@ -52,7 +52,7 @@ def describe() -> Device:
     if status:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         setting = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
-        cause = "sees no GPU" if int(status) == _NO_DEVICE else f"does not start ({_name_of(status)})"
+        cause = "sees no GPU" if int(status) == _NO_DEVICE else f"does not start ({_error_name(status)})"
         raise NoDriver(f"the NVIDIA driver {cause}{setting}")
     handle = _call("cuDeviceGet", 0)
 
@@ -124,9 +124,9 @@ class Driver:
         return _call("cuModuleGetFunction", module, compiled.entry.encode())
 
     def launch(self, call: Call) -> None:
-        slots = _Slots(call)
+        parameters = _KernelParameters(call)
         shape = (*call.grid, *call.block, call.shared_bytes)
-        _call("cuLaunchKernel", call.function, *shape, _LEGACY_STREAM, slots.address, 0)
+        _call("cuLaunchKernel", call.function, *shape, _LEGACY_STREAM, parameters.address, 0)
 
     def build_graph(self, calls: Sequence[Call], after: Sequence[Sequence[int]]) -> Any:
         """Returns a graph in which call i waits for the earlier calls `after[i]`, and for no others."""
@@ -134,12 +134,12 @@ class Driver:
         try:
             nodes: list[Any] = []
             for call, earlier in zip(calls, after, strict=True):
-                slots = _Slots(call)
+                parameters = _KernelParameters(call)
                 node = api().CUDA_KERNEL_NODE_PARAMS()
                 node.func, node.sharedMemBytes = call.function, call.shared_bytes
                 node.gridDimX, node.gridDimY, node.gridDimZ = call.grid
                 node.blockDimX, node.blockDimY, node.blockDimZ = call.block
-                node.kernelParams = slots.address
+                node.kernelParams = parameters.address
                 waits = [nodes[index] for index in earlier]
                 nodes.append(_call("cuGraphAddKernelNode", graph, waits, len(waits), node))
             return _call("cuGraphInstantiate", graph, 0)
@@ -246,7 +246,7 @@ def captured_so_far(stream: int) -> int:
     return int(count)
 
 
-class _Slots:
+class _KernelParameters:
     """Kernel parameters as the driver takes them: an array of pointers to the values."""
 
     def __init__(self, call: Call) -> None:
@@ -263,12 +263,12 @@ def _call(name: str, *arguments: Any) -> Any:
     return results[0] if len(results) == 1 else results
 
 
-def _name_of(status: Any) -> str:
+def _error_name(status: Any) -> str:
     return str((api().cuGetErrorName(status)[1] or b"error %d" % int(status)).decode())
 
 
 def _failure(call: str, status: Any) -> CudaError:
-    name = _name_of(status)
+    name = _error_name(status)
     if name == "CUDA_ERROR_OUT_OF_MEMORY":
         return OutOfMemory(f"the GPU ran out of memory in {call}: free some, or use a smaller batch or shape")
     if call == "cuModuleLoadData":

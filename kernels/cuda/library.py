@@ -32,7 +32,7 @@ def gemm(a: Array, b: Array, *, alpha: float = 1.0, beta: float = 0.0, out: Arra
     a, b, c = _arrays(a=a, b=b, out=out)
     problem = arguments.gemm_problem(a, b, c)
     alpha, beta = float(alpha), 0.0 if out is None else float(beta)
-    problem = replace(problem, trans_a=_transposed(a), trans_b=_transposed(b))
+    problem = replace(problem, trans_a=_is_transposed(a), trans_b=_is_transposed(b))
     result = _product(
         lambda planner: operators.gemm(planner, problem, alpha, beta), {"a": a, "b": b}, c, beta
     )
@@ -63,7 +63,9 @@ def conv2d(
     x, w, bias = _arrays(x=x, w=w, bias=bias)
     conv = arguments.conv_problem(x, w, bias, pad, stride, dilation, groups)
     if not (x.size and w.size):
-        return _constant(conv.y_shape, 0 if bias is None else _on_host(bias)[:, None, None], x, w, bias)
+        return _constant_result(
+            conv.y_shape, 0 if bias is None else _on_host(bias)[:, None, None], x, w, bias
+        )
     return _convolve(conv, "fw", {"x": x, "w": w} | ({} if bias is None else {"bias": bias}))["y"]
 
 
@@ -84,9 +86,9 @@ def conv2d_backward(
     if not (x.size and w.size):
         dbias = _on_host(reduce(reduce(reduce(dy, 3), 2), 0))
         return (
-            _constant(x.shape, 0, x, w, dy),
-            _constant(w.shape, 0, x, w, dy),
-            _constant((conv.k,), dbias, x, w, dy),
+            _constant_result(x.shape, 0, x, w, dy),
+            _constant_result(w.shape, 0, x, w, dy),
+            _constant_result((conv.k,), dbias, x, w, dy),
         )
     gradients = _convolve(conv, "bw", {"x": x, "w": w, "dy": dy})
     return gradients["dx"], gradients["dw"], gradients["dbias"]
@@ -97,7 +99,7 @@ def reduce(a: Array, axis: int, fn: ReduceFn = "sum") -> Array:
     (a,) = _arrays(a=a)
     problem = arguments.reduce_problem(a, axis, fn)
     if not a.size:
-        return _constant(problem.out_shape, np.nan if fn == "mean" else 0, a)
+        return _constant_result(problem.out_shape, np.nan if fn == "mean" else 0, a)
     return _run(lambda planner: operators.reduce(planner, problem), {"a": a})["out"]
 
 
@@ -122,11 +124,11 @@ def _any_on_device(*arrays: Array) -> bool:
     return any(isinstance(array, DeviceArray) for array in arrays)
 
 
-def _transposed(matrix: Array) -> bool:
+def _is_transposed(matrix: Array) -> bool:
     return bool(min(matrix.shape) > 1 and matrix.strides[0] == WORD)
 
 
-def _constant(shape: Shape, values: Any, *given: Array) -> Array:
+def _constant_result(shape: Shape, values: Any, *given: Array) -> Array:
     """Returns `values` broadcast to `shape`, on the device if any of the `given` arrays is there."""
     gpu, result = driver.current(), np.full(shape, values, np.float32)
     if not _any_on_device(*given):
@@ -149,7 +151,7 @@ def _product(
         result = _run(plan, inputs | old)["c"]
     else:
         values = np.float32(beta) * _on_host(out) if beta else 0
-        result = _constant((left.shape[0], right.shape[1]), values, left, right, out)
+        result = _constant_result((left.shape[0], right.shape[1]), values, left, right, out)
     if isinstance(out, DeviceArray) and result.address != out.address:
         assign(out, result)
         out.driver.synchronize()
@@ -160,14 +162,14 @@ def _product(
 
 def _convolve(conv: Conv, name: Pass, inputs: dict[str, Array]) -> dict[str, Array]:
     # Winograd would spread a NaN or an infinity over its whole tile, and a frugal plan never uses Winograd.
-    frugal = not all(map(_finite, inputs.values()))
+    frugal = not all(map(_is_finite, inputs.values()))
     return _run(
         lambda planner: operators.conv(replace(planner, frugal=planner.frugal or frugal), conv, [name]),
         inputs,
     )
 
 
-def _finite(array: Array) -> bool:
+def _is_finite(array: Array) -> bool:
     if isinstance(array, DeviceArray):
         while len(array.shape) > 1:
             array = reduce(array, 0)

@@ -17,20 +17,23 @@ from .launch import Pointer, over
 from .operands import Dimension, divisor
 from .runtime import Memory
 
-_COUNT = 40
+_ELEMENTS = 40
 
 
 def try_a_kernel() -> None:
     """Compiles and runs a copy kernel. It skips the cache, which would hide a compiler that is broken."""
     gpu, kernel = driver.current(), catalogue.REARRANGE
-    source, target = Pointer("source", _COUNT), Pointer("target", _COUNT, written=True)
-    axes = [Dimension(divisor(size), 1, 1) for size in (1, 1, 1, _COUNT)]
+    source, target = Pointer("source", _ELEMENTS), Pointer("target", _ELEMENTS, written=True)
+    axes = [Dimension(divisor(size), 1, 1) for size in (1, 1, 1, _ELEMENTS)]
     function = gpu.load(compile_afresh(kernel, gpu.device.capability))
-    memory, values = Memory(gpu, {"source": _COUNT, "target": _COUNT}), np.arange(_COUNT, dtype=np.float32)
+    memory, values = (
+        Memory(gpu, {"source": _ELEMENTS, "target": _ELEMENTS}),
+        np.arange(_ELEMENTS, dtype=np.float32),
+    )
     memory.upload(source, values)
     memory.fill(target, np.nan)
-    gpu.launch(memory.bind(over(_COUNT, kernel, source, target, *axes, _COUNT), function))
-    if not np.array_equal(memory.download(target, _COUNT), values):
+    gpu.launch(memory.bind(over(_ELEMENTS, kernel, source, target, *axes, _ELEMENTS), function))
+    if not np.array_equal(memory.download(target, _ELEMENTS), values):
         raise LaunchFailed("a trial kernel ran, but gave a wrong answer")
 
 

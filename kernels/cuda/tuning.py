@@ -22,9 +22,9 @@ from .plans.planner import Candidates, Choose, first
 from .runtime import Graph, Memory, require_memory
 
 # A shorter candidate is timed over several runs, or else the cost of launching its graph would dominate.
-_BRIEF_S = 150e-6
-_BRIEF_RUNS = 6
-_FILLER = 1e-3  # trial data: zeros would draw less power than real data, and so run at higher clocks
+_SHORT_CANDIDATE_S = 150e-6
+_SHORT_CANDIDATE_RUNS = 6
+_TRIAL_VALUE = 1e-3  # trial data: zeros would draw less power than real data, and so run at higher clocks
 
 
 def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None) -> Plan:
@@ -90,16 +90,16 @@ class Trials:
         )
         memory = Memory(self._driver, sizes)
         for name, words in sizes.items():
-            memory.fill(Pointer(name, words), _FILLER)
+            memory.fill(Pointer(name, words), _TRIAL_VALUE)
         return {name: self._seconds(memory, launches) for name, launches in planned.items()}
 
     def _seconds(self, memory: Memory, launches: Sequence[Launch]) -> float:
         once = Graph(memory, launches)
         seconds = min(self._driver.time([once.handle] * 2))
-        if seconds > _BRIEF_S:
+        if seconds > _SHORT_CANDIDATE_S:
             return seconds
-        several = Graph(memory, launches, _BRIEF_RUNS)
-        return min(self._driver.time([several.handle] * 3)) / _BRIEF_RUNS
+        several = Graph(memory, launches, _SHORT_CANDIDATE_RUNS)
+        return min(self._driver.time([several.handle] * 3)) / _SHORT_CANDIDATE_RUNS
 
 
 def _folder(device: Device) -> Path:

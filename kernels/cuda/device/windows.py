@@ -29,7 +29,7 @@ from .intrinsics import (
 from .readers import locate, window_corner
 
 load_word_if = access(1).load_if
-ABREAST = 3  # how many taps of one row are loaded together
+TAPS_AT_ONCE = 3  # how many taps of one row are loaded together
 
 
 def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]:
@@ -38,7 +38,7 @@ def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]
     A maximum that does not exceed `floor` is noted as having no winner, so it passes no gradient back.
     """
     load, load_if, splat = access(width)
-    emit, maximum, words = emitter(width), kind == "maxpool", ABREAST * width
+    emit, maximum, words = emitter(width), kind == "maxpool", TAPS_AT_ONCE * width
 
     def kernel(x: Patches, y: Output, winners: Pointer, floor: float, count: int) -> None:
         item = item_index()
@@ -52,9 +52,9 @@ def pool(kind: Literal["maxpool", "avgpool"], width: int) -> Callable[..., None]
         across = x.across.taps.value
         for r in steps(0, x.down.taps.value, 1):
             row = top + r * x.down.dilation
-            for first in steps(0, across, ABREAST):
+            for first in steps(0, across, TAPS_AT_ONCE):
                 inside = 0 * r  # a bit per tap
-                for u in unrolled(ABREAST):
+                for u in unrolled(TAPS_AT_ONCE):
                     column = left + (first + u) * x.across.dilation
                     wanted = within(row, x.down.size) & within(column, x.across.size) & (first + u < across)
                     index = ((n * x.down.size + row) * x.across.size + column) * x.pitch + c
@@ -91,8 +91,8 @@ def depthwise(width: int) -> Callable[..., None]:
         total, across = splat(ZERO), x.across.taps.value
         for r in steps(0, x.down.taps.value, 1):
             row = top + r * x.down.dilation
-            for first in steps(0, across, ABREAST):
-                for u in unrolled(ABREAST):
+            for first in steps(0, across, TAPS_AT_ONCE):
+                for u in unrolled(TAPS_AT_ONCE):
                     column = left + (first + u) * x.across.dilation
                     wanted = within(row, x.down.size) & within(column, x.across.size) & (first + u < across)
                     index = ((n * x.down.size + row) * x.across.size + column) * x.pitch + c
@@ -119,7 +119,7 @@ def _tap(axis: Axis, i: int, position: int, dilation: Divisor) -> tuple[bool, in
     return rest == 0, tap
 
 
-def _share_reader(kind: str, width: int) -> Any:
+def _gradient_reader(kind: str, width: int) -> Any:
     """Returns a device function that reads the gradient that one tap of one window sends to its pixel."""
     load, load_if, _ = access(width)
     tap_bits = 0xFF if width > 1 else 0x7FFFFFFF
@@ -157,7 +157,7 @@ def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable
     For a convolution, the block's y index is the group.
     """
     splat = access(width).splat
-    emit, share = emitter(width), _share_reader(kind, width)
+    emit, share = emitter(width), _gradient_reader(kind, width)
 
     def kernel(
         source: Matrix,
@@ -179,8 +179,8 @@ def fold(kind: Literal["maxpool", "avgpool", "patches"], width: int) -> Callable
         total = splat(ZERO)
         for oy in steps(top, bottom, 1):
             hits_row, r = _tap(down, y, oy, dilations.down)
-            for first in steps(left, right, ABREAST):
-                for u in unrolled(ABREAST):
+            for first in steps(left, right, TAPS_AT_ONCE):
+                for u in unrolled(TAPS_AT_ONCE):
                     hits, s = _tap(across, x, first + u, dilations.across)
                     position = (n * down.positions.value + oy) * across.positions.value + first + u
                     wanted = hits_row & hits & (first + u < right)

@@ -13,7 +13,7 @@ from .planner import Planner, noted
 from .products import Product, multiply
 from .reductions import across_rows, combine_parts
 
-_ROUND = 64  # how many rows of the weights a block of the backward kernel loads in one round
+_WEIGHT_ROWS_PER_ROUND = 64  # how many rows of the weights a block of the backward kernel loads in one round
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ def backward(planner: Planner, d: Dense, dy: Matrix, dx: Output, step_size: Poin
     if d.streamed:
         room = planner.device.multiprocessors * catalogue.FEW_ROWS_BACKWARD.resident
         wanted = [max(1, waves * room * FEW_ROWS_INPUTS // d.inputs) for waves in (0, 1, 2, 4, 8)]
-        chunks = {round_up(ceil_div(d.outputs, parts), _ROUND) for parts in wanted}
+        chunks = {round_up(ceil_div(d.outputs, parts), _WEIGHT_ROWS_PER_ROUND) for parts in wanted}
         candidates = {
             f"streamed parts {ceil_div(d.outputs, chunk)}": partial(
-                _streamed, planner, d, dy, dx, step_size, chunk
+                _streamed_backward, planner, d, dy, dx, step_size, chunk
             )
             for chunk in sorted(chunks, reverse=True)
         }
@@ -73,7 +73,7 @@ def update(parameter: Pointer, pitch: int, step_size: Pointer) -> Output:
     return Output(parameter, pitch, alpha=-1.0, scale=step_size, beta=1.0)
 
 
-def _streamed(
+def _streamed_backward(
     planner: Planner, d: Dense, dy: Matrix, dx: Output, step_size: Pointer, chunk: int
 ) -> list[Launch]:
     """Plans the streamed backward pass with `chunk` outputs in each part, and adds up the parts of dx."""

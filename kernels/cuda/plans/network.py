@@ -47,7 +47,7 @@ from .reductions import along_rows
 from .windows import fold, pool, pool_width
 
 Halves = tuple[list[Launch], list[Launch]]  # a layer's forward launches and its backward launches
-_FUNCTIONS = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
+_FUNCTION_CODES = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
 
 
 def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
@@ -65,7 +65,7 @@ def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
     shapes = problem.parameters
     inputs |= {name: _stored(tensor, shapes[name]) for name, tensor in steps.parameters.items()}
     tables: dict[Pointer, NDArray[Any]] = {_pointer(tensor): each for tensor, each in steps.tables.items()}
-    tables |= {_places(step): step.sources for step in steps.forward if isinstance(step, Gather)}
+    tables |= {_gather_table(step): step.sources for step in steps.forward if isinstance(step, Gather)}
 
     pointers = {name: each.pointer for name, each in (inputs | outputs).items()}
     backward = {step.layer.name: step for step in steps.backward if isinstance(step, Backward)}
@@ -213,7 +213,7 @@ def _map(step: Map) -> Launch:
     width = width_for(*placement(out), y.c, *(each.c for each in given))
     count, sizes = y.n * y.h * y.w * y.c // width, Sides(divisor(y.h), divisor(y.w))
     operands = map(_broadcast, (step.x, step.times, step.plus))
-    arguments = (*operands, out.for_writing(), sizes, divisor(y.c), _FUNCTIONS[step.function], count)
+    arguments = (*operands, out.for_writing(), sizes, divisor(y.c), _FUNCTION_CODES[step.function], count)
     return over(count, catalogue.elementwise(width), *arguments)
 
 
@@ -224,11 +224,11 @@ def _broadcast(t: Tensor | None) -> Broadcast:
     return Broadcast(_pointer(t), *(step if size > 1 else 0 for size, step in axes))
 
 
-def _places(step: Gather) -> Pointer:
+def _gather_table(step: Gather) -> Pointer:
     """Returns a pointer to the table of source indices that a Gather step reads."""
     return Pointer(f"places {step.layer.name}", prod(step.layer.out_shape))
 
 
 def _gather(step: Gather) -> Launch:
-    source, target, places = _pointer(step.x), _pointer(step.y).for_writing(), _places(step)
+    source, target, places = _pointer(step.x), _pointer(step.y).for_writing(), _gather_table(step)
     return over(target.size, catalogue.GATHER, source, target, places, divisor(places.size), target.size)

@@ -11,13 +11,13 @@ from .planner import Planner, shortlist
 from .reductions import combine_parts
 
 # Costs are estimated in clock cycles. The estimates only rank the candidates and pick those that get a trial.
-_LANES = 128  # FMAs that a multiprocessor starts in a cycle
+_FMAS_PER_CYCLE = 128  # FMAs that a multiprocessor starts in a cycle
 _BYTES_PER_CYCLE = 12  # memory bandwidth for each multiprocessor
 _LAUNCH_CYCLES = 4000
-_EDGE_TERMS = 24  # starting and ending a block costs as much as this many terms of its sum
+_BLOCK_OVERHEAD_TERMS = 24  # starting and ending a block costs as much as this many terms of its sum
 # A sum is split for speed only if each part keeps enough terms, and the parts' results stay small enough.
-_LEAST_CHUNK = 32
-_MOST_PARTIAL_WORDS = 2**26
+_MIN_TERMS_PER_PART = 32
+_MAX_PARTIAL_WORDS = 2**26
 
 
 @dataclass(frozen=True)
@@ -100,27 +100,29 @@ def _chunks(planner: Planner, product: Product, tile: Tile) -> set[int]:
     They give the fewest parts allowed, a few more, and about the same number of blocks on every
     multiprocessor.
     """
-    room = planner.device.multiprocessors
+    multiprocessors = planner.device.multiprocessors
     even = [
-        room * each // _blocks(product, tile)
+        multiprocessors * each // _blocks(product, tile)
         for each in (1, 2, tile.resident, 2 * tile.resident, 4 * tile.resident)
     ]
     words = product.m * product.n * product.batch
     fewest = ceil_div(product.k, product.longest)
-    most = min(product.k // _LEAST_CHUNK, _MOST_PARTIAL_WORDS // words)
+    most = min(product.k // _MIN_TERMS_PER_PART, _MAX_PARTIAL_WORDS // words)
     counts = {fewest, *(parts for parts in (2, 3, 4, fewest + 1, *even) if fewest < parts <= most)}
     return {round_up(ceil_div(product.k, parts), tile.depth) for parts in counts}
 
 
 def _cycles(planner: Planner, product: Product, tile: Tile, chunk: int) -> float:
     """Estimates the clock cycles that the product takes with this tile and chunk."""
-    room, parts = planner.device.multiprocessors, ceil_div(product.k, chunk)
-    each = ceil_div(_blocks(product, tile) * parts, room)  # blocks on the busiest multiprocessor
+    multiprocessors, parts = planner.device.multiprocessors, ceil_div(product.k, chunk)
+    each = ceil_div(_blocks(product, tile) * parts, multiprocessors)  # blocks on the busiest multiprocessor
     warps = min(each, tile.resident) * tile.threads / 32
     # A multiprocessor has four schedulers, and each needs spare warps to switch to while one waits.
     busy = min(1, warps / 4) * min(1, 0.6 + 0.05 * warps)
-    cycles = each * tile.m * tile.n * (chunk + _EDGE_TERMS) / (_LANES * tile.efficiency * busy)
+    cycles = (
+        each * tile.m * tile.n * (chunk + _BLOCK_OVERHEAD_TERMS) / (_FMAS_PER_CYCLE * tile.efficiency * busy)
+    )
     if parts > 1:
         traffic = (parts + 1) * product.m * product.n * product.batch * WORD
-        cycles += _LAUNCH_CYCLES + traffic / (_BYTES_PER_CYCLE * room)
+        cycles += _LAUNCH_CYCLES + traffic / (_BYTES_PER_CYCLE * multiprocessors)
     return cycles + _LAUNCH_CYCLES

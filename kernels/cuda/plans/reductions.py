@@ -9,18 +9,18 @@ from ..launch import Launch, Pointer, ceil_div, round_up
 from ..operands import IN_FLIGHT, REDUCTION_THREADS, Matrix, Output, divisor, placement, width_for
 from .planner import Planner, shortlist
 
-_RESIDENT = 6  # how many blocks the estimates assume to run on a multiprocessor at once
+_RESIDENT_BLOCKS = 6  # how many blocks the estimates assume to run on a multiprocessor at once
 _LAUNCH_COST = 4  # the cost of a second launch; all estimates here count round trips to memory
 
 
-def _kind(fn: ReduceFn) -> tuple[str, float]:
+def _kind_and_sign(fn: ReduceFn) -> tuple[str, float]:
     """Returns the kind of kernel for `fn`, and the sign that turns its maximum into a minimum if needed."""
     return ("sum", 1.0) if fn in ("sum", "mean") else ("extreme", 1.0 if fn == "max" else -1.0)
 
 
-def _cuts(planner: Planner, blocks: float, length: int, stride: int) -> Iterator[tuple[float, int, int]]:
+def _splits(planner: Planner, blocks: float, length: int, stride: int) -> Iterator[tuple[float, int, int]]:
     """Yields (cost, parts, chunk) for several ways to split `length` items, read `stride` at a time."""
-    room = planner.device.multiprocessors * _RESIDENT
+    room = planner.device.multiprocessors * _RESIDENT_BLOCKS
     wanted = (1, *(max(1, int(share * room / blocks)) for share in (1 / 3, 2 / 3, 2, 8)))
     for chunk in sorted({round_up(ceil_div(length, parts), stride) for parts in wanted}):
         parts = ceil_div(length, chunk)
@@ -33,7 +33,7 @@ def along_rows(
     planner: Planner, a: Pointer, out: Pointer, rows: int, length: int, fn: ReduceFn
 ) -> list[Launch]:
     """Plans the reduction of each row of a(rows, length) to one element of out(rows)."""
-    kind, sign = _kind(fn)
+    kind, sign = _kind_and_sign(fn)
     scale = 1 / length if fn == "mean" else sign
 
     def launch(source: Pointer, target: Pointer, length: int, chunk: int, level: int, scale: float) -> Launch:
@@ -62,7 +62,7 @@ def along_rows(
     estimates = [
         (cost, f"team {2**level} parts {parts}", partial(launches, level, parts, chunk))
         for level in range(widest, max(widest - 4, -1), -1)
-        for cost, parts, chunk in _cuts(
+        for cost, parts, chunk in _splits(
             planner, (rows << level) / REDUCTION_THREADS, vectors, IN_FLIGHT << level
         )
     ]
@@ -73,7 +73,7 @@ def across_rows(
     planner: Planner, a: Matrix, out: Output, batch: int, length: int, columns: int, fn: ReduceFn = "sum"
 ) -> list[Launch]:
     """Plans the reduction of a(batch, length, columns) over its rows, into out(batch, 1, columns)."""
-    kind, sign = _kind(fn)
+    kind, sign = _kind_and_sign(fn)
     out = out._replace(alpha=out.alpha * (1 / length if fn == "mean" else sign))
     width = width_for(*placement(a), *placement(out), columns)
     vectors = batch * columns // width
@@ -89,7 +89,7 @@ def across_rows(
     estimates = [
         (cost, f"lanes {lanes} parts {parts}", partial(launches, lanes, parts, chunk))
         for lanes in dict.fromkeys(ceil_div(vectors, ceil_div(vectors, most)) for most in (64, 256, 32, 8))
-        for cost, parts, chunk in _cuts(
+        for cost, parts, chunk in _splits(
             planner, ceil_div(vectors, lanes), length, REDUCTION_THREADS // lanes * IN_FLIGHT
         )
     ]
@@ -117,7 +117,7 @@ def _across(
     a: Matrix, out: Output, shape: tuple[int, int, int], fold: int, chunk: int, lanes: int, fn: ReduceFn
 ) -> Launch:
     batch, length, columns = shape
-    kind, sign = _kind(fn)
+    kind, sign = _kind_and_sign(fn)
     width = width_for(*placement(a), *placement(out), fold)
     vectors, slots = batch * columns // width, min(REDUCTION_THREADS // lanes, length)
     sizes = (vectors, divisor(columns), divisor(fold), length, chunk, divisor(lanes), slots)

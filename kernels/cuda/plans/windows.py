@@ -9,7 +9,7 @@ from ..operands import Matrix, Output, Patches, Sides, axis, divisor, placement,
 
 Image = tuple[int, int, int, int]  # n, h, w, c
 # At width 4, a max-pool notes each winning tap in one byte. A larger window needs width 1 and a whole word.
-_MOST_BYTE_TAPS = 255
+_MAX_TAPS_IN_A_BYTE = 255
 
 
 def patches(image: Matrix, channels: int, window: Window, size: Pair) -> Patches:
@@ -24,7 +24,7 @@ def pool_width(kind: str, source: Matrix | Output, channels: int, window: Window
 
     Both passes get the same width, since y and dy have the same layout, and x and dx are whole buffers.
     """
-    if kind == "maxpool" and prod(window.kernel) > _MOST_BYTE_TAPS:
+    if kind == "maxpool" and prod(window.kernel) > _MAX_TAPS_IN_A_BYTE:
         return 1
     return width_for(*placement(source), channels)
 
