@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import inf, prod
-from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -214,6 +213,10 @@ def _gradient(tensor: Tensor) -> Tensor:
     return replace(tensor, buffer=f"d/{tensor.buffer}")
 
 
+def _unschedulable(layer: Layer, purpose: str) -> ValueError:
+    return ValueError(f"layer {layer.name!r}: the op {layer.op!r} cannot be scheduled for {purpose}")
+
+
 class _Scheduler:
     """Schedules a network for training, in which every layer's output is kept for the backward pass."""
 
@@ -262,22 +265,29 @@ class _Scheduler:
             first += count if layer.op == "concat" else 0
 
     def _forward(self, layer: Layer) -> Iterator[Step]:
-        if layer.op not in ("concat", "sum"):
-            yield Forward(layer, self.values[layer.inputs[0]], self.values[layer.name])
-            return
-        for index, (name, part) in enumerate(self._parts(layer)):
-            if self.values[name] != part:
-                target = Target(part, accumulate=layer.op == "sum" and index > 0)
-                yield Copy(layer, self.values[name], target, layer.relu and index == len(layer.inputs) - 1)
+        match layer.op:
+            case "conv" | "fc" | "maxpool" | "avgpool":
+                yield Forward(layer, self.values[layer.inputs[0]], self.values[layer.name])
+            case "concat" | "sum":
+                for index, (name, part) in enumerate(self._parts(layer)):
+                    if self.values[name] != part:
+                        target = Target(part, accumulate=layer.op == "sum" and index > 0)
+                        is_last = index == len(layer.inputs) - 1
+                        yield Copy(layer, self.values[name], target, layer.relu and is_last)
+            case _:
+                raise _unschedulable(layer, "training")
 
     def _backward(self, layer: Layer) -> Iterator[Step]:
-        if layer.op not in ("concat", "sum"):
-            name, y = layer.inputs[0], self.values[layer.name]
-            yield Backward(layer, self.values[name], y, _gradient(y), self._gradient_target(name))
-            return
-        for name, part in self._parts(layer):
-            if self.values[name] != part:
-                yield Copy(layer, _gradient(part), self._gradient_target(name))
+        match layer.op:
+            case "conv" | "fc" | "maxpool" | "avgpool":
+                name, y = layer.inputs[0], self.values[layer.name]
+                yield Backward(layer, self.values[name], y, _gradient(y), self._gradient_target(name))
+            case "concat" | "sum":
+                for name, part in self._parts(layer):
+                    if self.values[name] != part:
+                        yield Copy(layer, _gradient(part), self._gradient_target(name))
+            case _:
+                raise _unschedulable(layer, "training")
 
     def _gradient_target(self, name: str) -> Target:
         """Returns where a contribution to the named gradient goes. The first is stored, the rest added."""
@@ -344,7 +354,7 @@ class _ForwardScheduler(_Scheduler):
             case "sigmoid" | "silu" | "hardswish":
                 yield Map(layer, xs[0], y, function=layer.op)
             case _:
-                assert_never(layer.op)
+                raise _unschedulable(layer, "a forward pass")
 
     def _combine(self, layer: Layer, xs: list[Tensor], y: Tensor) -> Iterator[Map]:
         """Yields the steps of a sum or a mul. The largest input comes first, and the others are broadcast."""

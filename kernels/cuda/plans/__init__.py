@@ -15,7 +15,8 @@ def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> 
     """Returns the plan for these passes of a problem.
 
     A plain `Planner(device)` takes the most promising candidate at each choice, with no trial. Raises
-    TooLarge if a launch exceeds the device's limits or 32-bit indexing.
+    TooLarge if a launch exceeds the device's limits or 32-bit indexing, and ValueError for an operator that has
+    no CUDA kernels.
     """
     if problem.op == "network":
         plan = network(planner, problem, passes)
@@ -25,8 +26,10 @@ def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> 
         plan = operators.gemm(planner, problem)
     elif problem.op == "gemm_bin":
         plan = operators.gemm_bin(planner, problem)
-    else:
+    elif problem.op == "reduce":
         plan = operators.reduce(planner, problem)
+    else:
+        raise ValueError(f"there are no CUDA kernels for the operator {problem.op!r}")
     for launch in plan.launches:
         launch.check(planner.device)
     return plan

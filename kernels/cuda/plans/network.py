@@ -146,11 +146,22 @@ class _Translator:
                 arguments = (_pointer(x), _pointer(y).for_writing(), x.c)
                 return [Launch(catalogue.SOFTMAX, (x.n * x.h * x.w, 1, 1), arguments)]
             case Forward(layer=layer):
-                halves = {"conv": self._conv, "fc": self._fc}.get(layer.op, _pool)
-                forward, self._pending[layer.name] = halves(planner, step, self._backward.get(layer.name))
+                forward, self._pending[layer.name] = self._halves(planner, step)
                 return forward
             case Backward():
                 return self._pending.pop(step.layer.name)
+
+    def _halves(self, planner: Planner, step: Forward) -> Halves:
+        layer, back = step.layer, self._backward.get(step.layer.name)
+        match layer.op:
+            case "conv":
+                return self._conv(planner, step, back)
+            case "fc":
+                return self._fc(planner, step, back)
+            case "maxpool" | "avgpool":
+                return _pool(planner, step, back)
+            case _:
+                raise ValueError(f"layer {layer.name!r}: there are no CUDA kernels for the op {layer.op!r}")
 
     def _conv(self, planner: Planner, step: Forward, back: Backward | None) -> Halves:
         w, bias = (self._pointers[name] for name in step.layer.parameters)
