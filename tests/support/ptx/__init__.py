@@ -1,4 +1,4 @@
-"""A PTX interpreter that checks what a GPU lets pass. `docs/cuda-testing.md` lists the checks.
+"""A PTX interpreter that reports errors which a GPU would let pass. `docs/cuda-testing.md` lists them.
 
 memory = GlobalMemory()
 x = memory.allocate(4 * 100)

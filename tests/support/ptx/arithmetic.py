@@ -17,7 +17,7 @@ def _saturate(x):
 
 
 def _flushing(d, compute):
-    """`compute`, with subnormal inputs and results taken as zero if the statement says .ftz."""
+    """Wraps `compute` so that subnormal inputs and results become zero, if the statement has .ftz."""
     if d.take("ftz"):
         return lambda *values: _flush(compute(*map(_flush, values)))
     return compute
@@ -30,7 +30,7 @@ def _floating(d, compute, dtype, arity):
 
 
 def _directed(exact, mode, error=0.0):
-    """`exact + error` as float32, rounded down (rm), up (rp) or towards zero (rz). Both are float64."""
+    """Rounds `exact + error`, both float64, to float32: down (rm), up (rp) or towards zero (rz)."""
     nearest = exact.astype(F32)
     excess = (nearest - exact) - error
     down = (mode == "rm") | ((mode == "rz") & (nearest > 0))
@@ -40,7 +40,10 @@ def _directed(exact, mode, error=0.0):
 
 
 def _fused(a, b, c):
-    """The product is exact in float64. Rounding the sum twice is off by an ulp once in about 2**29 cases."""
+    """Computes a float32 FMA in float64, where the product is exact.
+
+    The sum is rounded twice, which is off by an ulp about once in 2**29 cases.
+    """
     return (a.astype(F64) * b.astype(F64) + c.astype(F64)).astype(F32)
 
 
@@ -67,7 +70,7 @@ def _high64(a, b):
 
 
 def _integer_product(d, dtype):
-    """The function and the type of its result."""
+    """Returns the function that computes a .lo, .hi or .wide product, and the type of its result."""
     half = d.require("lo", "hi", "wide") if dtype.itemsize < 8 else d.require("lo", "hi")
     if half == "lo":
         return np.multiply, dtype
@@ -103,7 +106,7 @@ def _fma(d):
 
 
 def _also_in_pairs(decode, compute, arity):
-    """`decode`, extended to Blackwell's .f32x2, which works on both halves of 64-bit registers."""
+    """Extends the decoder `decode` to Blackwell's .f32x2, which works on both halves of 64-bit registers."""
 
     def on_halves(*pairs):
         halves = (np.ascontiguousarray(each).view(F32).reshape(*each.shape, 2) for each in pairs)
@@ -119,7 +122,7 @@ def _also_in_pairs(decode, compute, arity):
 
 
 def _quotient(a, b):
-    """Rounded towards zero. PTX leaves a division by zero unspecified; GPUs give all ones."""
+    """Divides, rounding towards zero. PTX leaves division by zero unspecified, and GPUs give all ones."""
     return np.where(b == 0, ~np.zeros(1, a.dtype), (a - np.fmod(a, b)) // b)
 
 
@@ -164,7 +167,7 @@ _FUNCTIONS = {
 
 
 def _function(d):
-    """The .approx forms are rounded correctly here, where a GPU's are off by an ulp or two."""
+    """Decodes one of `_FUNCTIONS`. Its .approx form is rounded correctly, unlike on a GPU (an ulp or two)."""
     dtype, function = d.type("f"), _FUNCTIONS[d.opcode]
     d.require("approx", "rn")
     return d.pure(_flushing(d, lambda x: function(x.astype(F64)).astype(dtype)), dtype, dtype)
@@ -236,7 +239,7 @@ _TO_WHOLE = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
 
 def _clamp(whole, dtype):
-    """Whole floats to integers, which saturates. NaN gives 0, or the top bit if 64 bits are involved."""
+    """Converts whole floats to integers, saturating. NaN gives 0, or the top bit if a type has 64 bits."""
     limits, x = np.iinfo(dtype), whole.astype(F64)
     inside = np.where(x >= limits.max, dtype.type(limits.max), np.fmax(x, limits.min).astype(dtype))
     wide = 8 in (dtype.itemsize, whole.itemsize)

@@ -1,7 +1,7 @@
-"""The state of some blocks that run side by side, with a lane for each thread.
+"""The state of a batch of blocks that the interpreter runs together, with one array lane for each thread.
 
-A block takes a whole number of warps, so some lanes may stand for no thread. Threads are numbered through
-the launch in the same way: block × lanes per block + position in the block.
+A block takes a whole number of warps, so some lanes may have no thread. A thread's number within the launch
+is block × lanes per block + its position in the block.
 """
 
 from collections import defaultdict
@@ -26,8 +26,8 @@ class Launch:
     block: tuple[int, int, int]
     arguments: list[bytes]
     shared_bytes: int
-    races: bool = True  # whether to look for them
-    log: dict = field(default_factory=lambda: defaultdict(list))  # global allocation -> accesses
+    races: bool = True  # whether to look for races
+    log: dict = field(default_factory=lambda: defaultdict(list))  # the accesses to each global allocation
     instructions: int = 0  # executed so far, counted once for each warp
 
     @cached_property
@@ -54,7 +54,7 @@ def _coordinates(number, shape):
 
 
 class Lanes:
-    """Some lanes of a batch, in ascending order."""
+    """A subset of a batch's lanes, in ascending order."""
 
     def __init__(self, batch, index):
         self.batch, self.index, self.count = batch, index, index.size
@@ -87,10 +87,10 @@ class Batch:
         self.registers = list(launch.kernel.slots.initial)
         self._set_special_registers(first_block + block[: self.width if blocks > 1 else 1], within)
         self.spaces = AddressSpaces(launch.memory, self._variables())
-        self.statement = None  # the one with an effect that is running
+        self.statement = None  # the statement to name if a fault occurs
         self.barriers = 0
         self.warp_barriers = None
-        self.shared_log = defaultdict(list)  # since the last barrier
+        self.shared_log = defaultdict(list)  # the accesses to shared memory since the last barrier
         self.copies = []
         self.commits = np.zeros(self.width, np.int64)
 
@@ -125,7 +125,11 @@ class Batch:
         return Lanes(self, index)
 
     def access(self, lanes, space, addresses, size, kind):
-        """Checks and logs an access. Gives (allocation, which lanes, those lanes, index) for each target."""
+        """Checks and logs a memory access, and splits it by the allocations that it reaches.
+
+        Each part is (allocation, a selector into `lanes`, the selected lanes, their indices in the
+        allocation).
+        """
         if addresses.size != lanes.count:
             addresses = np.broadcast_to(addresses, lanes.count)
         parts = []
@@ -154,7 +158,7 @@ class Batch:
         self.warp_barriers = lanes.mask + (0 if self.warp_barriers is None else self.warp_barriers)
 
     def pass_barrier(self):
-        """Every block that is still running passes its barrier at once."""
+        """Checks shared memory for races, and lets all running blocks pass their barrier together."""
         self.launch.check_races(self.shared_log)
         self.shared_log.clear()
         self.barriers += 1

@@ -37,7 +37,7 @@ def _logic(d):
 
 
 def _shift(d):
-    """NumPy, like PTX, shifts everything out when the amount is the width or more."""
+    """Decodes shl and shr. NumPy, like PTX, shifts everything out if the amount is the width or more."""
     dtype, shift = d.type("ui"), np.left_shift if d.opcode == "shl" else np.right_shift
     return d.pure(lambda x, amount: shift(x, np.minimum(amount, 64).astype(dtype)), dtype, dtype, U32)
 
@@ -58,7 +58,7 @@ def _shf(d):
 
 
 def _field(dtype, start, length):
-    """The start of a bit field, and as many ones as it has bits inside the word."""
+    """Returns the start of a bit field, and a mask with a one for each of its bits inside the word."""
     start, length = (start & 0xFF).astype(dtype), (length & 0xFF).astype(dtype)
     ones = ~np.zeros(1, dtype)
     return start, ~(ones << length) & (ones >> start)

@@ -1,8 +1,8 @@
-"""Runs a launch: schedules lanes through the kernel's stretches, and applies operations to them.
+"""Runs a launch, by moving lanes through the kernel's stretches (basic blocks) and applying the operations.
 
-Lanes that a branch parts wait at different stretches. The earliest stretch runs first, so they meet again
-where their paths join. Pure operations are computed for all lanes; the results of those that are elsewhere
-are kept out of the registers that they will still read.
+After a branch, lanes may wait at different stretches. The earliest stretch runs first, so the lanes meet
+again where their paths join. A pure operation is computed for all lanes, but its result does not overwrite a
+register that the lanes waiting elsewhere will still read.
 """
 
 from math import prod
@@ -33,9 +33,9 @@ def launch(
 ):
     """Runs a kernel, and returns the finished `Launch` or raises a `Fault`.
 
-    Arguments are bytes or NumPy values. `patience` bounds the instructions that a batch of blocks may take.
-    `blocks` is the range of those to run, numbered along x first; by default, all.
-    Without `races`, it does not look for those.
+    Arguments are bytes or NumPy values. A batch of blocks that runs more than `patience` instructions raises
+    `Runaway`. `blocks` is the range of blocks to run, numbered along x first, and defaults to all of them.
+    `races=False` turns off the search for races.
     """
     grid, block = (tuple(int(size) for size in (*shape, 1, 1)[:3]) for shape in (grid, block))
     arguments = [each if isinstance(each, bytes) else each.tobytes() for each in arguments]
@@ -53,8 +53,9 @@ class _Scheduler:
     def __init__(self, batch, patience):
         self.batch, self.kernel, self.patience = batch, batch.launch.kernel, patience
         self.ready = {self.kernel.start: batch.lanes(np.flatnonzero(batch.alive))}
-        self.parked = {}  # stretch that ends in a barrier -> the lanes that wait there
-        self.unwritten = dict.fromkeys(self.kernel.unwritten, _YES)  # register -> in which lanes
+        self.parked = {}  # the lanes that wait at each stretch that ends in a barrier
+        # For each register, the lanes that hold garbage in it.
+        self.unwritten = dict.fromkeys(self.kernel.unwritten, _YES)
 
     def run(self):
         try:
@@ -102,7 +103,7 @@ class _Scheduler:
         self.patience -= length
 
     def _apply(self, operation, lanes, needed_elsewhere):
-        """The general form of one step."""
+        """Applies any operation. `_execute` has a faster path for the simplest ones."""
         batch, registers = self.batch, self.batch.registers
         batch.statement = operation.statement
         if operation.guard is not None:
@@ -130,7 +131,11 @@ class _Scheduler:
                 self.unwritten[slot] = np.where(lanes.mask, unwritten, self.unwritten[slot])
 
     def _follow_unwritten(self, operation, lanes, values):
-        """The lanes in which the result is garbage. Compilers move garbage about; only its use counts."""
+        """Returns the lanes whose result comes from an unwritten register.
+
+        Compilers copy such garbage around harmlessly, so it is a fault only when an operation with an effect
+        uses it.
+        """
         if operation.effect:
             for slot, _ in operation.sources:
                 self._demand_written(slot, lanes)
@@ -154,7 +159,7 @@ class _Scheduler:
             raise Uninitialised(message, self.batch.first_thread + garbage.argmax())
 
     def _divide(self, operation, lanes):
-        """The lanes to which an operation applies, and the others. Either may be None."""
+        """Splits the lanes into those that the operation's guard selects and the rest. Either may be None."""
         if operation.guard is None:
             return lanes, None
         self._demand_written(operation.guard, lanes)
@@ -198,7 +203,7 @@ class _Scheduler:
         waiting[stretch] = lanes
 
     def _release(self):
-        """Nothing can run, so all threads of each block must have ended, or wait at the same barrier."""
+        """Releases the waiting lanes. A block's threads must all have ended, or all be at one barrier."""
         batch, threads = self.batch, prod(self.batch.launch.block)
         batch.pass_barrier()
         for stretch, lanes in self.parked.items():

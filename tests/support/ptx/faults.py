@@ -2,7 +2,7 @@
 
 
 class Fault(Exception):
-    """`thread` numbers the culprit within its launch, for the executor to turn into coordinates."""
+    """The base class of all faults. `thread` is the faulting thread's number within its launch."""
 
     def __init__(self, message, thread=None):
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Graphs of launches. Nodes run in order, and what they touch shows whether another order could differ."""
+"""Runs a graph's nodes in order, and checks from their accesses that no other order could differ."""
 
 from .faults import BadLaunch, Race
 from .races import Footprint
@@ -9,7 +9,7 @@ class MissingEdge(Race):
 
 
 class Graph:
-    """Node i waits for the earlier nodes `after[i]`, and for no others."""
+    """A graph in which node i waits for the earlier nodes `after[i]`, and for no others."""
 
     def __init__(self, nodes, after):
         self.nodes, self.destroyed = tuple(nodes), False
@@ -22,7 +22,7 @@ class Graph:
         self._unordered = [sorted(set(range(node)) - before) for node, before in enumerate(ancestors)]
 
     def replay(self, run):
-        """`run(node)` gives a finished `Launch`, or None for other work. Returns what each call gave."""
+        """Returns `run(node)` for each node, which is a finished `Launch`, or None for other work."""
         if self.destroyed:
             raise BadLaunch("the graph has been destroyed")
         watched = {node for node, others in enumerate(self._unordered) if others}.union(*self._unordered)

@@ -1,4 +1,4 @@
-"""What a driver demands of a launch, from the CUDA programming guide's table of technical specifications."""
+"""The driver's limits on a launch, from the CUDA programming guide's table of technical specifications."""
 
 from math import prod
 
@@ -8,7 +8,8 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
 MAX_THREADS = 1024
 MAX_PARAMETER_BYTES = 4096
-DEFAULT_SHARED_BYTES = 48 * 1024  # more must be dynamic, and asked for beforehand
+# A kernel that needs more must request it beforehand, as dynamic shared memory.
+DEFAULT_SHARED_BYTES = 48 * 1024
 
 
 def check_launch(kernel, grid, block, sizes, shared_bytes=0, shared_limit=DEFAULT_SHARED_BYTES):

@@ -13,7 +13,8 @@ from .parser import readable
 
 GLOBAL_RANGE_BITS = 38  # wider than any 32-bit index of 16-byte elements can reach, in either direction
 VARIABLE_RANGE_BITS = 24  # the addresses of shared, local and parameter variables must fit in 32 bits
-WINDOWS = {"global": 0, "shared": 1 << 62, "local": 2 << 62, "param": 3 << 62}  # as generic addresses
+# Where each space starts among the generic addresses.
+WINDOWS = {"global": 0, "shared": 1 << 62, "local": 2 << 62, "param": 3 << 62}
 
 _UNITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("V16")}
 _ALL_WRITTEN = {size: np.ones(size, np.uint8).view(unit) for size, unit in _UNITS.items()}
@@ -24,7 +25,7 @@ def middle_of_range(number, bits):
 
 
 class Allocation:
-    """Bytes, and whether each has been written.
+    """A block of memory that tracks which of its bytes have been written.
 
     Shared memory has one copy for each block that is running, and local memory one for each thread. The
     accessors take indices in units of the access size, from the start of the first copy.
@@ -70,7 +71,7 @@ class Allocation:
 
 
 class Hollow(Allocation):
-    """Bounds without contents, for arrays too large to hold: reads give zeros, and writes are dropped."""
+    """An allocation with bounds but no contents, for huge arrays. Reads give zeros; writes are dropped."""
 
     def __init__(self, name, space, base, size, alignment):
         super().__init__(name, space, base, size, alignment, copies=0)
@@ -102,7 +103,7 @@ class GlobalMemory:
         del self.allocations[address >> GLOBAL_RANGE_BITS]
 
     def span(self, address, size):
-        """The allocation that holds these bytes, and their slice of it."""
+        """Returns the allocation that holds these bytes, and their slice of it."""
         allocation = self.allocations.get(address >> GLOBAL_RANGE_BITS)
         if allocation is None:
             raise OutOfBounds(f"address {address:#x} is in no allocation")
@@ -134,7 +135,7 @@ class AddressSpaces:
         self._variables = {(each.space, each.base >> VARIABLE_RANGE_BITS): each for each in variables}
 
     def find(self, space, address):
-        """The allocation whose range has this address, and the address of its start. `space` may be None."""
+        """Returns the allocation whose range holds the address, and its base. `space` is None if generic."""
         window = 0
         if space is None:
             space, window = next(item for item in WINDOWS.items() if item[1] >> 62 == address >> 62)
@@ -145,7 +146,7 @@ class AddressSpaces:
         return allocation, allocation and allocation.base + window
 
     def resolve(self, space, addresses, size, threads):
-        """Checks an access, and gives (allocation, which lanes, byte offsets) for each allocation reached."""
+        """Checks an access, and returns (allocation, which lanes, byte offsets) for each allocation hit."""
         allocation, base = self.find(space, int(addresses[0]))
         if allocation is not None:
             offsets = addresses - np.uint64(base)

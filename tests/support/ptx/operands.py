@@ -1,4 +1,4 @@
-"""Types, the register file's layout, and the view of one statement that an opcode's decoder works from.
+"""PTX's types, the numbering of registers, and the `Decoder` through which an opcode reads its statement.
 
 A value is an array with one element per lane, or a single element when all lanes agree. Values are never
 changed in place. A register keeps the type that last wrote it, and is reinterpreted on reading.
@@ -35,8 +35,9 @@ def unsigned(dtype):
 class Operation:
     """A decoded statement.
 
-    A pure one is `compute(*sources)`. One with an effect is `compute(batch, lanes, *sources)`, and sees only
-    the active lanes. Either returns a value for a lone target, and otherwise a sequence.
+    A pure operation is called as `compute(*sources)`. One with an effect is called as `compute(batch, lanes,
+    *sources)`, and sees only the active lanes. Both return a single value if there is one target, and
+    otherwise a sequence.
     """
 
     statement: Statement
@@ -55,13 +56,13 @@ class Slots:
 
     def __init__(self, registers, symbols):
         self.declared = registers
-        self.symbols = symbols  # variable -> its address within its space
+        self.symbols = symbols  # the address of each variable within its space
         self.numbers = {}
         self.names = []
         self.initial = []
 
     def dtype(self, name):
-        """The declared type of a register, or None for anything else."""
+        """Returns the declared type of a register, or None if the name is not a register."""
         kind = self.declared.get(name)
         if kind and kind not in TYPES:
             raise Unsupported(f"unknown register type .{kind}")
@@ -99,7 +100,7 @@ class Slots:
 
 
 class Decoder:
-    """One statement. An opcode takes the modifiers that it honours, and any left over are an error."""
+    """Decodes one statement. An opcode takes the modifiers that it knows; any left over are an error."""
 
     def __init__(self, statement, slots):
         self.statement = statement
@@ -109,7 +110,7 @@ class Decoder:
         self.slots = slots
 
     def take(self, *choices):
-        """The first modifier that is one of these, or None."""
+        """Removes and returns the first modifier that is one of `choices`, or returns None."""
         for modifier in self.modifiers:
             if modifier in choices:
                 self.modifiers.remove(modifier)
@@ -122,11 +123,11 @@ class Decoder:
         return modifier
 
     def type(self, kinds="uif"):
-        """The next type modifier, which must be of one of these NumPy kinds."""
+        """Removes and returns the next type modifier that has one of these NumPy kinds."""
         return TYPES[self.require(*(name for name, dtype in TYPES.items() if dtype.kind in kinds))]
 
     def pure(self, compute, result, *sources):
-        """The usual form `op d, a, b, ...`, given the type of each operand."""
+        """Returns the operation for the usual form `op d, a, b, ...`, given the type of each operand."""
         target, *names = self.expect(1 + len(sources))
         return self.operation(compute, [(target, result)], zip(names, sources, strict=True))
 
@@ -136,7 +137,7 @@ class Decoder:
         return self.operands
 
     def operation(self, compute, targets, sources, **flags):
-        """Targets and sources are pairs of a name and a type."""
+        """Returns the decoded operation. Each target and each source is a pair of a name and a type."""
         targets, sources = list(targets), list(sources)
         if self.modifiers:
             raise Unsupported(f"unknown modifier .{self.modifiers[0]}")
@@ -158,7 +159,7 @@ class Decoder:
         )
 
     def holder(self, name, dtype):
-        """The type in which a register holds a value: ld, st and cvt allow integers a wider one."""
+        """Returns the type that a register holds a value in. ld, st and cvt allow integers a wider one."""
         declared = self.slots.dtype(name)
         if declared is None or dtype.kind == "f" or declared.itemsize <= dtype.itemsize:
             return dtype

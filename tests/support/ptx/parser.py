@@ -1,4 +1,4 @@
-"""PTX text to declarations and statements. Nothing here knows what an opcode means."""
+"""Parses PTX text into declarations and statements. Nothing here knows what an opcode means."""
 
 import re
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class Address:
 
 @dataclass(frozen=True)
 class Statement:
-    """An operand is a name or literal, an `Address`, or a tuple for `{a, b}` and `a|b`."""
+    """One instruction. An operand is a name, a literal, an `Address`, or a tuple for `{a, b}` and `a|b`."""
 
     line: int
     text: str
@@ -57,7 +57,7 @@ _NAME = re.compile(r"[%$\w]+")
 
 
 def parse(text):
-    """Every kernel of a module, by name."""
+    """Returns every kernel of a module, by name."""
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     if not re.search(r"\.address_size\s+64", text):
         raise Unsupported("the module does not declare 64-bit addresses")
@@ -76,7 +76,7 @@ def parse(text):
 
 
 def readable(name):
-    """The gist of a mangled name: the end of a function's path, or a variable's own name."""
+    """Shortens a mangled name to the end of a function's path, or to a variable's own name."""
     if name.startswith("_ZZ"):
         return re.sub(r".*E\d+", "", name)
     parts, rest = [], name.removeprefix("_ZN")
@@ -100,7 +100,7 @@ def _variable(text):
 
 
 def _parse_body(entry, text, position):
-    """Fill in the entry, and return where it ends. Registers of inner scopes are renamed apart."""
+    """Fills in `entry`, and returns where its body ends. Registers of inner scopes get unique names."""
     scopes, serial = [{}], count()
     line, counted = 1, 0
     while scopes:

@@ -1,4 +1,4 @@
-"""Decodes a kernel once, into basic blocks of operations, and works out which registers need care."""
+"""Decodes a kernel into basic blocks of operations, and finds the registers that may be read unwritten."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -16,7 +16,10 @@ JUMP, BARRIER, EXIT, TRAP = "jump", "barrier", "exit", "trap"
 
 @dataclass(eq=False)
 class Stretch:
-    """A basic block, as "block" means threads here. Lanes that `last` does not apply to go on to `next`."""
+    """A basic block, under another name because "block" means a block of threads here.
+
+    Lanes for which the guard of `last` is false go on to `next`.
+    """
 
     operations: list[Operation] = field(default_factory=list)
     last: Operation | None = None  # its `compute` is JUMP, BARRIER, EXIT or TRAP
@@ -36,7 +39,7 @@ class Stretch:
 
 
 def load(text, name=None):
-    """The kernel of this name in a PTX module, or its only one."""
+    """Returns the named kernel of a PTX module, or the only kernel if no name is given."""
     entries = parse(text)
     if name is None and len(entries) == 1:
         (name,) = entries
@@ -96,7 +99,7 @@ class Kernel:
 
 
 def _control(d):
-    """The kind of a statement that ends a stretch, or None."""
+    """Returns JUMP, BARRIER, EXIT or TRAP for a statement that ends a stretch, and None for any other."""
     if d.opcode == "bra":
         d.take("uni")
         d.expect(1)
@@ -115,13 +118,13 @@ def _control(d):
 
 
 def _lay_out(variables):
-    """An address for each variable. All dynamic shared arrays start at the same one."""
+    """Returns an address for each variable. All dynamic shared arrays start at the same address."""
     numbers = {each.name: 1 if each.size is None else i for i, each in enumerate(variables, 2)}
     return {name: middle_of_range(number, VARIABLE_RANGE_BITS) for name, number in numbers.items()}
 
 
 def _in_flow_order(stretches):
-    """Reachable stretches in reverse postorder, with priorities under which lanes that part meet again."""
+    """Returns the reachable stretches in reverse postorder, with priorities that reunite diverged lanes."""
     position = {stretch: i for i, stretch in enumerate(stretches)}
     finished, seen, path = [], {stretches[0]}, [stretches[0]]
     while path:
@@ -164,7 +167,7 @@ def _find_live_registers(stretches):
 
 
 def _track(unwritten, operations):
-    """Adds the registers computed from those that may be read unwritten, and marks all that touch any."""
+    """Extends `unwritten` by the registers computed from it, and marks the operations that touch any."""
     readers = defaultdict(list)
     for operation in operations:
         for slot in _reads(operation):

@@ -1,4 +1,4 @@
-"""Finds accesses that nothing orders, from a log of who touched what.
+"""Finds data races in a log of which threads accessed which bytes.
 
 Two accesses to a byte conflict unless both read or both are atomic. They are ordered if they come from one
 thread, from one block with a barrier between them, or from one warp with a warp barrier between them. The
@@ -12,7 +12,8 @@ import numpy as np
 
 from .parser import Statement
 
-READ, WRITE, ATOMIC, READ_ONLY = range(4)  # READ_ONLY is ld.global.nc, whose cache no write updates
+# READ_ONLY is ld.global.nc, which reads through a cache that writes do not update.
+READ, WRITE, ATOMIC, READ_ONLY = range(4)
 VERBS = ("reads", "writes", "atomically updates", "reads through the read-only cache")
 
 
@@ -21,7 +22,7 @@ class Access(NamedTuple):
     size: int
     index: np.ndarray  # in units of `size`
     threads: np.ndarray
-    barriers: int  # how many the block had passed
+    barriers: int  # how many barriers the block had passed
     warp_barriers: np.ndarray | int
     statement: Statement
 
@@ -35,7 +36,7 @@ class Conflict(NamedTuple):
 
 
 def find_conflict(allocation, accesses, block_lanes):
-    """A pair of unordered accesses to this allocation, or None."""
+    """Returns a pair of conflicting, unordered accesses to this allocation, or None."""
     kinds = {access.kind for access in accesses}
     if kinds <= {READ, READ_ONLY} or kinds == {ATOMIC}:
         return None
@@ -46,7 +47,8 @@ def find_conflict(allocation, accesses, block_lanes):
     columns = zip(*(_rows(*each, grain, contested) for each in enumerate(accesses)), strict=True)
     cell, thread, kind, barriers, warp_barriers, number = map(np.concatenate, columns)
     block, warp = thread // block_lanes, thread // 32
-    # Rows with equal keys are concurrent if their actors differ. A read-only load is ordered with no write.
+    # Rows of the log with equal keys are concurrent if their actors (blocks, warps or threads) differ. A
+    # read-only load can miss an earlier write even across a barrier, so it is checked separately.
     for keys, actor in (
         ((cell,), block),
         ((cell, block, barriers), warp),
@@ -64,7 +66,7 @@ def find_conflict(allocation, accesses, block_lanes):
 
 
 def _contested_cells(allocation, accesses, grain):
-    """A mask of the cells that are written and that may have a second user, or None if there are none."""
+    """Returns a mask of the written cells that a second thread may touch, or None if there are none."""
     groups = defaultdict(list)
     for access in accesses:
         groups[access.kind, access.size // grain].append(access)
@@ -104,7 +106,7 @@ def _rows(number, access, grain, contested):
 
 
 def _clash(keys, actor, kind):
-    """Two conflicting rows with equal keys and different actors."""
+    """Returns two conflicting rows that have equal keys and different actors, or None."""
     order = np.lexsort(keys)
     changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     starts = np.concatenate([[0], np.flatnonzero(changes) + 1])
@@ -123,7 +125,7 @@ def _clash(keys, actor, kind):
 
 
 def _stale_read(cell, kind, number):
-    """A write, and a later read-only load of the same cell."""
+    """Returns the rows of a write and of a later read-only load of the same cell, or None."""
     writes = np.flatnonzero((kind == WRITE) | (kind == ATOMIC))
     loads = np.flatnonzero(kind == READ_ONLY)
     first_write = np.full(cell.max() + 1, np.inf)
@@ -136,7 +138,7 @@ class Footprint:
     """The bytes of global memory that a launch or a fill touched, and how."""
 
     def __init__(self, log=None):
-        self._kinds = {}  # allocation -> for each byte, a bit for each kind of access
+        self._kinds = {}  # for each byte of each allocation, a bit for each kind of access
         for allocation, accesses in (log or {}).items():
             for access in accesses:
                 units = self._bytes(allocation).reshape(-1, access.size)
@@ -151,7 +153,7 @@ class Footprint:
         self._bytes(allocation)[span] |= 1 << kind
 
     def conflict(self, other):
-        """An allocation and a byte of it that the two could not safely touch at once, or None."""
+        """Returns an allocation and a byte that the two could not safely touch at once, or None."""
         for allocation in self._kinds.keys() & other._kinds.keys():
             mine, theirs = self._kinds[allocation], other._kinds[allocation]
             both = mine | theirs

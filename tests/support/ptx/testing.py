@@ -48,16 +48,17 @@ def require_package(name):
 
 
 def snippet(body, directives="", target=75):
-    """A kernel in which thread %t has row %t of x in %a, %b, %c, %d, and stores %r to y[%t] after `body`.
+    """Returns a kernel that loads row %t of x into %a, %b, %c and %d, runs `body`, and stores %r to y[%t].
 
-    %row and %word are those two addresses, and %s is that of the thread's 16 bytes of the shared `tile`.
+    %t is the thread's index. %row and %word hold the addresses of its row of x and its word of y, and %s
+    holds the address of its 16 bytes of the shared array `tile`.
     """
     version = 8.1 if target < 100 else 8.7
     return _FRAME.format(body=body, directives=directives, target=target, version=version)
 
 
 def loaded(driver, body, target=75):
-    """The snippet as the driver's function. NVIDIA's assembler has accepted it, so it is legal PTX."""
+    """Assembles and loads the snippet. NVIDIA's assembler must accept it, so it is legal PTX."""
     require_package("numba-cuda")
     if driver.device.capability < divmod(target, 10):
         pytest.skip(f"needs sm_{target}")
@@ -70,7 +71,7 @@ def call(function, x, y, threads):
 
 
 def evaluate(driver, body, *columns, target=75):
-    """Runs a snippet with a thread for each element of these 32-bit arrays, and gives y as uint32."""
+    """Runs a snippet with a thread for each element of these 32-bit arrays, and returns y as uint32."""
     rows = np.zeros((len(columns[0]), 4), np.uint32)
     rows[:, : len(columns)] = np.stack([column.view(np.uint32) for column in columns], axis=1)
     result = np.empty(len(rows), np.uint32)

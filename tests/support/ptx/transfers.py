@@ -15,12 +15,12 @@ _EVICTION_HINTS = ("L1::evict_normal", "L1::evict_first", "L1::evict_last", "L1:
 
 
 def _space(d, *choices):
-    """None stands for a generic address."""
+    """Takes the statement's address space from its modifiers. None means a generic address."""
     return "shared" if d.take("shared::cta") else d.take(*choices)
 
 
 def _address(d, operand):
-    """The operand's base as a source, and the function from its value to 64-bit addresses."""
+    """Returns the operand's base as a source, and a function from the base's value to 64-bit addresses."""
     if not isinstance(operand, Address):
         raise Unsupported(f"expected an address, not {operand}")
     declared = d.slots.dtype(operand.base)
@@ -30,7 +30,7 @@ def _address(d, operand):
 
 
 def _vector(d, operand, dtype):
-    """The registers of a scalar or vector operand with their types, and the size of the access."""
+    """Returns the registers of a scalar or vector operand with their types, and the size of the access."""
     names = elements(operand)
     if len(names) != {None: 1, "v2": 2, "v4": 4}[d.take("v2", "v4")] or len(names) * dtype.itemsize > 16:
         raise Unsupported("unknown vector size")
@@ -38,7 +38,7 @@ def _vector(d, operand, dtype):
 
 
 def _gather(batch, lanes, space, addresses, size, kind):
-    """One row of bytes for each lane."""
+    """Loads `size` bytes for each lane, and returns them as one row per lane."""
     parts = batch.access(lanes, space, addresses, size, kind)
     rows = [allocation.load(index, size, part.threads) for allocation, _, part, index in parts]
     if len(parts) == 1:
@@ -65,7 +65,8 @@ def _ld(d):
 
     def load(batch, lanes, base):
         if space == "param" and base.size == 1:
-            lanes = lanes.subset(slice(1))  # keeps the value uniform, and so all that follows from it cheap
+            # Every lane gets the same value, so one lane's load makes all later arithmetic on it cheap.
+            lanes = lanes.subset(slice(1))
         return split(_gather(batch, lanes, space, locate(base), size, kind))
 
     return d.operation(load, targets, [base], effect=True)
@@ -117,7 +118,7 @@ def _turns(index):
 
 
 def _atomic(d):
-    """Only relaxed atomics: they order nothing else, and the race check counts on that."""
+    """Decodes atom and red. Only relaxed ones are known: the race check assumes that they order nothing."""
     space, name, dtype = _space(d, "global", "shared"), d.require(*_UPDATES), d.type()
     d.take("relaxed")
     d.take("gpu", "sys")
@@ -163,11 +164,11 @@ class Copy:
     lanes: np.ndarray
     index: np.ndarray
     rows: np.ndarray
-    group: np.ndarray  # per lane: how many groups it had committed before
+    group: np.ndarray  # for each lane, how many groups it had committed before this copy
 
 
 def _fetch(batch, lanes, addresses, size, wanted):
-    """The first `wanted` bytes at each address, filled up to `size` with zeros."""
+    """Returns the first `wanted` bytes at each address, padded with zeros to `size`."""
     rows = np.zeros((lanes.count, size), U8)
     addresses, wanted = (np.broadcast_to(each, lanes.count) for each in (addresses, wanted))
     if wanted.max() > size:
@@ -214,7 +215,7 @@ def _commit(batch, lanes):
 
 
 def _wait(batch, lanes, allowed):
-    """Lands these lanes' copies, but for those of their `allowed` newest groups."""
+    """Completes these lanes' copies, except those in each lane's `allowed` newest groups."""
     due = np.zeros_like(batch.commits)
     due[lanes.index] = batch.commits[lanes.index] - int(allowed[0])
     copies, batch.copies = batch.copies, []

@@ -7,14 +7,14 @@ from .operands import PRED, S64, U32, elements
 
 
 def _ballot(batch, index):
-    """For each warp, a word with the bits of these lanes set."""
+    """Returns a word for each warp, in which the bits of these lanes are set."""
     flags = np.zeros(batch.width, bool)
     flags[index] = True
     return np.packbits(flags, bitorder="little").view(U32)
 
 
-def _assemble(batch, lanes, members):
-    """Checks that the named lanes are here, unless they have exited, and gives each lane those that are."""
+def _present_members(batch, lanes, members):
+    """Checks that all member lanes have arrived or exited, and returns each lane's mask of those present."""
     warp = lanes.index >> 5
     if (outsiders := np.flatnonzero(members >> (lanes.index & 31) & 1 == 0)).size:
         raise Divergence("the thread is not in its own member mask", lanes.threads[outsiders[0]])
@@ -36,7 +36,7 @@ def _shfl(d):
     targets = list(zip(elements(target), (U32, PRED), strict=False))
 
     def shuffle(batch, lanes, value, b, c, members):
-        present = _assemble(batch, lanes, members)
+        present = _present_members(batch, lanes, members)
         lane, b, c = lanes.index & 31, b.astype(S64) & 31, c.astype(S64)
         segment = c >> 8 & 31
         bound = lane & segment | c & 31 & ~segment
@@ -63,7 +63,7 @@ def _vote(d):
     negated = flag.startswith("!")
 
     def vote(batch, lanes, flag, members):
-        present = _assemble(batch, lanes, members)
+        present = _present_members(batch, lanes, members)
         ayes = _ballot(batch, lanes.index[np.broadcast_to(flag ^ negated, lanes.count)])
         ayes = ayes[lanes.index >> 5] & present
         everyone, nobody = ayes == present, ayes == 0
@@ -77,7 +77,7 @@ def _vote(d):
 
 
 def _synchronise(batch, lanes, members):
-    if (_assemble(batch, lanes, members) != _ballot(batch, batch.alive)[lanes.index >> 5]).any():
+    if (_present_members(batch, lanes, members) != _ballot(batch, batch.alive)[lanes.index >> 5]).any():
         raise Unsupported("a barrier for part of a warp", lanes.threads[0])
     batch.pass_warp_barrier(lanes)
     return ()

@@ -1,4 +1,4 @@
-"""Runs a command on the stand-in, with its doubles of PyTorch's and CuPy's use of a GPU."""
+"""Runs a command on the stand-in, with test doubles in place of `torch.cuda` and CuPy."""
 
 import os
 import sys

@@ -6,13 +6,14 @@ import traceback
 
 import numpy as np
 
-Int = ctypes.c_int  # as a parameter's annotation. One without is 64 bits wide: a pointer, handle or size.
+# Annotate a parameter with this if it is a C int. Any other is taken as 64 bits: a pointer, handle or size.
+Int = ctypes.c_int
 _UNKNOWN = 999
 _kept = []
 
 
 def c_function(function, call):
-    """The address of a C function with the parameters of `function`, which returns `call(*arguments)`."""
+    """Returns the address of a C function that has the parameters of `function` and runs `call` on them."""
     kinds = [
         Int if each.annotation is Int else ctypes.c_uint64
         for each in inspect.signature(function).parameters.values()
@@ -31,7 +32,7 @@ def c_function(function, call):
 
 
 def put(address, value, kind=ctypes.c_uint64):
-    """A null address means that the caller does not want the result."""
+    """Writes a result to the caller's memory, unless the address is null."""
     if address:
         kind.from_address(address).value = value
 
@@ -42,12 +43,12 @@ def put_text(address, size, text):
 
 
 def constant_text(text):
-    """The address of a C string that stays."""
+    """Returns the address of a C string that is never freed."""
     _kept.append(ctypes.create_string_buffer(text.encode()))
     return ctypes.addressof(_kept[-1])
 
 
 def host(address, count, dtype=np.uint8):
-    """The caller's memory, as an array."""
+    """Returns an array that views the caller's memory."""
     size = count * np.dtype(dtype).itemsize
     return np.frombuffer((ctypes.c_uint8 * size).from_address(address), dtype) if size else np.empty(0, dtype)

@@ -22,7 +22,10 @@ _SITE_PACKAGES = {
 
 
 def environment(doubles=False, **settings):
-    """With `doubles`, `import torch` and `import cupy` give libraries that run on the stand-in."""
+    """Returns the environment variables that put a process on the stand-in, with these `Settings`.
+
+    With `doubles`, `import torch` and `import cupy` give test doubles that run on the stand-in.
+    """
     folder = _built()
     paths = {
         "LD_LIBRARY_PATH": [folder],
@@ -52,7 +55,7 @@ def _built():
 
 
 def _compile(library, module, prefix):
-    """Each function of the module is exported under its own name, and as its second version."""
+    """Builds a library that exports each API name in the module's text, with and without the suffix _v2."""
     names = set(re.findall(rf"\b{prefix}[A-Z]\w+", (_HERE / f"{module}.py").read_text()))
     exports = "".join(f"FORWARD({name})\n" for name in sorted(names | {f"{name}_v2" for name in names}))
     source = f'#define MODULE "stand_in.{module}"\n{(_HERE / "forward.c").read_text()}\n{exports}'

@@ -48,7 +48,7 @@ STATUSES = {
     "STREAM_CAPTURE_WRONG_THREAD": 908,
     "UNKNOWN": 999,
 }
-# By their numbers in CUdevice_attribute. All others are 0.
+# The device's attributes, by their numbers in CUdevice_attribute. All others are 0.
 _ATTRIBUTES = {
     **dict(enumerate((1024, 1024, 1024, 64, 2**31 - 1, 65535, 65535, 48 << 10, 64 << 10, 32), 1)),
     12: 65536,
@@ -59,9 +59,10 @@ _ATTRIBUTES = {
 }
 _BEFORE_INIT = re.compile("cu(Init|DriverGetVersion|GetError|GetProcAddress|GetExportTable)")
 _WITHOUT_CONTEXT = re.compile("cu(Device|Ctx(GetCurrent|SetCurrent|PushCurrent)|Library|Kernel|Pointer)")
-# Triton's launcher needs these to be exported, though it calls none of them for a plain kernel:
+# Triton's launcher needs these to be exported, though it calls none for a plain kernel. `building.py` exports
+# every name that this file mentions, so listing them here is enough:
 # cuCtxGetLimit cuCtxSetLimit cuFuncSetAttribute cuFuncSetCacheConfig cuPointerGetAttributes
-_CONTEXT = 0xC0FFEE  # the primary one, and the only one
+_CONTEXT = 0xC0FFEE  # the handle of the primary context, which is the only context
 BUS_ID = "0000:01:00.0"
 
 timeline, memory = Timeline(), ptx.GlobalMemory()
@@ -101,11 +102,11 @@ class Executable:
 def address_of(symbol):
     name = symbol.removesuffix("_v2")
     if not (function := globals().get(name)):
-        function = partial(_lacking, symbol)
+        function = partial(_refuse_unknown, symbol)
     return c_function(function, partial(_call, name, function))
 
 
-def _lacking(symbol):
+def _refuse_unknown(symbol):
     raise Refusal("NOT_SUPPORTED", f"the stand-in lacks {symbol}")
 
 
@@ -167,7 +168,7 @@ def cuGetProcAddress(symbol, function, version: Int, flags, status):
 
 
 def cuGetExportTable(table, uuid):
-    """NVRTC asks for undocumented functions, and does without them."""
+    """Refuses. NVRTC uses this call to ask for undocumented functions, and works without them."""
     put(table, 0)
     raise Refusal("NOT_SUPPORTED")
 
@@ -226,7 +227,7 @@ def cuDevicePrimaryCtxRetain(context, device: Int):
 
 
 def cuDevicePrimaryCtxRelease(device: Int):
-    """Some other library always holds the context too."""
+    """Does nothing, as if another library always held the context too."""
 
 
 def cuCtxGetCurrent(context):
@@ -287,7 +288,7 @@ def cuMemGetAddressRange(base, size, address):
 
 
 def device_address(address):
-    """PyTorch's double hands out the host's addresses of the device's memory."""
+    """Returns the device address for a device address or a host one from PyTorch's double, or else None."""
     for allocation in list(memory.allocations.values()):
         for start in (allocation.base, allocation.data.ctypes.data):
             if start <= address < start + allocation.size:
@@ -301,31 +302,31 @@ def cuPointerGetAttribute(value, attribute: Int, address):
     put(value, *values.get(attribute, (0, Int)))
 
 
-def _moving(address, size, move):
-    """The work of a copy or a fill. Its bounds are checked as it is queued."""
+def _transfer_work(address, size, move):
+    """Returns the work of a copy or a fill. Its bounds are checked at once, before it is queued."""
     memory.span(address, size)
     return lambda: (move(), (size / SETTINGS.bytes_per_s, None))[1]
 
 
 def _bytes_at(address, size):
-    """Bytes that nothing has written read as NaN."""
+    """Returns these bytes of device memory. Unwritten bytes read as 0xFF, which makes a float NaN."""
     allocation, span = memory.span(address, size)
     return np.where(allocation.written[span], allocation.data[span], np.uint8(0xFF))
 
 
 def cuMemcpyHtoDAsync(address, source, size, stream):
     data = host(source, size).copy()
-    timeline.queue(stream_of(stream), _moving(address, size, lambda: memory.write(address, data)))
+    timeline.queue(stream_of(stream), _transfer_work(address, size, lambda: memory.write(address, data)))
 
 
 def cuMemcpyHtoD(address, source, size):
-    """From pageable memory, it may return before the copy has arrived."""
+    """Queues the copy, since the real call may return before a copy from pageable memory has arrived."""
     timeline.wait_for_stream(timeline.legacy)
     cuMemcpyHtoDAsync(address, source, size, 0)
 
 
 def cuMemcpyDtoHAsync(target, address, size, stream):
-    """To pageable memory, it returns only once the copy is complete."""
+    """Copies at once, since the real call returns only when a copy to pageable memory is complete."""
     timeline.wait_for_stream(stream_of(stream))
     host(target, size)[:] = _bytes_at(address, size)
 
@@ -336,13 +337,13 @@ def cuMemcpyDtoH(target, address, size):
 
 def cuMemcpyDtoDAsync(target, source, size, stream):
     memory.span(source, size)
-    work = _moving(target, size, lambda: memory.write(target, _bytes_at(source, size)))
+    work = _transfer_work(target, size, lambda: memory.write(target, _bytes_at(source, size)))
     timeline.queue(stream_of(stream), work)
 
 
 def cuMemsetD32Async(address, bits: Int, words, stream):
     _demand(address % 4 == 0, "INVALID_VALUE", "the address is not aligned to 4 bytes")
-    work = _moving(address, 4 * words, lambda: memory.write(address, np.full(words, bits, np.int32)))
+    work = _transfer_work(address, 4 * words, lambda: memory.write(address, np.full(words, bits, np.int32)))
     timeline.queue(stream_of(stream), work)
 
 
@@ -386,8 +387,8 @@ def cuFuncGetAttribute(value, attribute: Int, function):
 cuKernelGetAttribute = cuFuncGetAttribute
 
 
-def _running(function, shape, parameters):
-    """The work of a launch. `shape` is the grid, the block and the shared bytes. Arguments are copied now."""
+def _launch_work(function, shape, parameters):
+    """Returns the work of a launch, with its arguments copied. `shape` is (*grid, *block, shared bytes)."""
     function = _find(function, Function)
     (kernel, races), grid, block = sources.decode(function.image, function.entry), shape[:3], shape[3:6]
     pointers = host(parameters, len(kernel.parameters), np.uint64).tolist()
@@ -402,7 +403,7 @@ def _running(function, shape, parameters):
 
 
 def cuLaunchKernel(function, x: Int, y: Int, z: Int, i: Int, j: Int, k: Int, shared: Int, stream, parameters):
-    work = _running(function, (x, y, z, i, j, k, shared), parameters)
+    work = _launch_work(function, (x, y, z, i, j, k, shared), parameters)
     timeline.queue(stream_of(stream), work, SETTINGS.launch_s)
 
 
@@ -516,7 +517,7 @@ def cuGraphAddKernelNode(node, graph, waits, number, launch):
     )
     _demand(all(each.graph is graph for each in earlier), "INVALID_VALUE", "a node is of another graph")
     function, *_, parameters = host(launch, 6, np.uint64).tolist()
-    graph.nodes.append(_running(function, host(launch + 8, 7, np.uint32).tolist(), parameters))
+    graph.nodes.append(_launch_work(function, host(launch + 8, 7, np.uint32).tolist(), parameters))
     graph.after.append([each.number for each in earlier])
     put(node, new_handle(Node(graph, len(graph.nodes) - 1)))
 

@@ -1,4 +1,4 @@
-"""As much of CuPy as the examples and the harness use, on NVIDIA's bindings.
+"""A test double for the part of CuPy that the examples and the harness use, built on NVIDIA's bindings.
 
 The real one cannot run on the stand-in: its CUDA runtime is linked in, and calls undocumented parts of the
 driver. Kernels are still compiled by NVRTC, and memory comes from pools that reuse it, as in CuPy.
@@ -47,7 +47,7 @@ class Stream:
 
 
 class MemoryPool:
-    """A block that is let go is handed out again, and all are freed with the pool."""
+    """Reuses blocks that are no longer referenced, and frees them all when the pool itself is collected."""
 
     def __init__(self):
         self._spare, self._all = [], []

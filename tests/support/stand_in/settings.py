@@ -1,11 +1,11 @@
-"""What kind of GPU the stand-in is, and what is wrong with it. They reach a process through a variable."""
+"""Sets which GPU the stand-in imitates and which faults it has. An environment variable carries them."""
 
 import json
 import os
 from dataclasses import dataclass, field
 
 VARIABLE = "CUDA_STAND_IN"
-NAME = "benchbook stand-in"  # the product knows this name, and keeps such records out of real stores
+NAME = "benchbook stand-in"  # the product knows this name, and keeps records with it out of real stores
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,10 @@ class Settings:
     memory_bytes: int = 256 << 20
     l2_bytes: int = 1 << 16
     busy_percent: int = 0  # what NVML reports of other processes
-    failing: dict[str, str] = field(default_factory=dict)  # calls, and the status that each returns
-    inexact: str = ""  # PyTorch's convolutions are off when cuDNN is "autotuned", or whenever it is "on"
+    failing: dict[str, str] = field(default_factory=dict)  # the calls that fail, with the status of each
+    # Makes PyTorch's convolutions 1% wrong: "autotuned" when cuDNN benchmarks, "on" whenever cuDNN is
+    # enabled.
+    inexact: str = ""
 
     # The clock is made up. A kernel is slow, so that the harness's warm-up needs few runs of the interpreter.
     kernel_s: float = 0.1

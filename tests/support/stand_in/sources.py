@@ -13,7 +13,7 @@ _ELF = b"\x7fELF"
 
 
 def read_image(address):
-    """PTX as text where it is at hand, and otherwise the cubin up to the end of its tables."""
+    """Returns the image's PTX if that can be found, or else its cubin up to the end of the ELF tables."""
     header = ctypes.string_at(address, 4)
     if header != _ELF:
         return ctypes.string_at(address).decode()
@@ -27,7 +27,10 @@ def read_image(address):
 
 @cache
 def decode(image, entry):
-    """The kernel, and whether to look for races in it. Triton has many threads store one value on purpose."""
+    """Returns the decoded kernel, and whether to look for races in it.
+
+    Triton's kernels are not checked for races, because they let many threads store one value on purpose.
+    """
     if isinstance(image, str):
         return ptx.load(image, entry), True
     if text := next(_from_triton(image, entry), None):
@@ -40,7 +43,7 @@ def decode(image, entry):
 
 
 def _in_callers(name):
-    """The values of the local variables of this name, in all the functions that have led here."""
+    """Yields the value of each local variable of this name on the call stack."""
     frame = inspect.currentframe()
     while frame := frame.f_back:
         if name in frame.f_locals:
@@ -54,7 +57,7 @@ def _from_triton(image, entry):
 
 
 def _from_numba(image, entry):
-    """`@cuda.jit` links without ever making PTX, but makes the same kernel's on request."""
+    """Asks the calling numba dispatcher for its PTX, which `@cuda.jit` makes only on request."""
     for dispatcher in _in_callers("self"):
         if type(dispatcher).__name__ == "CUDADispatcher":
             yield from (text for text in dispatcher.inspect_asm().values() if f".entry {entry}(" in text)

@@ -14,7 +14,7 @@ RELAXED = 2
 
 
 class Refusal(Exception):
-    """A call returns this status, named as in cuda.h but without CUDA_ERROR_."""
+    """Makes a driver call return `status`, which is named as in cuda.h but without CUDA_ERROR_."""
 
     def __init__(self, status, rule=""):
         super().__init__(f"CUDA_ERROR_{status}: {rule}")
@@ -23,7 +23,7 @@ class Refusal(Exception):
 
 @dataclass(eq=False)
 class Task:
-    """`work()` does what was queued, and gives its seconds and any finished `ptx.Launch`."""
+    """Queued work. `work()` does it, and returns its seconds and the finished `ptx.Launch`, if any."""
 
     work: object
     queued_at: float
@@ -47,7 +47,7 @@ class Capture:
 
 @dataclass(eq=False)
 class Stream:
-    is_blocking: bool = True  # it takes turns with the legacy stream
+    is_blocking: bool = True  # whether it synchronises with the legacy stream
     last: Task | None = None
     capture: Capture | None = None
     frontier: list = field(default_factory=list)  # the nodes that its next captured work waits for
@@ -67,11 +67,11 @@ def _nothing():
 
 class Timeline:
     def __init__(self):
-        self.now = 0.0  # on the host
+        self.now = 0.0  # the host's clock
         self.legacy = Stream()
         self.streams = [self.legacy]
-        self.modes = {}  # of the threads that have chosen which captures restrict them
-        self.fault = None  # a kernel's fault spoils the context for good
+        self.modes = {}  # the capture mode of each thread that has set one
+        self.fault = None  # once a kernel has faulted, the context stays unusable
 
     def new_stream(self, is_blocking):
         self.streams.append(Stream(is_blocking))
@@ -102,7 +102,7 @@ class Timeline:
                 other.capture.break_off("STREAM_CAPTURE_IMPLICIT", rule)
 
     def check_safe(self):
-        """For calls such as an allocation or a wait, which no graph would repeat."""
+        """Refuses a call that no graph could repeat, such as an allocation, unless captures are relaxed."""
         if self.modes.get(threading.get_ident()) == RELAXED:
             return
         for capture in self._captures():
@@ -115,7 +115,7 @@ class Timeline:
         event.task = None if stream.capture else self.queue(stream, _nothing)
 
     def follow(self, stream, event):
-        """Later work on the stream waits for the event. That is how another stream joins a capture."""
+        """Makes later work on the stream wait for the event. That is how another stream joins a capture."""
         self.check_usable(stream)
         if not event.capture:
             if stream.capture and event.task:
@@ -178,7 +178,7 @@ class Timeline:
         self.now = max(self.now, self.end_of(task))
 
     def end_of(self, task):
-        """Runs the task, after all that it follows."""
+        """Runs the task and all unfinished work that it waits for, and returns the time at which it ends."""
         pending = [task] if task else []
         while pending:
             if waiting := [each for each in pending[-1].after if each.ended_at is None]:
@@ -203,7 +203,7 @@ class Timeline:
 
 
 def replaying(nodes, after):
-    """The work of a graph. Its nodes take their time one after another."""
+    """Returns the work of replaying a graph. Its time is the sum of its nodes' times."""
     graph = ptx.Graph(nodes, after)
 
     def work():

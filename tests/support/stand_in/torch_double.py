@@ -1,8 +1,8 @@
 """Gives PyTorch's CPU build a `torch.cuda` on the stand-in.
 
-PyTorch's own CUDA kernels are machine code, which the interpreter cannot run. So each operator is computed
-by the CPU build, but in the stand-in's memory and as work on its current stream, late and under capture
-like any kernel. Every tensor that an operator makes counts as being on the GPU.
+PyTorch's own CUDA kernels are machine code, which the interpreter cannot run. So the CPU build computes each
+operator, but in the stand-in's memory and as work on the current stream. Like any kernel, that work is
+deferred and can be captured. Every tensor that an operator makes counts as being on the GPU.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ _CAPTURE_MODES = {"global": 0, "thread_local": 1, "relaxed": 2}
 
 
 def install(shadow):
-    """Imports the real PyTorch in place of the module `shadow`, and changes it."""
+    """Imports the real PyTorch in place of the module at the path `shadow`, and patches `torch.cuda`."""
     folder = str(Path(shadow).parent)
     path, sys.path[:] = list(sys.path), [each for each in sys.path if each != folder]
     del sys.modules["torch"]
@@ -56,7 +56,7 @@ def _checked(call, *arguments):
 
 
 class Stream:
-    """PyTorch's streams are non-blocking, and its default one is the legacy stream."""
+    """Imitates `torch.cuda.Stream`: new streams are non-blocking, and the default is the legacy stream."""
 
     current = None
 

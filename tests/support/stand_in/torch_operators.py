@@ -1,4 +1,4 @@
-"""For PyTorch's double: puts tensors in the stand-in's memory, and operators on its streams."""
+"""The part of PyTorch's double that puts tensors in the stand-in's memory and operators on its streams."""
 
 from contextlib import contextmanager
 
@@ -11,7 +11,7 @@ from .settings import SETTINGS
 
 _TYPES = {torch.float32: "<f4", torch.float16: "<f2", torch.uint8: "|u1", torch.int64: "<i8"}
 _DTYPES = {text: dtype for dtype, text in _TYPES.items()}
-_plainly = []  # while it is not empty, PyTorch works as on a CPU
+_bypasses = []  # while it is not empty, PyTorch works as on a CPU
 
 
 def install(streams):
@@ -21,13 +21,13 @@ def install(streams):
 
 
 @contextmanager
-def _plain():
-    _plainly.append(True)
+def _bypassing_modes():
+    _bypasses.append(True)
     try:
         with torch.inference_mode(False), torch.no_grad():
             yield
     finally:
-        _plainly.pop()
+        _bypasses.pop()
 
 
 def _interface(tensor):
@@ -42,7 +42,7 @@ def _interface(tensor):
 
 def _at(address, dtype, shape, strides):
     allocation, span = memory.span(address, 0)
-    with _plain():
+    with _bypassing_modes():
         whole = torch.from_numpy(allocation.data).view(dtype)
         return whole.as_strided(shape, strides, span.start // whole.element_size())
 
@@ -50,15 +50,13 @@ def _at(address, dtype, shape, strides):
 def _new_like(tensor):
     address = memory.allocate(max(1, tensor.untyped_storage().nbytes()))
     allocation, _ = memory.span(address, 0)
-    allocation.data[:], allocation.written[:] = (
-        0xFF if tensor.is_floating_point() else 0,
-        1,
-    )  # NaN, or index 0
+    # New memory holds NaN, or 0 in a tensor of integers, which may be used as indices.
+    allocation.data[:], allocation.written[:] = 0xFF if tensor.is_floating_point() else 0, 1
     return _at(address, tensor.dtype, tensor.shape, tensor.stride())
 
 
 def _as_queued(tensor):
-    """Queued work sees the device's memory as it is when it runs, but the host's as it is now."""
+    """Returns the tensor for queued work to use: a live view of device memory, or a copy of host memory."""
     address = device_address(tensor.data_ptr())
     return _at(address, tensor.dtype, tensor.shape, tensor.stride()) if address else tensor.clone()
 
@@ -78,7 +76,7 @@ def _tensors(value):
 
 
 class _Functions(TorchFunctionMode):
-    """The calls that name a device."""
+    """Intercepts the calls that name a device or move data to or from one."""
 
     def __init__(self, streams):
         super().__init__()
@@ -86,26 +84,26 @@ class _Functions(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
-        if _plainly:
+        if _bypasses:
             return function(*args, **kwargs)
         if function is torch.as_tensor and not isinstance(args[0], torch.Tensor):
             if interface := getattr(args[0], "__cuda_array_interface__", None):
-                _kept.append(args[0])
+                _borrowed_owners.append(args[0])
                 dtype, shape = _DTYPES[interface["typestr"]], interface["shape"]
-                with _plain():
+                with _bypassing_modes():
                     dense = torch.empty(shape, device="meta").stride()
                 strides = [each // dtype.itemsize for each in interface["strides"] or ()] or dense
                 return _at(interface["data"][0], dtype, shape, strides)
         elif function is torch.Tensor.cpu:
             self._streams.current.synchronize()
-            with _plain():
+            with _bypassing_modes():
                 return args[0].clone()
         if "cuda" in str(kwargs.get("device")):
             kwargs["device"] = "cpu"
         return function(*args, **kwargs)
 
 
-_kept = []  # the owners of memory that tensors have borrowed
+_borrowed_owners = []  # the owners of memory that tensors have borrowed
 
 
 class _Operators(TorchDispatchMode):
@@ -115,7 +113,7 @@ class _Operators(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if _plainly:
+        if _bypasses:
             return operator(*args, **kwargs)
         with self:
             if (result := operator.decompose(*args, **kwargs)) is not NotImplemented:
@@ -129,7 +127,7 @@ class _Operators(TorchDispatchMode):
 
     def _queue(self, operator, args, kwargs):
         name = operator.overloadpacket.__name__
-        with _plain():
+        with _bypassing_modes():
             queued_args, queued_kwargs = _mapped(_as_queued, args), _mapped(_as_queued, kwargs)
             if name.endswith("_") or "out" in kwargs:
                 result, targets = None if "foreach" in name else kwargs.get("out", args[0]), []
@@ -141,7 +139,7 @@ class _Operators(TorchDispatchMode):
         error = 1.01 if name == "convolution" and is_inexact else 1
 
         def work():
-            with _plain():
+            with _bypassing_modes():
                 values = _tensors(operator(*queued_args, **queued_kwargs))
                 for target, value in zip(targets, values, strict=False):
                     target.copy_(value if error == 1 else value * error)
