@@ -24,7 +24,7 @@ from .runtime import Graph, Memory, require_memory
 # A shorter candidate is timed over several runs, or else the cost of launching its graph would dominate.
 _SHORT_CANDIDATE_S = 150e-6
 _SHORT_CANDIDATE_RUNS = 6
-_TRIAL_VALUE = 1e-3  # trial data: zeros would draw less power than real data, and so run at higher clocks
+_TRIAL_VALUE = 1e-3  # zeros would draw less power than real data, and so run at higher clocks
 
 
 def tuned(driver: Driver, plan: Callable[[Planner], Plan], choose: Choose | None = None) -> Plan:

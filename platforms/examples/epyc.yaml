@@ -6,5 +6,5 @@ environment:
 slurm:
   partition: compute
   constraint: epyc      # a feature in `sinfo -o "%P %f"`; it keeps a mixed partition to one kind of node
-  # time: 2h            # the limit for each job; the default is estimated from its workloads
-  # memory: 64G         # the memory for each job, with a default that is estimated likewise
+  # time: 2h            # the time limit of each job; the default depends on its workloads
+  # memory: 64G         # the memory of each job; the default depends on its workloads

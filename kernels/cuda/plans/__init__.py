@@ -15,8 +15,8 @@ def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> 
     """Returns the plan for these passes of a problem.
 
     A plain `Planner(device)` takes the most promising candidate at each choice, with no trial. Raises
-    TooLarge if a launch exceeds the device's limits or 32-bit indexing, and ValueError for an operator that has
-    no CUDA kernels.
+    TooLarge if a launch exceeds the device's limits or 32-bit indexing, and ValueError for an operator or a
+    layer that has no CUDA kernels.
     """
     if problem.op == "network":
         plan = network(planner, problem, passes)
