@@ -1,4 +1,4 @@
-"""From problems to launches. Nothing here needs a GPU, memory or numba."""
+"""Turns problems into lists of kernel launches. Nothing here needs a GPU, device memory or numba."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,11 @@ __all__ = ["Plan", "Planner", "plan_problem"]
 
 
 def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> Plan:
-    """`plan_problem(Planner(device), problem, passes)` takes the most promising choices, with no trial.
+    """Returns the plan for these passes of a problem.
 
-    Raises TooLarge if a launch exceeds the device's limits or 32-bit indexing.
+    A plain `Planner(device)` takes the most promising candidate at each choice, with no trial. Raises
+    TooLarge if a launch exceeds the device's limits or 32-bit indexing, and ValueError for an operator or a
+    layer that has no CUDA kernels.
     """
     if problem.op == "network":
         plan = network(planner, problem, passes)
@@ -24,8 +26,10 @@ def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> 
         plan = operators.gemm(planner, problem)
     elif problem.op == "gemm_bin":
         plan = operators.gemm_bin(planner, problem)
-    else:
+    elif problem.op == "reduce":
         plan = operators.reduce(planner, problem)
+    else:
+        raise ValueError(f"there are no CUDA kernels for the operator {problem.op!r}")
     for launch in plan.launches:
         launch.check(planner.device)
     return plan

@@ -1,4 +1,4 @@
-"""Launches for each step of a network's schedule."""
+"""Plans a network, by translating each step of its schedule into launches."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,8 +46,8 @@ from .planner import Planner
 from .reductions import along_rows
 from .windows import fold, pool, pool_width
 
-Halves = tuple[list[Launch], list[Launch]]  # forward and backward
-_FUNCTIONS = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
+Halves = tuple[list[Launch], list[Launch]]  # a layer's forward launches and its backward launches
+_FUNCTION_CODES = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
 
 
 def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
@@ -65,7 +65,7 @@ def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
     shapes = problem.parameters
     inputs |= {name: _stored(tensor, shapes[name]) for name, tensor in steps.parameters.items()}
     tables: dict[Pointer, NDArray[Any]] = {_pointer(tensor): each for tensor, each in steps.tables.items()}
-    tables |= {_places(step): step.sources for step in steps.forward if isinstance(step, Gather)}
+    tables |= {_gather_table(step): step.sources for step in steps.forward if isinstance(step, Gather)}
 
     pointers = {name: each.pointer for name, each in (inputs | outputs).items()}
     backward = {step.layer.name: step for step in steps.backward if isinstance(step, Backward)}
@@ -85,18 +85,19 @@ def _stored(tensor: Tensor, shape: Shape) -> Stored:
 
 
 def _parameters(layer: Layer, batch: int) -> dict[str, Stored]:
+    """Returns how a conv or fc layer's weight and bias are stored. The schedule places all the others."""
     if layer.op not in ("conv", "fc"):
         return {}
     (weight, shape), (bias, (k,)) = layer.parameters.items()
     if layer.op == "conv":
         kept = stored(weight, shape, RSCK, weight_rows(layer.as_conv(batch)) * k)
-    else:  # its inputs are put in the order of an NHWC image
+    else:  # each row of the weights is reordered from CHW to HWC, to match the input
         kept = stored(weight, shape, NHWC, view=(k, *layer.in_shape, 1, 1)[:4])
     return {weight: kept, bias: stored(bias, (k,))}
 
 
 def _pointer(tensor: Tensor) -> Pointer:
-    """The prefix keeps layers, whatever they are called, apart from the other buffers."""
+    """Returns a pointer to the tensor. Its prefix keeps a layer's name from clashing with other buffers."""
     words = tensor.n * tensor.h * tensor.w * tensor.pitch
     return Pointer(
         f"tensor {tensor.buffer}", words, tensor.offset, channels=(tensor.offset, tensor.offset + tensor.c)
@@ -118,7 +119,11 @@ def _result(step: Forward, bias: Pointer) -> Output:
 
 
 class _Translator:
-    """A layer's halves share a choice and data, so both are planned when its forward step comes."""
+    """Translates the steps of one pass into launches.
+
+    A layer's forward and backward steps share an algorithm and some buffers. So both are planned at the
+    forward step, and the backward launches wait in `_pending` for their turn.
+    """
 
     def __init__(
         self, planner: Planner, pointers: dict[str, Pointer], backward: dict[str, Backward], name: Pass
@@ -141,11 +146,22 @@ class _Translator:
                 arguments = (_pointer(x), _pointer(y).for_writing(), x.c)
                 return [Launch(catalogue.SOFTMAX, (x.n * x.h * x.w, 1, 1), arguments)]
             case Forward(layer=layer):
-                halves = {"conv": self._conv, "fc": self._fc}.get(layer.op, _pool)
-                forward, self._pending[layer.name] = halves(planner, step, self._backward.get(layer.name))
+                forward, self._pending[layer.name] = self._halves(planner, step)
                 return forward
             case Backward():
                 return self._pending.pop(step.layer.name)
+
+    def _halves(self, planner: Planner, step: Forward) -> Halves:
+        layer, back = step.layer, self._backward.get(step.layer.name)
+        match layer.op:
+            case "conv":
+                return self._conv(planner, step, back)
+            case "fc":
+                return self._fc(planner, step, back)
+            case "maxpool" | "avgpool":
+                return _pool(planner, step, back)
+            case _:
+                raise ValueError(f"layer {layer.name!r}: there are no CUDA kernels for the op {layer.op!r}")
 
     def _conv(self, planner: Planner, step: Forward, back: Backward | None) -> Halves:
         w, bias = (self._pointers[name] for name in step.layer.parameters)
@@ -185,7 +201,9 @@ def _pool(planner: Planner, step: Forward, back: Backward | None) -> Halves:
         winners = planner.kept(
             "winners", x.n * prod(step.layer.out_shape) // pool_width(kind, y, x.c, window)
         )
-        if back.dx.mask:  # a winner's mask is its own value, so the backward half need not read x
+        # The ReLU mask at a window's winner equals the pooled value. So the forward kernel drops winners that
+        # are not positive, and the backward kernel need not read x.
+        if back.dx.mask:
             floor, dx = 0.0, dx._replace(mask=NULL)
     return [pool(kind, _matrix(x), y, winners, image, window, floor)], [
         fold(kind, _matrix(back.dy), winners, dx, image, window)
@@ -206,7 +224,7 @@ def _map(step: Map) -> Launch:
     width = width_for(*placement(out), y.c, *(each.c for each in given))
     count, sizes = y.n * y.h * y.w * y.c // width, Sides(divisor(y.h), divisor(y.w))
     operands = map(_broadcast, (step.x, step.times, step.plus))
-    arguments = (*operands, out.for_writing(), sizes, divisor(y.c), _FUNCTIONS[step.function], count)
+    arguments = (*operands, out.for_writing(), sizes, divisor(y.c), _FUNCTION_CODES[step.function], count)
     return over(count, catalogue.elementwise(width), *arguments)
 
 
@@ -217,10 +235,11 @@ def _broadcast(t: Tensor | None) -> Broadcast:
     return Broadcast(_pointer(t), *(step if size > 1 else 0 for size, step in axes))
 
 
-def _places(step: Gather) -> Pointer:
+def _gather_table(step: Gather) -> Pointer:
+    """Returns a pointer to the table of source indices that a Gather step reads."""
     return Pointer(f"places {step.layer.name}", prod(step.layer.out_shape))
 
 
 def _gather(step: Gather) -> Launch:
-    source, target, places = _pointer(step.x), _pointer(step.y).for_writing(), _places(step)
+    source, target, places = _pointer(step.x), _pointer(step.y).for_writing(), _gather_table(step)
     return over(target.size, catalogue.GATHER, source, target, places, divisor(places.size), target.size)
