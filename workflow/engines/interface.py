@@ -33,7 +33,7 @@ class Setup:
     threads: int
     passes: tuple[Pass, ...]
     device: Literal["cpu", "cuda"] = "cpu"
-    # The manifest's options come with the paths of the `snapshot` and of a user's code (`folder`).
+    # The options are those of the manifest, and the paths of the `snapshot` and of a user's `folder`.
     options: Mapping[str, str] = field(default_factory=dict)
     scratch: Path | None = None  # a folder that all repetitions of the cell share
     model: Path | None = None  # the file of a network that has a `model`
@@ -44,7 +44,7 @@ class Program(Protocol):
     """One problem, set up on one engine. Only what `runner` returns is timed."""
 
     def load(self, inputs: Arrays) -> None:
-    # The options are those of the manifest, and the paths of the `snapshot` and of a user's `folder`.
+        """Copies in these inputs, in any layout. The first call has them all; later ones may have some."""
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
         """Returns a callable that runs the pass `calls` times. It stays valid across `load`.
