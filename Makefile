@@ -20,6 +20,7 @@ test: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	# mypy cannot follow a package that is mapped to the checkout, so it reads an installed copy.
 	rm -rf build
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/typed .
