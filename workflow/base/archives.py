@@ -10,7 +10,7 @@ MAX_ENTRIES = 200_000
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:
-    """The same files always give the same bytes."""
+    """Zips the files, so that the same files always give the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
@@ -31,7 +31,7 @@ def unpack(source: Path | bytes, max_bytes: int) -> dict[str, bytes]:
             return {name: _read(archive, entry) for name, entry in named.items() if not name.endswith("/")}
     except ValueError:
         raise
-    except Exception as error:  # zipfile reports damage through many unrelated types
+    except Exception as error:  # zipfile reports damage through many unrelated types.
         raise ValueError(
             f"it is not a whole zip file ({getattr(error, 'strerror', None) or error})"
         ) from None
@@ -39,11 +39,11 @@ def unpack(source: Path | bytes, max_bytes: int) -> dict[str, bytes]:
 
 def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     with archive.open(entry) as file:
-        return file.read(entry.file_size + 1)  # a bounded read, in case the stated size is false
+        return file.read(entry.file_size + 1)  # The read is bounded, in case the stated size is false.
 
 
 def _safe_name(entry: zipfile.ZipInfo) -> str:
-    name = entry.filename.replace("\\", "/")  # as some Windows tools write it
+    name = entry.filename.replace("\\", "/")  # Some Windows tools write backslashes.
     if name.startswith("/") or name[1:2] == ":" or ".." in PurePosixPath(name).parts:
         raise ValueError(f"the path {name!r} leads out of it")
     if stat.S_ISLNK(entry.external_attr >> 16):

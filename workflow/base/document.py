@@ -18,7 +18,7 @@ from .errors import InputError, unknown
 
 MAX_BYTES = 1 << 20
 MAX_ALIASES = 1000
-MAX_VALUES = 500_000  # once aliases are expanded
+MAX_VALUES = 500_000  # This limit counts the values once aliases are expanded.
 MAX_DEPTH = 20
 
 Place = tuple[str | int, ...]
@@ -72,13 +72,13 @@ Integer = Annotated[int, BeforeValidator(_whole_number)]
 Count = Annotated[Integer, Field(ge=1)]
 Natural = Annotated[Integer, Field(ge=0)]
 Label = Annotated[str, BeforeValidator(_label)]
-Several = Annotated[list[T], BeforeValidator(listed)]  # a lone value needs no brackets
+Several = Annotated[list[T], BeforeValidator(listed)]  # A lone value needs no brackets.
 
 
 @dataclass(frozen=True)
 class Document:
-    source: str  # how messages name it
-    folder: Path  # what its paths are relative to
+    source: str  # the name that messages give it
+    folder: Path  # the folder that its paths are relative to
     data: Mapping[str, Any]
     lines: Mapping[Place, int] = field(default_factory=dict)
 

@@ -17,17 +17,17 @@ class BenchbookError(Exception):
 
 
 class InputError(BenchbookError):
-    """Bad usage or input. The message gives the file, the place and the cause."""
+    """The user's command or input is wrong. The message gives the file, the place and the cause."""
 
     exit_status = 2
 
 
 class ModelChanged(BenchbookError):
-    """A model file is no longer the one that was planned, which says nothing about the cell."""
+    """A model is no longer the one that was planned. That is no fault of the cell, so it is not recorded."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """The message for a name that is not known: it suggests the nearest, or else lists the choices."""
+    """Words the error for an unknown name. It suggests the nearest name, or else lists the choices."""
     by_lower = {each.lower(): each for each in known}
     if nearest := difflib.get_close_matches(name.lower(), by_lower, n=1):
         return f"unknown {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?"
@@ -37,14 +37,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a file or a record, without the control codes that would steer a terminal."""
+    """Replaces the control codes with which text from a file or a record could steer a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
 
 
 def wrapped(line: str) -> str:
-    """The line folded to the terminal's width, or to 80 columns, at spaces only."""
+    """Folds a line at its spaces, to the terminal's width or else to 80 columns."""
     indent = " " * (len(line) - len(line.lstrip()) + 2)
     width = shutil.get_terminal_size().columns
     return textwrap.fill(
@@ -53,7 +53,7 @@ def wrapped(line: str) -> str:
 
 
 def notify(message: str) -> None:
-    with suppress(OSError):  # a closed terminal must not cost a measurement
+    with suppress(OSError):  # A closed terminal must not cost a measurement.
         print(printable(message), file=sys.stderr, flush=True)
 
 

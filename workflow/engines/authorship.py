@@ -1,4 +1,4 @@
-"""Which snapshots this user made, and from which files. The notes are private: they hold full paths."""
+"""Notes which snapshots this user made, and from which files. The notes are private: they hold paths."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def keep(source: EngineSource, store: Store) -> None:
 
 
 def note_of(code_hash: str | None) -> Note | None:
-    """None for code that this user never snapshotted."""
+    """Returns None for code that this user never snapshotted."""
     try:
         return Note.model_validate_json(_path(code_hash).read_bytes()) if code_hash else None
     except (OSError, ValidationError):

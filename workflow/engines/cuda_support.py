@@ -1,4 +1,4 @@
-"""Whether a GPU works here, and if not, why. As a program it prints the extra to install, if any fits."""
+"""Finds out whether a GPU works here. Run as a program, it prints the extra to install, if any fits."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from ..base.files import PACKAGE
 from ..records.provenance import scrub, version
 
 _TRIAL_LIMIT_S = 300
-# The starts of the names of the variables that decide which libraries are found, and what they do.
+# Variables whose names start like this decide which libraries are found, and how they behave.
 _TRIAL_VARIABLES = ("CUDA_", "NUMBA_", "CONDA_PREFIX", "LD_", "PYTHONPATH")
 
 
@@ -35,13 +35,13 @@ class CudaDevice:
 
 @cache
 def visible_gpu() -> CudaDevice | str:
-    """The GPU that cuda cells would run on, or why there is none."""
+    """Returns the GPU that cuda cells would run on, or the reason that there is none."""
     try:
         found = driver.describe()
     except CudaError as error:
         return str(error)
     gpu = CudaDevice(found.name, found.capability, found.driver_cuda)
-    return CudaDevice(gpu.name, gpu.capability, gpu.driver_cuda, missing_extra(gpu) or _trial_fault(found))
+    return replace(gpu, fault=missing_extra(gpu) or _trial_fault(found))
 
 
 def resolve_automatic(
@@ -54,13 +54,13 @@ def resolve_automatic(
 
 
 def numba_cuda_obstacle(gpu: CudaDevice | str | None = None) -> str | None:
-    """`gpu` is what `visible_gpu` gave on a platform. By default it is this process's."""
+    """Says why our kernels cannot run. `gpu` is a platform's `visible_gpu`, by default this process's."""
     gpu = gpu or visible_gpu()
     return gpu if isinstance(gpu, str) else missing_extra(gpu) or gpu.fault
 
 
 def missing_extra(gpu: CudaDevice) -> str | None:
-    """Why the installed packages are not those for this GPU, as far as their versions tell."""
+    """Says why the installed packages do not suit this GPU, as far as their versions tell."""
     try:
         toolchain.require(gpu.name, gpu.capability, gpu.driver_cuda)
     except CudaError as error:
@@ -69,7 +69,7 @@ def missing_extra(gpu: CudaDevice) -> str | None:
 
 
 def _trial_fault(device: Device) -> str | None:
-    """Why a kernel does not compile and run. A success is believed until a library that it used changes."""
+    """Says why a trial kernel does not run. A success is believed until a library that it used changes."""
     variables = {name: value for name, value in os.environ.items() if name != "NUMBA_ENABLE_CUDASIM"}
     bearing = sorted(item for item in variables.items() if item[0].startswith(_TRIAL_VARIABLES))
     sources = PACKAGE.glob("kernels/cuda/**/*.py")
@@ -101,12 +101,12 @@ def _stamp(path: str) -> str:
 
 
 def _brief(fault: str) -> str:
-    """It becomes the reason of a skipped row."""
+    """Shortens a fault, and makes it fit to share, as the reason of a skipped row."""
     return scrub(" ".join(fault.split()))[:400]
 
 
 def extra_to_install() -> str | None:
-    """The one that is installed already, so that neither is ever put over the other. Else the GPU's."""
+    """Returns the extra that fits the GPU, unless one is installed: neither may be put over the other."""
     if cuda := toolchain.installed_cuda():
         return f"cu{cuda}"
     with suppress(CudaError):

@@ -14,7 +14,7 @@ from .interface import Arrays, Setup, Unsupported
 
 
 class FunctionProgram:
-    """`module` has `gemm` and so on, or `prepare_gemm` and so on, which return the callable to time."""
+    """Runs a module's `gemm` and so on, or the callables that its `prepare_gemm` and so on return."""
 
     def __init__(self, module: object, setup: Setup) -> None:
         self._module = module
@@ -31,7 +31,7 @@ class FunctionProgram:
     def load(self, inputs: Arrays) -> None:
         prepared = [name for name in self._results if self._function(name)[1]]
         answers = {name: self.read(self._used[name].outputs[0]).copy() for name in prepared}
-        # New values go into the same arrays, which shows up an engine that remembers answers by address.
+        # New values go into the same arrays, which exposes an engine that remembers answers by address.
         for name, values in inputs.items():
             self._inputs[name] = self._put(values, self._inputs.get(name))
         for name, answer in answers.items():
@@ -67,11 +67,8 @@ class FunctionProgram:
         function = next(each for each in self._used if name in self._used[each].outputs)
         names, result = self._used[function].outputs, self._results[function]
         values = [result] if len(names) == 1 else result
-        if (
-            not isinstance(values, tuple | list)
-            or len(values) != len(names)
-            or any(v is None for v in values)
-        ):
+        is_complete = isinstance(values, tuple | list) and len(values) == len(names)
+        if not is_complete or any(each is None for each in values):
             raise TypeError(f"{function} must return {', '.join(names)}, but gave {result!r:.60}")
         return self._get(values[names.index(name)])
 
@@ -90,16 +87,15 @@ class FunctionProgram:
         """Some libraries return a promise and do the work when it is read, so reading it is timed too."""
         call, several = self._calls[name], len(self._used[name].outputs) > 1
         last = self._results.get(name)
-        if last is not None and not all(
-            isinstance(each, np.ndarray) for each in (last if several else [last])
-        ):
+        outputs = [] if last is None else last if several else [last]
+        if not all(isinstance(each, np.ndarray) for each in outputs):
             self._lazy.add(name)
         if name not in self._lazy:
             return call
         return (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(call())
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
-        held = np.empty_like(values) if held is None else held  # keeps a transposed operand transposed
+        held = np.empty_like(values) if held is None else held  # A transposed operand stays transposed.
         held[...] = values
         return held
 

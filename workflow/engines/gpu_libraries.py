@@ -18,22 +18,22 @@ from ...kernels.cuda import driver
 from ...kernels.cuda.arrays import DeviceArray
 from .interface import Unsupported
 
-Launch = Callable[[], object]  # replays a graph on the default stream, and keeps the memory that it uses
+Launch = Callable[[], object]  # It replays a graph on the default stream, and keeps the graph's memory alive.
 _DEFAULT_STREAMS = (0, 1, 2)  # the null, the legacy and the per-thread stream
 
 
 class Library:
     name: ClassVar[str]
-    has_current_stream: ClassVar[bool] = True  # so its work can be captured without the engine's help
-    stream: Any  # in the library's own type
-    handle: int  # the same, as the driver knows it
+    has_current_stream: ClassVar[bool] = True  # If so, its work can be captured without the engine's help.
+    stream: Any  # the stream as an object of the library
+    handle: int  # the same stream, as the driver knows it
 
     def wrap(self, array: DeviceArray) -> Any:
-        """An array of the library's own type, in the same memory."""
+        """Returns an array of the library's own type, in the same memory."""
         raise NotImplementedError
 
     def exposed(self, array: Any) -> Any:
-        """One of its arrays, in a form that offers `__cuda_array_interface__`."""
+        """Returns one of the library's arrays in a form that offers `__cuda_array_interface__`."""
         return array
 
     def on_stream(self) -> AbstractContextManager[object]:
@@ -41,7 +41,7 @@ class Library:
         return nullcontext()
 
     def capture(self, work: Callable[[], None]) -> Launch:
-        """Whatever `work` allocates, even if it lets go of it, stays the graph's own."""
+        """Captures `work` in a graph. Whatever it allocates stays the graph's own, even if it is freed."""
         raise NotImplementedError
 
     def _capture_by_driver(self, work: Callable[[], None], memory: object) -> Launch:
@@ -78,7 +78,7 @@ class Cupy(Library):
 
     def __init__(self) -> None:
         self._cupy = cupy = import_module("cupy")
-        chosen = cupy.cuda.get_current_stream()  # the engine's module may have made one of its own current
+        chosen = cupy.cuda.get_current_stream()  # The engine may have made a stream of its own current.
         self.stream = cupy.cuda.Stream(non_blocking=False) if chosen.ptr in _DEFAULT_STREAMS else chosen
         self.handle = self.stream.ptr
 
@@ -100,7 +100,7 @@ class Cupy(Library):
 
 
 class Torch(Library):
-    """Also for Triton, which launches on PyTorch's current stream."""
+    """This class also serves Triton, which launches on PyTorch's current stream."""
 
     name = "torch"
 
@@ -108,12 +108,12 @@ class Torch(Library):
         self._torch = torch = import_module("torch")
         if not torch.cuda.is_available():
             raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
-        torch.backends.cudnn.allow_tf32 = False  # it is on by default, but the row says float32
-        chosen = torch.cuda.current_stream()  # the engine's module may have made one of its own current
+        torch.backends.cudnn.allow_tf32 = False  # It is on by default, but the row says float32.
+        chosen = torch.cuda.current_stream()  # The engine may have made a stream of its own current.
         is_default = chosen.cuda_stream in _DEFAULT_STREAMS
         self.stream = torch.cuda.ExternalStream(driver.blocking_stream()) if is_default else chosen
         self.handle = self.stream.cuda_stream
-        torch.cuda.set_stream(torch.cuda.default_stream())  # a graph is replayed on the current stream
+        torch.cuda.set_stream(torch.cuda.default_stream())  # A graph is replayed on the current stream.
 
     def wrap(self, array: DeviceArray) -> Any:
         return self._torch.as_tensor(array, device="cuda")
@@ -128,7 +128,7 @@ class Torch(Library):
         # `torch.cuda.graph` would do, but after a failed capture it leaves its stream the current one.
         graph = self._torch.cuda.CUDAGraph()
         with self.on_stream():
-            graph.capture_begin(capture_error_mode="thread_local")  # its allocator knows how to allocate then
+            graph.capture_begin(capture_error_mode="thread_local")  # PyTorch can allocate in this mode.
             try:
                 work()
             except Exception:
@@ -143,7 +143,7 @@ _LIBRARIES: dict[str, type[Library]] = {each.name: each for each in (Numba, Torc
 
 
 def candidates(module: ModuleType) -> list[type[Library]]:
-    """The library that the engine's BENCHBOOK_ARRAYS names. Else those that it has imported, then numba."""
+    """Lists the library that BENCHBOOK_ARRAYS names, or else those that the engine imported, then numba."""
     if (named := getattr(module, "BENCHBOOK_ARRAYS", None)) is not None:
         if named not in list(_LIBRARIES):
             raise ValueError(f"BENCHBOOK_ARRAYS must be one of {', '.join(_LIBRARIES)}, not {named!r}")

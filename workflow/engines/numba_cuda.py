@@ -29,7 +29,7 @@ def prepare(problem: Problem, setup: Setup) -> Program:
 
 
 def compile_ahead(problem: Problem, setup: Setup, cores: int) -> None:
-    with suppress(Unavailable, OutOfMemory, TooLarge):  # `prepare` says why the cell is skipped
+    with suppress(Unavailable, OutOfMemory, TooLarge):  # `prepare` will say why the cell is skipped.
         compile_missing(driver.current(), lambda planner: plan_problem(planner, problem, setup.passes), cores)
 
 
@@ -49,7 +49,7 @@ class CudaProgram:
         return Graph(self._memory, self._plan.passes[name], calls)
 
     def poison(self) -> None:
-        """Everything but the inputs, so that no run can lean on what an earlier one left behind."""
+        """Fills all but the inputs with NaN, so that no run can use what an earlier one left behind."""
         inputs = {stored.pointer.buffer for stored in self._plan.inputs.values()}
         inputs |= {pointer.buffer for pointer in self._plan.tables}
         for name, words in self._plan.buffers.items():
@@ -75,7 +75,7 @@ class CudaProgram:
             return {}
         graphs = [Graph(self._memory, launches) for _, launches in steps]
         handles = [graph.handle for graph in graphs]
-        self._driver.time(handles)  # a graph's first replay also uploads it
+        self._driver.time(handles)  # A graph's first replay also uploads it.
         times: dict[str, float] = defaultdict(float)
         for (layer, _), seconds in zip(steps, self._driver.time(handles), strict=True):
             times[layer] += seconds

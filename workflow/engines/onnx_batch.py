@@ -11,7 +11,7 @@ from ..workloads.onnx.file import image_input
 
 
 def exported_batch(model: ModelProto) -> int | None:
-    """None if the batch is dynamic."""
+    """Returns None if the batch is dynamic."""
     dims = image_input(model).type.tensor_type.shape.dim
     return dims[0].dim_value if dims and dims[0].dim_value > 0 else None
 
@@ -51,8 +51,8 @@ def rebatch(model: ModelProto, exported: int, batch: int) -> None:
         is_open = computed("Equal", first, numbers(-1))
         return computed("Concat", computed("Where", is_open, first, grown), rest, axis=0)
 
-    varying = {image.name}  # what depends on the data
-    measured = {image.name}  # and what depends on at least its shape
+    varying = {image.name}  # the tensors that depend on the data
+    measured = {image.name}  # the tensors that depend on the data or on its shape
     for node in map(deepcopy, graph.node):
         if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] not in measured:
             node.input[1] = scaled(node.input[1])

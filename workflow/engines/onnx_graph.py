@@ -7,7 +7,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ...kernels.problems import DATA, Layer, Network, Shape
 
-OPSET, IR_VERSION = 19, 9  # the first with dilated averages
+OPSET, IR_VERSION = 19, 9  # These are the first versions with dilated averages.
 
 
 def to_onnx(network: Network) -> ModelProto:
@@ -44,7 +44,7 @@ class _Writer:
         self.unbatched = {layer.name for layer in network.layers if layer.op == "constant"}
 
     def node(self, op: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
-        output = output or f"/{len(self.nodes)}"  # no layer's name has a slash
+        output = output or f"/{len(self.nodes)}"  # No layer's name has a slash.
         self.nodes.append(helper.make_node(op, inputs, [output], **attributes))
         return output
 
@@ -118,7 +118,7 @@ class _Writer:
         window = _window(layer)
         if layer.window.kernel == layer.in_shape[1:] and not any(window["pads"]):
             return self.node("GlobalAveragePool", [x])
-        if layer.counted_pad and any(layer.counted_pad):  # ONNX counts all of the padding or none
+        if layer.counted_pad and any(layer.counted_pad):  # ONNX counts all of the padding or none.
             top, left, bottom, right = layer.counted_pad
             x = self.node("Pad", [x, self.constant([0, 0, top, left, 0, 0, bottom, right])])
             window["pads"] = [a - b for a, b in zip(window["pads"], layer.counted_pad, strict=True)]

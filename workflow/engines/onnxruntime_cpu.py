@@ -63,11 +63,11 @@ class _Program:
         return {"optimisation": "all", "shapes": "fixed", "binding": "once"}
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        """None: the optimised graph has other nodes than the network has layers."""
+        """Returns no times, since the optimised graph's nodes are not the network's layers."""
         return {}
 
     def _bind(self, inputs: Arrays, outputs: Arrays) -> None:
-        """The session works on these very arrays."""
+        """Has the session work on these very arrays, without copying them."""
         self._binding = self._session.io_binding()
         for bind, arrays in ((self._binding.bind_input, inputs), (self._binding.bind_output, outputs)):
             for name, array in arrays.items():
@@ -75,7 +75,7 @@ class _Program:
 
 
 class _DescribedProgram(_Program):
-    """New weights make a new session, since a session packs them."""
+    """Runs a network that is given as layers. New weights make a new session, since a session packs them."""
 
     def __init__(self, network: Network, threads: int) -> None:
         super().__init__(network, threads)
@@ -99,7 +99,7 @@ class _DescribedProgram(_Program):
 
 
 class _FileProgram(_Program):
-    """The weights are the file's own."""
+    """Runs a model's file, with the file's own weights."""
 
     def __init__(self, network: Network, threads: int, path: Path) -> None:
         super().__init__(network, threads)
@@ -117,7 +117,7 @@ class _FileProgram(_Program):
             self._outputs["logits"] = np.empty((network.batch, network.classes), np.float32)
             shape = self._session.run(None, {name: self._data})[0].shape
             self._bind({name: self._data}, {outputs[0]: self._outputs["logits"].reshape(shape)})
-        else:  # the outputs' shapes may depend on the data
+        else:  # The outputs' shapes may depend on the data, so they cannot be bound.
             self._feed = {name: self._data}
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
@@ -129,7 +129,7 @@ class _FileProgram(_Program):
         return super().algorithms() | ({} if self._binding else {"binding": "each call"})
 
     def _rebatched(self, model: onnx.ModelProto, name: str, exported: int) -> Any:
-        """A session for another batch size than the exported one, if that gives the same outputs."""
+        """Returns a session for another batch size than the exported one, if it gives the same outputs."""
         batch = self._network.batch
         images = np.random.default_rng(0).standard_normal((exported, *self._data.shape[1:]), np.float32)
         order = np.arange(batch) % exported

@@ -110,7 +110,7 @@ def obstacle(engine: Engine, gpu: CudaDevice | str | None = None) -> str | None:
 
 
 def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:
-    """Any other path could give away the names of the user's folders."""
+    """Keeps the paths within the working folder. Any other could give away the user's folder names."""
     return tuple(path.relative_to(Path.cwd()).as_posix() for path in paths if path.is_relative_to(Path.cwd()))
 
 

@@ -58,7 +58,7 @@ class TorchProgram:
             else:
                 self._layout = self._choose_layout(inputs)
                 self._model = self._build(self._layout, inputs)
-                self._graph = lru_cache(1)(self._graphs(self._model))  # each graph holds its own memory
+                self._graph = lru_cache(1)(self._graphs(self._model))  # Each graph holds memory.
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
         if not self._on_gpu:
@@ -86,7 +86,7 @@ class TorchProgram:
         return {"mode": "eager", "layout": self._layout} | (on_gpu if self._on_gpu else {})
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        """None on a GPU: outside a graph they would time Python's launches, which ours leave out."""
+        """A GPU gets no times: outside a graph they would include Python's launches, and ours do not."""
         return {} if self._on_gpu else self._model.layer_times(name, self._now)
 
     def _now(self) -> float:
@@ -103,11 +103,11 @@ class TorchProgram:
         return model
 
     def _graphs(self, model: Model) -> Callable[[Pass, int, float], tuple[Any, dict[str, torch.Tensor]]]:
-        """A function that captures graphs. They hold the step size, so a new one needs a new graph."""
+        """Returns a function that captures graphs. Each holds its step size, so a new size needs another."""
         if self._on_gpu:
             stream = torch.cuda.Stream()  # type: ignore[no-untyped-call,unused-ignore]
             self._now()
-            with torch.cuda.stream(stream), model.frozen():  # autotuning cannot happen during a capture
+            with torch.cuda.stream(stream), model.frozen():  # Autotuning cannot happen during a capture.
                 for name in self._setup.passes:
                     looped(model.step(name), 2)()
             self._now()
@@ -117,20 +117,20 @@ class TorchProgram:
             with _skip_when_out_of_memory(), torch.cuda.graph(graph, stream=stream):
                 looped(model.step(name), calls)()
             outputs = {key: value for key, value in model.outputs.items() if value is not before.get(key)}
-            _poison(outputs)  # they may lie where an earlier graph left its answers
+            _poison(outputs)  # They may lie where an earlier graph left its answers.
             return graph, outputs
 
         return capture
 
     def _choose_layout(self, inputs: Arrays) -> str:
-        """By a trial in the cell's first repetition, which the later ones follow."""
+        """Picks the fastest layout by a trial in the cell's first repetition. The later ones follow it."""
         has_images = self._problem.op in ("conv", "network") and any(
             each.ndim == 4 for each in inputs.values()
         )
         layouts = list(_LAYOUTS) if has_images else ["contiguous"]
         is_fixed = self._problem.op == "network" and self._setup.passes == ("fw",)
         if is_fixed and not self._on_gpu:
-            layouts += MODES  # they stand in the trial like layouts
+            layouts += MODES  # The modes compete in the trial as if they were layouts.
         if len(layouts) == 1 or self._fallback == _ONE_LAYOUT:
             return layouts[0]
         memo = self._setup.scratch and self._setup.scratch / f"layout {self._fallback or ''}".strip()
@@ -148,7 +148,7 @@ class TorchProgram:
         return fastest
 
     def _trial(self, layout: str, inputs: Arrays) -> float:
-        """The product of the passes' best times, so that each pass has the same say."""
+        """Returns the product of the passes' best times, so that each pass has the same say."""
         gc.collect()
         model = self._build(layout, inputs)
         capture, score = self._graphs(model), 1.0

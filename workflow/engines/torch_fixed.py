@@ -15,13 +15,13 @@ from .interface import Arrays
 from .torch_layers import bounded, evenly_padded
 from .torch_model import Model, NetworkModel
 
-_FUNCTIONS = {"sigmoid": "sigmoid", "silu": "swish", "hardswish": "hardswish"}  # in oneDNN's words
+_FUNCTIONS = {"sigmoid": "sigmoid", "silu": "swish", "hardswish": "hardswish"}  # our names, and oneDNN's
 
 Call = Callable[[dict[str, Tensor]], Tensor]
 
 
 class FusedModel(NetworkModel):
-    """On the operators that PyTorch's compiler picks, which apply activations and residuals as they write."""
+    """Uses the operators that PyTorch's compiler picks, which also apply activations and residuals."""
 
     _calls: dict[str, Call]
 
@@ -33,7 +33,7 @@ class FusedModel(NetworkModel):
                 if layer.op == "conv":
                     self._add_convolution(layer)
                 elif layer.op == "fc" and hasattr(torch.ops.mkl, "_mkl_linear") and self.problem.batch > 1:
-                    self._add_linear(layer)  # one row gains nothing from packing
+                    self._add_linear(layer)  # A single row gains nothing from packing.
 
     def _layer(self, layer: Layer, values: dict[str, Tensor]) -> Tensor:
         call = self._calls.get(layer.name)
@@ -41,12 +41,12 @@ class FusedModel(NetworkModel):
 
     @cached_property
     def _residuals(self) -> dict[str, tuple[Layer, str]]:
-        """PyTorch fuses no other activation than a ReLU after a sum."""
+        """Finds the sums that a convolution can take over. PyTorch fuses only a ReLU after one."""
         return {name: each for name, each in residuals(self.problem).items() if each[0].clip == (None, None)}
 
     @cached_property
     def _functions(self) -> dict[str, Layer]:
-        """The sigmoid or the like that is an output's only reader."""
+        """Finds, by the output that it reads, each activation layer that is that output's only reader."""
         layers = self.problem.layers
         readers = Counter(name for layer in layers for name in layer.inputs)
         return {
@@ -96,7 +96,7 @@ def _activation(layer: Layer) -> tuple[str, list[float]]:
 
 
 class FrozenModel(NetworkModel):
-    """Traced and optimised by TorchScript, which keeps oneDNN's blocked layout from layer to layer."""
+    """Has TorchScript trace and optimise the network, which keeps oneDNN's blocked layout between layers."""
 
     _frozen: Any = None
 
@@ -104,7 +104,7 @@ class FrozenModel(NetworkModel):
         super().load(inputs)
         if self.problem.parameters.keys() & inputs.keys() or self._frozen is None:
             self._frozen, jit = None, cast(Any, torch.jit)
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # of fixed shapes, and of its age
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # Tracing warns of fixed shapes.
                 traced = jit.trace(_Module(super().logits).eval(), self.inputs[DATA], check_trace=False)
                 self._frozen = jit.optimize_for_inference(jit.freeze(traced))
 

@@ -12,14 +12,14 @@ from ...kernels.problems import DATA, Layer, Pair
 
 
 def bounded(layer: Layer, y: Tensor) -> Tensor:
-    """In place."""
+    """Applies the layer's ReLU or clip, in place."""
     if layer.relu:
         return y.relu_()
     return y if layer.clip == (None, None) else functional.hardtanh_(y, *layer.bounds)
 
 
 def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Tensor:
-    """The output before the layer's bounds. `inputs` has the data and the parameters."""
+    """Computes the output before the layer's bounds. `inputs` has the data and the parameters."""
     if layer.op == "constant":
         return inputs[f"{layer.name}.weight"].expand(len(inputs[DATA]), *layer.out_shape)
     x, window = xs[0], layer.window
@@ -60,12 +60,12 @@ def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Ten
 
 
 def evenly_padded(layer: Layer, x: Tensor) -> tuple[Tensor, Pair]:
-    """The input, and what is left to pad on both sides. It is copied only if that changes the output."""
+    """Returns the input and what is left to pad on both sides. It is copied only for uneven padding."""
     return (x, layer.window.pad) if _rounding(layer) is False else (_padded(layer, x), (0, 0))
 
 
 def _rounding(layer: Layer) -> bool | None:
-    """The ceil_mode with which even padding gives the layer's output size, if there is one."""
+    """Returns the ceil_mode with which even padding gives the layer's output size, if there is one."""
     window = layer.window
     if not any(window.extra_pad):
         return False
@@ -84,7 +84,7 @@ def _padded(layer: Layer, x: Tensor, fill: float = 0.0) -> Tensor:
 
 
 def _pool_rounding(layer: Layer) -> bool | None:
-    """PyTorch's pools also take no more padding than half their kernel."""
+    """Works like `_rounding` for a pool, which in PyTorch takes no more padding than half its kernel."""
     window = layer.window
     fits = 2 * window.pad[0] <= window.kernel[0] and 2 * window.pad[1] <= window.kernel[1]
     return _rounding(layer) if fits else None

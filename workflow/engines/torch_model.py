@@ -39,7 +39,7 @@ class Model(ABC):
                 self.step_size = float(array)
                 continue
             values = torch.from_numpy(array if array.flags.writeable else array.copy())
-            if name == "flags":  # a dense ±1 matrix is PyTorch's fastest way
+            if name == "flags":  # A dense ±1 matrix is PyTorch's fastest way.
                 values = torch.where(values != 0, 1.0, -1.0)
             if name not in self.inputs:
                 layout = self.layout if values.ndim == 4 else torch.preserve_format
@@ -95,7 +95,7 @@ class ConvModel(Model):
 
     def _forward(self) -> None:
         inputs, window = self.inputs, self.problem.window
-        self.outputs.pop("y", None)  # lets the new output take the old one's memory
+        self.outputs.pop("y", None)  # The new output can then take the old one's memory.
         self.outputs["y"] = torch.conv2d(
             inputs["x"],
             inputs["w"],
@@ -172,7 +172,7 @@ class NetworkModel(Model):
 
     @cached_property
     def _order(self) -> list[tuple[Layer, set[str]]]:
-        """Each layer, with the values that no later one reads."""
+        """Lists each layer, with the values that can be freed after it."""
         layers = self.problem.layers
         last_reader = {name: layer for layer in layers for name in layer.inputs}
         return [(layer, {name for name in layer.inputs if last_reader[name] is layer}) for layer in layers]

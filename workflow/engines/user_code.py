@@ -25,21 +25,21 @@ _INSTALLED = ("site-packages", "dist-packages")
 
 @dataclass(frozen=True)
 class UserCode:
-    root: Path  # goes on sys.path
+    root: Path  # the folder that goes on sys.path
     module: str
-    modules: dict[str, Path]  # by their paths under a root, the engine's own first
+    modules: dict[str, Path]  # the files by their paths under their root, with the engine's own first
     distributions: frozenset[str]
     depends: tuple[Path, ...]
     file: Path | None  # None for an installed package
 
     @property
     def folder(self) -> Path:
-        """The deepest folder that holds the root and the `depends` near it."""
+        """The deepest folder that holds both the root and the `depends` near it."""
         return Path(os.path.commonpath([self.root, *filter(self._is_near, self.depends)]))
 
     @property
     def files(self) -> dict[str, Path]:
-        """By their names in a snapshot. Modules from other roots join this one's, to import there."""
+        """The files by their names in a snapshot. Modules from other roots are placed under this root."""
         folder = self.folder
         named = {
             (self.root / name).relative_to(folder).as_posix(): path for name, path in self.modules.items()
@@ -50,13 +50,13 @@ class UserCode:
         return named
 
     def _is_near(self, path: Path) -> bool:
-        """Whether it can be named from a shared folder without naming the user's home."""
+        """Says whether a path and the root share a folder that is not above the user's home."""
         shared = Path(os.path.commonpath([self.root, path]))
         return shared == self.root or shared not in Path.home().resolve().parents
 
 
 def is_local(path: Path) -> bool:
-    """Whether no version speaks for this module: it is not Python's, benchbook's or an installed one."""
+    """Says whether a module is the user's own: not part of Python, benchbook or an installed package."""
     ours = [PACKAGE / name for name in ("kernels", "platforms", "workflow")]
     versioned = (Path(sysconfig.get_path("stdlib")).resolve(), cache_root().resolve(), *ours)
     path = path.resolve()
@@ -87,7 +87,7 @@ def from_entry_point(entry: metadata.EntryPoint, depends: list[Path]) -> UserCod
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
-    """The files that a `depends` pattern names. A folder stands for all that is in it."""
+    """Lists the files that a `depends` pattern names. A folder stands for all that is in it."""
     found = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
     paths = [(folder / name).resolve() for name in found]
     files = [each for path in paths for each in (path.rglob("*") if path.is_dir() else [path])]
@@ -131,7 +131,7 @@ def _collect(root: Path, module: str, depends: list[Path], package: str | None) 
 
 
 def _root_of(top: str) -> Path | None:
-    """The folder from which a top-level module would be imported. Looking imports nothing."""
+    """Finds the folder from which a top-level module would be imported, without importing it."""
     try:
         spec = find_spec(top)
     except (ImportError, ValueError):

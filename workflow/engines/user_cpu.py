@@ -19,7 +19,7 @@ def import_user_module(setup: Setup) -> ModuleType:
     root, name = Path(setup.options["folder"], setup.options["root"]), setup.options["module"]
     sys.path.insert(0, str(root))
     kernels = Path(setup.options["snapshot"], "engine", "kernels")
-    if (kernels / "cpu").is_dir():  # the engine calls benchbook's kernels: give it those of its snapshot
+    if (kernels / "cpu").is_dir():  # The engine calls benchbook's kernels, so it gets those of its snapshot.
         sys.modules["benchbook.kernels"].__path__.insert(0, str(kernels))
     if name not in sys.modules:
         return importlib.import_module(name)

@@ -45,7 +45,7 @@ class _Graph:
 def prepare(problem: Problem, setup: Setup) -> Program:
     toolchain.restore_row_stack()
     if setup.options.get("compiler") == "numba":
-        with suppress(NoExtra):  # numba says what is missing, if the engine comes to need it
+        with suppress(NoExtra):  # numba will say what is missing, if the engine comes to need it.
             toolchain.libraries()
     return DeviceFunctionProgram(import_user_module(setup), setup)
 
@@ -139,9 +139,9 @@ class DeviceFunctionProgram(FunctionProgram):
             super().runner(name, calls)()
 
     def _new_graph(self, name: Pass, calls: int) -> _Graph:
-        """A graph whose replay is shown to do the work of a plain call. Its outputs are left poisoned."""
-        self._graphs = {key: each for key, each in self._graphs.items() if key[1] == 1}  # each holds memory
-        self._call(name, 1)  # compiling, tuning and loading a kernel cannot be captured
+        """Captures a graph, and checks that it does the work of a plain call. Its outputs end up poisoned."""
+        self._graphs = {key: each for key, each in self._graphs.items() if key[1] == 1}  # Each holds memory.
+        self._call(name, 1)  # Compiling, tuning and loading a kernel cannot be captured.
         expected = self._outputs(name)
         with self._inputs_spoiled():
             graph = self._graphs[name, calls] = self._capture(name, calls)
@@ -171,7 +171,7 @@ class DeviceFunctionProgram(FunctionProgram):
                     )
                 before = captured
 
-        gc.collect()  # freeing device memory would spoil the capture
+        gc.collect()  # Freeing device memory would spoil the capture.
         try:
             launch = self._library.capture(work)
         except NotCaptured:
@@ -187,7 +187,7 @@ class DeviceFunctionProgram(FunctionProgram):
 
     @contextmanager
     def _inputs_spoiled(self) -> Iterator[None]:
-        """Work that escapes a capture runs at once. From spoiled inputs it leaves nothing of use."""
+        """Spoils the inputs for a while. Work that escapes a capture runs at once, and so gives no answer."""
         self._gpu.synchronize()
         kept = [(view, view.copy_to_host()) for view in map(self._view, self._inputs.values())]
         for view, _ in kept:
@@ -211,12 +211,12 @@ class DeviceFunctionProgram(FunctionProgram):
         return prepare(stream=self._library.stream) if _takes_stream(prepare.func) else prepare()
 
     def _timed_call(self, name: str) -> Callable[[], Any]:
-        return self._calls[name]  # the harness waits for the device
+        return self._calls[name]  # The harness waits for the device.
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         view = arrays.like(self._gpu, values) if held is None else self._view(held)
         view.copy_from_host(values)
-        self._gpu.synchronize()  # a copy from the host may return before it has arrived
+        self._gpu.synchronize()  # A copy from the host may return before it has arrived.
         return self._library.wrap(view) if held is None else held
 
     def _get(self, array: Any) -> NDArray[Any]:
@@ -225,7 +225,7 @@ class DeviceFunctionProgram(FunctionProgram):
 
     def _spoil(self, result: Any) -> None:
         if not hasattr(self._library.exposed(result), "__cuda_array_interface__"):
-            return  # reading it will say what is wrong
+            return  # Reading it will say what is wrong.
         view = self._view(result)
         is_input = any(view.overlaps(self._view(each)) for each in self._inputs.values())
         if view.dtype.kind == "f" and not is_input:

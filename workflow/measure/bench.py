@@ -31,7 +31,7 @@ from .messages import Action, Reply, Request, Site, Task
 _OK = Reply(status="ok")
 _PEAKS_FRESH_S = 600
 _FLOPS_PER_THREAD = 20 * 10**9
-_MOST_AHEAD = 4  # workers of one cell
+_MOST_AHEAD = 4  # At most this many of a cell's workers start ahead of their turn.
 
 
 @dataclass
@@ -45,8 +45,8 @@ class Trial:
     repetitions: list[Repetition] = field(default_factory=list)
     reference_s: float | None = None
     fallback: str | None = None  # the engine's slower way to run, once a faster one has been wrong
-    miss: str | None = None  # how the first way was wrong
-    waiting: list[Worker] = field(default_factory=list)  # started for its next repetitions
+    miss: str | None = None  # how the engine's fastest way was wrong
+    waiting: list[Worker] = field(default_factory=list)  # workers that have started for its next repetitions
 
     @property
     def is_sound(self) -> bool:
@@ -54,7 +54,7 @@ class Trial:
 
 
 class Bench:
-    """`scratch` lasts as long as this object, and `shared` for a whole run.
+    """Runs the workers of one job. The folder `scratch` lasts as long as this object, `shared` for a run.
 
     Starting a worker keeps one core busy. So with `starts_ahead`, those of a cell's next repetitions start
     together, beside the reference and the compiler. They then wait for their turn, or for `close`.
@@ -71,7 +71,7 @@ class Bench:
     ) -> None:
         self._starts_ahead, self._workers = starts_ahead, ExitStack()
         self._trials: list[Trial] = []
-        self._every_layer_time = every_layer_time  # in each repetition, not only the first
+        self._every_layer_time = every_layer_time  # Otherwise only the first repetition times the layers.
         self._site, self._scratch, self._shared, self._tick = site, scratch, shared, tick
         self._references: dict[Path, tuple[Reply, float]] = {}
 
@@ -113,7 +113,7 @@ class Bench:
             trial.repetitions.append(trial.last.repetition)
 
     def record(self, trial: Trial) -> Record:
-        """Not yet stored. One bad repetition leaves no time at all."""
+        """Makes the trial's record, without storing it. One bad repetition leaves no time at all."""
         task, reply, site = trial.task, trial.last, self._site
         assert reply.status != "fault"
         while trial.waiting:
@@ -157,13 +157,12 @@ class Bench:
         return reply
 
     def _start_ahead(self, trial: Trial) -> None:
-        """Not for a GPU, where an idle worker would hold a context."""
+        """Starts the workers of the next repetitions. A GPU gets none, as each would hold a context."""
         cell = trial.task.cell
         if cell.engine.device == "cpu" and self._cores(trial) > 1:
             wanted = trial.task.settings.repetitions - len(trial.repetitions)
-            room = room_for_idle_workers(cell, self._site.machine) - sum(
-                len(each.waiting) for each in self._trials
-            )
+            idle = sum(len(each.waiting) for each in self._trials)
+            room = room_for_idle_workers(cell, self._site.machine) - idle
             for _ in range(min(wanted, _MOST_AHEAD, room)):
                 trial.waiting.append(self._engine_worker("repetition", trial))
 
@@ -194,10 +193,9 @@ class Bench:
 
     def _request(self, action: Action, trial: Trial, **more: Any) -> Request:
         threads = trial.threads
-        if action == "reference":  # it is not timed, but BLAS threads with little work spin on needed cores
-            threads = min(
-                self._cores(trial), 1 + definition_of(trial.task.cell.problem).flops() // _FLOPS_PER_THREAD
-            )
+        if action == "reference":  # It is not timed, but idle BLAS threads would spin on needed cores.
+            flops = definition_of(trial.task.cell.problem).flops()
+            threads = min(self._cores(trial), 1 + flops // _FLOPS_PER_THREAD)
         return Request(action=action, task=trial.task, threads=threads, **more)
 
     def _cores(self, trial: Trial) -> int:
@@ -207,7 +205,7 @@ class Bench:
         return Snapshot.read(Store(self._site.results).source_path(trial.task.cell.engine.code_hash or ""))
 
     def _peaks(self, trial: Trial) -> Reply:
-        """Taken once in a run for each device and thread count. Runs in quick succession share them."""
+        """Measures the peaks once a run for each device and thread count. Runs close in time share them."""
         if os.environ.get("BENCHBOOK_PEAKS") == "off":
             return _OK
         cell, cpus = trial.task.cell, trial.task.settings.cpus or ()
@@ -216,7 +214,7 @@ class Bench:
         if not path.exists():
             if not (peaks := recent_peaks(kept)):
                 reply = self._ask("peaks", trial)
-                if reply.warnings:  # the device is busy, so the next cell asks again
+                if reply.warnings:  # The device is busy, so the next cell asks again.
                     return reply
                 peaks = reply.peaks and best_so_far(reply.peaks, kept)
             write_whole(path, _OK.changed(peaks=peaks).model_dump_json().encode(), durable=False)
@@ -237,7 +235,7 @@ def recent_peaks(kept: Path) -> Peaks | None:
 
 
 def best_so_far(peaks: Peaks, kept: Path) -> Peaks:
-    """A peak is a ceiling: a slow spell during one measurement of it must not lower it."""
+    """Keeps the best peaks ever seen. They are ceilings, so a slow spell must not lower them."""
     with suppress(OSError, ValueError):
         earlier = Peaks.model_validate_json(kept.read_bytes())
         peaks = Peaks(

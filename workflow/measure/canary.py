@@ -9,7 +9,7 @@ _ROWS_PER_THREAD, _SIZE, _CALLS = 256, 384, 21
 
 
 class Canary:
-    """It runs on all the worker's threads: on one, it would not notice two virtual CPUs sharing a core."""
+    """Runs on all the worker's threads. On one, it would not notice two virtual CPUs sharing a core."""
 
     def __init__(self, threads: int) -> None:
         rng = np.random.default_rng(0)

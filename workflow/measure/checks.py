@@ -20,7 +20,7 @@ class WrongAnswer(Exception):
 
 
 class MaybeFlipped(WrongAnswer):
-    """A gradient is off, but one weighty ReLU or max-pool decision that flipped could explain it."""
+    """A gradient is off, but one ReLU or max-pool that rightly decided the other way could explain it."""
 
 
 def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:

@@ -17,19 +17,19 @@ from ..records.provenance import ALLOCATOR_POLICY
 from .messages import STAGE, WAITING, Reply, Request
 from .reaper import MARK, reap
 
-LOG_BYTES = 16_000  # the tail that is kept
-_SUSPENDED_S = 5.0  # a gap this long between two looks at the worker does not count against its timeout
+LOG_BYTES = 16_000  # This much of the end of a worker's output is kept.
+_SUSPENDED_S = 5.0  # A gap this long between two looks at the worker does not count against its timeout.
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "GOTO", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
-_PYTHON = (sys.executable, "-P", "-m")  # -P: a checkout's `kernels` must not be importable by its bare name
+_PYTHON = (sys.executable, "-P", "-m")  # -P keeps a checkout's `kernels` from being imported by that name.
 
 
 class Worker:
-    """It starts at once, and `close` ends it. `tick` is called a few times a second, and may raise."""
+    """A process that starts at once, and that `close` ends. `tick` is called often, and may raise."""
 
     def __init__(self, request: Request, tick: Callable[[], None]) -> None:
         self._tick, self._timeout_s = tick, request.task.settings.timeout_s
         if request.action in ("reference", "peaks"):
-            self._timeout_s = max(self._timeout_s, 3600)  # a tight limit for engines must not cut these off
+            self._timeout_s = max(self._timeout_s, 3600)  # A tight limit for engines must not cut these off.
         self._is_late = False
         token, cpus = secrets.token_hex(8), request.task.settings.cpus
         with ExitStack() as stack:
@@ -48,7 +48,7 @@ class Worker:
             self.close = stack.pop_all().close
 
     def get_ready(self, rivals: int = 0) -> None:
-        """Returns once an engine's worker waits for its turn, or is over. `rivals` slow it down meanwhile.
+        """Waits until an engine's worker is ready or has ended. Each of its `rivals` adds to the timeout.
 
         The worker is then suspended, so that no thread of an imported library can disturb a timing.
         """
@@ -85,14 +85,14 @@ class Worker:
             for fd in received:
                 selector.register(fd, selectors.EVENT_READ)
             while not is_enough():
-                if (now := time.monotonic()) - last > _SUSPENDED_S:  # as Slurm does to make room for a job
+                if (now := time.monotonic()) - last > _SUSPENDED_S:  # Slurm may suspend a job, for example.
                     deadline += now - last
                 if (last := now) >= deadline:
                     self._is_late = self._process.poll() is None
                     break
                 self._tick()
                 if not ended and self._process.poll() is not None:
-                    deadline, ended = time.monotonic() + 0.5, True  # time to drain the pipes
+                    deadline, ended = time.monotonic() + 0.5, True  # That is time to drain the pipes.
                 ready = selector.select(
                     0 if ended else 0.2 if self._reply_fd in selector.get_map() else 0.005
                 )
@@ -124,13 +124,15 @@ def _spawn(
         pass_fds=[reply_fd],
         env=variables,
         start_new_session=True,
-        preexec_fn=partial(os.sched_setaffinity, 0, cpus) if cpus else None,  # before any thread starts
+        preexec_fn=partial(os.sched_setaffinity, 0, cpus)
+        if cpus
+        else None,  # It pins before any thread starts.
     )
 
 
 def _outcome(status: int | None, output: bytes, reply: bytes, timeout_s: float) -> Reply:
-    """A `status` of None means that the time ran out."""
-    if len(output) >= LOG_BYTES:  # the cut may have left half a path, which would not be scrubbed
+    """Turns a worker's end into a reply. A `status` of None means that the time ran out."""
+    if len(output) >= LOG_BYTES:  # The cut may have left half a path, which would not be scrubbed.
         output = output.partition(b"\n")[2]
     text = output.decode(errors="replace").replace(f"\n{STAGE}{WAITING}\n\n{STAGE}setting up\n", "\n", 1)
     log = re.sub(r"\n+", "\n", text).strip()
@@ -151,7 +153,7 @@ def _environment(request: Request) -> dict[str, str]:
     variables = os.environ | ALLOCATOR_POLICY | request.task.variables | {"PYTHONUNBUFFERED": "1"}
     variables |= {f"{name}_NUM_THREADS": str(request.threads) for name in _THREAD_VARIABLES}
     variables |= {"VECLIB_MAXIMUM_THREADS": str(request.threads), "OMP_DYNAMIC": "false"}
-    for name in ("OMP_THREAD_LIMIT", "NUMBA_ENABLE_CUDASIM"):  # either would make the row's labels untrue
+    for name in ("OMP_THREAD_LIMIT", "NUMBA_ENABLE_CUDASIM"):  # Either would make the row's labels untrue.
         variables.pop(name, None)
     if request.code and (request.code / "user").is_dir():
         # A user's `cache=True` would miss an edit to a helper, so each version of the code gets its own.
@@ -161,7 +163,7 @@ def _environment(request: Request) -> dict[str, str]:
 
 @contextmanager
 def _guardian(token: str) -> Iterator[None]:
-    """A shell that waits on a pipe from this process, and runs the reaper if that closes without a word."""
+    """Starts a shell that waits on a pipe from this process, and runs the reaper if this process dies."""
     script = 'read word || exec "$@"'
     command = ["/bin/sh", "-c", script, "sh", *_PYTHON, f"{__package__}.reaper", token]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as guardian:

@@ -12,12 +12,12 @@ from .sampling import Clock, Run
 # Waiting on an idle device takes a few microseconds. A longer wait means that work was still running on
 # a stream which the events do not follow.
 _IDLE_WAIT_S = 30e-6
-# How often L2 is flushed ahead of a cold sample, in one attempt after another.
+# Each attempt at a cold sample queues this many flushes of L2 ahead of it.
 _FLUSHES = (4, 16, 64, 256, 512)
 
 
 def cache_filler(gpu: Driver) -> Allocation:
-    """Memory of four times the size of L2."""
+    """Allocates four times the size of L2, so that writing it all evicts everything else."""
     return Allocation(gpu, 4 * gpu.device.l2_bytes // WORD)
 
 

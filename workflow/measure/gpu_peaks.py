@@ -13,7 +13,7 @@ from ..engines.interface import looped
 from ..records.schema import Peaks
 from .sampling import Clock, Run, warm_up
 
-CHAINS, UNROLL = 8, 32  # independent sums in a thread, and the steps of each in one turn of the loop
+CHAINS, UNROLL = 8, 32  # A thread has 8 independent sums, and a turn of its loop makes 32 steps of each.
 _BLOCK, _BLOCKS_PER_MULTIPROCESSOR = 256, 32
 _COPY_BYTES = 512 << 20
 _ROUNDS = 7
@@ -38,13 +38,13 @@ def of_gpu(gpu: Driver, clock: Clock) -> Peaks:
 
 
 def _best(runner: Callable[[int], Run], clock: Clock) -> float:
-    """An idle GPU runs at a low clock, so it is warmed up as for any cell."""
+    """Returns the best time of a call. An idle GPU runs at a low clock, so it is warmed up first."""
     warm = warm_up(runner, clock)
     return min(warm.sample(clock) for _ in range(_ROUNDS))
 
 
 def multiply_adds_ptx() -> str:
-    """spin(sums, turns), as PTX that the driver assembles, so that it needs no extra."""
+    """Writes the kernel spin(sums, turns) as PTX. The driver assembles that, so it needs no extra."""
     chains = range(CHAINS)
     return "\n".join(
         [

@@ -11,13 +11,13 @@ from filelock import FileLock, Timeout
 
 from ..base.errors import BenchbookError
 
-# Not under TMPDIR, which differs between users and between Snakemake runs.
+# The lock is not under TMPDIR, which differs between users and between Snakemake runs.
 DEFAULT_LOCK = "/tmp/benchbook.lock"
 
 
 @contextmanager
 def machine_lock(work: str, say: Callable[[str], None], tick: Callable[[], None]) -> Iterator[None]:
-    """The system releases it when its holder dies. `tick` may raise to stop the wait.
+    """Holds the lock, which the system releases if its holder dies. `tick` may raise to stop the wait.
 
     Whoever waits is told who holds it, and for which `work`.
     """
@@ -36,7 +36,7 @@ def machine_lock(work: str, say: Callable[[str], None], tick: Callable[[], None]
             raise BenchbookError(f"{cause}; set BENCHBOOK_LOCK to another file") from None
     note = path.with_name(f"{path.name}.holder-{os.getpid()}")
     try:
-        for earlier in _notes(path):  # left by holders that were killed
+        for earlier in _notes(path):  # Holders that were killed have left these.
             with suppress(OSError):
                 earlier.unlink()
         with suppress(OSError), note.open("x") as file:
@@ -49,7 +49,7 @@ def machine_lock(work: str, say: Callable[[str], None], tick: Callable[[], None]
 
 
 def _notes(lock: Path) -> list[Path]:
-    """Each holder writes a file of its own beside the lock, since in /tmp it could not replace another's."""
+    """Lists the holders' notes. Each writes its own, since in /tmp it could not replace another user's."""
     return list(lock.parent.glob(f"{glob.escape(lock.name)}.holder-*"))
 
 

@@ -1,4 +1,4 @@
-"""Whether a cell fits in this machine's memory."""
+"""Estimates whether a cell fits in this machine's memory."""
 
 from math import prod
 
@@ -11,13 +11,13 @@ from ..workloads.interface import elements
 from ..workloads.network import parameter_count
 from ..workloads.network_answers import DISTINCT_IMAGES
 
-_INTERPRETER = 400 << 20  # Python with numba or PyTorch
+_INTERPRETER = 400 << 20  # the bytes that Python takes with numba or PyTorch
 
 
 def estimate(cell: Cell) -> int:
-    """Bytes of host memory for the larger of a worker and the reference."""
+    """Returns the bytes of host memory that a worker or the reference needs, whichever is more."""
     problem = cell.problem
-    if problem.op != "network":  # the harness's arrays, the engine's, and a copy for reading them back
+    if problem.op != "network":  # The harness and the engine each hold the arrays, and reading copies them.
         return _INTERPRETER + 3 * definition_of(problem).least_bytes() * (1 if cell.passes == ("fw",) else 2)
     weights = 4 * parameter_count(problem)
     image = 4 * elements(problem.input_shape, *(layer.out_shape for layer in problem.layers))
@@ -29,7 +29,7 @@ def estimate(cell: Cell) -> int:
 
 
 def room_for_idle_workers(cell: Cell, machine: Machine) -> int:
-    """How many may wait beside the cell's worker and its reference, with a wide margin."""
+    """Counts the workers that may wait beside the cell's worker and its reference, with a wide margin."""
     return max(0, (_available(machine) - 2 * estimate(cell)) // (2 * _INTERPRETER))
 
 

@@ -10,7 +10,7 @@ from ..records.schema import Cell, Model, Peaks, Repetition, Settings, Software,
 
 # A probe only sets an engine up, to learn whether it still skips the cell.
 Action = Literal["reference", "probe", "repetition", "peaks"]
-STAGE = "benchbook: now "  # starts a line of a worker's output that says what it is doing
+STAGE = "benchbook: now "  # This starts a line of a worker's output that says what it is doing.
 WAITING = "waiting for its turn"  # the stage of an engine's worker that has imported the engine
 
 
@@ -24,7 +24,7 @@ class Task(Model):
     user_folder: Path | None = None
     user_files: dict[str, Path] = {}  # where each of the snapshot's user files lies  # noqa: RUF012
     model: Path | None = None  # where the problem's model file lies, as an absolute path
-    variables: dict[str, str] = {}  # the platform's, for the workers  # noqa: RUF012
+    variables: dict[str, str] = {}  # what the platform adds to the workers' environment  # noqa: RUF012
     planned_key: str | None = None  # its key at planning, if the node that got it gives it another
     warnings: Caveats = ()
 
@@ -51,10 +51,10 @@ class Job(Model):
     site: Site
     threads: int
     tasks: tuple[Task, ...]
-    skips: tuple[str, ...] = ()  # the records of its cells' last skips
+    skips: tuple[str, ...] = ()  # the IDs of the records in which its cells were last skipped
 
     def joined(self, other: "Job") -> "Job":
-        """Two targets may want different engines of one job, which then alternate in it."""
+        """Merges two plans of one job. Two targets may want different engines, which then alternate in it."""
         further = tuple(task for task in other.tasks if task not in self.tasks)
         return self.changed(tasks=self.tasks + further, skips=self.skips + other.skips)
 
@@ -69,16 +69,16 @@ class Job(Model):
 
 
 class Request(Model):
-    """An engine's worker reads two: one to import the engine, and one when it has the machine to itself."""
+    """An order to a worker. An engine's worker gets one to import the engine, and another on its turn."""
 
     action: Action
     task: Task
     threads: int
-    answers: Path | None = None  # the reference writes this file, and repetitions read it
+    answers: Path | None = None  # The reference writes this file, and repetitions read it.
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
     with_layers: bool = False
-    cores: int = 1  # with several, the worker first compiles the engine's missing kernels on them all
+    cores: int = 1  # With several, the worker first compiles the engine's missing kernels on them all.
     fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
 
 
@@ -89,6 +89,6 @@ class Reply(Model):
     repetition: Repetition | None = None
     peaks: Peaks | None = None
     warnings: Caveats = ()
-    fallback: str | None = None  # after a wrong answer: the engine's next way to run, if it has one
+    fallback: str | None = None  # the engine's next way to run after a wrong answer, if it has one
     timed_out: bool = False
     log: str = ""

@@ -13,8 +13,8 @@ from .cuda_clock import CudaClock, cache_filler
 from .messages import Reply
 from .sampling import Clock
 
-_IDLE_SHARE = 0.1  # a desktop that only draws its screen stays below this
-_IDLE_WAIT_S = 3.0  # NVML reports on up to a second past, so our own last worker still shows at first
+_IDLE_SHARE = 0.1  # A desktop that only draws its screen stays below this.
+_IDLE_WAIT_S = 3.0  # NVML reports on up to a second past, so our own last worker still shows at first.
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def clock(cold_cache: bool) -> Iterator[Clock]:
 
 def peaks() -> Reply:
     """A GPU that other work keeps busy has no peaks to show, and gets a warning instead."""
-    from .gpu_peaks import of_gpu  # a repetition does without
+    from .gpu_peaks import of_gpu  # It loads the compiler's modules, which a repetition does without.
 
     bus_id, deadline = driver.describe().pci_bus_id, time.monotonic() + _IDLE_WAIT_S
     while (share := nvml.busy_share(bus_id) or 0.0) > _IDLE_SHARE:
@@ -40,7 +40,7 @@ def peaks() -> Reply:
 
 
 def _forget_our_kernels() -> None:
-    """The clock has imported today's `kernels.cuda`, but an engine that calls it must get its snapshot's."""
+    """Unloads today's `kernels.cuda`, which the clock imported: an engine must get its snapshot's."""
     package = f"{kernels.__name__}.cuda"
     for name in [each for each in sys.modules if f"{each}.".startswith(f"{package}.")]:
         del sys.modules[name]

@@ -17,30 +17,23 @@ _CPU_STEPS, _CPU_COPY_BYTES = 2_000_000, 256 << 20
 def of_cpu(threads: int) -> Peaks:
     features = binding.get_host_cpu_features()
     lanes = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
-    chains = 12 if features.get("sse2") and lanes < 16 else 24  # what fits in 16 or 32 registers
+    chains = 12 if features.get("sse2") and lanes < 16 else 24  # The sums must fit in 16 or 32 registers.
     compiled = _compile(_multiply_adds(lanes, chains))
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled.get_function_address("spin"))
     state = np.full((threads, chains + 1, lanes), 0.5, np.float32)
     source, target = np.ones((2, threads, _CPU_COPY_BYTES // threads), np.uint8)
-    with ThreadPoolExecutor(threads) as pool:  # both calls release the GIL
+    with ThreadPoolExecutor(threads) as pool:  # Both calls release the GIL.
 
         def best(work: Callable[[int], object]) -> float:
             return min(HostClock().time(lambda: list(pool.map(work, range(threads)))) for _ in range(_ROUNDS))
 
-        return Peaks(
-            gflops=2
-            * lanes
-            * chains
-            * _CPU_STEPS
-            * threads
-            / best(lambda i: spin(state[i].ctypes.data))
-            / 1e9,
-            gbytes_per_s=2 * source.size / best(lambda i: np.copyto(target[i], source[i])) / 1e9,
-        )
+        flops, spin_s = 2 * lanes * chains * _CPU_STEPS * threads, best(lambda i: spin(state[i].ctypes.data))
+        copy_s = best(lambda i: np.copyto(target[i], source[i]))
+    return Peaks(gflops=flops / spin_s / 1e9, gbytes_per_s=2 * source.size / copy_s / 1e9)
 
 
 def _multiply_adds(lanes: int, chains: int) -> ir.Module:
-    """spin(state): each of `chains` vectors becomes v × f + f, over and over, with f after them in state."""
+    """Builds spin(state). It repeats v = v × f + f on `chains` vectors of `state`; the next vector is f."""
     module, index = ir.Module(), ir.IntType(32)
     vector = ir.VectorType(ir.FloatType(), lanes)
     fma = ir.Function(module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f32")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-MARK = "BENCHBOOK_WORKER"  # a variable that a worker's descendants inherit, with a token of that worker's own
+MARK = "BENCHBOOK_WORKER"  # A worker's descendants inherit this variable, which holds that worker's token.
 
 
 def reap(token: str) -> None:

@@ -12,8 +12,8 @@ from ..records.identity import content_id
 from ..records.provenance import version
 from .messages import Task
 
-MOST_BYTES = 1 << 30  # past this, the answers that have gone unused for longest are dropped
-# The code that decides the answers. An edit to any of it computes them again.
+MOST_BYTES = 1 << 30  # Past this, the answers that have gone unused for longest are dropped.
+# This code decides the answers. An edit to any of it has them computed again.
 _CODE = ("kernels/*.py", "kernels/layers/**/*.py", "kernels/reference/**/*.py", "workflow/workloads/**/*.py")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from ...kernels.problems import DATA, Network, Pass, Problem
+from ...kernels.problems import DATA, Pass, Problem
 from ...platforms.load import Load
 from ..engines.interface import Program
 from ..engines.launching import FROM_PYTHON, LAUNCH
@@ -31,7 +31,7 @@ _DRAWS = 3
 
 
 class Measurement:
-    """`run` raises WrongAnswer, or whatever the engine raises."""
+    """Checks and times one cell in this process. `run` raises WrongAnswer, or whatever the engine raises."""
 
     def __init__(
         self,
@@ -77,8 +77,8 @@ class Measurement:
         pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
 
         self._announce("checking again")
-        if problem.op == "network" and trains:
-            self._check_training(problem, inputs)
+        if isinstance(self._definition, NetworkDefinition) and trains:
+            self._check_training(self._definition, inputs)
         else:
             self._check_unaltered(inputs)
             inputs.clear()
@@ -101,7 +101,7 @@ class Measurement:
         return self._definition.inputs(Streams(self._settings.seed, draw), self._cell.passes)
 
     def _call(self, name: Pass) -> float:
-        """One call on poisoned outputs. Gives its time on the host, with any compilation."""
+        """Makes one call on poisoned outputs, and returns its time on the host, with any compilation."""
         self._program.poison()
         start = time.perf_counter()
         self._clock.time(self._program.runner(name, 1))
@@ -111,7 +111,7 @@ class Measurement:
         self._announce(f"timing {name}")
         from_python = self._program.algorithms().get(LAUNCH) == FROM_PYTHON
         clock = self._clock if from_python else self._clock.for_graphs()
-        self._program.poison()  # spoils the answer of an engine that only hands back an earlier one
+        self._program.poison()  # This spoils the answer of an engine that only hands back an earlier one.
         pace = canary.time()
         load = Load()
         warm = warm_up(partial(self._program.runner, name), clock)
@@ -120,7 +120,7 @@ class Measurement:
         pace = (pace + canary.time()) / 2
         if self._cell.problem.op != "network" or name == "fw":
             self._check(name, 0, "on the last timed call")
-        elif not np.isfinite(self._program.read("loss")):  # many tiny steps have moved the weights by now
+        elif not np.isfinite(self._program.read("loss")):  # The timed steps have moved the weights by now.
             raise WrongAnswer("on the last timed call, the loss is NaN or infinite")
         return Timing(
             samples_s=samples,
@@ -150,8 +150,8 @@ class Measurement:
             if check.kind == "output" and check.name not in self._projections:
                 self._projections[check.name] = projections(folded)
 
-    def _check_training(self, network: Network, inputs: Inputs) -> None:
-        """A flip comes back on the same inputs and goes away on others. A fault does not do both."""
+    def _check_training(self, network: NetworkDefinition, inputs: Inputs) -> None:
+        """Checks a step's gradients. Unlike a fault, a flip recurs on the same inputs but not on others."""
         answers = self._answers[0]
         for draw in range(1, _DRAWS + 1):
             if (doubt := self._check_step(inputs, answers)) is None:
@@ -161,7 +161,7 @@ class Measurement:
             self._announce("checking the gradients on other inputs")
             inputs.clear()
             with self._checking():
-                answers = NetworkDefinition(network).training_answers(Streams(self._settings.seed, draw))
+                answers = network.training_answers(Streams(self._settings.seed, draw))
                 inputs = self._inputs(draw)
 
     def _check_step(self, inputs: Inputs, answers: Answers) -> MaybeFlipped | None:
@@ -176,7 +176,7 @@ class Measurement:
         return None
 
     def _check_unaltered(self, inputs: Inputs) -> None:
-        """A network's weights are left out: an engine may keep them only in a packed form."""
+        """Checks that the inputs are intact. Weights are left out: an engine may keep them only packed."""
         with self._checking():
             for name, values in inputs.items():
                 if self._cell.problem.op == "network" and name != DATA:

@@ -11,21 +11,21 @@ from ...platforms.nvml import GpuState
 
 Run = Callable[[], object]
 
-LEAST_WARMUP_S = 0.15  # long enough for clocks to rise and for the checks' threads to fall asleep
-MOST_WARMUP_S = 0.6  # what has not settled by then gets a drift warning
+LEAST_WARMUP_S = 0.15  # In this time clocks rise, and the checks' threads fall asleep.
+MOST_WARMUP_S = 0.6  # What has not settled by then gets a drift warning.
 STEADY = 0.97
 LONG_CALL_S = 0.05
 MOST_CALLS = 1 << 20
 
 
 class Clock(Protocol):
-    least_sample_s: float  # shorter calls are looped
+    least_sample_s: float  # Shorter calls are looped.
 
     def time(self, run: Run) -> float:
-        """Seconds until all the work that `run` starts is over."""
+        """Returns the seconds until all the work that `run` starts is over."""
 
     def for_graphs(self) -> "Clock":
-        """The clock for runs that only queue work on a device. It may make a run more than once."""
+        """Returns the clock for runs that only queue work on a device. It may make a run more than once."""
 
     def gpu_state(self) -> GpuState | None: ...
 
@@ -56,13 +56,13 @@ class Warm:
 
 
 def is_steady(times: Sequence[float]) -> bool:
-    """Whether the times have stopped falling. One long call is as much evidence as three short samples."""
+    """Says whether the times have stopped falling. One long call counts as three short samples."""
     count = 1 if times and times[-1] >= LONG_CALL_S else 3
     return len(times) >= 2 * count and median(times[-count:]) >= STEADY * median(times[-2 * count : -count])
 
 
 def warm_up(runner: Callable[[int], Run], clock: Clock) -> Warm:
-    """`runner(calls)` gives a callable that makes so many calls. The first call has been made already."""
+    """`runner(calls)` must give a callable that makes that many calls. The first call is already made."""
     calls, spent = 1, 0.0
     run = runner(calls)
     times: list[float] = []
@@ -73,6 +73,6 @@ def warm_up(runner: Callable[[int], Run], clock: Clock) -> Warm:
             growth = min(1000.0, 1.5 * clock.least_sample_s / max(times[-1], 1e-9))
             calls, times = min(MOST_CALLS, ceil(calls * growth)), []
             run = runner(calls)
-            clock.time(run)  # on a GPU, this builds the graph
+            clock.time(run)  # On a GPU, this builds the graph.
         elif spent >= MOST_WARMUP_S or (is_steady(times) and (spent >= LEAST_WARMUP_S or len(times) >= 200)):
             return Warm(run, calls, spent)

@@ -49,9 +49,9 @@ def _alternate(trials: list[Trial], bench: Bench, say: Callable[[str], None]) ->
                 going.append(trial)
             else:
                 yield trial
-        trials = going[::-1]  # ABBA, so that no engine is always first
+        trials = going[::-1]  # The order reverses each round, so that no engine is always first.
 
 
 def _gist(record: Record) -> tuple[str, str]:
-    """A skip is the same one as before if only its figures, such as the free memory, have moved."""
+    """Returns a skip without its figures, such as the free memory, so that it is not stored each time."""
     return record.status, re.sub(r"[\d.,]+", "", record.reason or "")

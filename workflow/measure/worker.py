@@ -34,7 +34,7 @@ def main() -> None:
         sys.stdout.flush()
     with os.fdopen(reply_fd, "w") as channel:
         channel.write(reply.model_dump_json())
-    os._exit(0)  # an engine's threads or exit handlers must not hold the process up
+    os._exit(0)  # An engine's threads or exit handlers must not hold the process up.
 
 
 def _read_request() -> Request:
@@ -90,7 +90,7 @@ def _peaks(request: Request) -> Reply:
         from . import on_gpu
 
         return on_gpu.peaks()
-    from . import peaks  # loads LLVM
+    from . import peaks  # This loads LLVM.
 
     return Reply(status="ok", peaks=peaks.of_cpu(request.threads))
 
@@ -133,9 +133,7 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         repetition = measurement.run(prepare, request.with_layers)
         repetition = repetition.changed(setup_s=repetition.setup_s + ahead_s)
     except WrongAnswer as error:
-        later = (
-            fallbacks[fallbacks.index(request.fallback) + 1 :] if request.fallback in fallbacks else fallbacks
-        )
+        later = fallbacks[fallbacks.index(request.fallback) + 1 if request.fallback in fallbacks else 0 :]
         return Reply(status="failed", reason=f"wrong answer: {error}", fallback=next(iter(later), None))
     except Exception as error:
         if imported and isinstance(error, imported.unsupported):
@@ -156,16 +154,12 @@ def _launch_warning(repetition: Repetition) -> tuple[Repetition, tuple[Caveat, .
 
 
 def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[Caveat, ...]:
-    """Local modules that planning could not see, such as those imported by name or after a change of path."""
+    """Warns of local modules that planning could not see, such as those imported by name."""
     if not (code / "user").is_dir():
         return ()
-    from ..engines.user_code import is_local  # slow to import, and only users' engines need it
+    from ..engines.user_code import is_local  # It is slow to import, and only users' engines need it.
 
-    modules = [
-        getattr(module, "__dict__", {})
-        for name, module in list(sys.modules.items())
-        if name not in loaded_before
-    ]
+    modules = [getattr(sys.modules.get(name), "__dict__", {}) for name in set(sys.modules) - loaded_before]
     files = {Path(file) for module in modules if isinstance(file := module.get("__file__"), str)}
     known = {path.resolve() for path in task.user_files.values()}
     names = sorted(

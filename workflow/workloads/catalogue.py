@@ -26,7 +26,7 @@ def suite(name: str) -> list[Workload]:
 
 
 def find(name: str, known: dict[str, Path]) -> Path | None:
-    """Case and separators do not matter: AlexNet, VGG-A and darknet_gemm are all found."""
+    """Finds a file whatever the case and separators of its name, as in AlexNet, VGG-A or darknet_gemm."""
 
     def bare(text: str) -> str:
         return "".join(filter(str.isalnum, text.lower()))

@@ -17,11 +17,11 @@ from .workload import Workload
 class NetworkEntry(Section):
     file: str
     name: Label | None = None
-    input: Several[Count] | None = None  # of a model that leaves its size open
+    input: Several[Count] | None = None  # the input's size, for a model that leaves it open
 
 
 def find_network(document: Document, place: Place, entry: Any, passes: Collection[str] | None) -> Workload:
-    """At batch 1, with those of `passes` that it has."""
+    """Returns the network at batch 1, with those of `passes` that it has."""
     if isinstance(entry, Mapping):
         workload = _from_file(document, place, document.parse(NetworkEntry, entry, place))
     elif "/" in entry or Path(entry).suffix:

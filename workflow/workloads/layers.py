@@ -74,7 +74,7 @@ class Graph:
         return [layer.name for layer in self.layers[:-1] if layer.name not in used]
 
     def ends_in_classes(self) -> bool:
-        """Whether the last layer gives one value per class. For inference, it need only not be constant."""
+        """Says whether the last layer gives one value per class. Inference allows any but a constant."""
         if self._inference:
             return self.last not in self._constants
         return self.shapes[self.last][1:] in ((), (1, 1))

@@ -34,7 +34,7 @@ class BlockUse(Section):
 
 
 def read_network(path: Path) -> Workload:
-    """The network in a file, at batch 1."""
+    """Reads the network in a file, at batch 1."""
     document = read_document(path)
     file = document.parse(NetworkFile, document.data)
     if len(file.input) not in (1, 3):
@@ -60,7 +60,7 @@ def read_network(path: Path) -> Workload:
 
 
 def _entries(document: Document, file: NetworkFile, graph: Graph) -> Iterator[tuple[Place, Any]]:
-    """The fields of each layer, with blocks expanded. `graph` holds the layers yielded so far."""
+    """Yields the fields of each layer, with blocks expanded. `graph` holds the layers yielded so far."""
     for index, entry in enumerate(file.layers):
         place = ("layers", index)
         if "block" not in entry:

@@ -1,8 +1,13 @@
+import json
+
 import pytest
 from benchbook.platforms.nvml import GpuState
 from benchbook.workflow.analysis.warnings import warnings_for
+from benchbook.workflow.records.caveats import Caveat, Kind
 from benchbook.workflow.records.schema import Peaks
+from benchbook.workflow.records.store import encode_record, parse_record
 from making import make_record, make_repetition
+from running import measure, write_engine
 
 
 @pytest.mark.parametrize(
@@ -46,3 +51,18 @@ def test_a_steady_record_has_none():
 )
 def test_noise_that_leaves_the_mean_sound_is_no_warning(repetitions):
     assert not warnings_for(make_record(repetitions))
+
+
+def test_warnings_are_stored_as_text_and_read_as_values_whatever_their_kind():
+    texts = ["drift: it rose: twice", "a later kind: a detail", "no detail"]
+    record = make_record(warnings=[Caveat(Kind.DRIFT, "it rose: twice"), *texts[1:]])
+    _, content = encode_record(record)
+    assert json.loads(content)["warnings"] == texts
+    assert [each.kind for each in parse_record(content).warnings] == [Kind.DRIFT, "a later kind", "no detail"]
+
+
+def test_a_variable_that_picks_numpys_kernels_warns_only_its_rows(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
+    theirs, mine = measure(engines=["numpy", write_engine("mine", "def gemm(a, b): return a @ b")])
+    forced = Caveat(Kind.FORCED_KERNELS, "OPENBLAS_CORETYPE=Nehalem may hold NumPy back; unset it")
+    assert forced in theirs.warnings and mine.checked and forced not in mine.warnings

@@ -4,8 +4,10 @@ import json
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import get_args
 
 import pytest
+from benchbook.kernels.problems import LayerOp
 from benchbook.workflow.engines import registry, snapshot
 from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.measure.checks import WrongAnswer
@@ -85,3 +87,9 @@ def test_code_from_before_networks_for_inference_skips_them(monkeypatch):
     imported = snapshot.import_snapshot(old.unpack())
     with pytest.raises(imported.unsupported, match="older than networks for inference"):
         imported.prepare(every_inference_layer(1), Setup(1, ("fw",)))
+
+
+def test_a_snapshot_skips_a_layer_that_its_manifest_does_not_list():
+    manifest = {"interface": snapshot.INTERFACE, "layers": [op for op in get_args(LayerOp) if op != "silu"]}
+    with pytest.raises(LookupError, match=r"has no layer silu$"):
+        snapshot.Imported(None, manifest, LookupError).prepare(every_inference_layer(1), Setup(1, ("fw",)))

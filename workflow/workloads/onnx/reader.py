@@ -1,4 +1,4 @@
-"""From an ONNX file to a workload, and to the weights of its network."""
+"""Reads an ONNX file into a workload, and into the weights of its network."""
 
 from collections import Counter
 from dataclasses import replace
@@ -16,7 +16,7 @@ from .translation import operator_name, translate
 
 
 def read_model(path: Path, image: Shape | None = None) -> Workload:
-    """At batch 1. `image` is the input's size without the batch, for a model that leaves it open."""
+    """Reads a model at batch 1. `image` is the size of one input, for a model that leaves it open."""
     try:
         opened = open_model(path)
         check_float32(opened.model)
@@ -51,7 +51,7 @@ def read_again(network: Network, path: Path) -> Network:
 
 
 def read_weights(network: Network, path: Path) -> Weights:
-    """Raises ModelChanged unless the file is the network's own."""
+    """Returns a network's weights. Raises ModelChanged unless the file is the network's own."""
     assert network.model
     try:
         opened = open_model(path)
