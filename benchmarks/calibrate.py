@@ -1,6 +1,6 @@
 """How often verdicts are wrong on this machine: calibrate.py [PROCESSES]
 
-It times one product of about 10 ms in a long row of real workers. Each trial then feeds a stretch of that
+It times one product of about 10 ms in a long series of real workers. Each trial then feeds a stretch of that
 recording to the very rules that `replay` uses, with its default budget. A slowdown is planted by scaling the
 new side's times.
 """
@@ -27,7 +27,7 @@ TRIALS = 200
 
 
 class Recording:
-    """Plays the processes back in order from any place, going round at the end."""
+    """Plays the processes back in order from any place, and starts over at the end."""
 
     def __init__(self, processes: list[Observation], seconds_each: float) -> None:
         self.processes, self.seconds_each = processes, seconds_each
@@ -42,7 +42,7 @@ class Recording:
 
 
 def plain(recording: Recording, start: int, slowdown: float, rng: random.Random) -> Verdict:
-    """Three processes are the record. The replay starts anywhere else."""
+    """Judges an unpaired replay. Three processes stand for the record, and the replay starts elsewhere."""
     stream = recording.play(start)
     old: dict[Pass, list[Observation]] = {"fw": [next(stream) for _ in range(3)]}
     stream = recording.play(start + rng.randrange(10, len(recording.processes) - 10))

@@ -21,11 +21,11 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PYTHON = sys.executable
-STAGE_LIMIT_S = 460  # leaves time to install the wheels, and to end a step that overruns
+STAGE_LIMIT_S = 460  # This leaves time to install the wheels, and to end a step that overruns.
 FIRST_TABLE_S = 165
 _GRACE_S = 5
-_INCONCLUSIVE = 4  # the exit status of such a replay
-_REHEARSAL_PATIENCE = 10  # the interpreter is that much more generous with every limit
+_INCONCLUSIVE = 4  # the exit status of an inconclusive replay
+_REHEARSAL_PATIENCE = 10  # A rehearsal interprets the kernels, so every time limit is this many times longer.
 _BENCHBOOK = "import sys; from benchbook.workflow.cli import main; sys.exit(main())"
 _SMALL_NETWORK = CHECKOUT / "tests/support/small_network.yaml"
 
@@ -36,9 +36,9 @@ Command = Sequence[str | Path]
 class Step:
     name: str
     command: Command
-    limit_s: float  # at most; the stage's own limit may end it sooner
+    limit_s: float  # The stage's own limit may end the step sooner.
     passing: tuple[int, ...] = (0,)
-    interim: Command = ()  # shows what there is, if the step is still running after FIRST_TABLE_S
+    interim: Command = ()  # This shows the rows so far, if the step is still running after FIRST_TABLE_S.
 
 
 class Stage:
@@ -76,7 +76,7 @@ class Stage:
             self.say(f"{step.name} FAILED: " + ("out of time" if status is None else f"status {status}"))
 
     def _execute(self, command: Command, deadline: float, interim: Command = ()) -> int | None:
-        """The exit status, or None if it ran out of time."""
+        """Runs a command, and returns its exit status, or None if it ran out of time."""
         stand_in: Command = [PYTHON, CHECKOUT / "tests/support/stand_in"] if self.rehearsal else []
         with (
             subprocess.Popen(
@@ -112,7 +112,7 @@ class Stage:
                 self._keep_records()
 
     def _keep_records(self) -> None:
-        """In a form that `benchbook import` takes."""
+        """Packs the records so far into a bundle that `benchbook import` takes."""
         if len(records := self.records()) == self._bundled:
             return
         draft = self._bundle.with_name(f".{self._bundle.name}")
@@ -133,7 +133,7 @@ class Stage:
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """An interrupt first, on which pytest prints the failures that it has found so far."""
+    """Interrupts a step before killing it, so that pytest prints the failures that it has found so far."""
     for number in (signal.SIGINT, signal.SIGKILL):
         with suppress(ProcessLookupError, subprocess.TimeoutExpired):
             os.killpg(process.pid, number)
@@ -146,7 +146,7 @@ _PYTEST: Command = [PYTHON, "-m", "pytest", "--verbose", "--tb=short", "-p", "no
 
 
 def main_job(stage: Stage) -> Iterator[Step]:
-    """The default grid. Its cuda cells come first, so that their table does not wait for the CPU's."""
+    """Runs the default grid. Its cuda cells come first, so that their table does not wait for the CPU's."""
     job: Command = [*_SNAKEMAKE, "--cores", "4", "results/summary.csv"]
     small = [f"networks={_SMALL_NETWORK}", "repetitions=1"] if stage.rehearsal else []
     benchbook = [PYTHON, "-c", _BENCHBOOK]
@@ -173,7 +173,7 @@ sys.exit(not (records and all(each.checked for each in records)))
 
 
 def table(stage: Stage) -> Iterator[Step]:
-    """config/gpu.yaml, in parts, so that each prints its table even if the next is cut off."""
+    """Runs config/gpu.yaml in parts, so that each prints its table even if the next is cut off."""
     script: Command = [PYTHON, CHECKOUT / "benchmarks/side_by_side.py", CHECKOUT / "config/gpu.yaml"]
     yield _COMPILE
     if stage.rehearsal:
@@ -219,7 +219,7 @@ STAGES: dict[str, Callable[[Stage], Iterator[Step]]] = {
 
 
 def default_stages() -> list[str]:
-    """A missing sanitizer is a failure only for those who ask for its stage by name."""
+    """Leaves out the sanitizer's stage if the tool is missing. Asking for that stage by name then fails."""
     if shutil.which("compute-sanitizer"):
         return list(STAGES)
     print("compute-sanitizer is not on the PATH, so its stage is left out.", flush=True)
@@ -243,7 +243,7 @@ def expose(site: Path) -> None:
 
 
 def run_stages(names: Sequence[str], into: Path, scratch: Path, rehearsal: bool) -> bool:
-    """Whether all passed."""
+    """Runs the stages, and returns whether all of them passed."""
     into.mkdir(parents=True, exist_ok=True)
     verdicts = []
     for number, name in enumerate(names):

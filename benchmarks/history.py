@@ -1,4 +1,4 @@
-"""How often `benchbook history` finds a step in made-up series, and how often it blames the code in vain."""
+"""How often `benchbook history` finds a step in made-up series, and how often it wrongly blames the code."""
 
 import argparse
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Case:
-    side: int = 30
+    side: int = 30  # the number of points on each side of the step
     step: float = 1.2
     noise: float = 0.05
     spikes: float = 0.0  # the share of points that take 1.5 to 3 times as long
     waves: float = 0.0  # the standard deviation of the machine's pace
-    memory: float = 0.9  # its correlation from one point to the next
-    canary: bool = False  # it sees the pace, with 3% noise of its own
-    slowdown: float = 1.0  # of the machine, half way
+    memory: float = 0.9  # the pace's correlation from one point to the next
+    canary: bool = False  # whether a canary sees the pace, with 3% noise of its own
+    slowdown: float = 1.0  # The machine slows by this factor half way.
 
 
 CASES = {

@@ -34,7 +34,7 @@ def main() -> None:
         ends = page.locator(".card").evaluate_all(
             "all => all.map(e => e.getBoundingClientRect().bottom + 10)"
         )
-        height = max((end for end in ends if end <= MOST_HEIGHT), default=MOST_HEIGHT)  # cuts no chart
+        height = max((end for end in ends if end <= MOST_HEIGHT), default=MOST_HEIGHT)  # This cuts no chart.
         page.screenshot(path=options.output, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     print(f"wrote {options.output}: {options.output.stat().st_size / 1e3:.0f} kB")
 

@@ -18,7 +18,8 @@ from benchbook.workflow.analysis.setups import Setup, setups
 from benchbook.workflow.exchange.importing import Reading, read_file
 from benchbook.workflow.exchange.readers.reading import Hints
 
-Outcome = tuple[float, float, bool, float]  # our error, one ratio's error, whether covered, our own estimate
+# Each estimate gives our error, one ratio's error, whether the interval held, and our claimed error.
+Outcome = tuple[float, float, bool, float]
 
 
 def split(proxy: Setup, target: Setup, known: int, seed: int) -> list[Outcome]:

@@ -24,7 +24,7 @@ from benchbook.workflow.workloads.onnx.reader import read_model
 from benchbook.workflow.workloads.streams import Streams
 from numpy.typing import NDArray
 
-LIMIT = 1e-4  # of both the relative L2 error and the largest difference in a logit
+LIMIT = 1e-4  # This bounds both the relative L2 error and the largest difference in a logit.
 
 
 def export(path: Path) -> None:
@@ -35,7 +35,7 @@ def export(path: Path) -> None:
 
 
 def logits(path: Path, batch: int, engines: list[str]) -> Iterator[tuple[str, NDArray[Any]]]:
-    """ONNX Runtime's come first."""
+    """Yields the logits of ONNX Runtime, then of the reference, and then of each engine."""
     network = read_model(path).at_batch(batch).problem
     assert network.op == "network" and network.layers
     inputs = definition_of(network, path).inputs(Streams(0), ("fw",))

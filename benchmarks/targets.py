@@ -22,9 +22,9 @@ from side_by_side import Match, matches, measure, megabytes, print_matches
 
 HERE = Path(__file__).parent
 NEAR_ONE = (0.85, 1.2)
-NEAR_TARGET = 0.07  # of the target, on either side
-MANY = 20  # alternations near 1 or a target
-FAR_BEHIND = 1.15  # times the fastest peer's time
+NEAR_TARGET = 0.07  # A ratio is near its target within this share of it, on either side.
+MANY = 20  # the number of alternations for a ratio near 1 or near its target
+FAR_BEHIND = 1.15  # A peer that takes this many times as long as the fastest is not measured again.
 
 Point = tuple[str, int | None]  # a workload and its batch size
 
@@ -48,7 +48,7 @@ class Target(BaseModel):
         )
 
     def is_close(self, match: Match) -> bool:
-        """Whether this row alone could miss it or meet it by chance."""
+        """Says whether this row alone could make the target pass or fail by chance."""
         return self.of == "lowest" and self.selects(match) and abs(match.ratio / self.least - 1) < NEAR_TARGET
 
     def measured(self, found: Sequence[Match]) -> float | None:
@@ -92,7 +92,7 @@ def _is_near_one(match: Match) -> bool:
 
 
 def contenders(section: Section, found: Sequence[Match]) -> set[tuple[Point, str]]:
-    """The workloads that need more alternations, each with the engines that could be the fastest on it."""
+    """Returns the workloads that need more alternations, each with the engines that could be its fastest."""
     near = {
         _point(match.ours.cell)
         for match in found
@@ -108,7 +108,7 @@ def contenders(section: Section, found: Sequence[Match]) -> set[tuple[Point, str
 
 
 def memory_verdict(found: Sequence[Match]) -> Verdict:
-    """The lowest of PyTorch's peak over ours, whichever peer is the fastest."""
+    """Judges the lowest ratio of PyTorch's peak memory to ours, whichever peer is the fastest."""
     ratios = [
         (megabytes(peer) / megabytes(match.ours), match.ours.cell.title)
         for match in found
@@ -122,10 +122,10 @@ def memory_verdict(found: Sequence[Match]) -> Verdict:
 
 
 def run(section: Section) -> tuple[list[Match], list[Verdict], bool]:
-    """The rows, the verdicts, and whether every job gave its rows."""
+    """Returns the rows, the verdicts, and whether every job gave its rows."""
     base = HERE.parent / "config" / "peers.yaml"
     found, complete = matches(measure(base, section.grid))
-    memory = memory_verdict(found)  # before PyTorch can drop out
+    memory = memory_verdict(found)  # This comes first, since PyTorch may not be measured again.
     if wanted := contenders(section, found):
         grid = section.grid | {"repetitions": MANY}
         again, whole = matches(measure(base, grid, lambda cell: (_point(cell), cell.engine.name) in wanted))

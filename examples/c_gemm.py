@@ -1,4 +1,4 @@
-"""A C kernel as an engine, through ctypes. With gemm.c under `depends`, editing it measures it again."""
+"""A C kernel as an engine, through ctypes. As gemm.c is under `depends`, an edit to it is measured anew."""
 
 import ctypes
 import subprocess

@@ -5,4 +5,4 @@ engines:
   - {name: my-numba, file: numba_gemm.py}
   - {name: my-c, file: c_gemm.py, depends: [gemm.c]}
   - numpy
-threads: [1]  # the C kernel uses no more
+threads: [1]  # The C kernel uses only one.

@@ -21,7 +21,7 @@ PRODUCT = cupy.RawKernel(
 
 
 def gemm(a: cupy.ndarray, b: cupy.ndarray) -> cupy.ndarray:
-    """Either operand may be a transposed view, so the kernel is told their steps."""
+    """Multiplies a by b. Either may be a transposed view, so the kernel is given their strides."""
     (m, k), n = a.shape, b.shape[1]
     c = cupy.empty((m, n), cupy.float32)
     steps = [stride // 4 for stride in (*a.strides, *b.strides)]

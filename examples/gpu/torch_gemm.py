@@ -4,5 +4,5 @@ import torch
 
 
 def gemm(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    """The product in column-major order, as Fortran code would want it."""
+    """Returns the product in column-major order, as Fortran code would want it."""
     return (b.T @ a.T).T

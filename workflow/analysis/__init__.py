@@ -1,1 +1,1 @@
-"""What can be said from records. Nothing here imports an engine."""
+"""Statistics, verdicts, histories and predictions, worked out from records. No engine is imported here."""

@@ -1,4 +1,4 @@
-"""Steps in a series of logarithms, from plain numbers. docs/history.md gives the reasons for each rule.
+"""Finds the steps in a series of logarithms. docs/history.md gives the reasons for each rule.
 
 Candidates come from PELT: Killick, Fearnhead and Eckley, "Optimal detection of changepoints with a linear
 computational cost" (2012), with a constant level in each segment.
@@ -12,10 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import stdtr
 
-SHORTEST = 3  # points at one level. Fewer are a spike.
-ALPHA = 0.01  # the chance of a step anywhere in a flat series
-_OUTLIER = 3.5  # standard deviations from the running median
-_LEAST_NOISE = 0.005  # a coarse clock gives equal times, which prove no such precision
+SHORTEST = 3  # A level must hold for this many points. Fewer are a spike.
+ALPHA = 0.01  # the accepted chance of finding a step anywhere in a flat series
+_OUTLIER = 3.5  # A point this many standard deviations from the running median is a spike.
+_LEAST_NOISE = 0.005  # A coarse clock gives equal times, which must not be taken for an absence of noise.
 _MOST_MEMORY = 0.8  # the largest autocorrelation that is allowed for
 _PLAUSIBLE = 7.35  # twice the log-likelihood that a step's place may lose: about 95%
 
@@ -24,7 +24,7 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Cut:
-    """`index` is the first point at the new level. Given the noise, it may be `first` to `last`."""
+    """A step's place. The new level starts at `index`, or given the noise anywhere from `first` to `last`."""
 
     index: int
     first: int
@@ -32,19 +32,19 @@ class Cut:
 
 
 def noise(values: Values) -> float:
-    """The standard deviation, from the differences of neighbours, which steps and spikes hardly move."""
+    """Estimates the standard deviation from neighbours' differences, which steps and spikes hardly affect."""
     return max(_LEAST_NOISE, float(np.median(np.abs(np.diff(values)))) / (0.6745 * sqrt(2)))
 
 
 def without_spikes(values: Values) -> Values:
-    """Hampel's filter. The median of five follows a level that holds for three points, also at the ends."""
+    """Applies Hampel's filter. A median of five keeps a level that holds for three points, even at an end."""
     width = 2 * SHORTEST - 1
     level = np.pad(np.median(sliding_window_view(values, width), axis=1), width // 2, mode="edge")
     return np.where(np.abs(values - level) > _OUTLIER * noise(values), level, values)
 
 
 def find_cuts(values: Values, least: float) -> list[Cut]:
-    """The steps of at least `least` that noise cannot explain, in order."""
+    """Returns, in order, the steps of size `least` or more that noise cannot explain."""
     if len(values) < 2 * SHORTEST:
         return []
     values = without_spikes(values - np.median(values))
@@ -67,11 +67,11 @@ def find_cuts(values: Values, least: float) -> list[Cut]:
 
 
 def _pelt(values: Values, penalty: float) -> NDArray[np.intp]:
-    """The bounds of the segments, 0 and the length included, with the least squared error plus penalties."""
+    """Returns the segments' bounds, from 0 to the length, that minimise the squared error plus penalties."""
     count = len(values)
     sums = np.concatenate([[0.0], np.cumsum(values)])
     best, previous = np.zeros(count + 1), np.zeros(count + 1, np.intp)
-    # A start that loses by more than the penalty at `end` can win nothing once `end` may itself be a start.
+    # A start that loses by more than the penalty at `end` is dropped once `end` may itself be a start.
     starts, expiry = np.array([0]), np.full(count + 1, count + 1)
     for end in range(SHORTEST, count + 1):
         if end >= 2 * SHORTEST:
@@ -89,14 +89,14 @@ def _pelt(values: Values, penalty: float) -> NDArray[np.intp]:
 
 
 def _chances(values: Values, bounds: NDArray[np.intp], least: float) -> Values:
-    """For each inner bound, the p-value of a t-test between the segments beside it. 1 for a small step."""
+    """Returns the p-value of a t-test across each inner bound. A step smaller than `least` gets over 1."""
     sizes = np.diff(bounds)
     means = np.add.reduceat(values, bounds[:-1]) / sizes
     residuals = values - np.repeat(means, sizes)
     freedom = len(values) - len(sizes)
     squares = max(float(residuals @ residuals), freedom * _LEAST_NOISE**2)
-    # Points that follow one another share the machine's mood, and so count for less. Fitting a level to
-    # each segment hides some of that, which the second term puts back.
+    # Neighbouring points share the machine's state, so they carry less evidence than independent ones.
+    # Fitting a level to each segment hides some of that correlation, which the second term puts back.
     memory = float(residuals[1:] @ residuals[:-1]) / squares
     memory = min(
         max(memory + (1 + 3 * max(memory, 0)) * len(sizes) / len(values) * (memory > 0), 0), _MOST_MEMORY
@@ -108,7 +108,7 @@ def _chances(values: Values, bounds: NDArray[np.intp], least: float) -> Values:
 
 
 def _locate(values: Values, start: int, end: int) -> Cut:
-    """The best place for one step between two others."""
+    """Finds the best place for a single step between `start` and `end`."""
     part = values[start:end] - values[start:end].mean()
     before = np.arange(SHORTEST, len(part) - SHORTEST + 1)
     gains = np.cumsum(part)[before - 1] ** 2 * len(part) / (before * (len(part) - before))

@@ -1,4 +1,4 @@
-"""Two records side by side: their verdicts, and all that differs between them."""
+"""Compares two records: gives a verdict for each pass, and lists all that differs between them."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -9,8 +9,8 @@ from ..records.schema import Record, Repetition, Settings
 from .statistics import Statistic, shared_statistic, statistics_of
 from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
-_AGREE = 1e-3  # of the projections' size. Each side is within 1e-4 of the truth.
-# A layer's time comes from few steps, so only a large move of a layer that matters is believed.
+_AGREE = 1e-3  # relative to the size of the outputs' projections; each side is within 1e-4 of the truth
+# A layer is timed only a few times, so its change counts only past this ratio and this share of the pass.
 _LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
 OTHER_FALLBACK = "the engine missed the error limits on one side and fell back to a slower way to run"
 _NO_VERDICT = "so the ratio is no verdict on the code; `replay --paired` runs both versions alike"
@@ -21,11 +21,11 @@ class Comparison:
     old: Record
     new: Record
     judgements: Mapping[Pass, Judgement]
-    # What the times of `new` were held against: `old` itself, or its code as it ran beside `new`.
+    # The times of `new` were compared with this: `old` itself, or its code as it ran again beside `new`.
     baseline: Record
 
     def moved(self, name: Pass) -> dict[str, float]:
-        """Unless the whole pass has clearly changed, a layer's move is more likely noise."""
+        """Returns the layers that moved, but none unless the whole pass changed: it may be noise."""
         changed = self.judgements[name].verdict in ("slower", "faster")
         return moved_layers(self.baseline, self.new, name) if changed else {}
 
@@ -35,7 +35,7 @@ def shared_passes(old: Record, new: Record) -> list[Pass]:
 
 
 def observe(repetition: Repetition, name: Pass) -> Observation:
-    """A GPU's pace is its clock, which the canary on the host does not see."""
+    """Pairs a time with the machine's pace. On a GPU that is its clock, which the host's canary misses."""
     timing = repetition.timings[name]
     if timing.gpu:
         return Observation(timing.value, 1 / timing.gpu.sm_mhz if timing.gpu.sm_mhz else None, on_gpu=True)
@@ -59,13 +59,13 @@ def compare_stored(old: Record, new: Record, rule: Rule) -> Comparison:
 
 
 def compared_by(old: Record, new: Record, name: Pass) -> Statistic | None:
-    """None if a side has no time, or the two have no statistic in common."""
+    """Returns the statistic to compare by, or None if a side has no time or the two have none in common."""
     before, after = statistics_of(old, name), statistics_of(new, name)
     return shared_statistic([before, after]) if before and after else None
 
 
 def _judge_imported(old: Record, new: Record, name: Pass) -> Judgement:
-    """We saw neither how another tool timed nor whether it was right, so its time gives only a ratio."""
+    """Gives at most a ratio, since we know neither how another tool timed nor whether it was right."""
     if not new.imported and new.status != "ok":
         return without_times(old, new)
     verdict: Verdict = "inconclusive" if is_same_machine(old, new) else "other-machine"
@@ -92,7 +92,7 @@ def is_same_machine(old: Record, new: Record) -> bool:
 
 
 def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
-    """Times from two sittings keep their ratio, but lose their verdict if more than the code differs."""
+    """Withdraws the verdicts, but keeps the ratios, if two separate runs differ in more than their code."""
     assert old.settings and new.settings, "imports are judged apart"
     verdict: Verdict = "inconclusive"
     if not is_same_machine(old, new):
@@ -119,13 +119,13 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
 
 
 def _differing_variables(old: Settings, new: Settings) -> list[str]:
-    """Which card is chosen shows in the cell's GPU, and its number changes from job to job on a cluster."""
+    """Ignores the choice of card: the cell names its GPU, and its number varies between a cluster's jobs."""
     names = (old.environment.keys() | new.environment.keys()) - {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}
     return sorted(name for name in names if old.environment.get(name) != new.environment.get(name))
 
 
 def outputs_agree(old: Record, new: Record) -> bool | None:
-    """None where the two had different inputs, or one has no output."""
+    """Returns None if the two had different inputs, or if one has no output."""
     if not (old.settings and new.settings):
         return None
     if (old.settings.seed, old.settings.method) != (new.settings.seed, new.settings.method):
@@ -137,7 +137,7 @@ def outputs_agree(old: Record, new: Record) -> bool | None:
 
 def differences(old: Record, new: Record) -> list[str]:
     before, after = _facts(old), _facts(new)
-    if old.imported or new.imported:  # what a source does not say is no difference
+    if old.imported or new.imported:  # A fact that an import does not state is not a difference.
         before, after = (
             {name: each[name] for name in before if before[name] and after.get(name)}
             for each in (before, after)
@@ -150,7 +150,7 @@ def differences(old: Record, new: Record) -> list[str]:
 
 
 def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
-    """New time over old for the layers that moved, the weightiest first. Empty unless the code changed."""
+    """Maps each layer that moved to new time over old, largest move first, but only if the code changed."""
     if old.cell.engine.code_hash == new.cell.engine.code_hash or not is_same_machine(old, new):
         return {}
     before, after = _layer_times(old, name), _layer_times(new, name)

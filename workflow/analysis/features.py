@@ -8,13 +8,13 @@ from .setups import Measurement
 
 @dataclass(frozen=True)
 class Features:
-    sizes: dict[str, float]  # above 0. They are compared by their logarithms, and have a range.
-    rates: dict[str, float]  # the same, but they follow from the sizes, so their range is not checked
+    sizes: dict[str, float]  # Each is above 0, is compared by its logarithm, and has its range checked.
+    rates: dict[str, float]  # These follow from the sizes, so their range is not checked.
     kinds: frozenset[str]
 
 
 def features_of(measurement: Measurement) -> Features:
-    """The rates tell what bound the proxy: arithmetic, memory, or, if both are low, a fixed cost."""
+    """The rates show what limited the proxy: arithmetic, memory, or, if both are low, a fixed cost."""
     problem, seconds = measurement.record.cell.problem, measurement.seconds
     sizes, rates = {"the proxy's time": seconds}, {}
     kinds = {f"the operator {problem.op}", f"the pass {measurement.name}"}

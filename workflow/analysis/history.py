@@ -1,4 +1,4 @@
-"""Each cell's times in order, and the steps in them."""
+"""Puts each cell's times in order, and finds the steps in them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from .statistics import Statistic, statistics_of
 from .steps import Shift, find_shifts, unconfirmed
 from .verdict import Observation, Rule
 
-LEAST_POINTS = 2 * SHORTEST  # for a step
+LEAST_POINTS = 2 * SHORTEST  # A shorter series cannot show a step.
 
 Order = Literal["commit", "date"]
-# `machine`: the canary moved too. `unchecked`: the times are, so the step is no verdict on the code.
+# A step is `machine` if the canary moved too, and `unchecked` if its times are. Neither blames the code.
 Kind = Literal["slower", "faster", "machine", "unchecked"]
 
 
@@ -32,13 +32,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Step:
-    index: int  # of the first point at the new level
+    index: int  # the first point at the new level
     before_s: float
     after_s: float
     kind: Kind
-    commit: str | None  # the first that shows it
+    commit: str | None  # the first commit that shows the step
     plausible: tuple[int, int]  # the first and the last point at which, given the noise, it may begin
-    pace: float | None  # the canary's ratio
+    pace: float | None  # the canary's time after the step over its time before
 
     @property
     def ratio(self) -> float:
@@ -47,7 +47,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Series:
-    """One pass of one cell, on one machine and measured in one way."""
+    """The times of one pass of one cell, all from one machine and measured in one way."""
 
     name: Pass
     statistic: Statistic
@@ -70,7 +70,7 @@ class Series:
         )
 
     def changes(self, step: Step) -> list[str]:
-        """All that differs between the records on either side of a step, but for their commits."""
+        """Lists all that differs between the records on either side of a step, except their commits."""
         found = differences(self.points[step.index - 1].record, self.points[step.index].record)
         return [each for each in found if not each.startswith(("commit:", "project commit:"))]
 
@@ -78,7 +78,7 @@ class Series:
 def history(
     records: Iterable[Record], by: Order = "commit", threshold: float = Rule.threshold
 ) -> list[Series]:
-    """Old code that a paired replay ran again says nothing about the project's course, and is left out."""
+    """Leaves out the old code that a paired replay ran again, which is no part of the project's progress."""
     cells: dict[tuple[Pass, object], list[Record]] = {}
     for record in _in_order([each for each in records if not each.software.restored], by):
         for name in record.cell.passes:
@@ -90,7 +90,7 @@ def history(
 
 
 def commit_of(record: Record) -> tuple[str | None, bool | None]:
-    """The project's commit and dirty state. Records of format 1 have only those of the engine's code."""
+    """Returns the project's commit and whether it was dirty. Format 1 has these only for the engine."""
     if project := record.software.project:
         return project.commit, project.dirty
     if commit := record.software.commit:
@@ -99,7 +99,7 @@ def commit_of(record: Record) -> tuple[str | None, bool | None]:
 
 
 def _in_order(records: list[Record], by: Order) -> list[Record]:
-    """By commit, an old commit that is measured late still stands in its place."""
+    """Sorts by date or by commit. By commit, an old commit that was measured late keeps its early place."""
 
     def committed(record: Record) -> datetime:
         project = record.software.project
@@ -117,7 +117,7 @@ def _cell_of(record: Record) -> tuple[object, ...]:
 
 
 def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Series]:
-    """A point is a record's median. Imports that lack one make a series of what they have."""
+    """Makes a series of the records' medians. Imports without a median get a series of their statistic."""
     points: dict[Statistic, list[Point]] = {}
     for record in records:
         if found := statistics_of(record, name):

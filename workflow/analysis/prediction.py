@@ -1,4 +1,4 @@
-"""Estimates for one machine from another's times. They are never stored."""
+"""Estimates one machine's times from another's. The estimates are never stored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +13,15 @@ from .regression import Array, fit
 from .setups import Measurement, Setup, called, shared
 
 LEAST_SHARED = 5
-_LEAST_SPREAD = 0.25  # of a feature's logarithm: one that hardly varies is not blown up to look as if it did
-_WIDEST = 50.0  # in logarithms, against overflow
+_LEAST_SPREAD = 0.25  # A feature is divided by at least this, so that a near-constant one is not magnified.
+_WIDEST = 50.0  # Logarithms are clipped to this, so that their exponentials cannot overflow.
 
 
 @dataclass(frozen=True)
 class Estimate:
     proxy: Measurement
     predicted_s: float
-    low_s: float  # a 90% interval
+    low_s: float  # `low_s` to `high_s` is a 90% interval.
     high_s: float
     warnings: tuple[str, ...]
 
@@ -32,11 +32,11 @@ class Prediction:
     estimates: tuple[Estimate, ...]
     error: float  # the median relative error when each shared measurement is predicted from the others
     ratio: float  # the median of the target's times over the proxy's
-    ratio_error: float  # as `error`, if that one ratio were used for everything
+    ratio_error: float  # what `error` would be if that one ratio were used for everything
 
 
 def choose(every: Sequence[Setup], proxy: str, target: str, engine: str | None) -> tuple[Setup, Setup]:
-    """The two setups that a user means. A name may stand for several if only one pair of them will do."""
+    """Finds the two setups that a user means. A name may match several, if only one pair shares enough."""
     sides = [called(proxy, every), called(target, every)]
     if engine:
         engines = dict.fromkeys(each.engine for side in sides for each in side)
@@ -85,7 +85,7 @@ def predict(proxy: Setup, target: Setup) -> Prediction:
 
 
 def _matrix(known: Sequence[Features], asked: Sequence[Features]) -> Array:
-    """A row for each workload, standardised over all of them. A size that one lacks counts as the mean."""
+    """Returns a row of standardised features for each workload. A missing size counts as the mean."""
     every = [*known, *asked]
     numbers = [each.sizes | each.rates for each in every]
     columns = [
@@ -102,7 +102,7 @@ def _matrix(known: Sequence[Features], asked: Sequence[Features]) -> Array:
 
 
 def _by_one_ratio(y: Array) -> Array:
-    """Each point's error against the median of the others."""
+    """Returns each point's error when it is predicted by the median of the others."""
     ordered, count = np.sort(y), len(y)
     ranks = np.arange(count)
     low, high = (ordered[middle + (ranks <= middle)] for middle in ((count - 2) // 2, (count - 1) // 2))
@@ -115,7 +115,7 @@ def _typical(log_errors: Array) -> float:
 
 
 class _Range:
-    """What the shared measurements span."""
+    """The kinds and sizes that the shared measurements cover."""
 
     def __init__(self, known: Sequence[Features]) -> None:
         self._kinds = frozenset().union(*(each.kinds for each in known))

@@ -1,4 +1,4 @@
-"""A Gaussian process for few points, from plain numbers. docs/prediction.md describes it.
+"""A Gaussian process regression for few points. docs/prediction.md describes it.
 
 Forty points cannot settle a length scale for each feature, and fitting them overfits. So a fixed set of
 kernels is drawn from a prior, and each is weighted by how well it explains the data. The overall scale is
@@ -13,12 +13,13 @@ from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
 COVERAGE = 0.9
-MOST_POINTS = 1000  # the cost is cubic, so an even sample of any more is used
+MOST_POINTS = 1000  # The cost is cubic, so more points than this are thinned out evenly.
 
 _KERNELS = 256
-_SIFTING_POINTS, _SIFTED = 100, 8  # with more points than this, a sample picks the few kernels that see all
+# With more points than the first number, a sample of that size picks the second number of kernels to keep.
+_SIFTING_POINTS, _SIFTED = 100, 8
 _OFFSET = 10.0  # the variance of the constant term, relative to the smooth one's
-_LEAST_SCALE = 0.03  # counts as one more point, so that a few that agree by luck prove no great precision
+_LEAST_SCALE = 0.03  # This acts as one more point, so that a few that agree by luck claim no great precision.
 _TRUST = 20  # with this many points, their own errors and the model have an equal say in the intervals
 _CHUNK = 128
 
@@ -27,8 +28,8 @@ Array = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Fit:
-    centre: Array  # for each query
-    reach: Array  # half the width of its interval
+    centre: Array  # the prediction for each query
+    reach: Array  # half the width of each prediction's interval
     left_out: Array  # for each point that was used, its error when it is predicted from the others
 
 
@@ -52,14 +53,14 @@ class _Kernels:
         return _Kernels(self.closeness[chosen], self.slopes[chosen], self.noise[chosen])
 
     def between(self, a: Array, b: Array) -> Array:
-        """(kernels, len(a), len(b)), without the noise."""
+        """Returns the covariances without the noise, in the shape (kernels, len(a), len(b))."""
         squares = (self.closeness @ (a**2).T)[:, :, None] + (self.closeness @ (b**2).T)[:, None, :]
         distance = np.sqrt(3 * np.maximum(squares - 2 * (a * self.closeness[:, None]) @ b.T, 0))
         covariance: Array = (1 + distance) * np.exp(-distance) + (a * self.slopes[:, None]) @ b.T + _OFFSET
         return covariance
 
     def variance(self, a: Array) -> Array:
-        """(kernels, len(a)), with the noise."""
+        """Returns the variances with the noise, in the shape (kernels, len(a))."""
         return 1 + self.slopes @ (a**2).T + _OFFSET + self.noise[:, None]
 
 
@@ -80,7 +81,7 @@ class _Posterior:
         return _mix(self.evidence[:, None], means, variance * self.misfit[:, None] / self.count)
 
     def left_out(self) -> tuple[Array, Array]:
-        """Each point's error, and its expected size, under the posterior of the other points."""
+        """Returns each point's error, and its expected size, when it is predicted from the other points."""
         precision = np.diagonal(self.inverse, axis1=1, axis2=2)
         misfit = self.misfit[:, None] - self.alpha**2 / precision
         evidence = -(self.log_volume[:, None] + np.log(precision) + (self.count - 1) * np.log(misfit)) / 2
@@ -88,7 +89,7 @@ class _Posterior:
 
 
 def fit(x: Array, y: Array, queries: Array) -> Fit:
-    """Learns y(x), for standardised features. BLAS threads would only slow such small matrices."""
+    """Learns y(x) from standardised features, on one thread: more would only slow such small matrices."""
     with threadpool_limits(1):
         x, y = _sample(x, MOST_POINTS), _sample(y, MOST_POINTS)
         level, kernels = y.mean(), _Kernels.draw(x.shape[1])
@@ -103,7 +104,7 @@ def fit(x: Array, y: Array, queries: Array) -> Fit:
 
 
 def _multiplier(scores: Array) -> float:
-    """Student's t is right if the model is. The scores that were really seen correct it as they grow many."""
+    """Scales the intervals. Few points trust the model's Student's t, and many trust the errors seen."""
     count = len(scores)
     modelled = float(stdtrit(count - 1, (1 + COVERAGE) / 2))
     seen = float(np.quantile(scores, COVERAGE, method="weibull"))  # the rank of conformal prediction
@@ -112,7 +113,7 @@ def _multiplier(scores: Array) -> float:
 
 
 def _mix(evidence: Array, means: Array, variances: Array) -> tuple[Array, Array]:
-    """The mean and the standard deviation over all kernels."""
+    """Returns the mean and the standard deviation over all kernels, each weighted by its evidence."""
     weights = np.exp(evidence - evidence.max(axis=0))
     weights /= weights.sum(axis=0)
     mean = (weights * means).sum(axis=0)

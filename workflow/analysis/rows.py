@@ -10,7 +10,7 @@ from .statistics import Statistics, rates, statistics_of
 PASSES: tuple[Pass, ...] = ("fwbw", "fw", "bw")
 _STATISTICS = ("min", "median", "mean", "std")
 
-# The pandas type of each column, in order. All can hold "unknown".
+# The columns in order, with their pandas types. Every type can hold a missing value.
 COLUMNS = {
     **dict.fromkeys(["id", "type", "engine", "engine_version", "workload"], "string"),
     **dict.fromkeys(["batch_size", "num_batches", "repetitions", "threads"], "Int64"),
@@ -27,7 +27,7 @@ COLUMNS = {
 
 
 def row(record: Record) -> Row:
-    """What is unknown is None."""
+    """Returns the record's value for each column, with None for what is unknown."""
     cell, machine, imported, project = record.cell, record.machine, record.imported, record.software.project
     sampling = imported or record.settings
     errors = [
@@ -94,7 +94,7 @@ def timed_passes(rows: list[Row]) -> list[Pass]:
 
 
 def typical(each: Row, name: Pass) -> float | None:
-    """The time to sort by: the mean, or for an import without one its median, or else its minimum."""
+    """Returns the time to sort by: the mean, or for an import without one the median, or else the minimum."""
     times = (each[f"{name}_{statistic}_s"] for statistic in ("mean", "median", "min"))
     return next(filter(None, times), None)
 
@@ -105,5 +105,5 @@ def statistics_in(each: Row, name: Pass) -> Statistics | None:
 
 
 def is_unchecked(each: Row) -> bool:
-    """Whether the row has times that must be marked wherever they appear."""
+    """Says whether the row has unchecked times, which must be marked wherever they appear."""
     return each["status"] == "ok" and not each["checked"]

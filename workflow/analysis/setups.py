@@ -1,4 +1,4 @@
-"""Each machine's times, for each engine and thread count, so that two machines can be laid side by side."""
+"""Groups the records by machine, engine and thread count, so that two machines can be compared."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ Work = tuple[str, int | None, Pass]  # workload_id, batch size and pass
 
 @dataclass(frozen=True)
 class Measurement:
-    record: Record  # the newest
+    record: Record  # the newest record of this work
     name: Pass
     seconds: float
 
@@ -26,10 +26,10 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Setup:
-    label: str  # no two have the same
+    label: str  # unique among the setups
     machine_name: str
     engine: str
-    names: frozenset[str]  # all that a user may call it, in lower case
+    names: frozenset[str]  # every name by which a user may refer to it, in lower case
     times: Mapping[Work, Measurement]
 
     @property
@@ -38,7 +38,7 @@ class Setup:
 
 
 def setups(records: Iterable[Record]) -> list[Setup]:
-    """An import that names no machine could be from any, so it is in no setup."""
+    """Leaves out an import that names no machine, since it could be from any."""
     groups: dict[tuple[object, ...], list[Record]] = {}
     for record in sorted(records, key=lambda record: record.order):
         cell = record.cell
@@ -61,7 +61,7 @@ def shared(proxy: Setup, target: Setup) -> list[tuple[Measurement, Measurement]]
 
 
 def called(text: str, every: Sequence[Setup]) -> list[Setup]:
-    """By a label, by a name, by part of a name, or by one of its records. Case and spaces do not matter."""
+    """Finds setups by label, name, part of a name or a record's ID, ignoring case, spaces and punctuation."""
     wanted = _bare(text)
     tests = (
         lambda setup: _bare(setup.label) == wanted,
@@ -103,7 +103,7 @@ def _setup(records: list[Record]) -> Setup:
 
 
 def _current(runs: list[Measurement]) -> Measurement:
-    """The median of the runs of the newest code."""
+    """Returns the newest run, with the median time of all the runs of its code."""
 
     def code(record: Record) -> object:
         return record.cell.engine, record.cell.trains, record.software.project if record.imported else None

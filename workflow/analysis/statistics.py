@@ -25,7 +25,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Statistics:
-    """One pass of any record, in seconds. None is what an import does not state; nothing stands in for it."""
+    """The seconds that one pass took. A statistic that an import does not state is None, never a guess."""
 
     min: float | None
     median: float | None
@@ -35,12 +35,12 @@ class Statistics:
 
     @property
     def known(self) -> dict[Statistic, float]:
-        """The best guide to the usual time comes first. There is at least one."""
+        """Returns the known statistics, at least one, with the best guide to the usual time first."""
         return {name: value for name in _BY_PREFERENCE if (value := getattr(self, name)) is not None}
 
     @property
     def kind(self) -> Statistic:
-        """Which statistic `typical` is. Wherever that is not the mean, say so."""
+        """Names the statistic that `typical` gives. A view must show this name unless it is the mean."""
         return next(iter(self.known))
 
     @property
@@ -49,7 +49,7 @@ class Statistics:
 
 
 def statistics_of(record: Record, name: Pass) -> Statistics | None:
-    """None if the record has no time for this pass."""
+    """Returns None if the record has no time for this pass."""
     if summary := summarise(record.values(name)):
         return Statistics(**vars(summary))
     if record.imported and (stated := record.imported.times.get(name)):
@@ -58,7 +58,7 @@ def statistics_of(record: Record, name: Pass) -> Statistics | None:
 
 
 def shared_statistic(every: Iterable[Statistics]) -> Statistic | None:
-    """The best that all of them have, so that a minimum is never held against a mean."""
+    """Returns the best statistic that all have, so that a minimum is never compared with a mean."""
     known = [each.known for each in every]
     return next((name for name in _BY_PREFERENCE if all(name in each for each in known)), None)
 
@@ -67,17 +67,17 @@ def summarise(values: Sequence[float]) -> Summary | None:
     if not values:
         return None
     mean, freedom = fmean(values), len(values) - 1
-    # As statistics.stdev, whose exact fractions are too slow for a large store.
+    # This equals statistics.stdev, whose exact fractions are too slow for a large store.
     squares = fsum((value - mean) ** 2 for value in values) if min(values) < max(values) else 0.0
     std = sqrt(squares / freedom) if freedom else None
     return Summary(min(values), median(values), mean, max(values), std)
 
 
 def rates(record: Record) -> tuple[float, float] | tuple[None, None]:
-    """Effective GFLOP/s and GB/s of the forward pass, from its mean."""
+    """Returns the effective GFLOP/s and GB/s of the forward pass, from its mean time."""
     problem, forward = record.cell.problem, statistics_of(record, "fw")
     if problem.op == "other" or not (forward and forward.mean):
         return None, None
-    if not (flops := definition_of(problem).flops()):  # a model whose layers we lack
+    if not (flops := definition_of(problem).flops()):  # A model whose layers we lack has no count.
         return None, None
     return flops / forward.mean / 1e9, definition_of(problem).least_bytes() / forward.mean / 1e9

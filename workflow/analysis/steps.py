@@ -1,4 +1,4 @@
-"""Tells the steps that the code made from those that the machine made, from plain numbers."""
+"""Tells the steps that the code caused from those that the machine caused."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from .changepoints import SHORTEST, Cut, Values, find_cuts, noise
 from .verdict import PACE_GAIN, Observation
 
-_STANDS_OUT = 4.0  # standard deviations
+_STANDS_OUT = 4.0  # Last points stand apart if they are this many standard deviations from the level.
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,18 @@ class Shift:
     cut: Cut
     before_s: float  # the medians of the levels on either side
     after_s: float
-    pace: float | None  # the same ratio for the canary
+    pace: float | None  # the canary's level after the step over its level before
     is_paced: bool  # whether the machine's pace may explain it
 
 
 def find_shifts(series: Sequence[Observation], threshold: float) -> list[Shift]:
-    """Steps are sought in the times, and in the times relative to the canary, which cancels slow waves."""
+    """Seeks steps in the times, and also in the times relative to the canary, which cancels slow waves."""
     if len(series) < 2 * SHORTEST:
         return []
     least, times = log(1 + threshold), np.log([each.seconds for each in series])
     paces = np.log([each.pace or np.nan for each in series])
     views = [times] if np.isnan(paces).any() else sorted([times, times - paces], key=_unrest)
-    cuts = find_cuts(views[0], least)  # the steadier view places a step better
+    cuts = find_cuts(views[0], least)  # The steadier view places a step better.
     for view in views[1:]:
         cuts += [cut for cut in find_cuts(view, least) if not any(_overlap(cut, other) for other in cuts)]
     cuts.sort(key=lambda cut: cut.index)
@@ -37,7 +37,7 @@ def find_shifts(series: Sequence[Observation], threshold: float) -> list[Shift]:
     for cut, start, end in zip(cuts, bounds, bounds[2:], strict=False):
         before, after = _level(times[start : cut.index]), _level(times[cut.index : end])
         change, pace = after - before, _level(paces[cut.index : end]) - _level(paces[start : cut.index])
-        if abs(change) >= least:  # else only the canary moved
+        if abs(change) >= least:  # Otherwise only the canary moved.
             is_paced = bool(PACE_GAIN * pace / change >= 1)
             shifts.append(
                 Shift(cut, exp(before), exp(after), None if np.isnan(pace) else exp(pace), is_paced)
@@ -46,7 +46,7 @@ def find_shifts(series: Sequence[Observation], threshold: float) -> list[Shift]:
 
 
 def unconfirmed(series: Sequence[Observation], threshold: float) -> tuple[int, float] | None:
-    """How many of the last points stand apart from the level before them, and their ratio to it.
+    """Returns how many of the last points stand apart from the level before them, and their ratio to it.
 
     They are too few to tell a step from a spike.
     """
@@ -61,7 +61,7 @@ def unconfirmed(series: Sequence[Observation], threshold: float) -> tuple[int, f
 
 
 def _unrest(values: Values) -> float:
-    """The spread over a few points, which unlike that of neighbours sees slow waves."""
+    """Measures how far points differ from those a few places on. Neighbours would not show slow waves."""
     return float(np.median(np.abs(values[SHORTEST:] - values[:-SHORTEST])))
 
 

@@ -1,4 +1,4 @@
-"""When to stop measuring. The data are judged only at a few fixed sizes, which share the error rate."""
+"""Decides when to stop measuring. Data are judged only at a few fixed sizes, which share the error rate."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -7,7 +7,7 @@ from .verdict import Judgement, Observation, Rule, judge_apart, judge_pairs
 
 APART_LOOKS = (3, 6, 10)
 PAIRED_LOOKS = (6, 10, 15, 22, 33, 50, 75, 120, 200, 400)
-LEAST_PAIRS = 10  # taken even if the budget has run out
+LEAST_PAIRS = 10  # This many are measured even if the budget has run out.
 
 Judgements = dict[Pass, Judgement]
 
@@ -48,7 +48,7 @@ def _until_clear(
     has_time: Callable[[], bool],
     judge: Callable[[], Judgements],
 ) -> Judgements:
-    """When time runs out, the last look stands in for the next one that was due."""
+    """Measures until every verdict is final. If time runs out, that last look replaces the next one due."""
     for count in range(1, looks[-1] + 1):
         measure()
         if count >= least and not has_time():

@@ -1,4 +1,4 @@
-"""Verdicts from plain numbers. docs/replay.md gives the reasons for each rule."""
+"""Turns times into verdicts. docs/replay.md gives the reasons for each rule."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Literal
 from scipy.special import stdtrit
 
 Verdict = Literal["same", "faster", "other-machine", "inconclusive", "slower", "failed"]
-# From best to worst.
+# The verdicts are in order from best to worst, which `worst` relies on.
 EXIT_STATUS: dict[Verdict, int] = {
     "same": 0,
     "faster": 0,
@@ -19,33 +19,33 @@ EXIT_STATUS: dict[Verdict, int] = {
     "failed": 5,
 }
 
-# Repetitions taken back to back share the machine's mood, so their spread understates how far two sittings
-# differ. This much of their variance is added for that, and no number of repetitions removes it.
+# Repetitions taken back to back share the machine's state, so their spread understates how far two separate
+# runs differ. This share of their variance is added for that, and no number of repetitions removes it.
 _DRIFT_SHARE = 0.5
-PACE_GAIN = 2.0  # a kernel may feel a change of pace this many times as much as the canary does
-_TRIMMED = 0.2  # of the pairs, at each end
-_WIDEST = 20.0  # in logarithms; an interval from two repetitions could overflow
+PACE_GAIN = 2.0  # A kernel may feel a change of pace this many times as much as the canary does.
+_TRIMMED = 0.2  # This share of the pairs is dropped at each end.
+_WIDEST = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
 _USE_PAIRED = "use --paired, which cancels the machine's drift"
 
 
 @dataclass(frozen=True)
 class Rule:
-    threshold: float = 0.05  # the least change that is called one
+    threshold: float = 0.05  # the smallest change that counts as slower or faster
     tolerance: float = 0.10  # how close to 1 the whole interval must be for `same`
-    alpha: float = 0.02  # the chance that the interval misses
+    alpha: float = 0.02  # the chance that the interval misses the true ratio
 
     def shared_by(self, tests: int) -> "Rule":
-        """Bonferroni: so many tests, or looks at growing data, together err no more than one."""
+        """Divides the error rate among this many tests, or looks at growing data (Bonferroni)."""
         return replace(self, alpha=self.alpha / tests)
 
 
 @dataclass(frozen=True)
 class Observation:
-    """One repetition's time, and the time of a fixed yardstick beside it."""
+    """One repetition's time, and the machine's pace then: the canary's time, or a GPU's clock period."""
 
     seconds: float
     pace: float | None = None
-    on_gpu: bool = False  # a GPU's yardstick says nothing about a CPU's
+    on_gpu: bool = False  # A GPU's pace cannot be compared with a CPU's.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Rule) -> Judgement:
-    """For repetitions from two sittings. A change must show in the times, and also relative to the pace."""
+    """Judges two separate runs. A change must show both in the times and relative to the machine's pace."""
     raw = _apart([log(each.seconds) for each in old], [log(each.seconds) for each in new], rule)
     before, after = ([log(each.seconds / each.pace) for each in side if each.pace] for side in (old, new))
     two_devices = len({each.on_gpu for each in (*old, *new)}) > 1
@@ -89,7 +89,7 @@ def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Ru
 
 
 def judge_pairs(ratios: Sequence[float], rule: Rule) -> Judgement:
-    """For alternated repetitions: the trimmed mean of the log ratios, with its winsorized error."""
+    """Judges alternated repetitions by the trimmed mean of their log ratios, with its winsorized error."""
     logs, count = sorted(map(log, ratios)), len(ratios)
     cut = int(_TRIMMED * count)
     kept = logs[cut : count - cut]

@@ -1,4 +1,4 @@
-"""Reasons to doubt a record's times. Each gives the figure and the remedy."""
+"""Finds the reasons to doubt a record's times. Each warning gives the figure and the remedy."""
 
 from collections.abc import Iterator
 from math import sqrt
@@ -12,10 +12,10 @@ from .statistics import rates, summarise
 
 # An engine of functions notes this in its `algorithms`. Snapshots hold the same words, so they must stay.
 IGNORES_INPUTS = "prepared outside the timing, from copies of all its inputs"
-STANDARD_ERROR = 0.10  # the standard error of the mean, as a share of the mean
-DRIFT = 0.10
-PACE = 0.15
-# Winograd, FFT and matrix units rightly pass the FMA peak, so only a product far beyond it is suspect.
+STANDARD_ERROR = 0.10  # the largest standard error that passes, as a share of the mean
+DRIFT = 0.10  # how far a repetition's later samples may differ from its earlier ones
+PACE = 0.15  # how far the canary's time may vary before a spread is blamed on the machine
+# Winograd, FFT and matrix units rightly exceed the FMA peak, so only this many times the peak is suspect.
 IMPLAUSIBLE = 4.0
 
 
@@ -34,7 +34,7 @@ def warnings_for(record: Record) -> tuple[Caveat, ...]:
 
 
 def _uncertain(record: Record) -> Iterator[Caveat]:
-    """The table shows the std, so this speaks only where the mean itself is in doubt."""
+    """Warns only if the mean itself is in doubt, since the table shows the std anyway."""
     summaries = {name: summarise(record.values(name)) for name in record.cell.passes}
     spreads = {name: each.std / each.mean for name, each in summaries.items() if each and each.std}
     name = max(spreads, key=spreads.__getitem__, default=None)
@@ -50,7 +50,7 @@ def _uncertain(record: Record) -> Iterator[Caveat]:
 
 
 def _drifting(record: Record) -> Iterator[Caveat]:
-    """Noise gives a few samples a trend too, but not the same one in every repetition."""
+    """Warns only if every repetition has the same trend, since noise gives a few samples a trend too."""
     for name in record.cell.passes:
         trends = [_trend(each.timings[name].samples_s) for each in record.repetitions]
         if min(trends) > DRIFT or max(trends) < -DRIFT:
@@ -65,7 +65,7 @@ def _trend(samples: tuple[float, ...]) -> float:
 
 
 def _disturbed(record: Record, timings: list[Timing]) -> Iterator[Caveat]:
-    # One disturbed repetition among several shows in the spread, if it mattered.
+    # The median ignores a single disturbed repetition, which shows in the spread if it mattered.
     others = max(
         median(each.timings[name].other_cpus or 0.0 for each in record.repetitions)
         for name in record.cell.passes

@@ -1,4 +1,4 @@
-"""One record, or one machine, in full."""
+"""Prints one record, or one machine, in full."""
 
 from statistics import median
 
@@ -106,7 +106,7 @@ def _sampling(settings: Settings) -> str:
 
 
 def _print_imported(record: Record, imported: Imported) -> None:
-    """Only what the source says, with each statistic under its own name."""
+    """Prints only what the source states, with each statistic under its own name."""
     columns = [
         {"pass": name, **vars(found), "expected value": stated.expected_s, "half range": stated.half_range_s}
         for name, stated in imported.times.items()

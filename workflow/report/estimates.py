@@ -7,7 +7,7 @@ from ..analysis.setups import Setup
 from .terminal import print_lines, print_table
 from .text import duration, figure
 
-_FEW = 10  # shared measurements
+_FEW = 10  # With fewer shared measurements than this, the cross-validated error is itself rough.
 
 
 def to_json(prediction: Prediction, proxy: Setup, target: Setup) -> list[dict[str, Any]]:
@@ -54,7 +54,7 @@ def _first_of(warnings: tuple[str, ...]) -> str:
 
 
 def about(prediction: Prediction, proxy: Setup, target: Setup) -> list[str]:
-    """How far the estimates can be trusted."""
+    """Returns the lines that say how far the estimates can be trusted."""
     ratios = [theirs.seconds / ours.seconds for ours, theirs in prediction.shared]
     lines = [
         f"From {proxy.label} to {target.label}: {len(ratios)} shared measurements.",

@@ -13,9 +13,9 @@ from ..records.index import Row
 from ..records.store import Store
 
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
-_FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless a ' stands before it
+_FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this, unless a ' precedes it.
 _STARTS_A_FORMULA = re.compile(_FORMULA).match
-_END = "\x1e"  # of a line, since a cell may hold a line break but no control code
+_END = "\x1e"  # This marks the end of a row, since a cell may hold a line break but no control code.
 
 
 def frame(rows: list[Row]) -> pd.DataFrame:
@@ -27,7 +27,7 @@ def to_csv(rows: list[Row]) -> bytes:
 
 
 def to_csvs(*tables: list[Row]) -> list[bytes]:
-    """One file for each. A row that several share, as the same object, is formatted once."""
+    """Returns a CSV file for each table. A row object that several tables share is formatted only once."""
     distinct = {id(each): each for rows in tables for each in rows}
     text = _table(list(distinct.values()), _inert).to_csv(index=False, lineterminator=f"\n{_END}")
     head, *lines, _ = text.split(_END)
@@ -42,7 +42,7 @@ def _inert(text: str) -> str:
 
 def _table(rows: list[Row], clean: Callable[[str], str]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
-    for name in _TEXT:  # most columns hold few distinct texts, and hardly any needs cleaning
+    for name in _TEXT:  # Most columns hold few distinct texts, and hardly any text needs cleaning.
         texts = (each for each in table[name].unique() if isinstance(each, str))
         if changes := {text: cleaned for text in texts if (cleaned := clean(text)) != text}:
             table[name] = [changes.get(each, each) for each in table[name]]
@@ -61,7 +61,7 @@ def read_summary(results: Path) -> pd.DataFrame:
         keep_default_na=False,
         na_values=[""],
     )
-    texts = [name for name in _TEXT if name in table]  # an older table lacks the columns added since
+    texts = [name for name in _TEXT if name in table]  # An older table lacks the columns added since.
     table[texts] = table[texts].replace(f"^'(?={_FORMULA})", "", regex=True)
     return table
 

@@ -23,14 +23,14 @@ def newest_of_each_cell(records: Iterable[Record]) -> list[Record]:
 
 
 def to_gbench(records: Sequence[Record]) -> bytes:
-    """`records` are one for each cell, oldest first."""
+    """Takes one record for each cell, oldest first."""
     passes = [(record, name) for record in records for name in record.cell.passes]
     names = Counter(_name(record, name) for record, name in passes)
     entries = []
     for record, name in passes:
         if found := statistics_of(record, name):
             title = _name(record, name)
-            if names[title] > 1:  # two machines, or two workloads, under one name
+            if names[title] > 1:  # Two machines, or two workloads, share this name.
                 title += f"/{record.origin}-{record.fingerprint[:8]}-{record.cell.workload_id[:8]}"
             entries.append(_entry(title, record, name, found))
     entries = sorted({each["name"]: each for each in entries}.values(), key=lambda each: each["name"])
@@ -53,7 +53,7 @@ def _name(record: Record, name: Pass) -> str:
 
 
 def _entry(title: str, record: Record, name: Pass, found: Statistics) -> dict[str, Any]:
-    """The mean is the time of an iteration. An import without one is an aggregate, under its true name."""
+    """Writes the mean as an iteration's time. An import without one becomes an aggregate of its statistic."""
     timings = [each.timings[name] for each in record.repetitions]
     busy = [each.own_cpus for each in timings if each.own_cpus is not None]
     calls = sum(len(each.samples_s) * each.calls_per_sample for each in timings)
@@ -85,7 +85,7 @@ def _entry(title: str, record: Record, name: Pass, found: Statistics) -> dict[st
 
 
 def _context(records: Sequence[Record]) -> dict[str, Any]:
-    """Facts of the machine stand here only if all the records share it. The host's name is never known."""
+    """States the CPU count only if all the records are from one machine. The host's name is never known."""
     context: dict[str, Any] = {"executable": "benchbook", "json_schema_version": 1}
     if dates := [record.date for record in records if record.date]:
         context["date"] = max(dates).isoformat(timespec="seconds")

@@ -17,7 +17,7 @@ _SYMBOLS = {char: "\\" + char for char in "#$%&_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",  # after \\ or a rule, a bare [ or * would be read as that command's argument
+    "[": "{[}",  # After \\ or a rule, a bare [ or * would be read as that command's argument.
     "*": "{*}",
     "±": r"$\pm$",
     "×": r"$\times$",
@@ -31,7 +31,7 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 
 
 def to_latex(rows: list[Row]) -> bytes:
-    """Rows of one workload and batch size must be adjacent. A column that says nothing is left out."""
+    """Needs the rows of one workload and batch size to be adjacent. Empty columns are left out."""
     passes = timed_passes(rows)
     groups = [list(group) for _, group in groupby(rows, lambda r: (r["workload_id"], r["batch_size"]))]
     cells = [[_cells(row, group, passes) for row in group] for group in groups]
@@ -105,7 +105,7 @@ def _is_fastest(row: Row, group: list[Row], name: Pass) -> bool:
 
 
 def escape(value: object) -> str:
-    """ASCII that any TeX engine prints as the text it stands for. A character that plain LaTeX lacks is ?."""
+    """Returns ASCII that any TeX engine prints as this text. A character that plain LaTeX lacks becomes ?."""
     return "".join(map(_character, "" if value is None else " ".join(str(value).split())))
 
 

@@ -26,7 +26,7 @@ _AUTHOR = {"User": "user", "Source": "source"}
 
 
 def to_markdown(rows: list[Row]) -> bytes:
-    """Its links lead to records/ beside it, in a results folder as in a bundle."""
+    """The table links to a folder records/ beside it, which both a results folder and a bundle have."""
     passes, legend = timed_passes(rows), Legend(rows)
     figures = [*(f"{name.upper()} (s)" for name in passes), "GFLOP/s", "GB/s"]
     heads = [*_BEFORE, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
@@ -66,14 +66,14 @@ def _times(row: Row, name: Pass) -> str:
         parts = [f"{found.mean:.{places}f}"]
     elif found.min and found.mean and found.std is not None:
         parts = [f"{found.min:.{places}f} ({found.mean:.{places}f} ± {found.std:.{places}f})"]
-    else:  # an import with other statistics: each carries its name
+    else:  # An import has other statistics, so each is named.
         parts = [f"{kind} {value:.{places}f}" for kind, value in reversed(found.known.items())]
         parts += [f"std {found.std:.{places}f}"] if found.std is not None else []
     parts += [f"{count} repetition{'s' * (count != 1)}"] if count else []
     return ", ".join(parts + ["unchecked"] * is_unchecked(row))
 
 
-@lru_cache(maxsize=1024, typed=True)  # most cells of a long table repeat
+@lru_cache(maxsize=1024, typed=True)  # Most cells of a long table repeat.
 def _escape(value: object) -> str:
     text = "" if value is None else " ".join(printable(str(value)).split())
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w))", r"\\\1", text)

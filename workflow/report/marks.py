@@ -9,7 +9,8 @@ from ..analysis.rows import warnings_in
 from ..records.caveats import Kind
 from ..records.index import Row
 
-# These differ from row to row only by a figure, which `benchbook show` gives. Any other is quoted in full.
+# The legend has one entry for each of these kinds, whose texts differ only by a figure that `benchbook show`
+# gives. A warning of any other kind is quoted in full.
 _MEANINGS: dict[str, str] = {
     Kind.HIGH_SPREAD: "the repetitions disagree, so the mean is uncertain; raise repetitions",
     Kind.CHANGING_PACE: "the machine's speed changed between repetitions; run with --again when it is quiet",
@@ -28,10 +29,10 @@ class Legend:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         texts = dict.fromkeys(text for row in rows for text in _texts(row))
-        self.marks = dict(zip(texts, _letters(), strict=False))  # by the warning's text
+        self.marks = dict(zip(texts, _letters(), strict=False))  # maps a warning's text to its mark
 
     def of(self, row: Row) -> str:
-        """Such as `(a, c)`, or nothing."""
+        """Returns the row's marks, such as `(a, c)`, or an empty string."""
         marks = sorted(self.marks[text] for text in _texts(row))
         return f"({', '.join(marks)})" if marks else ""
 

@@ -9,7 +9,7 @@ from .terminal import ID_SHOWN, print_lines, print_table
 from .text import duration
 
 _COMMIT_SHOWN = 12
-_SHORT = 20  # a series of more points is shown only around its steps and at its ends
+_SHORT = 20  # A series with more points is shown only around its steps and at its ends.
 _AROUND = 3
 _CHANGES_SHOWN = 8
 

@@ -30,13 +30,13 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric:
 
 
 def table_lines(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str]) -> list[str]:
-    """No cell is cut or folded to fit the terminal, and none is read as markup."""
+    """Lays out a table. No cell is cut or folded to fit the terminal, and none is read as markup."""
     lines = [list(heads)] * any(heads)
     lines += [list(map(cell_text, cells)) for cells in rows]
     widths = [max(map(text_width, column)) for column in zip(*lines, strict=True)]
     colours = COLOR_SYSTEMS.get(Console().color_system or "")
     table = []
-    for number, texts in enumerate(lines):  # Rich's own tables take a millisecond for each row
+    for number, texts in enumerate(lines):  # Rich's own tables would take a millisecond for each row.
         cells = []
         for head, text, width in zip(heads, texts, widths, strict=True):
             gap = " " * (width - text_width(text))
@@ -67,7 +67,7 @@ def status_of(row: Row) -> str:
 
 
 def columns_of(rows: list[Row], dated: bool = False) -> Columns:
-    """Times are mean ± std per batch. A column that says nothing for these rows is left out."""
+    """Returns the cells under each heading, without empty columns. Times are mean ± std per batch."""
     columns: Columns = {"id": [each["id"][:ID_SHOWN] for each in rows]}
     if dated:
         columns["date (UTC)"] = [(each["date"] or "")[:16].replace("T", " ") for each in rows]

@@ -1,4 +1,4 @@
-"""Numbers and records in words."""
+"""Formats numbers and records as text."""
 
 from ..analysis.rows import PASSES
 from ..analysis.statistics import Statistic, Statistics, summarise
@@ -6,7 +6,7 @@ from ..records.schema import Record
 
 
 def figure(value: float | None) -> str:
-    """Three significant digits, without an exponent for anything large."""
+    """Formats a number to three significant digits. A large one is written in full, without an exponent."""
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
@@ -22,7 +22,7 @@ def duration(seconds: float, std: float | None = None) -> str:
 
 
 def times(statistics: Statistics, kind: Statistic | None = None) -> str:
-    """Mean ± std. Any other statistic carries its name."""
+    """Formats a time as mean ± std, or as another statistic with its name."""
     kind = kind or statistics.kind
     value = statistics.known[kind]
     return duration(value, statistics.std) if kind == "mean" else f"{kind} {duration(value)}"
@@ -43,7 +43,7 @@ def outcome(record: Record) -> str:
 
 
 def change(old: Record, new: Record) -> str:
-    """How a cell that was measured again differs from its previous record. It is no verdict."""
+    """Says how a cell that was measured again differs from its previous record, without giving a verdict."""
     before, after = old.cell.engine, new.cell.engine
     causes = {
         "the code changed": before.code_hash != after.code_hash,

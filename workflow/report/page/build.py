@@ -1,4 +1,4 @@
-"""Puts the page together, within its size."""
+"""Puts the page together, and leaves out what would make it too large."""
 
 import hashlib
 import json
@@ -21,13 +21,13 @@ from .reading import read_store
 from .rows import Shown, current, in_reading_order, place, place_names
 
 TITLE = "Benchmark results"
-MOST_BYTES = 18_000_000  # as an attachment it grows by a third, and mail commonly takes 25 MB
+MOST_BYTES = 18_000_000  # As an attachment the page grows by a third, and mail commonly takes 25 MB.
 MOST_ROWS = 20_000
 _PREVIEW_ROWS = 200
-_SPAN_BYTES = 32  # room for saying where one raw record lies
+_SPAN_BYTES = 32  # the room reserved for the position of one raw record
 _WHAT_STAYS = "Each cell's newest record was kept first, and then the most recent."
 _HERE = Path(__file__).parent
-# They share one scope. Each may use, as it loads, what stands before it.
+# The scripts share one scope. While one loads, it may use only those before it.
 _SCRIPTS = (
     *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "scaling", "layers"),
     *("roofline", "history", "proxy", "record", "highlights", "main"),
@@ -35,7 +35,7 @@ _SCRIPTS = (
 
 
 def write_page(store: Store, output: Path, warn: Callable[[str], None], title: str = TITLE) -> str:
-    """Gives a line that says what was written."""
+    """Writes the page, and returns a message that says what was written and what was left out."""
     damaged: list[str] = []
     records = read_store(store, damaged.append)
     page, left_out = _page(store, records, printable(title), len(damaged))
@@ -122,7 +122,7 @@ def _about(records: Sequence[Record], places: int) -> list[str]:
 
 
 def _preview(record: Record, machine: str) -> dict[str, object]:
-    """A row for a viewer that runs no scripts, such as a mail program's."""
+    """Returns a table row for a viewer that runs no scripts, such as a mail program's."""
     mark = "†" * bool(record.unchecked)
     found = {name.upper(): statistics_of(record, name) for name in PASSES}
     return {
@@ -149,5 +149,5 @@ def _pack_json(value: object) -> str:
 
 
 def _hash(script: str) -> str:
-    """The page's policy lets the browser run these scripts and no other."""
+    """Hashes a script for the page's security policy, which lets the browser run no other scripts."""
     return f"'sha256-{b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

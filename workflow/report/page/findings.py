@@ -1,4 +1,4 @@
-"""Histories and predictions, as the scripts read them. Points are the IDs of rows."""
+"""Histories and predictions in the form that the page's scripts read. A point names its row by ID."""
 
 from collections.abc import Sequence
 from itertools import permutations
@@ -13,7 +13,7 @@ from .rows import place, rounded
 _MOST_SETUPS = 40
 _MOST_PAIRS = 40
 _MOST_ESTIMATES = 500
-MOST_LEARNT = 3000  # shared measurements, over all pairs: fitting takes about a millisecond for each
+MOST_LEARNT = 3000  # This caps the shared measurements of all pairs: fitting takes about 1 ms for each.
 
 
 def histories(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -33,7 +33,7 @@ def histories(records: Sequence[Record]) -> list[dict[str, Any]]:
 
 
 def proxies(records: Sequence[Record], left_out: list[str]) -> list[dict[str, Any]]:
-    """The ordered pairs of setups on different machines, those that share most first."""
+    """Returns the ordered pairs of setups on different machines. Those that share the most come first."""
     every = sorted(setups(records), key=lambda setup: -len(setup.times))
     apart = [pair for pair in permutations(every[:_MOST_SETUPS], 2) if _place(pair[0]) != _place(pair[1])]
     counts = [len(shared(*pair)) for pair in apart]
@@ -46,7 +46,7 @@ def proxies(records: Sequence[Record], left_out: list[str]) -> list[dict[str, An
     pairs, room, unfitted = [], MOST_LEARNT, 0
     for i in order[:_MOST_PAIRS]:
         pairs.append(_pair(*apart[i]))
-        cost = counts[i] + len(apart[i][0].times) // 10  # estimating is cheaper than learning
+        cost = counts[i] + len(apart[i][0].times) // 10  # Estimating is cheaper than learning.
         if counts[i] >= LEAST_SHARED and cost <= room:
             pairs[-1] |= _prediction(*apart[i])
             room -= cost
@@ -80,7 +80,7 @@ def _prediction(proxy: Setup, target: Setup) -> dict[str, Any]:
             *map(rounded, (each.proxy.seconds, each.predicted_s, each.low_s, each.high_s)),
         ]
         for each in found.estimates
-        if not each.warnings  # far from what was learnt, an interval would dwarf the chart
+        if not each.warnings  # Far from what was learnt, an interval would dwarf the chart.
     ][:_MOST_ESTIMATES]
     more = len(found.estimates) - len(estimates)
     return {"error": found.error, "ratio_error": found.ratio_error, "estimates": estimates, "more": more}

@@ -22,7 +22,7 @@ def charts() -> Library:
 
 
 def tables() -> Library:
-    """itables bundles DataTables as a module. Its export becomes a global, so that it runs as a script."""
+    """Turns the module in which itables bundles DataTables into a script, by making its export a global."""
     module = _read("itables", "html/dt_bundle.js")
     export = re.search(r"export\s*\{[^}]*?([\w$]+) as jQuery\b[^}]*\};?", module)
     if not export:

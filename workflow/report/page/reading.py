@@ -16,15 +16,15 @@ from ...records.schema import AnyCell, Record, Repetition
 from ...records.store import Store
 from .rows import Shown
 
-BATCH = 250  # records
-_BATCHES_PER_PROCESS = 3  # fewer do not repay its start
+BATCH = 250  # the number of records that a process reads at a time
+_BATCHES_PER_PROCESS = 3  # Fewer do not repay the cost of starting a process.
 _MOST_PROCESSES = 8
 
 Batch = tuple[list[Shown], list[str]]
 
 
 def read_store(store: Store, warn: Callable[[str], None]) -> list[Shown]:
-    """Oldest first. The records keep only what histories and predictions use; the files have the rest."""
+    """Returns the records, oldest first, without the parts that histories and predictions do not use."""
     names, found = store.names(), []
     for shown, warnings in _read_all(store, [names[i : i + BATCH] for i in range(0, len(names), BATCH)]):
         found += shown
@@ -37,7 +37,7 @@ def _read_all(store: Store, batches: Sequence[list[str]]) -> Iterator[Batch]:
     read, done = partial(_read, store), 0
     wanted = min(len(batches) // _BATCHES_PER_PROCESS, _MOST_PROCESSES)
     if wanted > 1 and (count := min(wanted, probe().usable_cpus)) > 1:
-        with suppress(OSError, NotImplementedError, BrokenExecutor):  # this process then reads what is left
+        with suppress(OSError, NotImplementedError, BrokenExecutor):  # This process then reads what is left.
             pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _serve_only_the_parent)
             try:
                 for batch in pool.map(read, batches):
@@ -49,7 +49,7 @@ def _read_all(store: Store, batches: Sequence[list[str]]) -> Iterator[Batch]:
 
 
 def _serve_only_the_parent() -> None:
-    """It answers an interrupt, and if it is killed, no reader stays behind."""
+    """Sets up a reading process: it leaves interrupts to its parent, and exits if the parent is killed."""
 
     def follow() -> None:
         if parent := multiprocessing.parent_process():
@@ -68,7 +68,7 @@ def _read(store: Store, names: list[str]) -> Batch:
     found = []
     for record in store.scan(warnings.append, names):
         twin = cells.setdefault((type(record.cell), record.cell.problem), record.cell)
-        if twin is not record.cell:  # a copy shares the definition, and the cached workload_id
+        if twin is not record.cell:  # A copy of the twin shares its definition and its cached workload_id.
             own = {key: value for key, value in record.cell if key != "problem"}
             record = record.model_copy(update={"cell": twin.model_copy(update=own)})
         shown = Shown.of(record)
@@ -79,7 +79,7 @@ def _read(store: Store, names: list[str]) -> Batch:
 def _slim(record: Record, machines: dict[str, Machine]) -> Record:
     def slim(each: Repetition) -> Repetition:
         timings = {name: timing.model_copy(update={"layers_s": {}}) for name, timing in each.timings.items()}
-        checks = record.repetitions[0].checks[: bool(each.checks)]  # enough for `checked`
+        checks = record.repetitions[0].checks[: bool(each.checks)]  # One check is enough for `checked`.
         return each.model_copy(
             update={"timings": timings, "checks": checks, "algorithms": {}, "projections": {}}
         )

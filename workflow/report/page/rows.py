@@ -15,7 +15,7 @@ from ...workloads.definitions import definition_of
 Place = tuple[str | None, ...]
 
 _KINDS = ("network", "conv", "gemm", "gemm_bin", "reduce", "other")
-_LONGEST_TEXT = 200  # the raw record has the rest
+_LONGEST_TEXT = 200  # Longer text is cut, and the raw record has the rest.
 _COPIED = (
     *("id", "alias", "type", "engine", "engine_version", "workload", "workload_id", "batch_size"),
     *("num_batches", "repetitions", "threads", "gflops", "gbytes_per_s", "platform", "machine", "cpu"),
@@ -24,7 +24,7 @@ _COPIED = (
 
 
 def place(record: Record) -> Place:
-    """A platform's CPUs, or one of its GPUs. Of an import that names none, only its source is known."""
+    """Identifies a platform's CPUs, or one of its GPUs. An import without a platform goes by its source."""
     cell = record.cell
     return (
         record.origin,
@@ -37,8 +37,8 @@ def place(record: Record) -> Place:
 
 class Shown(NamedTuple):
     record: Record
-    row: Row  # as in the tables
-    fields: dict[str, Any]  # for the scripts
+    row: Row  # the record's row in the tables
+    fields: dict[str, Any]  # what the page's scripts read
 
     @classmethod
     def of(cls, record: Record) -> "Shown":
@@ -47,16 +47,16 @@ class Shown(NamedTuple):
 
 
 def current(records: Iterable[Record]) -> set[str]:
-    """The ID of the newest record of each cell on each machine.
+    """Returns the ID of the newest record of each cell on each machine.
 
-    The old side of a paired replay says nothing of today's code, so it stands only for want of another.
+    The old side of a paired replay says nothing of today's code, so it counts only if there is no other.
     """
     by_recency = sorted(records, key=lambda record: (not record.software.restored, record.order))
     return set({record.series: record.id for record in by_recency}.values())
 
 
 def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
-    """By kind, then by workload as first measured, then as in the summary."""
+    """Sorts by kind, then by when the workload was first measured, and then as the summary does."""
     records = (each.record for each in shown)
     ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
@@ -71,7 +71,7 @@ def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
 
 
 def place_names(records: Sequence[Record]) -> dict[Place, str]:
-    """A name for each: its processor, and as much more as it takes to tell it from the others."""
+    """Names each place by its processor, and adds as much as it takes to tell it from the others."""
     newest = {place(record): record for record in records}
     names = {
         key: _short(
@@ -94,7 +94,7 @@ def place_names(records: Sequence[Record]) -> dict[Place, str]:
             texts = {key: detail(newest[key]) for key in keys}
             if len(set(texts.values())) > 1:
                 names |= {key: f"{names[key]} ({_short(text)})" for key, text in texts.items() if text}
-    seen: Counter[str] = Counter()  # the scripts tell machines apart by name, whatever the records say
+    seen: Counter[str] = Counter()  # The scripts tell machines apart by name, so each must be unique.
     for key, name in names.items():
         seen[name] += 1
         names[key] += f" #{seen[name]}" * (seen[name] > 1)
@@ -102,7 +102,7 @@ def place_names(records: Sequence[Record]) -> dict[Place, str]:
 
 
 def _fields(record: Record, each: Row) -> dict[str, Any]:
-    """What is unknown or false is left out."""
+    """Returns the fields that the scripts read, without those that are unknown or false."""
     problem, project, peaks = record.cell.problem, record.software.project, record.peaks
     times = {name: found for name in PASSES if (found := statistics_of(record, name))}
     first = record.repetitions[0].timings.values() if record.repetitions else ()
@@ -122,7 +122,7 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
 
 
 def rounded(value: float) -> float:
-    """Twice the digits that the page shows, and a third of the bytes."""
+    """Keeps twice the digits that the page shows, which takes a third of the bytes of a full float."""
     return float(f"{value:.6g}")
 
 
@@ -139,12 +139,12 @@ def _known(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _natural(name: str) -> str:
-    """A key by which m64 comes before m128."""
+    """Returns a sort key by which m64 comes before m128."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _model(cpu: str | None) -> str:
-    """Intel Xeon E5-2650 v3, for Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz."""
+    """Shortens "Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz" to "Intel Xeon E5-2650 v3"."""
     return re.sub(r"\((R|TM)\)|(?<=\)) CPU(?= [^@])|@ [\d.]+GHz$", "", cpu or "")
 
 

@@ -4,6 +4,6 @@ from importlib.util import find_spec
 
 
 def require_onnx(subject: str) -> None:
-    """The other modules here import onnx, but for `places`. Raises ValueError if it is missing."""
+    """Raises ValueError unless onnx is installed. Call it before importing any module here except `notes`."""
     if not find_spec("onnx"):
         raise ValueError(f"{subject} needs the onnx package; install benchbook's extra onnx")

@@ -19,14 +19,15 @@ NO_MARGINS = (0, 0, 0, 0)
 
 
 class Lacking(Exception):
-    """A sound node that no layer stands for. The message follows its name, as in "over the batch"."""
+    """A valid node that no layer can express. The message, such as "over the batch", follows its name."""
 
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor that depends on the input: the output of a layer, whose elements lie in the same order.
+    """A tensor that depends on the input. It is a layer's output, with the elements in the same order.
 
-    So a reshape is free until a layer needs the new shape. Padding waits too, for a window to take it over.
+    A reshape therefore costs nothing until a layer needs the new shape. Padding is put off too, so that a
+    convolution or a pool that follows can take it over.
     """
 
     layer: str
@@ -38,26 +39,26 @@ Operand = Value | Array
 
 
 def canonical(shape: Shape) -> Shape:
-    """A layer's shape for a tensor of any rank."""
+    """Returns the shape, (features,) or (c, h, w), in which a layer holds a tensor of any rank."""
     return (prod(shape),) if len(shape) < 2 else (shape[0], shape[1], prod(shape[2:]))
 
 
 class Builder:
-    """If not `batched`, the whole input is one image, and an operator may work along any axis."""
+    """Collects the layers. If not `batched`, the whole input is one image, and any axis may be worked on."""
 
     def __init__(self, shape: Shape, batched: bool) -> None:
-        self.lead = int(batched)  # axes before those of an image
+        self.lead = int(batched)  # the number of axes before an image's own
         self.batch = shape[: self.lead]
         self.input = Value(DATA, shape)
         self.graph = Graph(canonical(shape[self.lead :]), inference=True)
         self.weights: dict[str, Array] = {}
-        self.label = "layer"  # what the next layers are named after
+        self.label = "layer"  # The next layers are named after this.
 
     def image(self, value: Value) -> Shape:
         return value.shape[self.lead :]
 
     def axis(self, axis: int, rank: int) -> int:
-        """An image's axis for ONNX's."""
+        """Converts the axis of an ONNX tensor to the axis of one image."""
         if not -rank <= axis < rank:
             raise ValueError(f"there is no axis {axis} in {rank} dimensions")
         if axis % rank < self.lead:
@@ -75,7 +76,7 @@ class Builder:
         return Value(self.layer_of(value), tuple(shape))
 
     def add(self, op: LayerOp, inputs: Sequence[str], *weights: Array, **keys: Any) -> str:
-        """Adds a layer with its parameters, and gives its name."""
+        """Adds a layer with its parameters, and returns its name."""
         stem = re.sub(r"[^\w.-]+", ".", self.label).strip(".")[-150:] or op
         names = (f"{stem}.{i}" if i else stem for i in count())
         name = next(each for each in names if each not in self.graph.shapes and each != "loss")
@@ -87,7 +88,7 @@ class Builder:
         return name
 
     def layer_of(self, value: Value) -> str:
-        """A layer with the value's elements in order, in whatever shape."""
+        """Names a layer that holds the value's elements in order, in any shape. Pending padding is added."""
         if value.padding == NO_MARGINS:
             return value.layer
         c, (top, left, bottom, right) = self.image(value)[0], value.padding
@@ -101,7 +102,7 @@ class Builder:
         return self.add("conv", [value.layer], np.ones((c, 1, 1, 1)), np.zeros(c), **keys)
 
     def shaped(self, x: Operand, shape: Shape, view: Shape = (), axes: Sequence[int] = ()) -> str:
-        """A layer that gives x.reshape(view).transpose(axes).reshape(shape) for each image."""
+        """Names a layer that gives x.reshape(view).transpose(axes).reshape(shape) for each image."""
         if not isinstance(x, Value):
             array = x.reshape(view).transpose(axes) if axes else x
             return self.add("constant", [], array.reshape(shape), shape=shape)
@@ -115,11 +116,11 @@ class Builder:
         return self.value(self.shaped(x, canonical(image), view, axes), image)
 
     def apply(self, op: LayerOp, x: Value, **keys: Any) -> Value:
-        """A layer that treats all elements alike."""
+        """Adds a layer that treats all elements alike."""
         return Value(self.add(op, [self.layer_of(x)], **keys), x.shape)
 
     def affine(self, x: Value, times: Any, plus: Any, **keys: Any) -> Value:
-        """With one number for all, or one for each index of an image's first axis."""
+        """Computes x * times + plus. Each is one number, or one for each index of an image's first axis."""
         by_channel = np.size(times) > 1 or np.size(plus) > 1
         layer = self.layer_of(x)
         if by_channel and self.graph.shapes[layer][0] != self.image(x)[0]:
@@ -128,7 +129,7 @@ class Builder:
         return Value(self.add("scale", [layer], *weights, **keys), x.shape)
 
     def combine(self, op: LayerOp, a: Operand, b: Operand) -> Value:
-        """A sum or a product, broadcast as in NumPy."""
+        """Adds or multiplies two operands, broadcast as in NumPy."""
         if not isinstance(a, Value):
             a, b = b, a
         assert isinstance(a, Value)
@@ -144,7 +145,7 @@ class Builder:
         return Value(self.add(op, [self.shaped(a, shapes[0]), self.shaped(b, shapes[1])]), whole)
 
     def _aligned(self, x: Operand, whole: Shape) -> Shape:
-        """An operand's shape for one image, with as many axes as the result."""
+        """Returns an operand's shape for one image, with as many axes as the result."""
         shape = (1,) * (len(whole) - len(x.shape)) + x.shape
         is_sound = len(x.shape) == len(whole) if isinstance(x, Value) else shape[0] == 1
         if self.lead and not is_sound:

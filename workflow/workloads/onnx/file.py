@@ -11,7 +11,7 @@ from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
 from ....kernels.problems import Shape
 
-MAX_BYTES = 2**31 - 1  # of a protobuf message, which is how ONNX Runtime is given the model
+MAX_BYTES = 2**31 - 1  # This is the limit of a protobuf message, the form in which ONNX Runtime gets a model.
 
 _LFS_POINTER = b"version https://git-lfs"
 _QUANTISED = re.compile("[Qq]uantize|^QLinear|^QGemm|Integer|NBits")
@@ -27,7 +27,7 @@ class Opened:
 
 
 def open_model(path: Path) -> Opened:
-    """Raises ValueError with the cause and the remedy."""
+    """Reads and hashes a model. A ValueError gives the cause of a failure, and the remedy."""
     content = _read(path, "the file", MAX_BYTES)
     model, digest, room = _parse(content), hashlib.sha256(content), MAX_BYTES - len(content)
     del content
@@ -71,7 +71,7 @@ def image_input(model: ModelProto) -> ValueInfoProto:
 
 
 def input_shape(model: ModelProto, given: Shape | None) -> Shape:
-    """With the exported batch, or 1 if that is dynamic. `given` fills in the sizes that are open."""
+    """Returns the input's shape, with a batch of 1 if that is dynamic. `given` fills in other open sizes."""
     image = image_input(model)
     dims = image.type.tensor_type.shape.dim
     if given and not dims:
@@ -112,13 +112,13 @@ def _parse(content: bytes) -> ModelProto:
         raise ValueError(f"it is truncated, damaged or not an ONNX model; {again}") from None
     if not _is_text(model):
         raise ValueError(f"it is damaged: a name in it is not text; {again}")
-    if not (model.graph.output and model.opset_import):  # a cut between two fields still parses
+    if not (model.graph.output and model.opset_import):  # A file cut between two fields still parses.
         raise ValueError(f"it is truncated or not an ONNX model: it lacks a graph or an opset; {again}")
     return model
 
 
 def _is_text(message: Message) -> bool:
-    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    """Says whether every string in the message is UTF-8. Protobuf hands over any other as bytes."""
     for field, value in message.ListFields():
         if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
             items = [value] if isinstance(value, str | bytes | Message) else value
@@ -148,7 +148,7 @@ def _location(tensor: TensorProto) -> str:
 
 
 def _beside(model: Path, name: str) -> Path:
-    """A link may lead to where the model's own link leads, as in Hugging Face's cache, but nowhere else."""
+    """Finds a weights file. A link must stay in the model's folder or its target's (as in Hugging Face's)."""
     path, written = model.parent / name, PureWindowsPath(name)
     folders = (model.parent.resolve(), model.resolve().parent)
     if written.anchor or ".." in written.parts or not any(map(path.resolve().is_relative_to, folders)):

@@ -14,7 +14,7 @@ _BOUNDED = ("conv", "fc", "sum", "mul", "scale")
 
 
 def fold(layers: list[Layer], weights: Weights, output: str) -> tuple[tuple[Layer, ...], Weights]:
-    """The fewest layers that give the layer `output`, and their weights."""
+    """Returns the fewest layers that compute the layer `output`, and their weights."""
     layers = _needed(layers, output)
     readers = Counter(name for layer in layers for name in layer.inputs)
     kept: dict[str, Layer] = {}
@@ -40,7 +40,7 @@ def _needed(layers: list[Layer], output: str) -> list[Layer]:
 
 
 def _as_gated(layer: Layer, kept: dict[str, Layer], weights: Weights) -> Layer:
-    """Exporters spell out silu, and in early opsets hardswish, as a product."""
+    """Recognises silu and hardswish where an exporter has spelt them out as a product."""
     if layer.op != "mul":
         return layer
     for x, name in (layer.inputs, layer.inputs[::-1]):
@@ -58,7 +58,7 @@ def _gated_op(gate: Layer, weights: Weights) -> LayerOp | None:
 
 
 def _merge(source: Layer, layer: Layer, weights: Weights) -> Layer | None:
-    """One layer for the two, if there is one. It has the source's name, whose weights are updated."""
+    """Returns one layer that does the work of both, or None. It keeps the source's name, with new weights."""
     if source.op == layer.op == "reshape" and not layer.axes:
         return replace(source, out_shape=layer.out_shape)
     if source.op not in _BOUNDED or source.bounds != (-inf, inf):

@@ -12,7 +12,7 @@ from .builder import Array, Lacking, Operand, Value
 class Node:
     op: str
     opset: int
-    inputs: list[Operand | None]  # None is an optional one that is left out
+    inputs: list[Operand | None]  # None stands for an optional input that is left out.
     attributes: dict[str, Any]
 
     @property
@@ -26,7 +26,7 @@ class Node:
         return [each for each in self.inputs if each is not None]
 
     def optional(self, index: int, attribute: str = "") -> Array | None:
-        """A constant input. Older opsets may have it as an attribute."""
+        """Returns a constant input, or None if it is left out. Older opsets may give it as an attribute."""
         if attribute in self.attributes:
             return np.array(self.attributes[attribute])
         given = self.inputs[index] if index < len(self.inputs) else None

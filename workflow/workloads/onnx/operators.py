@@ -1,4 +1,4 @@
-"""What each ONNX operator becomes. A translator gets a node of which at least one input is no constant."""
+"""Translates each ONNX operator into layers. A translator's node has at least one non-constant input."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -98,7 +98,7 @@ def _matmul(b: Builder, node: Node) -> Value:
 
 
 def _product(b: Builder, x: Value, weight: Array) -> Value:
-    """x(..., k) weight(..., k, n). Several rows for each image make it a 1 × 1 convolution."""
+    """Multiplies x(..., k) by weight(..., k, n). Several rows per image make it a 1 × 1 convolution."""
     k, n = weight.shape[-2:]
     if not b.image(x):
         raise Lacking("over the batch")
@@ -141,7 +141,7 @@ def _concat(b: Builder, node: Node) -> Value:
 
 
 def _softmax(b: Builder, node: Node) -> Value:
-    x, is_old = node.x, node.opset < 13  # then it ran over all the axes from `axis` on
+    x, is_old = node.x, node.opset < 13  # Before opset 13, it ran over all the axes from `axis` on.
     axis, image = b.axis(node.attributes.get("axis", 1 if is_old else -1), len(x.shape)), b.image(x)
     before, after = image[:axis], () if is_old else image[axis + 1 :]
     size = prod(image) // prod(before + after)
@@ -150,7 +150,7 @@ def _softmax(b: Builder, node: Node) -> Value:
 
 
 def _moved_back(b: Builder, layer: str, before: tuple[int, ...], size: int, after: tuple[int, ...]) -> Value:
-    """From a layer that has the axis of this size first."""
+    """Takes a layer whose first axis has this size, and moves that axis back between `before` and `after`."""
     y = b.value(layer, (*before, size, *after))
     if prod(before) > 1:
         y = b.value(

@@ -15,21 +15,21 @@ from .folding import Weights, fold
 from .node import Node
 from .operators import TRANSLATORS
 
-OLDEST_OPSET = 7  # before it, broadcasting had other rules
+OLDEST_OPSET = 7  # Before this opset, broadcasting had other rules.
 _STANDARD = ("", "ai.onnx")
 _NOT_CONSTANT = ("Random", "Bernoulli", "Multinomial", "If", "Loop", "Scan")
 
 
 class _Unknown(Enum):
-    """What follows from a node that we lack. The walk goes on, to name every such node."""
+    """The output of a node that cannot be translated. The walk goes on, so as to name every such node."""
 
     TENSOR = 1
-    CONSTANT = 2  # it depends on shapes alone
+    CONSTANT = 2  # It does not depend on the input's values.
 
 
 @dataclass(frozen=True)
 class Translation:
-    """With anything `lacking`, there are no layers and no weights."""
+    """A model as layers. If anything is `lacking`, there are no layers and no weights."""
 
     input_shape: Shape
     layers: tuple[Layer, ...]
@@ -38,7 +38,7 @@ class Translation:
 
 
 def translate(model: ModelProto, shape: Shape, batched: bool = True) -> Translation:
-    """For an input of this shape. Raises ValueError for a graph that does not hold together."""
+    """Translates a model for an input of this shape. Raises ValueError if its graph is inconsistent."""
     return _Walk(inliner.inline_local_functions(model) if model.functions else model, shape, batched).run()
 
 
@@ -84,7 +84,7 @@ class _Walk:
         self.builder.label, op = label, operator_name(node)
         results: list[Any] = [_Unknown.TENSOR] * len(node.output)
         try:
-            with np.errstate(all="ignore"):  # weights that are not finite are refused later
+            with np.errstate(all="ignore"):  # Weights that are not finite are refused later.
                 results = self._results(node, op)
             if self.used.intersection(node.output[len(results) :]):
                 results = [_Unknown.TENSOR] * len(node.output)
@@ -124,7 +124,7 @@ class _Walk:
             return inputs
         if op == "Constant" and "value" in attributes:
             return [_array(attributes["value"])]
-        from onnx.reference import ReferenceEvaluator  # slow to import, and many models do without it
+        from onnx.reference import ReferenceEvaluator  # It is slow to import, and many models do without it.
 
         feed = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
         names = [[helper.make_empty_tensor_value_info(name) for name in each] for each in (feed, node.output)]
@@ -132,7 +132,7 @@ class _Walk:
             graph = helper.make_graph([node], "constant", names[0], names[1])
             results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feed)
             return [np.asarray(each) for each in results]
-        except Exception:  # it has no one type for an operator that it lacks
+        except Exception:  # The evaluator raises no single type for an operator that it lacks.
             raise Lacking from None
 
 

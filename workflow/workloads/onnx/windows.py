@@ -1,4 +1,4 @@
-"""ONNX's operators on a sliding window."""
+"""Translates the ONNX operators that slide a window over a feature map, and the padding before them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def conv(b: Builder, node: Node) -> Value:
 
 
 def max_pool(b: Builder, node: Node) -> Value:
-    x = Value(b.layer_of(_map(b, node)), node.x.shape)  # zeros that were padded on may win
+    x = Value(b.layer_of(_map(b, node)), node.x.shape)  # Pad first, since a padded zero may be the maximum.
     keys, _ = _geometry(node, x, node.attributes["kernel_shape"])
     return _result(b, b.add("maxpool", [_source(b, x)], **keys))
 
@@ -28,7 +28,7 @@ def max_pool(b: Builder, node: Node) -> Value:
 def average_pool(b: Builder, node: Node) -> Value:
     x = _map(b, node)
     if any(node.attributes.get("pads", ())) or 2 * max(x.padding) > min(node.attributes["kernel_shape"]):
-        x = Value(b.layer_of(x), x.shape)  # a window might hold nothing else
+        x = Value(b.layer_of(x), x.shape)  # Pad first, since a window might hold nothing but padding.
     keys, stated = _geometry(node, x, node.attributes["kernel_shape"])
     counted = stated if node.attributes.get("count_include_pad") else x.padding
     return _result(b, b.add("avgpool", [_source(b, x)], counted_pad=counted, **keys))
@@ -41,7 +41,7 @@ def global_pool(b: Builder, node: Node) -> Value:
 
 
 def pad(b: Builder, node: Node) -> Value:
-    """Exporters write it before a window, for what that cannot say itself."""
+    """Leaves the padding pending. Exporters write Pad before a window that cannot state it by itself."""
     x, stated, fill = _map(b, node), node.integers(1, "pads"), node.optional(2, "value")
     pads = np.zeros((2, 4), int)
     pads[:, node.integers(3) or [0, 1, 2, 3]] = np.reshape(stated, (2, -1))
@@ -68,7 +68,7 @@ def _map(b: Builder, node: Node) -> Value:
 
 
 def _source(b: Builder, x: Value) -> str:
-    """The layer to read, which lacks the value's padding."""
+    """Names the layer that a window reads. It lacks the pending padding, which the window adds."""
     return b.shaped(x, b.image(x)) if x.padding == NO_MARGINS else x.layer
 
 
@@ -77,7 +77,7 @@ def _result(b: Builder, layer: str) -> Value:
 
 
 def _geometry(node: Node, x: Value, kernel: Sequence[int]) -> tuple[dict[str, Any], list[int]]:
-    """A layer's keys, and the padding (top, left, bottom, right) without what ceil_mode adds."""
+    """Returns a layer's keys, and the padding (top, left, bottom, right) without what ceil_mode adds."""
     given = node.attributes
     stride, dilation = given.get("strides", (1, 1)), given.get("dilations", (1, 1))
     auto, pads = given.get("auto_pad", "NOTSET"), given.get("pads", NO_MARGINS)
@@ -93,7 +93,7 @@ def _geometry(node: Node, x: Value, kernel: Sequence[int]) -> tuple[dict[str, An
             after = total - before
         room = before + size + after - span
         overhang = -room % step if given.get("ceil_mode") else 0
-        if room + overhang >= before + size:  # a last window that would start past the map is left out
+        if room + overhang >= before + size:  # A last window that would start past the map is left out.
             overhang = 0
         stated[axis] += before
         stated[axis + 2] += after

@@ -2,14 +2,14 @@
 
 let state = new URLSearchParams(location.hash.slice(1));
 
-/** The fragment after these changes. A null or empty value takes its key out. */
+/** Returns the URL's fragment with these changes. A null or empty value removes its key. */
 function address(changes) {
   const next = new URLSearchParams(state);
   for (const [key, value] of Object.entries(changes)) value ? next.set(key, value) : next.delete(key);
   return `#${next}`;
 }
 
-/** Notes changes that are already on the screen. A step is what Back undoes. */
+/** Writes changes that are already on the screen into the URL. With `step`, Back can undo them. */
 function remember(changes, { step = false } = {}) {
   const fragment = address(changes);
   state = new URLSearchParams(fragment.slice(1));

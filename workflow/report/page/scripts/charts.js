@@ -13,7 +13,7 @@ const SYMBOLS = [
 ];
 const CARDS_AT_FIRST = 12;
 
-/** A colour of the style sheet, in the present theme. */
+/** Returns a colour of the style sheet, in the present theme. */
 function colour(name) {
   const probe = document.body.appendChild(h("i", { style: `color: var(--${name})`, hidden: true }));
   const value = getComputedStyle(probe).color;
@@ -43,7 +43,7 @@ const seriesRanks = once(() => {
 const seriesRank = (row) => seriesRanks().get(row.series)?.rank ?? 0;
 const seriesIndex = (row) => seriesRanks().get(row.series)?.index ?? 0;
 
-/** The lines of one chart, with their styles. Lines that share a colour are ever paler, with other marks. */
+/** Groups rows into a chart's lines. Of lines that share a colour, each is paler and has another marker. */
 function lines(rows, key = (row) => `${row.series} ${row.threads} ${!row.unchecked}`, options = {}) {
   const name = namer(rows, options);
   const groups = groupBy(rows, key).sort(
@@ -56,7 +56,7 @@ function lines(rows, key = (row) => `${row.series} ${row.threads} ${!row.uncheck
   });
 }
 
-/** Unchecked figures are hollow, hatched or dotted. */
+/** Returns the styles of a series' markers, lines and bars. Unchecked ones are hollow, dotted or hatched. */
 function look(index, unchecked, variant = 0) {
   const color = colour(`series-${index}`).replace(
     /^rgb\((.*)\)/,
@@ -79,7 +79,7 @@ function look(index, unchecked, variant = 0) {
   };
 }
 
-/** What a point tells on hover, and the record that it opens. */
+/** Gives each point its hover text, and the ID of the record that a click opens. */
 function pointing(rows, text) {
   const hover = (row, i) => {
     const parts = [
@@ -99,7 +99,7 @@ function pointing(rows, text) {
   return { hovertext: rows.map(hover), hoverinfo: "text", customdata: rows.map((row) => row.id) };
 }
 
-/** Error bars from each low to each high. */
+/** Returns error bars from each low to each high. */
 function whiskers(values, lows, highs, color) {
   const reach = (ends, sign) => ends.map((end, i) => (end == null ? 0 : sign * (end - values[i])));
   return {
@@ -136,7 +136,7 @@ function roundTime(seconds) {
   return `${Number((seconds / scale).toPrecision(4))} ${unit}`;
 }
 
-/** An axis in seconds, labelled from ns to s: from zero, or logarithmic if the range is wide. */
+/** Returns a time axis, labelled in ns to s. It starts at zero, or is logarithmic if the range is wide. */
 function timeAxis(values, { log = isWide(values), ticks = 5 } = {}) {
   if (log) return logAxis(values, roundTime, ticks + 1);
   const top = 1.08 * most(values);
@@ -154,7 +154,7 @@ async function plot(element, draw) {
   if (!element.isConnected) return;
   const [text, muted, line, card] = ["text", "muted", "line", "card"].map(colour);
   const family = getComputedStyle(element).fontFamily;
-  const zooms = zoom && matchMedia("(pointer: fine)").matches; // on a phone, a drag must scroll the page
+  const zooms = zoom && matchMedia("(pointer: fine)").matches; // On a phone, a drag must scroll the page.
   const axis = ({ title, ...own } = {}) => ({
     gridcolor: line,
     zerolinecolor: colour("edge"),
@@ -204,7 +204,7 @@ async function plot(element, draw) {
 
 let plotting = Promise.resolve();
 
-/** The place of a chart. Charts are drawn one after another, so that the page answers meanwhile. */
+/** Returns an element for a chart. Charts are drawn one after another, so that the page stays responsive. */
 function chart(description, height, draw) {
   const element = h("div.chart", {
     style: `height: ${height}px`,
@@ -226,7 +226,7 @@ function clearCharts(within) {
   return within;
 }
 
-/** `rows` holds the filters that show the chart's figures in the table. */
+/** Returns a card. Its title links to the table, with the filters in `rows`. */
 function card({ title, subtitle, rows, height = 260, wide = false, draw, notes = [] }) {
   const heading = h("h3", {}, rows ? link({ view: null, page: null, ...rows }, title) : title);
   const caption = h("figcaption", {}, heading, h("small", {}, subtitle));
@@ -239,7 +239,7 @@ function card({ title, subtitle, rows, height = 260, wide = false, draw, notes =
   );
 }
 
-/** A grid of cards, of which only the first are made until more are asked for. */
+/** Returns a grid of cards. Only the first few are made until the reader asks for more. */
 function cards(items, make, { title, above, large = false } = {}) {
   if (!items.length) return null;
   const grid = h(large ? "div.cards.large" : "div.cards");
@@ -260,7 +260,7 @@ function menu(name, key, options, chosen) {
   return h("label", {}, name, h("select", { id: `choose-${key}`, onchange }, entries));
 }
 
-/** The chosen pass if some row has it, and else the one that most have. */
+/** Returns the chosen pass if some row has it, and otherwise the one that most rows have. */
 const passFor = (rows) =>
   PASSES.find((pass) => pass === state.get("pass") && rows.some((row) => row.times[pass])) ??
   commonPass(rows);

@@ -3,7 +3,7 @@
 const BARS_ON_A_CARD = 20;
 const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}">${text}</span>`;
 
-/** Bars from zero, or dots on a logarithmic axis if the range is wide. `name` gives two lines for a row. */
+/** Draws bars from zero, or dots on a log axis if the range is wide. `name` gives a row's two-line label. */
 function barsCard({ rows, pass, name, ranked, ...rest }) {
   const timed = rows.filter((row) => row.times[pass]);
   if (ranked) timed.sort((a, b) => typical(a, pass) - typical(b, pass));
@@ -15,7 +15,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
   const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
 
   function draw(width) {
-    const room = Math.floor((0.36 * width) / 6.4); // characters
+    const room = Math.floor((0.36 * width) / 6.4); // A label has room for this many characters.
     const traces = timed.map((row, y) => {
       const [x, { min, max }] = [typical(row, pass), row.times[pass]];
       const style = look(seriesIndex(row), row.unchecked);
@@ -107,7 +107,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
   });
 }
 
-/** A whole suite at a glance: a mark for each workload, in a strip for each engine. */
+/** Shows a whole suite at a glance: a strip for each engine, with a mark for each workload. */
 function overviewCard(groups) {
   const ratios = new Map(groups.flatMap((rivals) => overLowest(rivals, passFor(rivals))));
   const strips = lines([...ratios.keys()], (row) => row.series, { threads: false });
@@ -115,7 +115,7 @@ function overviewCard(groups) {
   function draw() {
     const traces = strips.map(({ rows, marker }, y) => ({
       x: rows.map((row) => ratios.get(row)),
-      y: rows.map((_, i) => y + 0.6 * (((0.618 * i) % 1) - 0.5)), // scattered, so that equal ratios show
+      y: rows.map((_, i) => y + 0.6 * (((0.618 * i) % 1) - 0.5)), // The scatter keeps equal ratios visible.
       mode: "markers",
       marker: { ...marker, opacity: 0.85 },
       ...pointing(rows, (row) => `${factor(ratios.get(row))} the lowest time`),

@@ -24,7 +24,7 @@ const FACETS = {
     ...byField("workload"),
     all: "All workloads",
     test(name) {
-      // A name is a label: the same work may have come under another.
+      // The same work may have been recorded under another name, so this goes by its ID.
       const ids = new Set(data.rows.filter((row) => row.workload === name).map((row) => row.workload_id));
       return (row) => ids.has(row.workload_id);
     },
@@ -83,7 +83,7 @@ function showFilters() {
   for (const key of FILTER_KEYS) {
     const value = state.get(key) ?? "";
     if (key !== "q" && ![...fields[key].options].some((option) => option.value === value)) {
-      fields[key].append(h("option", { value }, value)); // a link made for another store
+      fields[key].append(h("option", { value }, value)); // The link was made for another store.
       fields[key].hidden = false;
     }
     if (fields[key].value !== value) fields[key].value = value;
@@ -104,7 +104,7 @@ function filtered(rows) {
   return rows.filter((row) => tests.every((test) => test(row)));
 }
 
-/** Says how many rows the view draws on, and offers those that it does not. */
+/** Says how many rows the view shows, with buttons that bring in the others. */
 function showCount(view, rows) {
   const everything = view === "table" && state.has("all");
   const narrowed = FILTER_KEYS.some((key) => state.has(key));

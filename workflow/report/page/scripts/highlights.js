@@ -1,10 +1,10 @@
-// The findings above the tabs. They are of the whole store, so that a filter does not move the page.
+// The findings above the tabs. They cover the whole store, so that a filter does not shift the page.
 
-const LEVEL = 1.05; // as in a verdict, a smaller difference is not called one
+const LEVEL = 1.05; // As in a verdict, a smaller ratio does not count as a difference.
 const MOST_RANKINGS = 6;
 const rough = (ratio) => `${ratio < 9.95 ? ratio.toPrecision(2) : whole(ratio)}×`;
 
-/** The fastest engine against the next, over the work that all the widely measured engines have done. */
+/** Compares the fastest engine with the next, on the work that all the widely measured engines have done. */
 function ranking(groups) {
   const counts = groupBy(groups.flat(), (row) => row.engine);
   const widest = most(counts.map((own) => own.length));

@@ -10,7 +10,7 @@ const STEP_STYLES = {
 const shortCommit = (commit) => commit && commit.replace(/^([0-9a-f]{7})[0-9a-f]+/, "$1");
 const isRegression = (step) => step.kind === "slower";
 
-/** The series of these cells: first those that got slower, then those with other news, then the checked. */
+/** Returns these cells' series: first those that got slower, then those with other changes, then the checked. */
 function historiesOf(rows) {
   const cell = (row) => `${row.work} ${row.series} ${row.threads}`;
   const cells = new Set(rows.map(cell));
@@ -151,7 +151,7 @@ function stepsHighlight(rows) {
     steps.filter(isRegression).map((step) => ({ ...step, row: data.byId.get(ids[step.index]) })),
   );
   const newest = steps.toSorted((a, b) => collate(b.row.date, a.row.date) || b.ratio - a.ratio)[0];
-  const number = distinct(steps, (step) => step.row).length; // two passes of one record count once
+  const number = distinct(steps, (step) => step.row).length; // Two passes of one record count once.
   return (
     newest && {
       topic: number > 1 ? `Latest of ${whole(number)} slowdowns` : "Slowdown",

@@ -1,6 +1,6 @@
 // Time per layer, read from the raw records.
 
-/** Each layer's median over the repetitions, in running order. */
+/** Returns each layer's median time over the repetitions, in running order. */
 function layerTimes(record, pass) {
   const steps = record.repetitions.map((each) => each.timings[pass]?.layers_s ?? {});
   const defined = (record.cell.problem.layers ?? []).map((layer) => layer.name);

@@ -10,7 +10,7 @@ const dark = matchMedia("(prefers-color-scheme: dark)");
 let views = [];
 let drawn = null;
 
-/** All that the main view depends on. Opening a record leaves it as it is. */
+/** Returns all that the main view depends on. Opening a record does not change it. */
 const screenKey = () => address({ record: null });
 const isDark = () => (state.get("theme") ?? (dark.matches ? "dark" : "light")) === "dark";
 

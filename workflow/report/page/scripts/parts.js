@@ -23,7 +23,7 @@ const rawChunk = once(async (index) => {
   return (await unpack(`raw${index}`)).arrayBuffer();
 });
 
-/** The bytes of a row's record file. Only a row with `raw` has them. */
+/** Returns the bytes of a row's record file. Only a row with `raw` has them. */
 async function rawFile(row) {
   const [chunk, start, end] = row.raw;
   return (await rawChunk(chunk)).slice(start, end);

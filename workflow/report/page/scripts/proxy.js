@@ -1,6 +1,6 @@
 // One machine against another on the work that both have done, with the estimates of analysis/prediction.py.
 
-/** The pairs with the points that pass the filters on either side. */
+/** Returns the pairs of machines, each with only the points that pass the filters on either side. */
 function pairsOf(rows) {
   const ids = new Set(rows.map((row) => row.id));
   const pairs = data.proxies.map((pair) => ({
@@ -19,7 +19,7 @@ function chosenPair(rows) {
   return { pairs, offered, pair: offered.find((pair) => pair.target === state.get("target")) ?? offered[0] };
 }
 
-/** These times are medians, but for an import that states none. */
+/** Formats a time, which is a median. For an import that states none, it names the statistic used. */
 function statedText(row, pass, seconds) {
   const name = row.times[pass].median ? "" : `${statistic(row, pass)} `;
   return name + duration(seconds) + dagger(row);
@@ -52,7 +52,7 @@ function proxyCards(pair) {
   };
   const ends = xaxis.range.map((power) => 10 ** power);
 
-  /** The target's time, or with `divisor` its ratio to the proxy's. */
+  /** Returns traces of the target's times, each divided by `divisor(point)`. */
   function traces(divisor) {
     const doubt = ({ proxy, target }) => Boolean(proxy.unchecked || target.unchecked);
     const measured = groupBy(points, (point) => `${point.pass} ${doubt(point)}`).map((own) => {

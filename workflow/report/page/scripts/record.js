@@ -12,7 +12,7 @@ function facts(pairs) {
   );
 }
 
-/** Columns are [head, cells, whether they are numbers]. One without any value is left out. */
+/** Takes columns as [head, cells, whether they are numbers], and leaves out those without any value. */
 function plainTable(columns) {
   const shown = columns.filter(([, cells]) => cells.some((cell) => cell != null && cell !== ""));
   const cell = (tag, numeric, content) => h(numeric ? `${tag}.number` : tag, {}, content);
@@ -45,7 +45,7 @@ async function copy(text, source) {
     await navigator.clipboard.writeText(text);
     return true;
   } catch {
-    getSelection().selectAllChildren(source); // plain http has no clipboard API
+    getSelection().selectAllChildren(source); // Plain http has no clipboard API.
     return document.execCommand("copy");
   }
 }

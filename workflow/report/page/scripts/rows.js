@@ -42,20 +42,20 @@ function splitByPasses(rows) {
   }
 }
 
-/** Each row that has this pass, with its time over the lowest. A row without a rival has none. */
+/** Pairs each row that has this pass with its time over the lowest. A row without a rival is left out. */
 function overLowest(rivals, pass) {
   const timed = rivals.filter((row) => row.times[pass]);
   const lowest = least(timed.map((row) => typical(row, pass)));
   return timed.length > 1 ? timed.map((row) => [row, typical(row, pass) / lowest]) : [];
 }
 
-/** The groups of checked rows that may be ranked: the same work, on the same machine and threads. */
+/** Groups the checked rows that may be ranked together: the same work, on the same machine and threads. */
 function contests(rows) {
   const checked = rows.filter((row) => row.checked);
   return groupBy(checked, (row) => `${row.work} ${row.threads} ${row.place}`);
 }
 
-/** The pass that most of these rows have, and of those the longest. */
+/** Returns the pass that most of these rows have. A tie goes to FWBW, and then to FW. */
 function commonPass(rows) {
   const counts = PASSES.map((pass) => rows.filter((row) => row.times[pass]).length);
   return PASSES[counts.indexOf(most(counts))];

@@ -18,7 +18,7 @@ const SWEEPS = [
   },
 ];
 
-/** The pass and the rows of each card on which some line has two points or more. */
+/** Returns the pass and the rows of each card on which some line has two points or more. */
 function sweepCards(sweep, rows) {
   const usable = rows.filter((row) => row.status === "ok" && sweep.along(row));
   return groupBy(usable, sweep.card).flatMap((own) => {

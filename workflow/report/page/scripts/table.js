@@ -133,7 +133,7 @@ function buildTable() {
   table.api.on("click", "tbody tr", (event) => {
     const row = table.api.row(event.currentTarget).data();
     if (row && !event.target.closest("a") && getSelection().isCollapsed) {
-      event.currentTarget.querySelector("a").focus({ preventScroll: true }); // closing the record returns here
+      event.currentTarget.querySelector("a").focus({ preventScroll: true }); // Closing the record returns here.
       go({ record: row.id }, { step: true });
     }
   });

@@ -1,6 +1,6 @@
 // Elements and numbers. Text from a record enters the page only through `h` and `label`, so it stays text.
 
-/** An element. Children are nodes or text; those that are null or false are passed over. */
+/** Makes an element. Children are nodes or text, and those that are null or false are skipped. */
 function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = document.createElement(name);
@@ -17,7 +17,7 @@ function fill(element, ...children) {
   return element;
 }
 
-/** Text for plotly, which reads some tags in its labels. */
+/** Cuts and escapes text for plotly, which reads some tags in its labels. */
 function label(text, most = 120) {
   const cut = text.length > most ? `${text.slice(0, most - 1)}…` : text;
   return cut.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -31,7 +31,7 @@ const percent = (share) => `${whole(100 * share)}%`;
 const collate = new Intl.Collator("en", { numeric: true }).compare;
 const when = (date) => date && `${date.slice(0, 10)} ${date.slice(11, 16)}`;
 
-/** Three significant digits. */
+/** Formats a number to three significant digits. */
 const figure = (value) => (value >= 99.95 ? whole(value) : value.toPrecision(3));
 const factor = (ratio) => `${figure(ratio)}×`;
 const change = (ratio) => `${ratio > 1 ? "+" : "−"}${percent(Math.abs(ratio - 1))}`;
@@ -44,7 +44,7 @@ const TIME_UNITS = [
 ];
 const timeUnit = (seconds) => TIME_UNITS.find(([, scale]) => seconds >= 0.9995 * scale) ?? TIME_UNITS.at(-1);
 
-/** The value, its spread and their unit. */
+/** Formats a time as three parts: its value, its spread and their unit. */
 function durationParts(seconds, std) {
   const [unit, scale] = timeUnit(seconds);
   const value = figure(seconds / scale);
