@@ -14,10 +14,10 @@ from scipy.special import stdtr
 
 SHORTEST = 3  # A level must hold for this many points. Fewer are a spike.
 ALPHA = 0.01  # the accepted chance of finding a step anywhere in a flat series
-_OUTLIER = 3.5  # A point this many standard deviations from the running median is a spike.
+_SPIKE_DEVIATIONS = 3.5  # A point this many standard deviations from the running median is a spike.
 _LEAST_NOISE = 0.005  # A coarse clock gives equal times, which must not be taken for an absence of noise.
-_MOST_MEMORY = 0.8  # the largest autocorrelation that is allowed for
-_PLAUSIBLE = 7.35  # twice the log-likelihood that a step's place may lose: about 95%
+_MOST_AUTOCORRELATION = 0.8  # The test allows for no more than this.
+_PLAUSIBLE_LOSS = 7.35  # A step's place may lose half this in log-likelihood, which covers about 95%.
 
 Values = NDArray[np.float64]
 
@@ -40,7 +40,7 @@ def without_spikes(values: Values) -> Values:
     """Applies Hampel's filter. A median of five keeps a level that holds for three points, even at an end."""
     width = 2 * SHORTEST - 1
     level = np.pad(np.median(sliding_window_view(values, width), axis=1), width // 2, mode="edge")
-    return np.where(np.abs(values - level) > _OUTLIER * noise(values), level, values)
+    return np.where(np.abs(values - level) > _SPIKE_DEVIATIONS * noise(values), level, values)
 
 
 def find_cuts(values: Values, least: float) -> list[Cut]:
@@ -51,14 +51,15 @@ def find_cuts(values: Values, least: float) -> list[Cut]:
     bounds = _pelt(values, penalty=2 * log(len(values)) * noise(values) ** 2)
     # The penalty is lenient, and knows nothing of slow waves, so each candidate must also pass a test.
     while len(bounds) > 2:
-        chances = _chances(values, bounds, least)
-        if chances.max() * (len(values) - 2 * SHORTEST + 1) <= ALPHA:
+        chances = _p_values(values, bounds, least)
+        # Each p-value is multiplied by the number of places where noise could have put a step.
+        is_weak = chances * (len(values) - 2 * SHORTEST + 1) > ALPHA
+        if not is_weak.any():
             break
         # A candidate that is worse than both of its neighbours cannot be saved by dropping one further away.
         padded = np.pad(chances, 1, constant_values=-1)
         worst = (chances >= padded[:-2]) & (chances > padded[2:])
-        drop = worst & (chances * (len(values) - 2 * SHORTEST + 1) > ALPHA)
-        bounds = np.delete(bounds, np.flatnonzero(drop) + 1)
+        bounds = np.delete(bounds, np.flatnonzero(worst & is_weak) + 1)
     cuts = []
     for at in range(1, len(bounds) - 1):
         cuts.append(_locate(values, int(bounds[at - 1]), int(bounds[at + 1])))
@@ -88,7 +89,7 @@ def _pelt(values: Values, penalty: float) -> NDArray[np.intp]:
     return np.array(bounds[::-1])
 
 
-def _chances(values: Values, bounds: NDArray[np.intp], least: float) -> Values:
+def _p_values(values: Values, bounds: NDArray[np.intp], least: float) -> Values:
     """Returns the p-value of a t-test across each inner bound. A step smaller than `least` gets over 1."""
     sizes = np.diff(bounds)
     means = np.add.reduceat(values, bounds[:-1]) / sizes
@@ -96,12 +97,11 @@ def _chances(values: Values, bounds: NDArray[np.intp], least: float) -> Values:
     freedom = len(values) - len(sizes)
     squares = max(float(residuals @ residuals), freedom * _LEAST_NOISE**2)
     # Neighbouring points share the machine's state, so they carry less evidence than independent ones.
-    # Fitting a level to each segment hides some of that correlation, which the second term puts back.
-    memory = float(residuals[1:] @ residuals[:-1]) / squares
-    memory = min(
-        max(memory + (1 + 3 * max(memory, 0)) * len(sizes) / len(values) * (memory > 0), 0), _MOST_MEMORY
-    )
-    variance = squares / freedom * (1 + memory) / (1 - memory)
+    # Fitting a level to each segment hides some of that correlation, which is put back.
+    seen = max(float(residuals[1:] @ residuals[:-1]) / squares, 0)
+    hidden = (1 + 3 * seen) * len(sizes) / len(values) if seen else 0
+    correlation = min(seen + hidden, _MOST_AUTOCORRELATION)
+    variance = squares / freedom * (1 + correlation) / (1 - correlation)
     steps = np.abs(np.diff(means))
     chances = 2 * stdtr(freedom, -steps / np.sqrt(variance * (1 / sizes[:-1] + 1 / sizes[1:])))
     return np.where(steps >= least, chances, 1 + least - steps)
@@ -113,5 +113,5 @@ def _locate(values: Values, start: int, end: int) -> Cut:
     before = np.arange(SHORTEST, len(part) - SHORTEST + 1)
     gains = np.cumsum(part)[before - 1] ** 2 * len(part) / (before * (len(part) - before))
     variance = max((float(part @ part) - gains.max()) / (len(part) - 2), _LEAST_NOISE**2)
-    plausible = start + before[gains >= gains.max() - _PLAUSIBLE * variance]
+    plausible = start + before[gains >= gains.max() - _PLAUSIBLE_LOSS * variance]
     return Cut(start + int(before[gains.argmax()]), int(plausible[0]), int(plausible[-1]))

@@ -1,6 +1,6 @@
 """Compares two records: gives a verdict for each pass, and lists all that differs between them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from math import dist, hypot
 
@@ -9,7 +9,7 @@ from ..records.schema import Record, Repetition, Settings
 from .statistics import Statistic, shared_statistic, statistics_of
 from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
-_AGREE = 1e-3  # relative to the size of the outputs' projections; each side is within 1e-4 of the truth
+_OUTPUT_TOLERANCE = 1e-3  # relative to the projections' size; each side is within 1e-4 of the truth
 # A layer is timed only a few times, so its change counts only past this ratio and this share of the pass.
 _LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
 OTHER_FALLBACK = "the engine missed the error limits on one side and fell back to a slower way to run"
@@ -132,10 +132,10 @@ def outputs_agree(old: Record, new: Record) -> bool | None:
         return None
     before, after = (each.repetitions[0].projections if each.repetitions else {} for each in (old, new))
     pairs = [(before[name], after[name]) for name in before if len(after.get(name, ())) == len(before[name])]
-    return all(dist(a, b) <= _AGREE * max(hypot(*a), 0.1) for a, b in pairs) if pairs else None
+    return all(dist(a, b) <= _OUTPUT_TOLERANCE * max(hypot(*a), 0.1) for a, b in pairs) if pairs else None
 
 
-def differences(old: Record, new: Record) -> list[str]:
+def differences(old: Record, new: Record, ignored: Collection[str] = ()) -> list[str]:
     before, after = _facts(old), _facts(new)
     if old.imported or new.imported:  # A fact that an import does not state is not a difference.
         before, after = (
@@ -145,7 +145,7 @@ def differences(old: Record, new: Record) -> list[str]:
     return [
         f"{name}: {before.get(name) or 'none'} -> {after.get(name) or 'none'}"
         for name in before | after
-        if before.get(name) != after.get(name)
+        if before.get(name) != after.get(name) and name not in ignored
     ]
 
 
@@ -184,6 +184,7 @@ def _facts(record: Record) -> dict[str, object]:
     cell, software, settings = record.cell, record.software, record.settings
     machine = {key: value for key, value in asdict(record.machine).items() if key not in ("unknown", "gpus")}
     algorithms = record.repetitions[0].algorithms if record.repetitions else {}
+    libraries = software.packages | cell.engine.libraries
     return {
         "engine": cell.engine.name,
         "code": cell.engine.code_hash,
@@ -191,10 +192,7 @@ def _facts(record: Record) -> dict[str, object]:
         "project commit": software.project and software.project.label,
         "benchbook": software.benchbook,
         "python": software.python,
-        **{
-            f"library {name}": version
-            for name, version in (software.packages | cell.engine.libraries).items()
-        },
+        **{f"library {name}": version for name, version in libraries.items()},
         **(_settings_facts(settings) if settings else {"engine version": cell.engine.version}),
         "passes": ", ".join(cell.passes) if settings else None,
         "threads": cell.threads,

@@ -63,16 +63,13 @@ class Series:
     @property
     def title(self) -> str:
         cell = self.latest.cell
-        return ", ".join(
-            filter(
-                None, [cell.title, self.name, cell.engine.name, cell.threads_text, cell.platform, cell.gpu]
-            )
-        )
+        parts = [cell.title, self.name, cell.engine.name, cell.threads_text, cell.platform, cell.gpu]
+        return ", ".join(filter(None, parts))
 
     def changes(self, step: Step) -> list[str]:
         """Lists all that differs between the records on either side of a step, except their commits."""
-        found = differences(self.points[step.index - 1].record, self.points[step.index].record)
-        return [each for each in found if not each.startswith(("commit:", "project commit:"))]
+        before, after = self.points[step.index - 1], self.points[step.index]
+        return differences(before.record, after.record, ignored=("commit", "project commit"))
 
 
 def history(
@@ -89,7 +86,7 @@ def history(
     )
 
 
-def commit_of(record: Record) -> tuple[str | None, bool | None]:
+def _commit_of(record: Record) -> tuple[str | None, bool | None]:
     """Returns the project's commit and whether it was dirty. Format 1 has these only for the engine."""
     if project := record.software.project:
         return project.commit, project.dirty
@@ -123,9 +120,8 @@ def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Ser
         if found := statistics_of(record, name):
             statistic: Statistic = "median" if found.median else found.kind
             paces = [each.pace for each in observations(record, name) if each.pace]
-            point = Point(
-                record, found.known[statistic], median(paces) if paces else None, *commit_of(record)
-            )
+            pace = median(paces) if paces else None
+            point = Point(record, found.known[statistic], pace, *_commit_of(record))
             points.setdefault(statistic, []).append(point)
     failures = tuple(record for record in records if record.status == "failed")
     series = []

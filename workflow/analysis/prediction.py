@@ -14,7 +14,7 @@ from .setups import Measurement, Setup, called, shared
 
 LEAST_SHARED = 5
 _LEAST_SPREAD = 0.25  # A feature is divided by at least this, so that a near-constant one is not magnified.
-_WIDEST = 50.0  # Logarithms are clipped to this, so that their exponentials cannot overflow.
+_LARGEST_LOG = 50.0  # Logarithms are clipped to this, so that their exponentials cannot overflow.
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,11 @@ def predict(proxy: Setup, target: Setup) -> Prediction:
     found, seen = fit(x[: len(pairs)], y, x[len(pairs) :]), _Range(known)
     estimates = []
     for each, features, centre, reach in zip(wanted, asked, found.centre, found.reach, strict=True):
-        ratios = np.exp(np.clip([centre, centre - reach, centre + reach], -_WIDEST, _WIDEST))
+        ratios = np.exp(np.clip([centre, centre - reach, centre + reach], -_LARGEST_LOG, _LARGEST_LOG))
         predicted, low, high = (each.seconds * ratios).tolist()
         estimates.append(Estimate(each, predicted, low, high, tuple(seen.warnings(features))))
-    return Prediction(
-        tuple(pairs),
-        tuple(estimates),
-        _typical(found.left_out),
-        exp(np.median(y)),
-        _typical(_by_one_ratio(y)),
-    )
+    error, ratio_error = _median_error(found.left_out), _median_error(_by_one_ratio(y))
+    return Prediction(tuple(pairs), tuple(estimates), error, exp(np.median(y)), ratio_error)
 
 
 def _matrix(known: Sequence[Features], asked: Sequence[Features]) -> Array:
@@ -110,7 +105,7 @@ def _by_one_ratio(y: Array) -> Array:
     return errors
 
 
-def _typical(log_errors: Array) -> float:
+def _median_error(log_errors: Array) -> float:
     return float(np.median(np.abs(np.expm1(log_errors))))
 
 
@@ -119,11 +114,10 @@ class _Range:
 
     def __init__(self, known: Sequence[Features]) -> None:
         self._kinds = frozenset().union(*(each.kinds for each in known))
-        self._sizes = {
-            name: (min(values), max(values))
-            for name in set().union(*(each.sizes for each in known))
-            if (values := [each.sizes[name] for each in known if name in each.sizes])
-        }
+        self._sizes: dict[str, tuple[float, float]] = {}
+        for name in set().union(*(each.sizes for each in known)):
+            values = [each.sizes[name] for each in known if name in each.sizes]
+            self._sizes[name] = min(values), max(values)
 
     def warnings(self, features: Features) -> Iterator[str]:
         for kind in sorted(features.kinds - self._kinds):

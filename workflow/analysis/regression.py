@@ -16,12 +16,12 @@ COVERAGE = 0.9
 MOST_POINTS = 1000  # The cost is cubic, so more points than this are thinned out evenly.
 
 _KERNELS = 256
-# With more points than the first number, a sample of that size picks the second number of kernels to keep.
-_SIFTING_POINTS, _SIFTED = 100, 8
+# Beyond _SIFTING_POINTS, a sample of that many picks the few kernels that are then fitted to all points.
+_SIFTING_POINTS, _KEPT_KERNELS = 100, 8
 _OFFSET = 10.0  # the variance of the constant term, relative to the smooth one's
 _LEAST_SCALE = 0.03  # This acts as one more point, so that a few that agree by luck claim no great precision.
-_TRUST = 20  # with this many points, their own errors and the model have an equal say in the intervals
-_CHUNK = 128
+_EQUAL_SAY = 20  # with this many points, their own errors and the model have an equal say in the intervals
+_QUERIES_AT_ONCE = 128
 
 Array = NDArray[np.float64]
 
@@ -91,14 +91,14 @@ class _Posterior:
 def fit(x: Array, y: Array, queries: Array) -> Fit:
     """Learns y(x) from standardised features, on one thread: more would only slow such small matrices."""
     with threadpool_limits(1):
-        x, y = _sample(x, MOST_POINTS), _sample(y, MOST_POINTS)
+        x, y = _thinned(x, MOST_POINTS), _thinned(y, MOST_POINTS)
         level, kernels = y.mean(), _Kernels.draw(x.shape[1])
         if len(y) > _SIFTING_POINTS:
-            sifting = _Posterior(kernels, _sample(x, _SIFTING_POINTS), _sample(y - level, _SIFTING_POINTS))
-            kernels = kernels.only(np.argsort(-sifting.evidence)[:_SIFTED])
+            sifting = _Posterior(kernels, _thinned(x, _SIFTING_POINTS), _thinned(y - level, _SIFTING_POINTS))
+            kernels = kernels.only(np.argsort(-sifting.evidence)[:_KEPT_KERNELS])
         posterior = _Posterior(kernels, x, y - level)
         errors, expected = posterior.left_out()
-        parts = [posterior.at(part) for part in np.array_split(queries, len(queries) // _CHUNK + 1)]
+        parts = [posterior.at(part) for part in np.array_split(queries, len(queries) // _QUERIES_AT_ONCE + 1)]
     centre, scale = (np.concatenate(each) for each in zip(*parts, strict=True))
     return Fit(level + centre, scale * _multiplier(np.abs(errors) / expected), errors)
 
@@ -108,7 +108,7 @@ def _multiplier(scores: Array) -> float:
     count = len(scores)
     modelled = float(stdtrit(count - 1, (1 + COVERAGE) / 2))
     seen = float(np.quantile(scores, COVERAGE, method="weibull"))  # the rank of conformal prediction
-    share = count / (count + _TRUST)
+    share = count / (count + _EQUAL_SAY)
     return share * seen + (1 - share) * modelled
 
 
@@ -120,7 +120,6 @@ def _mix(evidence: Array, means: Array, variances: Array) -> tuple[Array, Array]
     return mean, np.sqrt((weights * (variances + (means - mean) ** 2)).sum(axis=0))
 
 
-def _sample(values: Array, most: int) -> Array:
-    return values.take(
-        np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(np.intp), axis=0
-    )
+def _thinned(values: Array, most: int) -> Array:
+    evenly = np.linspace(0, len(values) - 1, min(most, len(values)))
+    return values.take(evenly.round().astype(np.intp), axis=0)

@@ -47,12 +47,10 @@ def setups(records: Iterable[Record]) -> list[Setup]:
             groups.setdefault((where, cell.engine.name, cell.threads), []).append(record)
     found = [(_setup(group), group[-1]) for group in groups.values()]
     labels = Counter(setup.label for setup, _ in found)
-    distinct = (
-        replace(setup, label=f"{setup.label} / {record.origin} {record.fingerprint[:8]}")
-        if labels[setup.label] > 1
-        else setup
-        for setup, record in found
-    )
+    distinct = []
+    for setup, newest in found:
+        suffix = f" / {newest.origin} {newest.fingerprint[:8]}" if labels[setup.label] > 1 else ""
+        distinct.append(replace(setup, label=setup.label + suffix))
     return sorted(distinct, key=lambda setup: setup.label)
 
 
@@ -62,11 +60,11 @@ def shared(proxy: Setup, target: Setup) -> list[tuple[Measurement, Measurement]]
 
 def called(text: str, every: Sequence[Setup]) -> list[Setup]:
     """Finds setups by label, name, part of a name or a record's ID, ignoring case, spaces and punctuation."""
-    wanted = _bare(text)
+    wanted = _simplified(text)
     tests = (
-        lambda setup: _bare(setup.label) == wanted,
-        lambda setup: wanted in map(_bare, setup.names),
-        lambda setup: any(wanted in _bare(name) for name in (*setup.names, setup.label)),
+        lambda setup: _simplified(setup.label) == wanted,
+        lambda setup: wanted in map(_simplified, setup.names),
+        lambda setup: any(wanted in _simplified(name) for name in (*setup.names, setup.label)),
         lambda setup: len(wanted) >= 6 and any(m.record.id.startswith(wanted) for m in setup.times.values()),
     )
     for test in tests if wanted else ():
@@ -76,7 +74,7 @@ def called(text: str, every: Sequence[Setup]) -> list[Setup]:
     raise InputError(unknown("machine", text, dict.fromkeys(each.machine_name for each in every)) + hint)
 
 
-def _bare(text: str) -> str:
+def _simplified(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
@@ -98,11 +96,11 @@ def _setup(records: list[Record]) -> Setup:
         name,
         cell.engine.name,
         frozenset(each.lower() for each in names if each),
-        {work: _current(group) for work, group in runs.items()},
+        {work: _of_newest_code(group) for work, group in runs.items()},
     )
 
 
-def _current(runs: list[Measurement]) -> Measurement:
+def _of_newest_code(runs: list[Measurement]) -> Measurement:
     """Returns the newest run, with the median time of all the runs of its code."""
 
     def code(record: Record) -> object:

@@ -15,15 +15,6 @@ _BY_PREFERENCE: tuple[Statistic, ...] = ("mean", "median", "min")
 
 
 @dataclass(frozen=True)
-class Summary:
-    min: float
-    median: float
-    mean: float
-    max: float
-    std: float | None  # of a sample, so a lone value has none
-
-
-@dataclass(frozen=True)
 class Statistics:
     """The seconds that one pass took. A statistic that an import does not state is None, never a guess."""
 
@@ -31,7 +22,7 @@ class Statistics:
     median: float | None
     mean: float | None
     max: float | None
-    std: float | None
+    std: float | None  # This is a sample's, so a single value has none.
 
     @property
     def known(self) -> dict[Statistic, float]:
@@ -50,8 +41,8 @@ class Statistics:
 
 def statistics_of(record: Record, name: Pass) -> Statistics | None:
     """Returns None if the record has no time for this pass."""
-    if summary := summarise(record.values(name)):
-        return Statistics(**vars(summary))
+    if measured := summarise(record.values(name)):
+        return measured
     if record.imported and (stated := record.imported.times.get(name)):
         return Statistics(stated.min_s, stated.median_s, stated.mean_s, stated.max_s, stated.std_s)
     return None
@@ -63,14 +54,14 @@ def shared_statistic(every: Iterable[Statistics]) -> Statistic | None:
     return next((name for name in _BY_PREFERENCE if all(name in each for each in known)), None)
 
 
-def summarise(values: Sequence[float]) -> Summary | None:
+def summarise(values: Sequence[float]) -> Statistics | None:
     if not values:
         return None
     mean, freedom = fmean(values), len(values) - 1
     # This equals statistics.stdev, whose exact fractions are too slow for a large store.
     squares = fsum((value - mean) ** 2 for value in values) if min(values) < max(values) else 0.0
     std = sqrt(squares / freedom) if freedom else None
-    return Summary(min(values), median(values), mean, max(values), std)
+    return Statistics(min(values), median(values), mean, max(values), std)
 
 
 def rates(record: Record) -> tuple[float, float] | tuple[None, None]:

@@ -27,7 +27,7 @@ def find_shifts(series: Sequence[Observation], threshold: float) -> list[Shift]:
         return []
     least, times = log(1 + threshold), np.log([each.seconds for each in series])
     paces = np.log([each.pace or np.nan for each in series])
-    views = [times] if np.isnan(paces).any() else sorted([times, times - paces], key=_unrest)
+    views = [times] if np.isnan(paces).any() else sorted([times, times - paces], key=_roughness)
     cuts = find_cuts(views[0], least)  # The steadier view places a step better.
     for view in views[1:]:
         cuts += [cut for cut in find_cuts(view, least) if not any(_overlap(cut, other) for other in cuts)]
@@ -39,9 +39,8 @@ def find_shifts(series: Sequence[Observation], threshold: float) -> list[Shift]:
         change, pace = after - before, _level(paces[cut.index : end]) - _level(paces[start : cut.index])
         if abs(change) >= least:  # Otherwise only the canary moved.
             is_paced = bool(PACE_GAIN * pace / change >= 1)
-            shifts.append(
-                Shift(cut, exp(before), exp(after), None if np.isnan(pace) else exp(pace), is_paced)
-            )
+            ratio = None if np.isnan(pace) else exp(pace)
+            shifts.append(Shift(cut, exp(before), exp(after), ratio, is_paced))
     return shifts
 
 
@@ -60,7 +59,7 @@ def unconfirmed(series: Sequence[Observation], threshold: float) -> tuple[int, f
     return None
 
 
-def _unrest(values: Values) -> float:
+def _roughness(values: Values) -> float:
     """Measures how far points differ from those a few places on. Neighbours would not show slow waves."""
     return float(np.median(np.abs(values[SHORTEST:] - values[:-SHORTEST])))
 

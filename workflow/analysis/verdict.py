@@ -24,7 +24,7 @@ EXIT_STATUS: dict[Verdict, int] = {
 _DRIFT_SHARE = 0.5
 PACE_GAIN = 2.0  # A kernel may feel a change of pace this many times as much as the canary does.
 _TRIMMED = 0.2  # This share of the pairs is dropped at each end.
-_WIDEST = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
+_WIDEST_LOG = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
 _USE_PAIRED = "use --paired, which cancels the machine's drift"
 
 
@@ -63,12 +63,12 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Rule) -> Judgement:
     """Judges two separate runs. A change must show both in the times and relative to the machine's pace."""
-    raw = _apart([log(each.seconds) for each in old], [log(each.seconds) for each in new], rule)
+    raw = _judge_logs([log(each.seconds) for each in old], [log(each.seconds) for each in new], rule)
     before, after = ([log(each.seconds / each.pace) for each in side if each.pace] for side in (old, new))
     two_devices = len({each.on_gpu for each in (*old, *new)}) > 1
     if raw.interval is None or two_devices or (len(before), len(after)) != (len(old), len(new)):
         return raw
-    relative = _apart(before, after, rule)
+    relative = _judge_logs(before, after, rule)
     assert raw.ratio is not None and relative.ratio is not None
     pace = raw.ratio / relative.ratio
     changed_pace = abs(log(pace)) > log(1 + rule.threshold)
@@ -81,9 +81,8 @@ def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Ru
         return raw
     if changed_pace:
         reason = f"the machine changed pace: a fixed kernel takes {pace - 1:+.0%}; {_USE_PAIRED}"
-        return replace(
-            raw, verdict="inconclusive", reason=reason, is_final=abs(log(pace)) > log(1 + rule.tolerance)
-        )
+        is_final = abs(log(pace)) > log(1 + rule.tolerance)
+        return replace(raw, verdict="inconclusive", reason=reason, is_final=is_final)
     reason = raw.reason or f"the change is not clear once the machine's pace is allowed for; {_USE_PAIRED}"
     return replace(raw, verdict="inconclusive", reason=reason, is_final=False)
 
@@ -100,20 +99,19 @@ def judge_pairs(ratios: Sequence[float], rule: Rule) -> Judgement:
     return _decide(fmean(kept), error, len(kept) - 1, rule, f"after {count} pairs; raise --budget")
 
 
-def _apart(old: list[float], new: list[float], rule: Rule) -> Judgement:
+def _judge_logs(old: list[float], new: list[float], rule: Rule) -> Judgement:
     difference, freedom = fmean(new) - fmean(old), len(old) + len(new) - 2
     if min(len(old), len(new)) < 2:
         reason = f"one repetition has no spread to judge by; measure with more, or {_USE_PAIRED}"
         return Judgement("inconclusive", exp(difference), None, reason)
     pooled = ((len(old) - 1) * variance(old) + (len(new) - 1) * variance(new)) / freedom
     error = sqrt(pooled * (1 / len(old) + 1 / len(new) + _DRIFT_SHARE))
-    return _decide(
-        difference, error, freedom, rule, f"from {len(old)} and {len(new)} repetitions; {_USE_PAIRED}"
-    )
+    advice = f"from {len(old)} and {len(new)} repetitions; {_USE_PAIRED}"
+    return _decide(difference, error, freedom, rule, advice)
 
 
 def _decide(centre: float, error: float, freedom: int, rule: Rule, advice: str) -> Judgement:
-    reach = min(_WIDEST, float(stdtrit(freedom, 1 - rule.alpha / 2)) * error)
+    reach = min(_WIDEST_LOG, float(stdtrit(freedom, 1 - rule.alpha / 2)) * error)
     ratio, low, high = exp(centre), exp(centre - reach), exp(centre + reach)
     if low > 1 and ratio >= 1 + rule.threshold:
         return Judgement("slower", ratio, (low, high))

@@ -24,19 +24,14 @@ def warnings_for(record: Record) -> tuple[Caveat, ...]:
     if not timings:
         return ()
     unchecked = [Caveat(Kind.UNCHECKED, record.unchecked)] if record.unchecked else []
-    return (
-        *unchecked,
-        *_uncertain(record),
-        *_drifting(record),
-        *_disturbed(record, timings),
-        *_doubtful(record, timings),
-    )
+    noise = (*_uncertain(record), *_drifting(record), *_disturbed(record, timings))
+    return (*unchecked, *noise, *_doubtful(record, timings))
 
 
 def _uncertain(record: Record) -> Iterator[Caveat]:
     """Warns only if the mean itself is in doubt, since the table shows the std anyway."""
     summaries = {name: summarise(record.values(name)) for name in record.cell.passes}
-    spreads = {name: each.std / each.mean for name, each in summaries.items() if each and each.std}
+    spreads = {name: each.std / each.typical for name, each in summaries.items() if each and each.std}
     name = max(spreads, key=spreads.__getitem__, default=None)
     if name is None or spreads[name] / sqrt(len(record.repetitions)) <= STANDARD_ERROR:
         return

@@ -1,5 +1,6 @@
 """Prints one record, or one machine, in full."""
 
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 from ...platforms.facts import Machine
@@ -8,59 +9,70 @@ from ..records.caveats import Kind
 from ..records.schema import Imported, Record, Settings
 from ..workloads.definitions import definition_of
 from .terminal import print_lines, print_table
-from .text import duration, figure, size
+from .text import duration, figure, size, span
 
 Facts = list[tuple[str, object]]
 _LAYERS_SHOWN = 12
+_NO_HEADS = ("", "")  # A table of facts has two columns and no heading.
 
 
 def print_record(record: Record) -> None:
-    print_table(["", ""], [fact for fact in _about(record) if fact[1]])
+    print_table(_NO_HEADS, _known(_about(record)))
     if record.imported:
         _print_imported(record, record.imported)
         return
     if record.repetitions:
-        for section in (_print_times, _print_evidence, _print_layers):
-            section(record)
-    print_lines([""])
-    print_machine(record.machine)
+        _print_times(record)
+        _print_evidence(record)
+        _print_layers(record)
+    _print_section(_NO_HEADS, _machine_facts(record.machine))
     if record.log:
         print_lines(["", "log:", record.log])
 
 
 def print_machine(machine: Machine) -> None:
+    print_table(_NO_HEADS, _machine_facts(machine))
+
+
+def _print_section(
+    heads: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()
+) -> None:
+    print()
+    print_table(heads, rows, numeric)
+
+
+def _known(facts: Facts) -> Facts:
+    return [fact for fact in facts if fact[1]]
+
+
+def _machine_facts(machine: Machine) -> Facts:
     def fact(name: str, text: object = None) -> object:
         if name in machine.unknown:
             return f"unknown ({machine.unknown[name]})"
         return text or getattr(machine, name) or "none"
 
     gpus = (gpu.name + (f", {size(gpu.memory_bytes)}" if gpu.memory_bytes else "") for gpu in machine.gpus)
-    facts: Facts = [
+    caches = (f"{name} {size(count)}" for name, count in machine.caches.items())
+    limit = machine.memory_limit_bytes
+    return [
         ("machine", machine.name or fact("model")),
         ("virtualization", fact("virtualization")),
         ("container", fact("container")),
         ("CPU", fact("cpu", f"{machine.cpu} ({machine.architecture})")),
         ("cores", fact("cores", f"{machine.cores}, with {machine.logical_cpus} hardware threads")),
         ("usable threads", machine.usable_cpus),
-        (
-            "caches",
-            fact("caches", ", ".join(f"{name} {size(count)}" for name, count in machine.caches.items())),
-        ),
+        ("caches", fact("caches", ", ".join(caches))),
         ("vector set", fact("vector")),
         ("memory", fact("memory_bytes", size(machine.memory_bytes or 0))),
         ("governor", fact("governor")),
         ("cgroup CPU quota", fact("cpu_quota")),
-        (
-            "cgroup memory",
-            fact("memory_limit_bytes", machine.memory_limit_bytes and size(machine.memory_limit_bytes)),
-        ),
+        ("cgroup memory", fact("memory_limit_bytes", limit and size(limit))),
         ("GPUs", fact("gpus", "; ".join(gpus))),
         ("GPU driver", fact("gpu_driver")),
         ("OS", fact("os")),
         ("kernel", fact("kernel")),
         ("fingerprint", machine.fingerprint),
     ]
-    print_table(["", ""], facts)
 
 
 def _pairs(values: dict[str, str], between: str) -> str:
@@ -115,8 +127,7 @@ def _print_imported(record: Record, imported: Imported) -> None:
     if columns:
         heads = [head for head in columns[0] if any(each[head] is not None for each in columns)]
         rows = ([each["pass"], *(_stated(each[head]) for head in heads[1:])] for each in columns)
-        print_lines([""])
-        print_table(heads, rows, heads[1:])
+        _print_section(heads, rows, heads[1:])
     machine, (gflops, gbytes_per_s) = record.machine, rates(record)
     facts: Facts = [
         ("source", record.source),
@@ -134,8 +145,7 @@ def _print_imported(record: Record, imported: Imported) -> None:
         ("hardware threads", machine.logical_cpus),
         ("OS", machine.os),
     ]
-    print_lines([""])
-    print_table(["", ""], [fact for fact in facts if fact[1]])
+    _print_section(_NO_HEADS, _known(facts))
 
 
 def _stated(seconds: float | None) -> str | None:
@@ -147,20 +157,12 @@ def _print_times(record: Record) -> None:
     for name in record.cell.passes:
         if summary := summarise(record.values(name)):
             timings = [each.timings[name] for each in record.repetitions if name in each.timings]
-            times = (summary.min, summary.median, summary.mean, summary.max, summary.std)
-            calls = sorted({timing.calls_per_sample for timing in timings})
-            rows.append(
-                [
-                    name,
-                    *(None if each is None else duration(each) for each in times),
-                    sum(len(timing.samples_s) for timing in timings),
-                    " to ".join(map(str, dict.fromkeys([calls[0], calls[-1]]))),
-                    duration(timings[0].first_call_s),
-                ]
-            )
+            times = (None if each is None else duration(each) for each in vars(summary).values())
+            samples = sum(len(timing.samples_s) for timing in timings)
+            calls = sorted(timing.calls_per_sample for timing in timings)
+            rows.append([name, *times, samples, span(calls), duration(timings[0].first_call_s)])
     heads = ["pass", "min", "median", "mean", "max", "std", "samples", "calls per sample", "first call"]
-    print_lines([""])
-    print_table(heads, rows, heads[1:])
+    _print_section(heads, rows, heads[1:])
 
 
 def _print_evidence(record: Record) -> None:
@@ -177,20 +179,16 @@ def _print_evidence(record: Record) -> None:
         facts.append(("peak memory", size(memory)))
     facts.append(("setup", ", ".join(duration(each.setup_s) for each in record.repetitions)))
     if paces := [t.canary_s for each in record.repetitions for t in each.timings.values() if t.canary_s]:
-        facts.append(
-            ("canary", f"{duration(median(paces))}, from {duration(min(paces))} to {duration(max(paces))}")
-        )
+        spread = f"from {duration(min(paces))} to {duration(max(paces))}"
+        facts.append(("canary", f"{duration(median(paces))}, {spread}"))
     if gpu := next((timing.gpu for timing in first.timings.values()), None):
         facts.append(("GPU clocks", f"{gpu.sm_mhz} MHz, memory {gpu.memory_mhz} MHz, at {gpu.celsius} °C"))
     for check in first.checks:
         error = f"relative error {check.rel_error:.1e} in {check.name}, against a limit of {check.limit:.1e}"
         facts.append((f"worst {check.kind}", error))
     layers = {name for timing in first.timings.values() for name in timing.layers_s}
-    facts += [(name, choice) for name, choice in first.algorithms.items() if name not in layers][
-        :_LAYERS_SHOWN
-    ]
-    print_lines([""])
-    print_table(["", ""], facts)
+    choices = [(name, choice) for name, choice in first.algorithms.items() if name not in layers]
+    _print_section(_NO_HEADS, [*facts, *choices[:_LAYERS_SHOWN]])
 
 
 def _print_layers(record: Record) -> None:
@@ -200,13 +198,9 @@ def _print_layers(record: Record) -> None:
         return
     longest = list(times.values())[-1]
     slowest = sorted(longest, key=lambda layer: -longest[layer])[:_LAYERS_SHOWN]
-    rows = [
-        [
-            layer,
-            *(duration(each[layer]) if layer in each else None for each in times.values()),
-            first.algorithms.get(layer),
-        ]
-        for layer in slowest
-    ]
-    print_lines([""])
-    print_table([f"slowest {len(slowest)} of {len(longest)} layers", *times, "algorithm"], rows, list(times))
+    rows = []
+    for layer in slowest:
+        cells = (duration(each[layer]) if layer in each else None for each in times.values())
+        rows.append([layer, *cells, first.algorithms.get(layer)])
+    heads = [f"slowest {len(slowest)} of {len(longest)} layers", *times, "algorithm"]
+    _print_section(heads, rows, list(times))

@@ -4,10 +4,10 @@ from typing import Any
 
 from ..analysis.prediction import Prediction
 from ..analysis.setups import Setup
-from .terminal import print_lines, print_table
+from .terminal import print_table
 from .text import duration, figure
 
-_FEW = 10  # With fewer shared measurements than this, the cross-validated error is itself rough.
+_FEW_SHARED = 10  # With fewer shared measurements than this, the cross-validated error is itself rough.
 
 
 def to_json(prediction: Prediction, proxy: Setup, target: Setup) -> list[dict[str, Any]]:
@@ -46,7 +46,7 @@ def print_estimates(prediction: Prediction) -> None:
     if rows:
         heads = ["workload", "pass", "proxy", "estimate", "90% interval", ""]
         print_table(heads, rows, heads[2:5])
-        print_lines([""])
+        print()
 
 
 def _first_of(warnings: tuple[str, ...]) -> str:
@@ -63,8 +63,8 @@ def about(prediction: Prediction, proxy: Setup, target: Setup) -> list[str]:
         f"Cross-validated median error: {prediction.error:.1%}. "
         f"One overall ratio would give {prediction.ratio_error:.1%}.",
     ]
-    if len(ratios) < _FEW:
-        lines.append(f"With fewer than {_FEW} shared measurements, that error is itself rough.")
+    if len(ratios) < _FEW_SHARED:
+        lines.append(f"With fewer than {_FEW_SHARED} shared measurements, that error is itself rough.")
     if unchecked := [each.label for each in (proxy, target) if each.is_unchecked]:
         lines.append(f"It rests on unchecked times: those of {' and '.join(unchecked)}.")
     if outside := sum(bool(each.warnings) for each in prediction.estimates):

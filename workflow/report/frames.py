@@ -15,11 +15,7 @@ from ..records.store import Store
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
 _FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this, unless a ' precedes it.
 _STARTS_A_FORMULA = re.compile(_FORMULA).match
-_END = "\x1e"  # This marks the end of a row, since a cell may hold a line break but no control code.
-
-
-def frame(rows: list[Row]) -> pd.DataFrame:
-    return _table(rows, printable)
+_ROW_END = "\x1e"  # This marks the end of a row, since a cell may hold a line break but no control code.
 
 
 def to_csv(rows: list[Row]) -> bytes:
@@ -29,13 +25,14 @@ def to_csv(rows: list[Row]) -> bytes:
 def to_csvs(*tables: list[Row]) -> list[bytes]:
     """Returns a CSV file for each table. A row object that several tables share is formatted only once."""
     distinct = {id(each): each for rows in tables for each in rows}
-    text = _table(list(distinct.values()), _inert).to_csv(index=False, lineterminator=f"\n{_END}")
-    head, *lines, _ = text.split(_END)
+    text = _table(list(distinct.values()), _defused).to_csv(index=False, lineterminator=f"\n{_ROW_END}")
+    head, *lines, _ = text.split(_ROW_END)
     line_of = dict(zip(distinct, lines, strict=True))
     return ["".join([head, *(line_of[id(each)] for each in rows)]).encode() for rows in tables]
 
 
-def _inert(text: str) -> str:
+def _defused(text: str) -> str:
+    """Keeps a spreadsheet from running the text as a formula."""
     text = printable(text)
     return f"'{text}" if _STARTS_A_FORMULA(text) else text
 
@@ -55,12 +52,7 @@ def read_summary(results: Path) -> pd.DataFrame:
         raise FileNotFoundError(
             f"there is no {path}: `benchbook run` makes it, and records=True does without"
         )
-    table = pd.read_csv(
-        path,
-        dtype=dict(COLUMNS.items()),
-        keep_default_na=False,
-        na_values=[""],
-    )
+    table = pd.read_csv(path, dtype=dict(COLUMNS.items()), keep_default_na=False, na_values=[""])
     texts = [name for name in _TEXT if name in table]  # An older table lacks the columns added since.
     table[texts] = table[texts].replace(f"^'(?={_FORMULA})", "", regex=True)
     return table
@@ -70,4 +62,4 @@ def read_store(results: Path) -> pd.DataFrame:
     store = Store(results)
     if not store.records.is_dir():
         raise FileNotFoundError(f"there is no {store.records}: `benchbook run` makes it")
-    return frame([entry.row for entry in index_of(store).entries(warnings.warn)])
+    return _table([entry.row for entry in index_of(store).entries(warnings.warn)], printable)

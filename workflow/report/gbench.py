@@ -62,15 +62,10 @@ def _entry(title: str, record: Record, name: Pass, found: Statistics) -> dict[st
         kind = {"name": f"{title}_{found.kind}", "run_name": title, "run_type": "aggregate"}
         kind |= {"aggregate_name": found.kind, "aggregate_unit": "time"}
     gflops, gbytes_per_s = rates(record) if name == "fw" else (None, None)
-    counters = {
-        **{
-            f"{key}_ns": value * _NS
-            for key, value in vars(found).items()
-            if value is not None and key != "mean"
-        },
-        **({"flops_per_second": gflops * 1e9} if gflops else {}),
-        **({"bytes_per_second": gbytes_per_s * 1e9} if gbytes_per_s else {}),
-    }
+    others = {key: value for key, value in vars(found).items() if value is not None and key != "mean"}
+    counters = {f"{key}_ns": value * _NS for key, value in others.items()}
+    if gflops and gbytes_per_s:
+        counters |= {"flops_per_second": gflops * 1e9, "bytes_per_second": gbytes_per_s * 1e9}
     return kind | {
         "per_family_instance_index": 0,
         "repetitions": 1,

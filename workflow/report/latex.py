@@ -10,6 +10,7 @@ from ..records.index import Row
 from .text import figure, times
 
 _ROWS_ON_A_PAGE = 40
+_LABELS = ("Workload", "Batch", "Engine", "Threads", "Machine")  # the columns before the times
 _SYMBOLS = {char: "\\" + char for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -35,23 +36,13 @@ def to_latex(rows: list[Row]) -> bytes:
     passes = timed_passes(rows)
     groups = [list(group) for _, group in groupby(rows, lambda r: (r["workload_id"], r["batch_size"]))]
     cells = [[_cells(row, group, passes) for row in group] for group in groups]
-    heads = [
-        "Workload",
-        "Batch",
-        "Engine",
-        "Threads",
-        "Machine",
-        *map(str.upper, passes),
-        "GFLOP/s",
-        "Status",
-    ]
+    heads = [*_LABELS, *map(str.upper, passes), "GFLOP/s", "Status"]
     seen = {head: {each[head] for group in cells for each in group} for head in heads}
     heads = [head for head in heads if head == "Workload" or seen[head] - {""}]
-    if len(seen["Machine"]) == 1:
-        heads = [head for head in heads if head != "Machine"]
 
     notes = ["Time per batch: mean $\\pm$ standard deviation over repetitions."]
     if len(seen["Machine"]) == 1 and (machine := min(seen["Machine"])):
+        heads.remove("Machine")
         notes.append(f"Measured on {machine}.")
     if any(_is_fastest(row, group, name) for group in groups for row in group for name in passes):
         notes.append("Bold: the lowest checked mean on its machine and threads.")

@@ -9,9 +9,9 @@ from ..analysis.rows import is_unchecked, statistics_in, timed_passes
 from ..base.errors import printable
 from ..records.index import Row
 from .marks import Legend
-from .text import figure
+from .text import counted, figure
 
-_BEFORE = {
+_LABELS = {
     "ID": "id",
     "Type": "type",
     "Engine": "engine",
@@ -29,17 +29,14 @@ def to_markdown(rows: list[Row]) -> bytes:
     """The table links to a folder records/ beside it, which both a results folder and a bundle have."""
     passes, legend = timed_passes(rows), Legend(rows)
     figures = [*(f"{name.upper()} (s)" for name in passes), "GFLOP/s", "GB/s"]
-    heads = [*_BEFORE, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
+    heads = [*_LABELS, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
     table = [heads, ["---"] * len(heads)]
     for row in rows:
         before, place, author = (
-            [_escape(row[key]) for key in keys.values()] for keys in (_BEFORE, _PLACE, _AUTHOR)
+            [_escape(row[key]) for key in keys.values()] for keys in (_LABELS, _PLACE, _AUTHOR)
         )
-        figures = [
-            *(_times(row, name) for name in passes),
-            figure(row["gflops"]),
-            figure(row["gbytes_per_s"]),
-        ]
+        figures = [_times(row, name) for name in passes]
+        figures += [figure(row["gflops"]), figure(row["gbytes_per_s"])]
         status = ": ".join(filter(None, [row["status"], _escape(row["reason"])]))
         raw, replay = f"[json](records/{row['id']}.json)", f"`{row['replay']}`" if row["replay"] else ""
         table.append([*before, *figures, *place, f"{status} {legend.of(row)}".strip(), *author, raw, replay])
@@ -48,13 +45,8 @@ def to_markdown(rows: list[Row]) -> bytes:
         lines += ["An unchecked time is another tool's, or its outputs could not be checked.", ""]
     lines += ["| " + " | ".join(cells) + " |" for cells in table]
     if legend.marks:
-        lines += [
-            "",
-            "## Warnings",
-            "",
-            *(f"- ({mark}) {_escape(text)}" for text, mark in legend.marks.items()),
-        ]
-        lines += ["", "`benchbook show ID` gives a row's own figures."]
+        entries = (f"- ({mark}) {_escape(text)}" for text, mark in legend.marks.items())
+        lines += ["", "## Warnings", "", *entries, "", "`benchbook show ID` gives a row's own figures."]
     return "\n".join([*lines, ""]).encode()
 
 
@@ -69,7 +61,7 @@ def _times(row: Row, name: Pass) -> str:
     else:  # An import has other statistics, so each is named.
         parts = [f"{kind} {value:.{places}f}" for kind, value in reversed(found.known.items())]
         parts += [f"std {found.std:.{places}f}"] if found.std is not None else []
-    parts += [f"{count} repetition{'s' * (count != 1)}"] if count else []
+    parts += [counted(count, "repetition")] if count else []
     return ", ".join(parts + ["unchecked"] * is_unchecked(row))
 
 

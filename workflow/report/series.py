@@ -6,11 +6,11 @@ from typing import Any
 
 from ..analysis.history import Point, Series, Step
 from .terminal import ID_SHOWN, print_lines, print_table
-from .text import duration
+from .text import counted, duration
 
 _COMMIT_SHOWN = 12
-_SHORT = 20  # A series with more points is shown only around its steps and at its ends.
-_AROUND = 3
+_MOST_SHOWN_WHOLE = 20  # A series with more points is shown only around its steps and at its ends.
+_POINTS_AROUND = 3
 _CHANGES_SHOWN = 8
 
 
@@ -70,8 +70,10 @@ def _step_json(series: Series, step: Step) -> dict[str, Any]:
 def print_series(series: Series, whole: bool) -> None:
     points, count = series.points, len(series.points)
     marks = {step.index: f"<- step {step.ratio - 1:+.1%}, {step.kind}" for step in series.steps}
-    near = {at for centre in (0, *marks, count) for at in range(centre - _AROUND, centre + _AROUND)}
-    shown = [at for at in range(count) if whole or count <= _SHORT or at in near]
+    near = {
+        at for centre in (0, *marks, count) for at in range(centre - _POINTS_AROUND, centre + _POINTS_AROUND)
+    }
+    shown = [at for at in range(count) if whole or count <= _MOST_SHOWN_WHOLE or at in near]
     rows: list[list[str | None]] = []
     for previous, at in zip([-1, *shown], shown, strict=False):
         if at > previous + 1:
@@ -90,7 +92,7 @@ def print_series(series: Series, whole: bool) -> None:
         )
     heads = ["id", "date (UTC)", "commit", series.statistic, "canary", "", ""]
     filled = [column for column in range(len(heads)) if any(each[column] for each in rows)]
-    print_lines([f"{series.title}: {count} point{'s' * (count != 1)}"])
+    print_lines([f"{series.title}: {counted(count, 'point')}"])
     print_table([heads[at] for at in filled], ([each[at] for at in filled] for each in rows), heads[3:5])
     print_lines([*_findings(series), ""])
 

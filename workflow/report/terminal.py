@@ -15,6 +15,7 @@ from .text import figure, times
 _STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
 ID_SHOWN = 8
 NUMERIC = ("batch", "threads", *PASSES, "GFLOP/s", "GB/s")
+_LABELS = {"workload": "workload", "batch": "batch_size", "engine": "engine", "threads": "threads"}
 
 Columns = dict[str, list[object]]
 
@@ -40,9 +41,8 @@ def table_lines(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric:
         cells = []
         for head, text, width in zip(heads, texts, widths, strict=True):
             gap = " " * (width - text_width(text))
-            if colours and (
-                style := "bold" if any(heads) and not number else _STYLES.get(text.partition(" (")[0])
-            ):
+            style = "bold" if any(heads) and not number else _STYLES.get(text.partition(" (")[0])
+            if colours and style:
                 text = Style.parse(style).render(text, color_system=colours)
             cells.append(gap + text if head in numeric else text + gap)
         table.append("  ".join(cells).rstrip())
@@ -71,12 +71,7 @@ def columns_of(rows: list[Row], dated: bool = False) -> Columns:
     columns: Columns = {"id": [each["id"][:ID_SHOWN] for each in rows]}
     if dated:
         columns["date (UTC)"] = [(each["date"] or "")[:16].replace("T", " ") for each in rows]
-    for head, key in {
-        "workload": "workload",
-        "batch": "batch_size",
-        "engine": "engine",
-        "threads": "threads",
-    }.items():
+    for head, key in _LABELS.items():
         columns[head] = [each[key] for each in rows]
     for key in ("platform", "cpu", "user"):
         if len({each[key] for each in rows}) > 1:

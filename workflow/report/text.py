@@ -1,5 +1,7 @@
 """Formats numbers and records as text."""
 
+from collections.abc import Sequence
+
 from ..analysis.rows import PASSES
 from ..analysis.statistics import Statistic, Statistics, summarise
 from ..records.schema import Record
@@ -28,6 +30,16 @@ def times(statistics: Statistics, kind: Statistic | None = None) -> str:
     return duration(value, statistics.std) if kind == "mean" else f"{kind} {duration(value)}"
 
 
+def counted(number: int, noun: str, grouped: bool = False) -> str:
+    """Writes "1 point" or "1200 points", or with `grouped`, "1,200 points"."""
+    return f"{number:{',' * grouped}} {noun}{'s' * (number != 1)}"
+
+
+def span(ordered: Sequence[object]) -> str:
+    """Writes "first to last", or one value if those are the same."""
+    return " to ".join(map(str, dict.fromkeys([ordered[0], ordered[-1]])))
+
+
 def size(count: int) -> str:
     units = (("GiB", 1 << 30), ("MiB", 1 << 20))
     unit, scale = next((each for each in units if count >= each[1]), ("KiB", 1 << 10))
@@ -38,7 +50,7 @@ def outcome(record: Record) -> str:
     if record.status != "ok":
         return f"{record.status}: {record.reason}"
     summaries = {name: summarise(record.values(name)) for name in PASSES}
-    text = ", ".join(f"{name} {duration(each.mean, each.std)}" for name, each in summaries.items() if each)
+    text = ", ".join(f"{name} {times(each)}" for name, each in summaries.items() if each)
     return text + " (unchecked)" * bool(record.unchecked)
 
 
@@ -53,8 +65,7 @@ def change(old: Record, new: Record) -> str:
     moves = []
     for name in PASSES:
         if (then := summarise(old.values(name))) and (now := summarise(new.values(name))):
-            times = f"{duration(then.mean, then.std)} -> {duration(now.mean, now.std)}"
-            moves.append(f"{name} {times} ({now.mean / then.mean - 1:+.1%})")
+            moves.append(f"{name} {times(then)} -> {times(now)} ({now.typical / then.typical - 1:+.1%})")
     moves += ["unchecked"] * bool(moves and (old.unchecked or new.unchecked))
     cause = " and ".join(text for text, applies in causes.items() if applies) or "nothing changed"
     return f"{cause} since {old.id}: {', '.join(moves) or f'it was ok, and is now {new.status}'}"

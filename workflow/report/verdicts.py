@@ -42,25 +42,14 @@ def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
 def print_comparison(comparison: Comparison) -> None:
     old, new, cell = comparison.old, comparison.new, comparison.old.cell
     print_lines([f"{old.id} -> {new.id or 'not run'}: {cell.title}, {new.cell.engine.name}", ""])
-    rows = [
-        [
-            name,
-            _time(comparison.baseline, name, compared_by(comparison.baseline, new, name)),
-            _time(new, name, compared_by(comparison.baseline, new, name)),
-            each.ratio and f"{each.ratio:.3f}",
-            each.interval and "{:.3g} to {:.3g}".format(*each.interval),
-            each.verdict,
-        ]
-        for name, each in comparison.judgements.items()
-    ]
-    heads = [
-        "pass",
-        "old" if comparison.baseline is old else "old, here",
-        "new",
-        "ratio",
-        "interval",
-        "verdict",
-    ]
+    baseline, rows = comparison.baseline, []
+    for name, each in comparison.judgements.items():
+        kind = compared_by(baseline, new, name)
+        before, after = _time(baseline, name, kind), _time(new, name, kind)
+        ratio = each.ratio and f"{each.ratio:.3f}"
+        interval = each.interval and "{:.3g} to {:.3g}".format(*each.interval)
+        rows.append([name, before, after, ratio, interval, each.verdict])
+    heads = ["pass", "old" if baseline is old else "old, here", "new", "ratio", "interval", "verdict"]
     print_table(heads, rows, heads[1:-1])
     reasons = dict.fromkeys(
         f"{each.verdict}: {each.reason}" for each in comparison.judgements.values() if each.reason
@@ -71,15 +60,14 @@ def print_comparison(comparison: Comparison) -> None:
     lines = ["", *marks, *reasons, _OUTPUTS[outputs_agree(old, new)]]
     for name in comparison.judgements:
         if moved := comparison.moved(name):
-            lines.append(
-                f"Layers that moved in {name}: {', '.join(f'{k} ×{v:.2f}' for k, v in moved.items())}"
-            )
-    found = differences(old, new)
-    lines += (
-        ["Differences:", *(f"  {each}" for each in found)]
-        if found
-        else ["Nothing that is known differs." if old.imported else "Code, libraries and machine match."]
-    )
+            layers = ", ".join(f"{layer} ×{ratio:.2f}" for layer, ratio in moved.items())
+            lines.append(f"Layers that moved in {name}: {layers}")
+    if found := differences(old, new):
+        lines += ["Differences:", *(f"  {each}" for each in found)]
+    elif old.imported:
+        lines.append("Nothing that is known differs.")
+    else:
+        lines.append("Code, libraries and machine match.")
     print_lines([*lines, ""])
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -14,7 +15,7 @@ from ...base.errors import printable
 from ...base.files import write_whole
 from ...records.schema import Record
 from ...records.store import Store
-from ..text import times
+from ..text import counted, span, times
 from . import findings, libraries
 from .packing import pack, pack_records
 from .reading import read_store
@@ -27,6 +28,7 @@ _PREVIEW_ROWS = 200
 _SPAN_BYTES = 32  # the room reserved for the position of one raw record
 _WHAT_STAYS = "Each cell's newest record was kept first, and then the most recent."
 _HERE = Path(__file__).parent
+_count = partial(counted, grouped=True)
 # The scripts share one scope. While one loads, it may use only those before it.
 _SCRIPTS = (
     *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "scaling", "layers"),
@@ -62,14 +64,14 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
         return render(fields | nothing, about=["No records"], hashes=["'none'"], parts={}).encode(), left_out
 
     cells = current(each.record for each in records)
-    by_worth = sorted(records, key=lambda each: each.record.id in cells)[: -MOST_ROWS - 1 : -1]
-    if len(by_worth) < len(records):
+    by_priority = sorted(records, key=lambda each: each.record.id in cells)[: -MOST_ROWS - 1 : -1]
+    if len(by_priority) < len(records):
         left_out.append(
-            f"{_count(len(records) - len(by_worth), 'record')} of {len(records):,}, rows and all. "
+            f"{_count(len(records) - len(by_priority), 'record')} of {len(records):,}, rows and all. "
             f"{_WHAT_STAYS} `benchbook list` has the rest."
         )
-    kept = sorted((each.record for each in by_worth), key=lambda record: record.order)
-    names, rows = place_names(kept), in_reading_order(by_worth)
+    kept = sorted((each.record for each in by_priority), key=lambda record: record.order)
+    names, rows = place_names(kept), in_reading_order(by_priority)
     places = {key: index for index, key in enumerate(names)}
     data = {
         "rows": [
@@ -99,7 +101,7 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
     }
 
     room = MOST_BYTES - len(render(fields, chunks=()).encode()) - _SPAN_BYTES * len(kept)
-    raw = pack_records(store, [each.record for each in by_worth], room)
+    raw = pack_records(store, [each.record for each in by_priority], room)
     parts["spans"] = _pack_json(raw.spans)
     if missing := len(kept) - len(raw.spans):
         left_out.append(
@@ -117,7 +119,7 @@ def _about(records: Sequence[Record], places: int) -> list[str]:
         _count(len({record.cell.engine.name for record in records}), "engine"),
         _count(places, "machine"),
         _count(len(records), "record"),
-        *([" to ".join(dict.fromkeys([days[0], days[-1]]))] if days else []),
+        *([span(days)] if days else []),
     ]
 
 
@@ -134,10 +136,6 @@ def _preview(record: Record, machine: str) -> dict[str, object]:
         "Machine": machine,
         "ID": record.id,
     }
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _read(name: str) -> str:

@@ -38,7 +38,7 @@ def _read_all(store: Store, batches: Sequence[list[str]]) -> Iterator[Batch]:
     wanted = min(len(batches) // _BATCHES_PER_PROCESS, _MOST_PROCESSES)
     if wanted > 1 and (count := min(wanted, probe().usable_cpus)) > 1:
         with suppress(OSError, NotImplementedError, BrokenExecutor):  # This process then reads what is left.
-            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _serve_only_the_parent)
+            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_reader)
             try:
                 for batch in pool.map(read, batches):
                     yield batch
@@ -48,7 +48,7 @@ def _read_all(store: Store, batches: Sequence[list[str]]) -> Iterator[Batch]:
     yield from map(read, batches[done:])
 
 
-def _serve_only_the_parent() -> None:
+def _start_reader() -> None:
     """Sets up a reading process: it leaves interrupts to its parent, and exits if the parent is killed."""
 
     def follow() -> None:

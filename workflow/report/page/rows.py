@@ -13,8 +13,6 @@ from ...records.schema import Record
 from ...workloads.definitions import definition_of
 
 Place = tuple[str | None, ...]
-
-_KINDS = ("network", "conv", "gemm", "gemm_bin", "reduce", "other")
 _LONGEST_TEXT = 200  # Longer text is cut, and the raw record has the rest.
 _COPIED = (
     *("id", "alias", "type", "engine", "engine_version", "workload", "workload_id", "batch_size"),
@@ -26,13 +24,8 @@ _COPIED = (
 def place(record: Record) -> Place:
     """Identifies a platform's CPUs, or one of its GPUs. An import without a platform goes by its source."""
     cell = record.cell
-    return (
-        record.origin,
-        record.fingerprint,
-        cell.gpu,
-        cell.platform,
-        None if cell.platform else record.source,
-    )
+    source = None if cell.platform else record.source
+    return record.origin, record.fingerprint, cell.gpu, cell.platform, source
 
 
 class Shown(NamedTuple):
@@ -56,14 +49,17 @@ def current(records: Iterable[Record]) -> set[str]:
 
 
 def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
-    """Sorts by kind, then by when the workload was first measured, and then as the summary does."""
+    """Sorts by kind, then by when the workload was first measured, and then as the summary does.
+
+    Networks come first, then the operators by name, and last the workloads that benchbook cannot run.
+    """
     records = (each.record for each in shown)
     ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
 
-    def rank(each: Shown) -> tuple[float, ...]:
-        cell = each.record.cell
-        work = (_KINDS.index(cell.problem.op), workloads[cell.workload_id], cell.batch_size or 0)
+    def rank(each: Shown) -> tuple[object, ...]:
+        cell, op = each.record.cell, each.record.cell.problem.op
+        work = (op != "network", op == "other", op, workloads[cell.workload_id], cell.batch_size or 0)
         standing = (("ok", "skipped", "failed").index(each.record.status), not each.row["checked"])
         return *work, *standing, *(typical(each.row, name) or inf for name in PASSES)
 
@@ -73,13 +69,7 @@ def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
 def place_names(records: Sequence[Record]) -> dict[Place, str]:
     """Names each place by its processor, and adds as much as it takes to tell it from the others."""
     newest = {place(record): record for record in records}
-    names = {
-        key: _short(
-            each.cell.gpu or _model(each.machine.cpu) or each.machine.name or each.cell.platform or ""
-        )
-        or "unknown machine"
-        for key, each in newest.items()
-    }
+    names = {key: _hardware(each) or "unknown machine" for key, each in newest.items()}
     details: tuple[Callable[[Record], str | None], ...] = (
         lambda record: record.cell.platform,
         lambda record: record.source if record.imported else record.user,
@@ -127,15 +117,10 @@ def rounded(value: float) -> float:
 
 
 def _known(fields: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: rounded(value)
-        if isinstance(value, float)
-        else value[:_LONGEST_TEXT]
-        if isinstance(value, str)
-        else value
-        for key, value in fields.items()
-        if value is not None and value is not False
-    }
+    known = {key: value for key, value in fields.items() if value is not None and value is not False}
+    numbers = {key: rounded(value) for key, value in known.items() if isinstance(value, float)}
+    texts = {key: value[:_LONGEST_TEXT] for key, value in known.items() if isinstance(value, str)}
+    return known | numbers | texts
 
 
 def _natural(name: str) -> str:
@@ -143,9 +128,10 @@ def _natural(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def _model(cpu: str | None) -> str:
-    """Shortens "Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz" to "Intel Xeon E5-2650 v3"."""
-    return re.sub(r"\((R|TM)\)|(?<=\)) CPU(?= [^@])|@ [\d.]+GHz$", "", cpu or "")
+def _hardware(record: Record) -> str:
+    """Names the processor. "Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz" becomes "Intel Xeon E5-2650 v3"."""
+    cpu = re.sub(r"\((R|TM)\)|(?<=\)) CPU(?= [^@])|@ [\d.]+GHz$", "", record.machine.cpu or "")
+    return _short(record.cell.gpu or cpu or record.machine.name or record.cell.platform or "")
 
 
 def _short(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, groupby
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,14 +92,9 @@ class Builder:
         if value.padding == NO_MARGINS:
             return value.layer
         c, (top, left, bottom, right) = self.image(value)[0], value.padding
-        keys = {
-            "out": c,
-            "groups": c,
-            "kernel": 1,
-            "pad": (top, left),
-            "extra_pad": (bottom - top, right - left),
-        }
-        return self.add("conv", [value.layer], np.ones((c, 1, 1, 1)), np.zeros(c), **keys)
+        padding = {"pad": (top, left), "extra_pad": (bottom - top, right - left)}
+        identity = np.ones((c, 1, 1, 1)), np.zeros(c)
+        return self.add("conv", [value.layer], *identity, out=c, groups=c, kernel=1, **padding)
 
     def shaped(self, x: Operand, shape: Shape, view: Shape = (), axes: Sequence[int] = ()) -> str:
         """Names a layer that gives x.reshape(view).transpose(axes).reshape(shape) for each image."""
@@ -128,7 +123,7 @@ class Builder:
         weights = (np.broadcast_to(np.ravel(each), self.graph.shapes[layer][:1]) for each in (times, plus))
         return Value(self.add("scale", [layer], *weights, **keys), x.shape)
 
-    def combine(self, op: LayerOp, a: Operand, b: Operand) -> Value:
+    def combine(self, op: Literal["sum", "mul"], a: Operand, b: Operand) -> Value:
         """Adds or multiplies two operands, broadcast as in NumPy."""
         if not isinstance(a, Value):
             a, b = b, a

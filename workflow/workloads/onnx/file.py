@@ -36,11 +36,11 @@ def open_model(path: Path) -> Opened:
         if tensor.data_location == TensorProto.EXTERNAL:
             places.setdefault(_location(tensor), []).append(tensor)
     for name in sorted(places):
-        weights = _read(_beside(path, name), f"its weights file {name}", room)
+        weights = _read(_weights_path(path, name), f"its weights file {name}", room)
         digest.update(weights)
         room -= len(weights)
         for tensor in places[name]:
-            _take_in(tensor, weights, name)
+            _load_weights(tensor, weights, name)
     return Opened(model, digest.hexdigest(), tuple(sorted(places)))
 
 
@@ -147,7 +147,7 @@ def _location(tensor: TensorProto) -> str:
     return PurePosixPath(_entries(tensor).get("location", "")).as_posix()
 
 
-def _beside(model: Path, name: str) -> Path:
+def _weights_path(model: Path, name: str) -> Path:
     """Finds a weights file. A link must stay in the model's folder or its target's (as in Hugging Face's)."""
     path, written = model.parent / name, PureWindowsPath(name)
     folders = (model.parent.resolve(), model.resolve().parent)
@@ -161,7 +161,7 @@ def _beside(model: Path, name: str) -> Path:
     return path
 
 
-def _take_in(tensor: TensorProto, weights: bytes, name: str) -> None:
+def _load_weights(tensor: TensorProto, weights: bytes, name: str) -> None:
     entries = _entries(tensor)
     if not all(entries.get(key, "0").isdecimal() for key in ("offset", "length")):
         raise ValueError(f"its weight {tensor.name!r} has a damaged place in {name}; export it again")

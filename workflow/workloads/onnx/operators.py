@@ -7,14 +7,11 @@ from math import prod
 import numpy as np
 from onnx import TensorProto
 
+from ....kernels.problems import Shape
 from ..layers import LARGEST_BOUND
 from . import windows
-from .builder import Array, Builder, Lacking, Value, canonical
+from .builder import Array, Builder, Lacking, Operand, Value, canonical
 from .node import Node
-
-
-def _identity(b: Builder, node: Node) -> Value:
-    return node.x
 
 
 def _cast(b: Builder, node: Node) -> Value:
@@ -116,9 +113,8 @@ def _product(b: Builder, x: Value, weight: Array) -> Value:
     columns = b.shaped(x, (groups * k, rows, 1), (groups, rows, k), (0, 2, 1))
     filters = weight.mT.reshape(groups * n, k, 1, 1)
     y = b.add("conv", [columns], filters, np.zeros(groups * n), out=groups * n, kernel=1, groups=groups)
-    return b.reshaped(
-        b.transposed(b.value(y, (groups * n * rows,)), (groups, n, rows), (0, 2, 1)), (*x.shape[:-1], n)
-    )
+    product = b.transposed(b.value(y, (groups * n * rows,)), (groups, n, rows), (0, 2, 1))
+    return b.reshaped(product, (*x.shape[:-1], n))
 
 
 def _concat(b: Builder, node: Node) -> Value:
@@ -131,11 +127,8 @@ def _concat(b: Builder, node: Node) -> Value:
         raise ValueError(f"its inputs do not fit: {', '.join(str(list(part.shape)) for part in parts)}")
     if prod(b.batch) > 1 and not all(isinstance(part, Value) for part in parts):
         raise Lacking("with a constant for each image")
-    outer, inner = prod(before), prod(after)
     layers = [
-        b.shaped(part, canonical((size, *before, *after)), (outer, size, inner), (1, 0, 2))
-        for part, size in zip(parts, sizes, strict=True)
-        if size
+        _moved_first(b, part, before, size, after) for part, size in zip(parts, sizes, strict=True) if size
     ]
     return _moved_back(b, b.add("concat", layers), before, sum(sizes), after)
 
@@ -145,18 +138,22 @@ def _softmax(b: Builder, node: Node) -> Value:
     axis, image = b.axis(node.attributes.get("axis", 1 if is_old else -1), len(x.shape)), b.image(x)
     before, after = image[:axis], () if is_old else image[axis + 1 :]
     size = prod(image) // prod(before + after)
-    moved = b.shaped(x, canonical((size, *before, *after)), (prod(before), size, prod(after)), (1, 0, 2))
+    moved = _moved_first(b, x, before, size, after)
     return b.reshaped(_moved_back(b, b.add("softmax", [moved]), before, size, after), x.shape)
 
 
-def _moved_back(b: Builder, layer: str, before: tuple[int, ...], size: int, after: tuple[int, ...]) -> Value:
-    """Takes a layer whose first axis has this size, and moves that axis back between `before` and `after`."""
-    y = b.value(layer, (*before, size, *after))
+def _moved_first(b: Builder, x: Operand, before: Shape, size: int, after: Shape) -> str:
+    """Names a layer that has the axis between `before` and `after` as its first."""
+    return b.shaped(x, canonical((size, *before, *after)), (prod(before), size, prod(after)), (1, 0, 2))
+
+
+def _moved_back(b: Builder, layer: str, before: Shape, size: int, after: Shape) -> Value:
+    """Undoes `_moved_first`."""
+    image = (*before, size, *after)
     if prod(before) > 1:
-        y = b.value(
-            b.shaped(y, canonical(b.image(y)), (size, prod(before), prod(after)), (1, 0, 2)), b.image(y)
-        )
-    return y
+        view = (size, prod(before), prod(after))
+        layer = b.shaped(b.value(layer, image), canonical(image), view, (1, 0, 2))
+    return b.value(layer, image)
 
 
 def _reduce_mean(b: Builder, node: Node) -> Value:
@@ -194,9 +191,8 @@ def _squeeze(b: Builder, node: Node) -> Value:
 
 
 def _unsqueeze(b: Builder, node: Node) -> Value:
-    return b.reshaped(
-        node.x, np.expand_dims(np.broadcast_to(0, node.x.shape), node.integers(1, "axes")).shape
-    )
+    axes = node.integers(1, "axes")
+    return b.reshaped(node.x, np.expand_dims(np.broadcast_to(0, node.x.shape), axes).shape)
 
 
 def _transpose(b: Builder, node: Node) -> Value:
@@ -219,11 +215,11 @@ TRANSLATORS: dict[str, Callable[[Builder, Node], Value]] = {
     "Dropout": _dropout,
     "Flatten": _flatten,
     "Gemm": _gemm,
-    "GlobalAveragePool": windows.global_pool,
-    "GlobalMaxPool": windows.global_pool,
+    "GlobalAveragePool": partial(windows.global_pool, "avgpool"),
+    "GlobalMaxPool": partial(windows.global_pool, "maxpool"),
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda b, node: b.apply("hardswish", node.x),
-    "Identity": _identity,
+    "Identity": lambda b, node: node.x,
     "MatMul": _matmul,
     "MaxPool": windows.max_pool,
     "Mul": lambda b, node: b.combine("mul", *node.operands),

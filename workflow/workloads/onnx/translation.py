@@ -111,7 +111,7 @@ class _Walk:
         if len(known) < len(inputs):
             is_fixed |= op in ("Shape", "Size")
             return [_Unknown.CONSTANT if is_fixed else _Unknown.TENSOR] * len(node.output)
-        attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
+        attributes = {each.name: _decoded(helper.get_attribute_value(each)) for each in node.attribute}
         if op in ("Shape", "Size") and known[0] is not None:
             sizes = np.array(known[0].shape[attributes.get("start") : attributes.get("end")], np.int64)
             return [sizes if op == "Shape" else np.array(sizes.prod())]
@@ -145,5 +145,5 @@ def _array(tensor: TensorProto) -> Operand:
         ) from None
 
 
-def _plain(attribute: Any) -> Any:
+def _decoded(attribute: Any) -> Any:
     return attribute.decode(errors="replace") if isinstance(attribute, bytes) else attribute

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ....kernels.problems import LayerOp
 from .builder import NO_MARGINS, Builder, Lacking, Value
 from .node import Node
 
 
 def conv(b: Builder, node: Node) -> Value:
-    x, weight, bias = _map(b, node), node.constant(1), node.optional(2)
+    x, weight, bias = _feature_map(b, node), node.constant(1), node.optional(2)
     if weight.ndim != 4:
         raise ValueError(f"its filters have {weight.ndim} dimensions, and its input 4")
     keys, _ = _geometry(node, x, weight.shape[2:])
@@ -20,13 +21,14 @@ def conv(b: Builder, node: Node) -> Value:
 
 
 def max_pool(b: Builder, node: Node) -> Value:
-    x = Value(b.layer_of(_map(b, node)), node.x.shape)  # Pad first, since a padded zero may be the maximum.
+    """Applies any pending padding first, since a padded zero may be the maximum."""
+    x = Value(b.layer_of(_feature_map(b, node)), node.x.shape)
     keys, _ = _geometry(node, x, node.attributes["kernel_shape"])
     return _result(b, b.add("maxpool", [_source(b, x)], **keys))
 
 
 def average_pool(b: Builder, node: Node) -> Value:
-    x = _map(b, node)
+    x = _feature_map(b, node)
     if any(node.attributes.get("pads", ())) or 2 * max(x.padding) > min(node.attributes["kernel_shape"]):
         x = Value(b.layer_of(x), x.shape)  # Pad first, since a window might hold nothing but padding.
     keys, stated = _geometry(node, x, node.attributes["kernel_shape"])
@@ -34,34 +36,29 @@ def average_pool(b: Builder, node: Node) -> Value:
     return _result(b, b.add("avgpool", [_source(b, x)], counted_pad=counted, **keys))
 
 
-def global_pool(b: Builder, node: Node) -> Value:
-    c, h, w = b.image(_map(b, node))
+def global_pool(op: LayerOp, b: Builder, node: Node) -> Value:
+    c, h, w = b.image(_feature_map(b, node))
     source = b.shaped(node.x, (c, h, w))
-    return _result(b, b.add("maxpool" if "Max" in node.op else "avgpool", [source], kernel=(h, w)))
+    return _result(b, b.add(op, [source], kernel=(h, w)))
 
 
 def pad(b: Builder, node: Node) -> Value:
     """Leaves the padding pending. Exporters write Pad before a window that cannot state it by itself."""
-    x, stated, fill = _map(b, node), node.integers(1, "pads"), node.optional(2, "value")
+    x, stated, fill = _feature_map(b, node), node.integers(1, "pads"), node.optional(2, "value")
     pads = np.zeros((2, 4), int)
     pads[:, node.integers(3) or [0, 1, 2, 3]] = np.reshape(stated, (2, -1))
     if not pads.any():
         return x
-    if (
-        node.attributes.get("mode", "constant") != "constant"
-        or np.any(fill)
-        or pads[:, :2].any()
-        or pads.min() < 0
-    ):
+    mode = node.attributes.get("mode", "constant")
+    if mode != "constant" or np.any(fill) or pads[:, :2].any() or pads.min() < 0:
         raise Lacking("other than with zeros around a map")
     (top, left), (bottom, right) = pads[:, 2:].tolist()
     n, c, h, w = x.shape
-    return Value(
-        b.shaped(x, (c, h, w)), (n, c, top + h + bottom, left + w + right), (top, left, bottom, right)
-    )
+    padded = (n, c, top + h + bottom, left + w + right)
+    return Value(b.shaped(x, (c, h, w)), padded, (top, left, bottom, right))
 
 
-def _map(b: Builder, node: Node) -> Value:
+def _feature_map(b: Builder, node: Node) -> Value:
     if len(node.x.shape) != 4 or not b.lead:
         raise Lacking("in other than two spatial dimensions")
     return node.x
@@ -98,10 +95,5 @@ def _geometry(node: Node, x: Value, kernel: Sequence[int]) -> tuple[dict[str, An
         stated[axis] += before
         stated[axis + 2] += after
         extra.append(stated[axis + 2] + overhang - stated[axis])
-    return {
-        "kernel": kernel,
-        "stride": stride,
-        "dilation": dilation,
-        "pad": stated[:2],
-        "extra_pad": extra,
-    }, stated
+    keys = {"kernel": kernel, "stride": stride, "dilation": dilation, "pad": stated[:2], "extra_pad": extra}
+    return keys, stated

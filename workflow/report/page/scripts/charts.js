@@ -42,9 +42,10 @@ const seriesRanks = once(() => {
 });
 const seriesRank = (row) => seriesRanks().get(row.series)?.rank ?? 0;
 const seriesIndex = (row) => seriesRanks().get(row.series)?.index ?? 0;
+const lineKey = (row) => `${row.series} ${row.threads} ${!row.unchecked}`;
 
 /** Groups rows into a chart's lines. Of lines that share a colour, each is paler and has another marker. */
-function lines(rows, key = (row) => `${row.series} ${row.threads} ${!row.unchecked}`, options = {}) {
+function lines(rows, key = lineKey, options = {}) {
   const name = namer(rows, options);
   const groups = groupBy(rows, key).sort(
     (a, b) => seriesRank(a[0]) - seriesRank(b[0]) || b[0].threads - a[0].threads,
@@ -88,13 +89,8 @@ function pointing(rows, text) {
       row.unchecked && `† unchecked: ${row.unchecked}`,
       warningKinds(row),
     ];
-    return [
-      `<b>${label(workTitle(row), 60)}</b>`,
-      ...parts
-        .flat()
-        .filter(Boolean)
-        .map((part) => label(part, 70)),
-    ].join("<br>");
+    const details = parts.flat().filter(Boolean);
+    return [`<b>${label(workTitle(row), 60)}</b>`, ...details.map((part) => label(part, 70))].join("<br>");
   };
   return { hovertext: rows.map(hover), hoverinfo: "text", customdata: rows.map((row) => row.id) };
 }
@@ -131,21 +127,25 @@ function logAxis(values, text = (value) => (value < 10 ? String(value) : whole(v
   return { type: "log", range, tickvals, ticktext: tickvals.map(text), tickangle: 0 };
 }
 
-function roundTime(seconds) {
-  const [unit, scale] = timeUnit(seconds);
+function roundTime(seconds, [unit, scale] = timeUnit(seconds)) {
   return `${Number((seconds / scale).toPrecision(4))} ${unit}`;
 }
 
 /** Returns a time axis, labelled in ns to s. It starts at zero, or is logarithmic if the range is wide. */
 function timeAxis(values, { log = isWide(values), ticks = 5 } = {}) {
-  if (log) return logAxis(values, roundTime, ticks + 1);
+  if (log) return logAxis(values, (value) => roundTime(value), ticks + 1);
   const top = 1.08 * most(values);
   const power = 10 ** Math.floor(Math.log10(top / ticks));
   const step = power * [1, 2, 5, 10].find((each) => each * power * ticks >= top);
   const tickvals = Array.from({ length: Math.floor(top / step) + 1 }, (_, i) => i * step);
-  const [unit, scale] = timeUnit(tickvals.at(-1));
-  const text = (value) => (value ? `${Number((value / scale).toPrecision(4))} ${unit}` : "0");
+  const text = (value) => (value ? roundTime(value, timeUnit(tickvals.at(-1))) : "0");
   return { range: [0, top], tickvals, ticktext: tickvals.map(text), tickangle: 0 };
+}
+/** Returns a vertical axis with one labelled strip for each text, from the top down. */
+function stripAxis(ticktext) {
+  const tickfont = { color: colour("text"), size: 12 };
+  const range = [ticktext.length - 0.5, -0.5];
+  return { range, tickvals: [...ticktext.keys()], ticktext, tickfont, zeroline: false };
 }
 
 async function plot(element, draw) {
@@ -225,6 +225,7 @@ function clearCharts(within) {
   for (const element of within.querySelectorAll(".js-plotly-plot")) Plotly.purge(element);
   return within;
 }
+const note = (bad, ...children) => h(bad ? "p.note.bad" : "p.note", {}, children);
 
 /** Returns a card. Its title links to the table, with the filters in `rows`. */
 function card({ title, subtitle, rows, height = 260, wide = false, draw, notes = [] }) {

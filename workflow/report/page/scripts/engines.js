@@ -54,14 +54,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       barmode: "overlay",
       margin: { r: Math.max(right, 104), t: 6, l: Math.min(96, 0.3 * width) },
       xaxis: timeAxis(ends, { log, ticks: width < 600 ? 3 : 6 }),
-      yaxis: {
-        range: [timed.length - 0.5, -0.5],
-        tickvals: timed.map((_, y) => y),
-        ticktext: timed.map(tick),
-        tickfont: font,
-        showgrid: log,
-        zeroline: false,
-      },
+      yaxis: { ...stripAxis(timed.map(tick)), showgrid: log },
       annotations: values.map((text, y) => ({
         text,
         y,
@@ -83,12 +76,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
         row.status === "ok"
           ? `has no ${PASS_NAMES[pass]} time`
           : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
-      return h(
-        row.status === "failed" ? "p.note.bad" : "p.note",
-        {},
-        link({ record: row.id }, joined(...name(row))),
-        ` ${why}`,
-      );
+      return note(row.status === "failed", link({ record: row.id }, joined(...name(row))), ` ${why}`);
     });
   const shared = (text) => distinct(rows, text).length === 1 && text(rows[0]);
   const subtitle = joined(
@@ -125,14 +113,7 @@ function overviewCard(groups) {
     const ticktext = strips.map(({ name, rows }) => `${name}<br>${minor(wins(rows))}`);
     const values = [...ratios.values(), 1.2];
     const xaxis = isWide(values, 5) ? logAxis(values, (value) => `${value}×`) : { ticksuffix: "×" };
-    const yaxis = {
-      range: [strips.length - 0.5, -0.5],
-      tickvals: strips.map((_, y) => y),
-      ticktext,
-      tickfont: { color: colour("text"), size: 12 },
-      zeroline: false,
-    };
-    return { traces, layout: { showlegend: false, xaxis, yaxis } };
+    return { traces, layout: { showlegend: false, xaxis, yaxis: stripAxis(ticktext) } };
   }
 
   const subtitle = joined("time over the lowest for the same work", groups[0][0].place);
@@ -184,7 +165,7 @@ const enginesView = {
     const make = (each) => barsCard({ ...each, pass: passFor(each.rows) });
     return groupBy(rows, (row) => row.op).map((own) => {
       const [rivalled, gathered] = engineCards(own);
-      const title = KINDS.get(own[0].op);
+      const title = kindTitle(own[0].op);
       const alone = [title, rivalled.length > 0 && h("small", {}, "that only one engine ran")];
       const overviews = groupBy(
         contests(own).filter((rivals) => rivals.length > 1),

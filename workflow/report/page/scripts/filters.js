@@ -17,8 +17,8 @@ const FACETS = {
   kind: {
     ...byField("op"),
     all: "All kinds",
-    values: () => [...KINDS.keys()].filter((op) => data.rows.some((row) => row.op === op)),
-    name: (op) => KINDS.get(op),
+    values: () => distinct(data.rows, (row) => row.op), // The rows come sorted by kind.
+    name: kindTitle,
   },
   workload: {
     ...byField("workload"),
@@ -110,20 +110,15 @@ function showCount(view, rows) {
   const narrowed = FILTER_KEYS.some((key) => state.has(key));
   const total = everything ? count(data.rows.length, "record") : count(data.current.length, "cell");
   const earlier = view === "table" && !everything ? filtered(data.rows).length - rows.length : 0;
-  const button = (text, changes) => h("button.link", { type: "button", onclick: () => go(changes) }, text);
+  const button = (text, onclick) => h("button.link", { type: "button", onclick }, text);
   fill(
     byId("count"),
     narrowed ? `${whole(rows.length)} of ${total}` : total,
     earlier > 0 && ", each by its newest record",
-    earlier > 0 && button(`Show ${count(earlier, "earlier record")}`, { all: "1", page: null }),
-    everything && button("Show only each cell's newest", { all: null, page: null }),
-    narrowed && button("Clear filters", NO_FILTERS),
-    byId("left-out") &&
-      h(
-        "button.link",
-        { type: "button", onclick: () => byId("left-out").scrollIntoView() },
-        "What this page leaves out",
-      ),
+    earlier > 0 && button(`Show ${count(earlier, "earlier record")}`, () => go({ all: "1", page: null })),
+    everything && button("Show only each cell's newest", () => go({ all: null, page: null })),
+    narrowed && button("Clear filters", () => go(NO_FILTERS)),
+    byId("left-out") && button("What this page leaves out", () => byId("left-out").scrollIntoView()),
   );
   byId("count").hidden = view !== "table" && !narrowed;
 }

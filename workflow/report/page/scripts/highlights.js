@@ -20,7 +20,7 @@ function ranking(groups) {
   const ratios = shared.map((times) => times[next] / times[best]);
   const [first, ratio] = [groups[0][0], means[next] / means[best]];
   return {
-    topic: joined(KINDS.get(first.op), first.place),
+    topic: joined(kindTitle(first.op), first.place),
     value: ratio < LEVEL ? "Level" : `${engines[best]} ${rough(ratio)}`,
     text: ratio < LEVEL ? `${engines[best]} and ${engines[next]}` : `as fast as ${engines[next]}`,
     detail:

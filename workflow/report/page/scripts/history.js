@@ -10,7 +10,7 @@ const STEP_STYLES = {
 const shortCommit = (commit) => commit && commit.replace(/^([0-9a-f]{7})[0-9a-f]+/, "$1");
 const isRegression = (step) => step.kind === "slower";
 
-/** Returns these cells' series: first those that got slower, then those with other changes, then the checked. */
+/** Returns these cells' series: slowdowns first, then other changes, then checked ones, then the rest. */
 function historiesOf(rows) {
   const cell = (row) => `${row.work} ${row.series} ${row.threads}`;
   const cells = new Set(rows.map(cell));
@@ -54,14 +54,13 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
     const edges = [0, ...steps.map((step) => step.index), rows.length].map((index) => index - 0.5);
     const levels = steps.length ? [steps[0].before_s, ...steps.map((step) => step.after_s)] : [];
     const inks = steps.map((step) => colour(STEP_STYLES[step.kind].colour));
+    const fullHeight = { yref: "paper", y0: 0, y1: 1 };
     const shapes = [
       ...steps.map(({ plausible: [from, to] }, i) => ({
         type: "rect",
         x0: from - 0.5,
         x1: to - 0.5,
-        yref: "paper",
-        y0: 0,
-        y1: 1,
+        ...fullHeight,
         fillcolor: inks[i],
         opacity: 0.12,
         line: { width: 0 },
@@ -79,9 +78,7 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
         type: "line",
         x0: edges[i + 1],
         x1: edges[i + 1],
-        yref: "paper",
-        y0: 0,
-        y1: 1,
+        ...fullHeight,
         line: { color, width: 1.5, dash: "dash" },
       })),
     ];
@@ -120,20 +117,16 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
       step.commit ? `commit ${shortCommit(step.commit)}` : (when(row.date) ?? `run ${step.index + 1}`),
     );
     const words = `${change(step.ratio)}, ${STEP_STYLES[step.kind].words}: from ${duration(step.before_s)} to ${duration(step.after_s)} at `;
-    return h(isRegression(step) ? "p.note.bad" : "p.note", {}, words, since);
+    return note(isRegression(step), words, since);
   });
-  if (unconfirmed)
-    notes.push(
-      h(
-        "p.note",
-        {},
-        `${change(unconfirmed[1])} lately, but ${count(unconfirmed[0], "record is", "records are")} too few to call it a step`,
-      ),
-    );
+  if (unconfirmed) {
+    const few = count(unconfirmed[0], "record is", "records are");
+    notes.push(note(false, `${change(unconfirmed[1])} lately, but ${few} too few to call it a step`));
+  }
   if (failures.length) {
     const newest = data.byId.get(failures.at(-1));
     const at = link({ record: newest.id }, shortCommit(newest.commit) ?? when(newest.date) ?? newest.id);
-    notes.push(h("p.note.bad", {}, `${count(failures.length, "failed run")} with no time, the last at `, at));
+    notes.push(note(true, `${count(failures.length, "failed run")} with no time, the last at `, at));
   }
   const subtitle = joined(last.engine + dagger(last), `${name} of ${PASS_NAMES[pass]}`, whereText(last));
   return card({

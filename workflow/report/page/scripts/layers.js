@@ -25,17 +25,8 @@ async function drawLayers(rows, pass, width) {
       algorithms.get(own[j][0]),
     ];
     const x = own.map(([layer]) => names.indexOf(layer));
-    return {
-      type: "bar",
-      name,
-      marker: bar,
-      x,
-      y: own.map(([, time]) => time),
-      ...pointing(
-        own.map(() => row),
-        text,
-      ),
-    };
+    const y = own.map(([, time]) => time);
+    return { type: "bar", name, marker: bar, x, y, ...pointing(Array(own.length).fill(row), text) };
   });
   // Where not all names fit, the slowest layers keep theirs.
   const gap = (14 * names.length) / (width - 70);

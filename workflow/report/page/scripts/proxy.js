@@ -43,19 +43,15 @@ function proxyCards(pair) {
   }));
   const ratios = points.map(({ x, y }) => y / x);
   const ratio = median(ratios);
-  const xaxis = {
-    title: label(`time on ${pair.proxy}`, 60),
-    ...timeAxis(
-      [...points, ...guesses].map(({ x }) => x),
-      { log: true },
-    ),
-  };
+  const xs = [...points, ...guesses].map(({ x }) => x);
+  const xaxis = { title: label(`time on ${pair.proxy}`, 60), ...timeAxis(xs, { log: true }) };
   const ends = xaxis.range.map((power) => 10 ** power);
 
   /** Returns traces of the target's times, each divided by `divisor(point)`. */
   function traces(divisor) {
     const doubt = ({ proxy, target }) => Boolean(proxy.unchecked || target.unchecked);
     const measured = groupBy(points, (point) => `${point.pass} ${doubt(point)}`).map((own) => {
+      const targets = own.map(({ target }) => target);
       const text = (_, i) => {
         const { pass, x, y, proxy, target } = own[i];
         return [
@@ -71,10 +67,7 @@ function proxyCards(pair) {
         mode: "markers",
         name,
         marker,
-        ...pointing(
-          own.map(({ target }) => target),
-          text,
-        ),
+        ...pointing(targets, text),
       };
     });
     const [y, lows, highs] = ["y", "low", "high"].map((key) =>
@@ -135,7 +128,7 @@ function proxyCards(pair) {
         () => 1,
         (ys) => ({ title: label(`time on ${pair.target}`, 60), ...timeAxis(ys, { log: true }) }),
       ),
-      notes: h("p.note", {}, verdict),
+      notes: note(false, verdict),
     },
     {
       title: "Their ratio",

@@ -2,37 +2,25 @@
 
 function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null && value !== "" && value !== false);
-  return (
-    known.length > 0 &&
-    h(
-      "dl.facts",
-      {},
-      known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
-    )
-  );
+  const entries = known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
+  return entries.length > 0 && h("dl.facts", {}, entries);
 }
 
 /** Takes columns as [head, cells, whether they are numbers], and leaves out those without any value. */
 function plainTable(columns) {
   const shown = columns.filter(([, cells]) => cells.some((cell) => cell != null && cell !== ""));
-  const cell = (tag, numeric, content) => h(numeric ? `${tag}.number` : tag, {}, content);
-  const head = h(
-    "tr",
-    {},
-    shown.map(([name, , numeric]) => cell("th", numeric, name)),
-  );
-  const body = columns[0][1].map((_, i) =>
-    h(
-      "tr",
-      {},
-      shown.map(([, cells, numeric]) => cell("td", numeric, cells[i])),
-    ),
-  );
+  function tableRow(tag, contentOf) {
+    const cells = shown.map((column) => h(column[2] ? `${tag}.number` : tag, {}, contentOf(column)));
+    return h("tr", {}, cells);
+  }
+  const head = tableRow("th", ([name]) => name);
+  const body = columns[0][1].map((_, i) => tableRow("td", ([, cells]) => cells[i]));
   return h("div.scrolls", {}, h("table.plain", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
 const section = (title, ...children) =>
   children.flat().some(Boolean) && h("section", {}, h("h3", {}, title), children);
+const folded = (summary, content) => h("details", {}, h("summary", {}, summary), content);
 const pairsText = (object, between) =>
   Object.entries(object ?? {})
     .map((pair) => pair.join(between))
@@ -143,10 +131,7 @@ function samplesSection(row, record) {
       samples.map((time) => duration(time)).join(", "),
     ]),
   );
-  return (
-    passes.length > 0 &&
-    section("Samples", parts, h("details", {}, h("summary", {}, "As numbers"), facts(listing)))
-  );
+  return passes.length > 0 && section("Samples", parts, folded("As numbers", facts(listing)));
 }
 
 function checksSection(record) {
@@ -177,16 +162,8 @@ function layersSection(row, record) {
     ["Algorithm", names.map((name) => algorithms.get(name))],
   ];
   const others = facts([...algorithms].filter(([name]) => !names.includes(name)));
-  return section(
-    "Layers",
-    h(
-      "details",
-      {},
-      h("summary", {}, `Times and algorithms of ${count(names.length, "layer")}`),
-      plainTable(columns),
-    ),
-    others,
-  );
+  const summary = `Times and algorithms of ${count(names.length, "layer")}`;
+  return section("Layers", folded(summary, plainTable(columns)), others);
 }
 
 function machineSection(row, { machine = {} } = {}) {
@@ -272,12 +249,8 @@ function recordBody(row, record) {
     h(`p.notice${style}`, {}, h("b", {}, head), withCode(text ?? ""));
   return [
     actions(row),
-    row.status !== "ok" &&
-      notice(
-        row.status === "failed" ? "Failed: " : "Skipped: ",
-        reason,
-        row.status === "failed" ? ".bad" : "",
-      ),
+    row.status === "failed" && notice("Failed: ", reason, ".bad"),
+    row.status === "skipped" && notice("Skipped: ", reason),
     row.unchecked &&
       notice("† Unchecked: ", `${row.unchecked}. benchbook has not compared the outputs with its reference.`),
     warnings.map((text) => notice(...text.match(/^([^:]*:?)(.*)$/s).slice(1))),

@@ -2,7 +2,7 @@
 
 const PASSES = ["fwbw", "fw", "bw"];
 const PASS_NAMES = { fwbw: "forward + backward", fw: "forward", bw: "backward" };
-const KINDS = new Map([
+const KIND_TITLES = new Map([
   ["network", "Networks"],
   ["conv", "Convolutions"],
   ["gemm", "Matrix products"],
@@ -10,6 +10,9 @@ const KINDS = new Map([
   ["reduce", "Reductions"],
   ["other", "Other workloads"],
 ]);
+
+/** An operator without a title of its own goes by its name, so `layer_norm` becomes "Layer norm". */
+const kindTitle = (op) => KIND_TITLES.get(op) ?? op[0].toUpperCase() + op.slice(1).replaceAll("_", " ");
 
 const data = { rows: [], byId: new Map() };
 
@@ -35,7 +38,7 @@ async function loadRows() {
 /** Where one engine has run the same work with different passes, each choice of passes is a work of its own. */
 function splitByPasses(rows) {
   const byEngine = groupBy(rows, (row) => `${row.series} ${row.threads}`);
-  if (!byEngine.some((own) => distinct(own, (row) => row.passes).length > 1)) return;
+  if (!byEngine.some((own) => varies(own, (row) => row.passes))) return;
   for (const row of rows) {
     row.variant = ` (${row.passes})`;
     row.work += row.variant;
@@ -81,11 +84,9 @@ const ownFirst = (rows) => rows.find((row) => !row.imported) ?? rows[0];
 
 /** Names a row among others by its engine, and by whatever else differs between them. */
 function namer(rows, { threads = true } = {}) {
-  const varies = (key) => distinct(rows, key).length > 1;
-  const byPlace = varies((row) => row.place);
-  const byThreads =
-    threads &&
-    groupBy(rows, (row) => row.series).some((own) => distinct(own, (row) => row.threads).length > 1);
+  const byPlace = varies(rows, (row) => row.place);
+  const bySeries = groupBy(rows, (row) => row.series);
+  const byThreads = threads && bySeries.some((own) => varies(own, (row) => row.threads));
   return (row) => [row.engine + dagger(row), joined(byPlace && row.place, byThreads && threadsText(row))];
 }
 

@@ -5,7 +5,7 @@ const SWEEPS = [
     title: "Batch size",
     along: (row) => row.batch_size,
     card: (row) => row.workload_id,
-    line: (row) => `${row.series} ${row.threads} ${!row.unchecked}`,
+    line: lineKey,
     name: (row) => row.workload,
   },
   {
@@ -24,7 +24,7 @@ function sweepCards(sweep, rows) {
   return groupBy(usable, sweep.card).flatMap((own) => {
     const swept = (some) =>
       groupBy(some, sweep.line)
-        .filter((line) => distinct(line, sweep.along).length > 1)
+        .filter((line) => varies(line, sweep.along))
         .flat();
     const pass = passFor(swept(own));
     const timed = own.filter((row) => row.times[pass]?.mean);
@@ -42,24 +42,11 @@ function sweepCard(sweep, { rows, pass }) {
   function draw() {
     const all = lines(rows, sweep.line, { threads: !sweep.ideal });
     const traces = all.map(({ rows: own, name, marker, line }) => {
-      const y = own.map((row) => rate(row));
-      const error_y = whiskers(
-        y,
-        own.map((row) => rate(row, "max")),
-        own.map((row) => rate(row, "min")),
-        line.color,
-      );
+      const [y, lows, highs] = ["mean", "max", "min"].map((name) => own.map((row) => rate(row, name)));
+      const error_y = whiskers(y, lows, highs, line.color);
       const text = (row) => [`${figure(rate(row))} ${unit}`, timeText(row, pass)];
-      return {
-        x: own.map(sweep.along),
-        y,
-        mode: "lines+markers",
-        name,
-        marker,
-        line,
-        error_y,
-        ...pointing(own, text),
-      };
+      const x = own.map(sweep.along);
+      return { x, y, mode: "lines+markers", name, marker, line, error_y, ...pointing(own, text) };
     });
     const ideals = (sweep.ideal ? traces : []).map(({ x, y, line }) => ({
       x,

@@ -53,6 +53,8 @@ function engineCell(row) {
 
 const STATUS_ORDER = ["failed", "skipped", "unchecked", "warnings", "checked"];
 const field = (key, title, style, more) => ({ key, title, style, value: (row) => row[key], ...more });
+const rateField = (key, title) =>
+  field(key, title, "number", { show: (row) => doubted(row, figure(row[key]), dagger(row)), optional: true });
 const COLUMNS = [
   field("workload", "Workload", "", { show: workloadCell }),
   field("batch_size", "Batch", "number roomy"),
@@ -68,14 +70,8 @@ const COLUMNS = [
     show: (row) => h(row.relative === 1 ? "b" : "span", {}, `${row.relative.toFixed(2)}×`),
     optional: true,
   }),
-  field("gflops", "GFLOP/s", "number", {
-    show: (row) => doubted(row, figure(row.gflops), dagger(row)),
-    optional: true,
-  }),
-  field("gbytes_per_s", "GB/s", "number", {
-    show: (row) => doubted(row, figure(row.gbytes_per_s), dagger(row)),
-    optional: true,
-  }),
+  rateField("gflops", "GFLOP/s"),
+  rateField("gbytes_per_s", "GB/s"),
   field("status", "Status", "", {
     value: (row) => STATUS_ORDER.findIndex((name) => STATUSES.get(name)(row)),
     show: (row) => h("span", {}, statusBadges(row)),

@@ -65,6 +65,7 @@ function size(bytes) {
 }
 
 const distinct = (items, key) => [...new Set(items.map(key))];
+const varies = (items, key) => distinct(items, key).length > 1;
 const groupBy = (items, key) => [...Map.groupBy(items, key).values()];
 const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const most = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
