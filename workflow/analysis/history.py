@@ -1,4 +1,4 @@
-"""Each cell's times in order, and the steps in them."""
+"""Puts each cell's times in order, and finds the steps in them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from .statistics import Statistic, statistics_of
 from .steps import Shift, find_shifts, unconfirmed
 from .verdict import Observation, Rule
 
-LEAST_POINTS = 2 * SHORTEST  # for a step
+LEAST_POINTS = 2 * SHORTEST  # A shorter series cannot show a step.
 
 Order = Literal["commit", "date"]
-# `machine`: the canary moved too. `unchecked`: the times are, so the step is no verdict on the code.
+# A step is `machine` if the canary moved too, and `unchecked` if its times are. Neither blames the code.
 Kind = Literal["slower", "faster", "machine", "unchecked"]
 
 
@@ -32,13 +32,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Step:
-    index: int  # of the first point at the new level
+    index: int  # the first point at the new level
     before_s: float
     after_s: float
     kind: Kind
-    commit: str | None  # the first that shows it
+    commit: str | None  # the first commit that shows the step
     plausible: tuple[int, int]  # the first and the last point at which, given the noise, it may begin
-    pace: float | None  # the canary's ratio
+    pace: float | None  # the canary's time after the step over its time before
 
     @property
     def ratio(self) -> float:
@@ -47,7 +47,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Series:
-    """One pass of one cell, on one machine and measured in one way."""
+    """The times of one pass of one cell, all from one machine and measured in one way."""
 
     name: Pass
     statistic: Statistic
@@ -63,22 +63,19 @@ class Series:
     @property
     def title(self) -> str:
         cell = self.latest.cell
-        return ", ".join(
-            filter(
-                None, [cell.title, self.name, cell.engine.name, cell.threads_text, cell.platform, cell.gpu]
-            )
-        )
+        parts = [cell.title, self.name, cell.engine.name, cell.threads_text, cell.platform, cell.gpu]
+        return ", ".join(filter(None, parts))
 
     def changes(self, step: Step) -> list[str]:
-        """All that differs between the records on either side of a step, but for their commits."""
-        found = differences(self.points[step.index - 1].record, self.points[step.index].record)
-        return [each for each in found if not each.startswith(("commit:", "project commit:"))]
+        """Lists all that differs between the records on either side of a step, except their commits."""
+        before, after = self.points[step.index - 1], self.points[step.index]
+        return differences(before.record, after.record, ignored=("commit", "project commit"))
 
 
 def history(
     records: Iterable[Record], by: Order = "commit", threshold: float = Rule.threshold
 ) -> list[Series]:
-    """Old code that a paired replay ran again says nothing about the project's course, and is left out."""
+    """Leaves out the old code that a paired replay ran again, which is no part of the project's progress."""
     cells: dict[tuple[Pass, object], list[Record]] = {}
     for record in _in_order([each for each in records if not each.software.restored], by):
         for name in record.cell.passes:
@@ -89,8 +86,8 @@ def history(
     )
 
 
-def commit_of(record: Record) -> tuple[str | None, bool | None]:
-    """The project's commit and dirty state. Records of format 1 have only those of the engine's code."""
+def _commit_of(record: Record) -> tuple[str | None, bool | None]:
+    """Returns the project's commit and whether it was dirty. Format 1 has these only for the engine."""
     if project := record.software.project:
         return project.commit, project.dirty
     if commit := record.software.commit:
@@ -99,7 +96,7 @@ def commit_of(record: Record) -> tuple[str | None, bool | None]:
 
 
 def _in_order(records: list[Record], by: Order) -> list[Record]:
-    """By commit, an old commit that is measured late still stands in its place."""
+    """Sorts by date or by commit. By commit, an old commit that was measured late keeps its early place."""
 
     def committed(record: Record) -> datetime:
         project = record.software.project
@@ -117,15 +114,14 @@ def _cell_of(record: Record) -> tuple[object, ...]:
 
 
 def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Series]:
-    """A point is a record's median. Imports that lack one make a series of what they have."""
+    """Makes a series of the records' medians. Imports without a median get a series of their statistic."""
     points: dict[Statistic, list[Point]] = {}
     for record in records:
         if found := statistics_of(record, name):
             statistic: Statistic = "median" if found.median else found.kind
             paces = [each.pace for each in observations(record, name) if each.pace]
-            point = Point(
-                record, found.known[statistic], median(paces) if paces else None, *commit_of(record)
-            )
+            pace = median(paces) if paces else None
+            point = Point(record, found.known[statistic], pace, *_commit_of(record))
             points.setdefault(statistic, []).append(point)
     failures = tuple(record for record in records if record.status == "failed")
     series = []

@@ -1,4 +1,4 @@
-"""Each machine's times, for each engine and thread count, so that two machines can be laid side by side."""
+"""Groups the records by machine, engine and thread count, so that two machines can be compared."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ Work = tuple[str, int | None, Pass]  # workload_id, batch size and pass
 
 @dataclass(frozen=True)
 class Measurement:
-    record: Record  # the newest
+    record: Record  # the newest record of this work
     name: Pass
     seconds: float
 
@@ -26,10 +26,10 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Setup:
-    label: str  # no two have the same
+    label: str  # unique among the setups
     machine_name: str
     engine: str
-    names: frozenset[str]  # all that a user may call it, in lower case
+    names: frozenset[str]  # every name by which a user may refer to it, in lower case
     times: Mapping[Work, Measurement]
 
     @property
@@ -38,7 +38,7 @@ class Setup:
 
 
 def setups(records: Iterable[Record]) -> list[Setup]:
-    """An import that names no machine could be from any, so it is in no setup."""
+    """Leaves out an import that names no machine, since it could be from any."""
     groups: dict[tuple[object, ...], list[Record]] = {}
     for record in sorted(records, key=lambda record: record.order):
         cell = record.cell
@@ -47,12 +47,10 @@ def setups(records: Iterable[Record]) -> list[Setup]:
             groups.setdefault((where, cell.engine.name, cell.threads), []).append(record)
     found = [(_setup(group), group[-1]) for group in groups.values()]
     labels = Counter(setup.label for setup, _ in found)
-    distinct = (
-        replace(setup, label=f"{setup.label} / {record.origin} {record.fingerprint[:8]}")
-        if labels[setup.label] > 1
-        else setup
-        for setup, record in found
-    )
+    distinct = []
+    for setup, newest in found:
+        suffix = f" / {newest.origin} {newest.fingerprint[:8]}" if labels[setup.label] > 1 else ""
+        distinct.append(replace(setup, label=setup.label + suffix))
     return sorted(distinct, key=lambda setup: setup.label)
 
 
@@ -61,12 +59,12 @@ def shared(proxy: Setup, target: Setup) -> list[tuple[Measurement, Measurement]]
 
 
 def called(text: str, every: Sequence[Setup]) -> list[Setup]:
-    """By a label, by a name, by part of a name, or by one of its records. Case and spaces do not matter."""
-    wanted = _bare(text)
+    """Finds setups by label, name, part of a name or a record's ID, ignoring case, spaces and punctuation."""
+    wanted = _simplified(text)
     tests = (
-        lambda setup: _bare(setup.label) == wanted,
-        lambda setup: wanted in map(_bare, setup.names),
-        lambda setup: any(wanted in _bare(name) for name in (*setup.names, setup.label)),
+        lambda setup: _simplified(setup.label) == wanted,
+        lambda setup: wanted in map(_simplified, setup.names),
+        lambda setup: any(wanted in _simplified(name) for name in (*setup.names, setup.label)),
         lambda setup: len(wanted) >= 6 and any(m.record.id.startswith(wanted) for m in setup.times.values()),
     )
     for test in tests if wanted else ():
@@ -76,7 +74,7 @@ def called(text: str, every: Sequence[Setup]) -> list[Setup]:
     raise InputError(unknown("machine", text, dict.fromkeys(each.machine_name for each in every)) + hint)
 
 
-def _bare(text: str) -> str:
+def _simplified(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
@@ -98,12 +96,12 @@ def _setup(records: list[Record]) -> Setup:
         name,
         cell.engine.name,
         frozenset(each.lower() for each in names if each),
-        {work: _current(group) for work, group in runs.items()},
+        {work: _of_newest_code(group) for work, group in runs.items()},
     )
 
 
-def _current(runs: list[Measurement]) -> Measurement:
-    """The median of the runs of the newest code."""
+def _of_newest_code(runs: list[Measurement]) -> Measurement:
+    """Returns the newest run, with the median time of all the runs of its code."""
 
     def code(record: Record) -> object:
         return record.cell.engine, record.cell.trains, record.software.project if record.imported else None

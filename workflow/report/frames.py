@@ -13,13 +13,9 @@ from ..records.index import Row
 from ..records.store import Store
 
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
-_FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet runs a cell that starts so, unless a ' stands before it
+_FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this, unless a ' precedes it.
 _STARTS_A_FORMULA = re.compile(_FORMULA).match
-_END = "\x1e"  # of a line, since a cell may hold a line break but no control code
-
-
-def frame(rows: list[Row]) -> pd.DataFrame:
-    return _table(rows, printable)
+_ROW_END = "\x1e"  # This marks the end of a row, since a cell may hold a line break but no control code.
 
 
 def to_csv(rows: list[Row]) -> bytes:
@@ -27,22 +23,23 @@ def to_csv(rows: list[Row]) -> bytes:
 
 
 def to_csvs(*tables: list[Row]) -> list[bytes]:
-    """One file for each. A row that several share, as the same object, is formatted once."""
+    """Returns a CSV file for each table. A row object that several tables share is formatted only once."""
     distinct = {id(each): each for rows in tables for each in rows}
-    text = _table(list(distinct.values()), _inert).to_csv(index=False, lineterminator=f"\n{_END}")
-    head, *lines, _ = text.split(_END)
+    text = _table(list(distinct.values()), _defused).to_csv(index=False, lineterminator=f"\n{_ROW_END}")
+    head, *lines, _ = text.split(_ROW_END)
     line_of = dict(zip(distinct, lines, strict=True))
     return ["".join([head, *(line_of[id(each)] for each in rows)]).encode() for rows in tables]
 
 
-def _inert(text: str) -> str:
+def _defused(text: str) -> str:
+    """Keeps a spreadsheet from running the text as a formula."""
     text = printable(text)
     return f"'{text}" if _STARTS_A_FORMULA(text) else text
 
 
 def _table(rows: list[Row], clean: Callable[[str], str]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
-    for name in _TEXT:  # most columns hold few distinct texts, and hardly any needs cleaning
+    for name in _TEXT:  # Most columns hold few distinct texts, and hardly any text needs cleaning.
         texts = (each for each in table[name].unique() if isinstance(each, str))
         if changes := {text: cleaned for text in texts if (cleaned := clean(text)) != text}:
             table[name] = [changes.get(each, each) for each in table[name]]
@@ -55,13 +52,8 @@ def read_summary(results: Path) -> pd.DataFrame:
         raise FileNotFoundError(
             f"there is no {path}: `benchbook run` makes it, and records=True does without"
         )
-    table = pd.read_csv(
-        path,
-        dtype=dict(COLUMNS.items()),
-        keep_default_na=False,
-        na_values=[""],
-    )
-    texts = [name for name in _TEXT if name in table]  # an older table lacks the columns added since
+    table = pd.read_csv(path, dtype=dict(COLUMNS.items()), keep_default_na=False, na_values=[""])
+    texts = [name for name in _TEXT if name in table]  # An older table lacks the columns added since.
     table[texts] = table[texts].replace(f"^'(?={_FORMULA})", "", regex=True)
     return table
 
@@ -70,4 +62,4 @@ def read_store(results: Path) -> pd.DataFrame:
     store = Store(results)
     if not store.records.is_dir():
         raise FileNotFoundError(f"there is no {store.records}: `benchbook run` makes it")
-    return frame([entry.row for entry in index_of(store).entries(warnings.warn)])
+    return _table([entry.row for entry in index_of(store).entries(warnings.warn)], printable)

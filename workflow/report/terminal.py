@@ -15,6 +15,7 @@ from .text import figure, times
 _STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
 ID_SHOWN = 8
 NUMERIC = ("batch", "threads", *PASSES, "GFLOP/s", "GB/s")
+_LABELS = {"workload": "workload", "batch": "batch_size", "engine": "engine", "threads": "threads"}
 
 Columns = dict[str, list[object]]
 
@@ -30,19 +31,18 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric:
 
 
 def table_lines(heads: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str]) -> list[str]:
-    """No cell is cut or folded to fit the terminal, and none is read as markup."""
+    """Lays out a table. No cell is cut or folded to fit the terminal, and none is read as markup."""
     lines = [list(heads)] * any(heads)
     lines += [list(map(cell_text, cells)) for cells in rows]
     widths = [max(map(text_width, column)) for column in zip(*lines, strict=True)]
     colours = COLOR_SYSTEMS.get(Console().color_system or "")
     table = []
-    for number, texts in enumerate(lines):  # Rich's own tables take a millisecond for each row
+    for number, texts in enumerate(lines):  # Rich's own tables would take a millisecond for each row.
         cells = []
         for head, text, width in zip(heads, texts, widths, strict=True):
             gap = " " * (width - text_width(text))
-            if colours and (
-                style := "bold" if any(heads) and not number else _STYLES.get(text.partition(" (")[0])
-            ):
+            style = "bold" if any(heads) and not number else _STYLES.get(text.partition(" (")[0])
+            if colours and style:
                 text = Style.parse(style).render(text, color_system=colours)
             cells.append(gap + text if head in numeric else text + gap)
         table.append("  ".join(cells).rstrip())
@@ -67,16 +67,11 @@ def status_of(row: Row) -> str:
 
 
 def columns_of(rows: list[Row], dated: bool = False) -> Columns:
-    """Times are mean ± std per batch. A column that says nothing for these rows is left out."""
+    """Returns the cells under each heading, without empty columns. Times are mean ± std per batch."""
     columns: Columns = {"id": [each["id"][:ID_SHOWN] for each in rows]}
     if dated:
         columns["date (UTC)"] = [(each["date"] or "")[:16].replace("T", " ") for each in rows]
-    for head, key in {
-        "workload": "workload",
-        "batch": "batch_size",
-        "engine": "engine",
-        "threads": "threads",
-    }.items():
+    for head, key in _LABELS.items():
         columns[head] = [each[key] for each in rows]
     for key in ("platform", "cpu", "user"):
         if len({each[key] for each in rows}) > 1:

@@ -1,4 +1,6 @@
-"""Numbers and records in words."""
+"""Formats numbers and records as text."""
+
+from collections.abc import Sequence
 
 from ..analysis.rows import PASSES
 from ..analysis.statistics import Statistic, Statistics, summarise
@@ -6,7 +8,7 @@ from ..records.schema import Record
 
 
 def figure(value: float | None) -> str:
-    """Three significant digits, without an exponent for anything large."""
+    """Formats a number to three significant digits. A large one is written in full, without an exponent."""
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
@@ -22,10 +24,20 @@ def duration(seconds: float, std: float | None = None) -> str:
 
 
 def times(statistics: Statistics, kind: Statistic | None = None) -> str:
-    """Mean ± std. Any other statistic carries its name."""
+    """Formats a time as mean ± std, or as another statistic with its name."""
     kind = kind or statistics.kind
     value = statistics.known[kind]
     return duration(value, statistics.std) if kind == "mean" else f"{kind} {duration(value)}"
+
+
+def counted(number: int, noun: str, grouped: bool = False) -> str:
+    """Writes "1 point" or "1200 points", or with `grouped`, "1,200 points"."""
+    return f"{number:{',' * grouped}} {noun}{'s' * (number != 1)}"
+
+
+def span(ordered: Sequence[object]) -> str:
+    """Writes "first to last", or one value if those are the same."""
+    return " to ".join(map(str, dict.fromkeys([ordered[0], ordered[-1]])))
 
 
 def size(count: int) -> str:
@@ -38,12 +50,12 @@ def outcome(record: Record) -> str:
     if record.status != "ok":
         return f"{record.status}: {record.reason}"
     summaries = {name: summarise(record.values(name)) for name in PASSES}
-    text = ", ".join(f"{name} {duration(each.mean, each.std)}" for name, each in summaries.items() if each)
+    text = ", ".join(f"{name} {times(each)}" for name, each in summaries.items() if each)
     return text + " (unchecked)" * bool(record.unchecked)
 
 
 def change(old: Record, new: Record) -> str:
-    """How a cell that was measured again differs from its previous record. It is no verdict."""
+    """Says how a cell that was measured again differs from its previous record, without giving a verdict."""
     before, after = old.cell.engine, new.cell.engine
     causes = {
         "the code changed": before.code_hash != after.code_hash,
@@ -53,8 +65,7 @@ def change(old: Record, new: Record) -> str:
     moves = []
     for name in PASSES:
         if (then := summarise(old.values(name))) and (now := summarise(new.values(name))):
-            times = f"{duration(then.mean, then.std)} -> {duration(now.mean, now.std)}"
-            moves.append(f"{name} {times} ({now.mean / then.mean - 1:+.1%})")
+            moves.append(f"{name} {times(then)} -> {times(now)} ({now.typical / then.typical - 1:+.1%})")
     moves += ["unchecked"] * bool(moves and (old.unchecked or new.unchecked))
     cause = " and ".join(text for text, applies in causes.items() if applies) or "nothing changed"
     return f"{cause} since {old.id}: {', '.join(moves) or f'it was ok, and is now {new.status}'}"

@@ -1,9 +1,10 @@
-"""Puts the page together, within its size."""
+"""Puts the page together, and leaves out what would make it too large."""
 
 import hashlib
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -14,20 +15,21 @@ from ...base.errors import printable
 from ...base.files import write_whole
 from ...records.schema import Record
 from ...records.store import Store
-from ..text import times
+from ..text import counted, span, times
 from . import findings, libraries
 from .packing import pack, pack_records
 from .reading import read_store
 from .rows import Shown, current, in_reading_order, place, place_names
 
 TITLE = "Benchmark results"
-MOST_BYTES = 18_000_000  # as an attachment it grows by a third, and mail commonly takes 25 MB
+MOST_BYTES = 18_000_000  # As an attachment the page grows by a third, and mail commonly takes 25 MB.
 MOST_ROWS = 20_000
 _PREVIEW_ROWS = 200
-_SPAN_BYTES = 32  # room for saying where one raw record lies
+_SPAN_BYTES = 32  # the room reserved for the position of one raw record
 _WHAT_STAYS = "Each cell's newest record was kept first, and then the most recent."
 _HERE = Path(__file__).parent
-# They share one scope. Each may use, as it loads, what stands before it.
+_count = partial(counted, grouped=True)
+# The scripts share one scope. While one loads, it may use only those before it.
 _SCRIPTS = (
     *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "scaling", "layers"),
     *("roofline", "history", "proxy", "record", "highlights", "main"),
@@ -35,7 +37,7 @@ _SCRIPTS = (
 
 
 def write_page(store: Store, output: Path, warn: Callable[[str], None], title: str = TITLE) -> str:
-    """Gives a line that says what was written."""
+    """Writes the page, and returns a message that says what was written and what was left out."""
     damaged: list[str] = []
     records = read_store(store, damaged.append)
     page, left_out = _page(store, records, printable(title), len(damaged))
@@ -62,14 +64,14 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
         return render(fields | nothing, about=["No records"], hashes=["'none'"], parts={}).encode(), left_out
 
     cells = current(each.record for each in records)
-    by_worth = sorted(records, key=lambda each: each.record.id in cells)[: -MOST_ROWS - 1 : -1]
-    if len(by_worth) < len(records):
+    by_priority = sorted(records, key=lambda each: each.record.id in cells)[: -MOST_ROWS - 1 : -1]
+    if len(by_priority) < len(records):
         left_out.append(
-            f"{_count(len(records) - len(by_worth), 'record')} of {len(records):,}, rows and all. "
+            f"{_count(len(records) - len(by_priority), 'record')} of {len(records):,}, rows and all. "
             f"{_WHAT_STAYS} `benchbook list` has the rest."
         )
-    kept = sorted((each.record for each in by_worth), key=lambda record: record.order)
-    names, rows = place_names(kept), in_reading_order(by_worth)
+    kept = sorted((each.record for each in by_priority), key=lambda record: record.order)
+    names, rows = place_names(kept), in_reading_order(by_priority)
     places = {key: index for index, key in enumerate(names)}
     data = {
         "rows": [
@@ -99,7 +101,7 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
     }
 
     room = MOST_BYTES - len(render(fields, chunks=()).encode()) - _SPAN_BYTES * len(kept)
-    raw = pack_records(store, [each.record for each in by_worth], room)
+    raw = pack_records(store, [each.record for each in by_priority], room)
     parts["spans"] = _pack_json(raw.spans)
     if missing := len(kept) - len(raw.spans):
         left_out.append(
@@ -117,12 +119,12 @@ def _about(records: Sequence[Record], places: int) -> list[str]:
         _count(len({record.cell.engine.name for record in records}), "engine"),
         _count(places, "machine"),
         _count(len(records), "record"),
-        *([" to ".join(dict.fromkeys([days[0], days[-1]]))] if days else []),
+        *([span(days)] if days else []),
     ]
 
 
 def _preview(record: Record, machine: str) -> dict[str, object]:
-    """A row for a viewer that runs no scripts, such as a mail program's."""
+    """Returns a table row for a viewer that runs no scripts, such as a mail program's."""
     mark = "†" * bool(record.unchecked)
     found = {name.upper(): statistics_of(record, name) for name in PASSES}
     return {
@@ -136,10 +138,6 @@ def _preview(record: Record, machine: str) -> dict[str, object]:
     }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _read(name: str) -> str:
     return (_HERE / name).read_text(encoding="utf-8")
 
@@ -149,5 +147,5 @@ def _pack_json(value: object) -> str:
 
 
 def _hash(script: str) -> str:
-    """The page's policy lets the browser run these scripts and no other."""
+    """Hashes a script for the page's security policy, which lets the browser run no other scripts."""
     return f"'sha256-{b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

@@ -13,9 +13,7 @@ from ...records.schema import Record
 from ...workloads.definitions import definition_of
 
 Place = tuple[str | None, ...]
-
-_KINDS = ("network", "conv", "gemm", "gemm_bin", "reduce", "other")
-_LONGEST_TEXT = 200  # the raw record has the rest
+_LONGEST_TEXT = 200  # Longer text is cut, and the raw record has the rest.
 _COPIED = (
     *("id", "alias", "type", "engine", "engine_version", "workload", "workload_id", "batch_size"),
     *("num_batches", "repetitions", "threads", "gflops", "gbytes_per_s", "platform", "machine", "cpu"),
@@ -24,21 +22,16 @@ _COPIED = (
 
 
 def place(record: Record) -> Place:
-    """A platform's CPUs, or one of its GPUs. Of an import that names none, only its source is known."""
+    """Identifies a platform's CPUs, or one of its GPUs. An import without a platform goes by its source."""
     cell = record.cell
-    return (
-        record.origin,
-        record.fingerprint,
-        cell.gpu,
-        cell.platform,
-        None if cell.platform else record.source,
-    )
+    source = None if cell.platform else record.source
+    return record.origin, record.fingerprint, cell.gpu, cell.platform, source
 
 
 class Shown(NamedTuple):
     record: Record
-    row: Row  # as in the tables
-    fields: dict[str, Any]  # for the scripts
+    row: Row  # the record's row in the tables
+    fields: dict[str, Any]  # what the page's scripts read
 
     @classmethod
     def of(cls, record: Record) -> "Shown":
@@ -47,23 +40,26 @@ class Shown(NamedTuple):
 
 
 def current(records: Iterable[Record]) -> set[str]:
-    """The ID of the newest record of each cell on each machine.
+    """Returns the ID of the newest record of each cell on each machine.
 
-    The old side of a paired replay says nothing of today's code, so it stands only for want of another.
+    The old side of a paired replay says nothing of today's code, so it counts only if there is no other.
     """
     by_recency = sorted(records, key=lambda record: (not record.software.restored, record.order))
     return set({record.series: record.id for record in by_recency}.values())
 
 
 def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
-    """By kind, then by workload as first measured, then as in the summary."""
+    """Sorts by kind, then by when the workload was first measured, and then as the summary does.
+
+    Networks come first, then the operators by name, and last the workloads that benchbook cannot run.
+    """
     records = (each.record for each in shown)
     ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
 
-    def rank(each: Shown) -> tuple[float, ...]:
-        cell = each.record.cell
-        work = (_KINDS.index(cell.problem.op), workloads[cell.workload_id], cell.batch_size or 0)
+    def rank(each: Shown) -> tuple[object, ...]:
+        cell, op = each.record.cell, each.record.cell.problem.op
+        work = (op != "network", op == "other", op, workloads[cell.workload_id], cell.batch_size or 0)
         standing = (("ok", "skipped", "failed").index(each.record.status), not each.row["checked"])
         return *work, *standing, *(typical(each.row, name) or inf for name in PASSES)
 
@@ -71,15 +67,9 @@ def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
 
 
 def place_names(records: Sequence[Record]) -> dict[Place, str]:
-    """A name for each: its processor, and as much more as it takes to tell it from the others."""
+    """Names each place by its processor, and adds as much as it takes to tell it from the others."""
     newest = {place(record): record for record in records}
-    names = {
-        key: _short(
-            each.cell.gpu or _model(each.machine.cpu) or each.machine.name or each.cell.platform or ""
-        )
-        or "unknown machine"
-        for key, each in newest.items()
-    }
+    names = {key: _hardware(each) or "unknown machine" for key, each in newest.items()}
     details: tuple[Callable[[Record], str | None], ...] = (
         lambda record: record.cell.platform,
         lambda record: record.source if record.imported else record.user,
@@ -94,7 +84,7 @@ def place_names(records: Sequence[Record]) -> dict[Place, str]:
             texts = {key: detail(newest[key]) for key in keys}
             if len(set(texts.values())) > 1:
                 names |= {key: f"{names[key]} ({_short(text)})" for key, text in texts.items() if text}
-    seen: Counter[str] = Counter()  # the scripts tell machines apart by name, whatever the records say
+    seen: Counter[str] = Counter()  # The scripts tell machines apart by name, so each must be unique.
     for key, name in names.items():
         seen[name] += 1
         names[key] += f" #{seen[name]}" * (seen[name] > 1)
@@ -102,7 +92,7 @@ def place_names(records: Sequence[Record]) -> dict[Place, str]:
 
 
 def _fields(record: Record, each: Row) -> dict[str, Any]:
-    """What is unknown or false is left out."""
+    """Returns the fields that the scripts read, without those that are unknown or false."""
     problem, project, peaks = record.cell.problem, record.software.project, record.peaks
     times = {name: found for name in PASSES if (found := statistics_of(record, name))}
     first = record.repetitions[0].timings.values() if record.repetitions else ()
@@ -122,30 +112,26 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
 
 
 def rounded(value: float) -> float:
-    """Twice the digits that the page shows, and a third of the bytes."""
+    """Keeps twice the digits that the page shows, which takes a third of the bytes of a full float."""
     return float(f"{value:.6g}")
 
 
 def _known(fields: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: rounded(value)
-        if isinstance(value, float)
-        else value[:_LONGEST_TEXT]
-        if isinstance(value, str)
-        else value
-        for key, value in fields.items()
-        if value is not None and value is not False
-    }
+    known = {key: value for key, value in fields.items() if value is not None and value is not False}
+    numbers = {key: rounded(value) for key, value in known.items() if isinstance(value, float)}
+    texts = {key: value[:_LONGEST_TEXT] for key, value in known.items() if isinstance(value, str)}
+    return known | numbers | texts
 
 
 def _natural(name: str) -> str:
-    """A key by which m64 comes before m128."""
+    """Returns a sort key by which m64 comes before m128."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def _model(cpu: str | None) -> str:
-    """Intel Xeon E5-2650 v3, for Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz."""
-    return re.sub(r"\((R|TM)\)|(?<=\)) CPU(?= [^@])|@ [\d.]+GHz$", "", cpu or "")
+def _hardware(record: Record) -> str:
+    """Names the processor. "Intel(R) Xeon(R) CPU E5-2650 v3 @ 2.30GHz" becomes "Intel Xeon E5-2650 v3"."""
+    cpu = re.sub(r"\((R|TM)\)|(?<=\)) CPU(?= [^@])|@ [\d.]+GHz$", "", record.machine.cpu or "")
+    return _short(record.cell.gpu or cpu or record.machine.name or record.cell.platform or "")
 
 
 def _short(text: str) -> str:

@@ -3,7 +3,7 @@
 const BARS_ON_A_CARD = 20;
 const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}">${text}</span>`;
 
-/** Bars from zero, or dots on a logarithmic axis if the range is wide. `name` gives two lines for a row. */
+/** Draws bars from zero, or dots on a log axis if the range is wide. `name` gives a row's two-line label. */
 function barsCard({ rows, pass, name, ranked, ...rest }) {
   const timed = rows.filter((row) => row.times[pass]);
   if (ranked) timed.sort((a, b) => typical(a, pass) - typical(b, pass));
@@ -15,7 +15,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
   const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
 
   function draw(width) {
-    const room = Math.floor((0.36 * width) / 6.4); // characters
+    const room = Math.floor((0.36 * width) / 6.4); // A label has room for this many characters.
     const traces = timed.map((row, y) => {
       const [x, { min, max }] = [typical(row, pass), row.times[pass]];
       const style = look(seriesIndex(row), row.unchecked);
@@ -54,14 +54,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       barmode: "overlay",
       margin: { r: Math.max(right, 104), t: 6, l: Math.min(96, 0.3 * width) },
       xaxis: timeAxis(ends, { log, ticks: width < 600 ? 3 : 6 }),
-      yaxis: {
-        range: [timed.length - 0.5, -0.5],
-        tickvals: timed.map((_, y) => y),
-        ticktext: timed.map(tick),
-        tickfont: font,
-        showgrid: log,
-        zeroline: false,
-      },
+      yaxis: { ...stripAxis(timed.map(tick)), showgrid: log },
       annotations: values.map((text, y) => ({
         text,
         y,
@@ -83,12 +76,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
         row.status === "ok"
           ? `has no ${PASS_NAMES[pass]} time`
           : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
-      return h(
-        row.status === "failed" ? "p.note.bad" : "p.note",
-        {},
-        link({ record: row.id }, joined(...name(row))),
-        ` ${why}`,
-      );
+      return note(row.status === "failed", link({ record: row.id }, joined(...name(row))), ` ${why}`);
     });
   const shared = (text) => distinct(rows, text).length === 1 && text(rows[0]);
   const subtitle = joined(
@@ -107,7 +95,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
   });
 }
 
-/** A whole suite at a glance: a mark for each workload, in a strip for each engine. */
+/** Shows a whole suite at a glance: a strip for each engine, with a mark for each workload. */
 function overviewCard(groups) {
   const ratios = new Map(groups.flatMap((rivals) => overLowest(rivals, passFor(rivals))));
   const strips = lines([...ratios.keys()], (row) => row.series, { threads: false });
@@ -115,7 +103,7 @@ function overviewCard(groups) {
   function draw() {
     const traces = strips.map(({ rows, marker }, y) => ({
       x: rows.map((row) => ratios.get(row)),
-      y: rows.map((_, i) => y + 0.6 * (((0.618 * i) % 1) - 0.5)), // scattered, so that equal ratios show
+      y: rows.map((_, i) => y + 0.6 * (((0.618 * i) % 1) - 0.5)), // The scatter keeps equal ratios visible.
       mode: "markers",
       marker: { ...marker, opacity: 0.85 },
       ...pointing(rows, (row) => `${factor(ratios.get(row))} the lowest time`),
@@ -125,14 +113,7 @@ function overviewCard(groups) {
     const ticktext = strips.map(({ name, rows }) => `${name}<br>${minor(wins(rows))}`);
     const values = [...ratios.values(), 1.2];
     const xaxis = isWide(values, 5) ? logAxis(values, (value) => `${value}×`) : { ticksuffix: "×" };
-    const yaxis = {
-      range: [strips.length - 0.5, -0.5],
-      tickvals: strips.map((_, y) => y),
-      ticktext,
-      tickfont: { color: colour("text"), size: 12 },
-      zeroline: false,
-    };
-    return { traces, layout: { showlegend: false, xaxis, yaxis } };
+    return { traces, layout: { showlegend: false, xaxis, yaxis: stripAxis(ticktext) } };
   }
 
   const subtitle = joined("time over the lowest for the same work", groups[0][0].place);
@@ -184,7 +165,7 @@ const enginesView = {
     const make = (each) => barsCard({ ...each, pass: passFor(each.rows) });
     return groupBy(rows, (row) => row.op).map((own) => {
       const [rivalled, gathered] = engineCards(own);
-      const title = KINDS.get(own[0].op);
+      const title = kindTitle(own[0].op);
       const alone = [title, rivalled.length > 0 && h("small", {}, "that only one engine ran")];
       const overviews = groupBy(
         contests(own).filter((rivals) => rivals.length > 1),

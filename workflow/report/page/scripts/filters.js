@@ -17,14 +17,14 @@ const FACETS = {
   kind: {
     ...byField("op"),
     all: "All kinds",
-    values: () => [...KINDS.keys()].filter((op) => data.rows.some((row) => row.op === op)),
-    name: (op) => KINDS.get(op),
+    values: () => distinct(data.rows, (row) => row.op), // The rows come sorted by kind.
+    name: kindTitle,
   },
   workload: {
     ...byField("workload"),
     all: "All workloads",
     test(name) {
-      // A name is a label: the same work may have come under another.
+      // The same work may have been recorded under another name, so this goes by its ID.
       const ids = new Set(data.rows.filter((row) => row.workload === name).map((row) => row.workload_id));
       return (row) => ids.has(row.workload_id);
     },
@@ -83,7 +83,7 @@ function showFilters() {
   for (const key of FILTER_KEYS) {
     const value = state.get(key) ?? "";
     if (key !== "q" && ![...fields[key].options].some((option) => option.value === value)) {
-      fields[key].append(h("option", { value }, value)); // a link made for another store
+      fields[key].append(h("option", { value }, value)); // The link was made for another store.
       fields[key].hidden = false;
     }
     if (fields[key].value !== value) fields[key].value = value;
@@ -104,26 +104,21 @@ function filtered(rows) {
   return rows.filter((row) => tests.every((test) => test(row)));
 }
 
-/** Says how many rows the view draws on, and offers those that it does not. */
+/** Says how many rows the view shows, with buttons that bring in the others. */
 function showCount(view, rows) {
   const everything = view === "table" && state.has("all");
   const narrowed = FILTER_KEYS.some((key) => state.has(key));
   const total = everything ? count(data.rows.length, "record") : count(data.current.length, "cell");
   const earlier = view === "table" && !everything ? filtered(data.rows).length - rows.length : 0;
-  const button = (text, changes) => h("button.link", { type: "button", onclick: () => go(changes) }, text);
+  const button = (text, onclick) => h("button.link", { type: "button", onclick }, text);
   fill(
     byId("count"),
     narrowed ? `${whole(rows.length)} of ${total}` : total,
     earlier > 0 && ", each by its newest record",
-    earlier > 0 && button(`Show ${count(earlier, "earlier record")}`, { all: "1", page: null }),
-    everything && button("Show only each cell's newest", { all: null, page: null }),
-    narrowed && button("Clear filters", NO_FILTERS),
-    byId("left-out") &&
-      h(
-        "button.link",
-        { type: "button", onclick: () => byId("left-out").scrollIntoView() },
-        "What this page leaves out",
-      ),
+    earlier > 0 && button(`Show ${count(earlier, "earlier record")}`, () => go({ all: "1", page: null })),
+    everything && button("Show only each cell's newest", () => go({ all: null, page: null })),
+    narrowed && button("Clear filters", () => go(NO_FILTERS)),
+    byId("left-out") && button("What this page leaves out", () => byId("left-out").scrollIntoView()),
   );
   byId("count").hidden = view !== "table" && !narrowed;
 }

@@ -1,6 +1,6 @@
 // Time per layer, read from the raw records.
 
-/** Each layer's median over the repetitions, in running order. */
+/** Returns each layer's median time over the repetitions, in running order. */
 function layerTimes(record, pass) {
   const steps = record.repetitions.map((each) => each.timings[pass]?.layers_s ?? {});
   const defined = (record.cell.problem.layers ?? []).map((layer) => layer.name);
@@ -25,17 +25,8 @@ async function drawLayers(rows, pass, width) {
       algorithms.get(own[j][0]),
     ];
     const x = own.map(([layer]) => names.indexOf(layer));
-    return {
-      type: "bar",
-      name,
-      marker: bar,
-      x,
-      y: own.map(([, time]) => time),
-      ...pointing(
-        own.map(() => row),
-        text,
-      ),
-    };
+    const y = own.map(([, time]) => time);
+    return { type: "bar", name, marker: bar, x, y, ...pointing(Array(own.length).fill(row), text) };
   });
   // Where not all names fit, the slowest layers keep theirs.
   const gap = (14 * names.length) / (width - 70);

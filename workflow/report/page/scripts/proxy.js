@@ -1,6 +1,6 @@
 // One machine against another on the work that both have done, with the estimates of analysis/prediction.py.
 
-/** The pairs with the points that pass the filters on either side. */
+/** Returns the pairs of machines, each with only the points that pass the filters on either side. */
 function pairsOf(rows) {
   const ids = new Set(rows.map((row) => row.id));
   const pairs = data.proxies.map((pair) => ({
@@ -19,7 +19,7 @@ function chosenPair(rows) {
   return { pairs, offered, pair: offered.find((pair) => pair.target === state.get("target")) ?? offered[0] };
 }
 
-/** These times are medians, but for an import that states none. */
+/** Formats a time, which is a median. For an import that states none, it names the statistic used. */
 function statedText(row, pass, seconds) {
   const name = row.times[pass].median ? "" : `${statistic(row, pass)} `;
   return name + duration(seconds) + dagger(row);
@@ -43,19 +43,15 @@ function proxyCards(pair) {
   }));
   const ratios = points.map(({ x, y }) => y / x);
   const ratio = median(ratios);
-  const xaxis = {
-    title: label(`time on ${pair.proxy}`, 60),
-    ...timeAxis(
-      [...points, ...guesses].map(({ x }) => x),
-      { log: true },
-    ),
-  };
+  const xs = [...points, ...guesses].map(({ x }) => x);
+  const xaxis = { title: label(`time on ${pair.proxy}`, 60), ...timeAxis(xs, { log: true }) };
   const ends = xaxis.range.map((power) => 10 ** power);
 
-  /** The target's time, or with `divisor` its ratio to the proxy's. */
+  /** Returns traces of the target's times, each divided by `divisor(point)`. */
   function traces(divisor) {
     const doubt = ({ proxy, target }) => Boolean(proxy.unchecked || target.unchecked);
     const measured = groupBy(points, (point) => `${point.pass} ${doubt(point)}`).map((own) => {
+      const targets = own.map(({ target }) => target);
       const text = (_, i) => {
         const { pass, x, y, proxy, target } = own[i];
         return [
@@ -71,10 +67,7 @@ function proxyCards(pair) {
         mode: "markers",
         name,
         marker,
-        ...pointing(
-          own.map(({ target }) => target),
-          text,
-        ),
+        ...pointing(targets, text),
       };
     });
     const [y, lows, highs] = ["y", "low", "high"].map((key) =>
@@ -135,7 +128,7 @@ function proxyCards(pair) {
         () => 1,
         (ys) => ({ title: label(`time on ${pair.target}`, 60), ...timeAxis(ys, { log: true }) }),
       ),
-      notes: h("p.note", {}, verdict),
+      notes: note(false, verdict),
     },
     {
       title: "Their ratio",
