@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 def run_grid(checkout: Path, folder: Path) -> tuple[float, float]:
-    """The seconds until the store has a record, and until the command has ended."""
+    """Returns the seconds until the store has a record, and until the command has ended."""
     command = [f"{checkout}/.venv/bin/snakemake", "--snakefile", f"{checkout}/Snakefile", "--cores", "4"]
     variables = os.environ | {"BENCHBOOK_CACHE": str(folder / "cache")}
     with tempfile.TemporaryFile("w+") as said:

@@ -27,7 +27,7 @@ from benchbook.workflow.report.terminal import print_table
 RUN = ("run", "--configfile", "grid.json")
 TINY = {"op": "gemm", "m": 8, "n": 9, "k": 10}
 REPETITIONS, JOBS, ROUNDS = 6, 10, 3
-# As many jobs as the grid has, with as many wildcards, and nothing else.
+# This Snakefile has as many jobs and wildcards as ours, and nothing else.
 BARE = """
 rule all:
     input: expand("out/local/gemm-{{number}}/batch-none/threads-2", number=range({jobs}))
@@ -39,7 +39,7 @@ rule measure:
 
 
 def timed(*arguments: str, says: str = "", program: str = "benchbook") -> tuple[float, float]:
-    """Seconds, and the peak resident MiB of the command's largest process."""
+    """Runs a command, and returns its seconds and the peak resident MiB of its largest process."""
     command = [str(Path(sys.executable).with_name(program)), *arguments]
     with tempfile.TemporaryFile("w+") as said:
         start = time.perf_counter()
@@ -81,12 +81,12 @@ def fill_store(model: Record) -> None:
 
 
 def sweep(cells: int) -> list[Mapping[str, object]]:
-    """Each cell is a workload, and so a job, of its own. That is the hardest case for planning."""
+    """Returns operators that make each cell a job of its own, which is the hardest case for planning."""
     return [TINY | {"m": list(range(1, cells // 100 + 1)), "n": list(range(1, 101))}]
 
 
 def dry_runs(cells: int) -> tuple[float, float]:
-    """Median seconds of `snakemake -n` on our Snakefile and on a bare one. They take turns."""
+    """Returns the median seconds of `snakemake -n` on our Snakefile and on a bare one. They take turns."""
     ours = ("--snakefile", str(SNAKEFILE), "--configfile", "grid.json")
     with folder_with(operators=sweep(cells)):
         Path("bare.smk").write_text(BARE.format(jobs=cells))
@@ -101,7 +101,7 @@ def dry_runs(cells: int) -> tuple[float, float]:
 
 
 def seconds_per_job() -> float:
-    """What a job adds to its workers: many jobs of one repetition, against one job of as many repetitions."""
+    """Measures a job's overhead, as many jobs of one repetition against one job of as many repetitions."""
     apart = {"operators": [TINY | {"m": list(range(1, JOBS + 1))}], "repetitions": 1}
     together = {"repetitions": JOBS}
 
@@ -109,14 +109,14 @@ def seconds_per_job() -> float:
         with folder_with(**grid):
             return timed(*RUN, "--strict")[0]
 
-    seconds(apart)  # the cache gets the reference's answers
+    seconds(apart)  # This puts the reference's answers in the cache.
     return median(seconds(apart) - seconds(together) for _ in range(ROUNDS)) / (JOBS - 1)
 
 
 def commands(cells: int) -> dict[str, tuple[float, float]]:
     with folder_with(operators=sweep(cells)):
         figures = {"dry run, empty store": timed(*RUN, "--dry-run", says=f"{cells} to measure")}
-        # In a process of its own: a child's peak memory starts from that of its parent.
+        # Another process fills the store, because a child's peak memory starts from that of its parent.
         subprocess.run([sys.executable, "-P", __file__, "--fill"], check=True, stderr=subprocess.DEVNULL)
         figures["show, no index"] = timed("show", Store().names()[cells // 2][:8])
         for name, arguments in {"list": ("list",), "run, nothing to measure": RUN}.items():
@@ -128,11 +128,11 @@ def commands(cells: int) -> dict[str, tuple[float, float]]:
 
 
 def seconds_per_repetition(engine: str) -> tuple[float, float]:
-    """A whole run of one repetition, and what each further one adds, warm-up and samples included."""
+    """Times a whole run of one repetition, and what each further one adds with its warm-up and samples."""
     with folder_with(engines=[engine]):
         *_, one, many = (
             timed(*RUN, "--again", "--strict", "--", "--config", f"repetitions={count}")[0]
-            for count in (1, 1, 1 + REPETITIONS)  # the first may compile
+            for count in (1, 1, 1 + REPETITIONS)  # The first run may compile.
         )
     return one, (many - one) / REPETITIONS
 

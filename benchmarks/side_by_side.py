@@ -4,6 +4,7 @@ It runs the workflow's own jobs, without Snakemake. The first engine in the grid
 The status is 1 unless every row of ours is ok and has a peer.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ import yaml
 from benchbook.kernels.problems import Pass
 from benchbook.workflow.analysis.statistics import rates
 from benchbook.workflow.base.errors import exits_cleanly, notify
-from benchbook.workflow.grid import steps
-from benchbook.workflow.grid.plan import newest_by_key
+from benchbook.workflow.cli import steps
+from benchbook.workflow.grid.cells import newest_by_key
 from benchbook.workflow.grid.run import Run
+from benchbook.workflow.grid.run_folder import SUMMARY
 from benchbook.workflow.records.schema import Cell, Record
 from benchbook.workflow.records.store import RESULTS, Store
 from benchbook.workflow.report.terminal import print_table
@@ -48,7 +50,7 @@ class Match:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The order statistics that hold the median with 95% confidence. Of under 9 ratios, their range."""
+        """The 95% confidence interval of the median, by order statistics. Under 9 ratios give their range."""
         ratios, count, outside = self.ratios, len(self.ratios), 0
         while sum(comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
             outside += 1
@@ -58,17 +60,17 @@ class Match:
 def measure(
     grid: Path, overrides: Mapping[str, object], wanted: Callable[[Cell], bool] = lambda _: True
 ) -> list[list[Record]]:
-    """The records of each job."""
+    """Measures the grid's wanted cells again, and returns the records of each job."""
     run = Run([grid], {**overrides, "again": True}, cores=None, results=STORE.results)
     jobs = run.plan.jobs
     for name, job in list(jobs.items()):
         jobs[name] = job.changed(tasks=tuple(task for task in job.tasks if wanted(task.cell)))
         if not jobs[name].tasks:
             del jobs[name]
-    run.freeze()
+    run.freeze(run.plan, SUMMARY)
     try:
         for name in jobs:
-            steps.measure(run.folder, name, notify)
+            steps.measure(run.folder, steps.Log(Path(os.devnull)), name)
     finally:
         run.folder.remove()
     newest = newest_by_key(STORE.read(notify))
@@ -76,7 +78,7 @@ def measure(
 
 
 def matches(jobs: Iterable[Sequence[Record]]) -> tuple[list[Match], bool]:
-    """Also whether every job gave some. Those that did not are printed."""
+    """Returns the matches, and whether every job gave some. It prints the jobs that did not."""
     found, complete = [], True
     for ours, *others in jobs:
         for name in ours.cell.passes:
@@ -105,7 +107,7 @@ def print_matches(found: Sequence[Match]) -> None:
 
 
 def megabytes(record: Record) -> int:
-    """The least peak over the repetitions, since the first may also compile or try out layouts."""
+    """Returns the least peak over the repetitions, since the first may also compile or try out layouts."""
     return min(each.peak_memory_bytes or 0 for each in record.repetitions) // 10**6
 
 

@@ -1,15 +1,15 @@
-# Jobs for a cluster. Each holds several of the grid's jobs, since a place in a queue is dear. Snakemake reads
-# the workflow again on the node, in a process with a run folder of its own, so a wildcard names the run.
+# Each job on a cluster holds several of the grid's jobs, since waiting in a queue is slow. Snakemake reads the
+# workflow again on the node, in a process with a run folder of its own, so a wildcard names the run.
 
 
-# For a platform with `slurm:`, whose file says which nodes to ask for.
+# These two rules serve a platform with `slurm:`, whose file says which nodes to ask for.
 checkpoint probe:
     output:
         touch("results/.runs/{run}/slurm-probe/{part}"),
     log:
         "results/logs/{part}.{run}.log",
     resources:
-        **from_the_batch(*slurm.RESOURCES),
+        **from_the_batch(*SLURM_RESOURCES),
     params:
         step=step_on_node,
     shell:
@@ -22,14 +22,14 @@ rule measure_on_node:
     log:
         "results/logs/{part}.{run}.log",
     resources:
-        **from_the_batch(*slurm.RESOURCES),
+        **from_the_batch(*SLURM_RESOURCES),
     params:
         step=step_on_node,
     shell:
-        f"{{params.step}} {{wildcards.part:q}} {{log:q}} || {OTHERWISE}"
+        f"{{params.step}} {{wildcards.part:q}} {{log:q}} || {ON_FAILURE}"
 
 
-# For a platform with `remote: true`. The user's executor and its settings choose the nodes.
+# These two serve a platform with `remote: true`. The user's executor and its settings choose the nodes.
 checkpoint probe_remote:
     output:
         touch("results/.runs/{run}/remote-probe/{part}"),
@@ -55,10 +55,10 @@ rule measure_remote:
     params:
         step=step_on_node,
     shell:
-        f"{{params.step}} {{wildcards.part:q}} {{log:q}} || {OTHERWISE}"
+        f"{{params.step}} {{wildcards.part:q}} {{log:q}} || {ON_FAILURE}"
 
 
-# One for each probe, so that a long queue holds up no other platform.
+# Each probe is awaited by a job of its own, so that a long queue holds up no other platform.
 rule probed:
     input:
         after_probe,

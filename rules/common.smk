@@ -11,22 +11,23 @@ except ModuleNotFoundError:  # a clone that was never installed
 
     runpy.run_path(str(Path(str(workflow.current_basedir)).parent / "workflow/base/uninstalled.py"))["expose"]()
 
-from benchbook.workflow.grid import markers, slurm
+from benchbook.workflow.cli.wiring import Wiring
+from benchbook.workflow.grid import markers
 from benchbook.workflow.grid.names import JOB
-from benchbook.workflow.grid.wiring import Wiring
+from benchbook.workflow.grid.slurm.commands import RESOURCES as SLURM_RESOURCES
 
 RUN = Wiring(workflow, config)
-STAMP = local(str(markers.STAMP))  # a job runs if its marker in results/jobs is older than this
+STAMP = local(str(markers.STAMP))  # A job runs if its marker in results/jobs is older than this.
 
-# What follows a job that fails. A module has no --keep-going, so there the failure is left to the tables.
-OTHERWISE = "true" if RUN.is_module else "exit"
+# This command runs when a job fails. A module has no --keep-going, so there the tables report the failure.
+ON_FAILURE = "true" if RUN.is_module else "exit"
 
 
 def step(name):
-    """The start of a command, as a parameter. It names this run's folder.
+    """Returns a parameter that holds the start of a command, which names this run's folder.
 
-    Without our profile, Snakemake would take that for a change and rerun the job. It does not track a function
-    that takes `output`, but calling one for each job would slow a large grid's planning.
+    Without our profile, Snakemake would take each new folder for a change and rerun the job. It does not
+    track a function that takes `output`, but calling one for each job would slow a large grid's planning.
     """
     return (lambda wildcards, output: RUN.step(name)) if RUN.is_module else RUN.step(name)
 

@@ -1,4 +1,4 @@
-# One job for each platform, workload, batch size and thread count. Its engines take turns inside it.
+# There is one job for each platform, workload, batch size and thread count. Its engines take turns inside it.
 # The output is only a marker. Records are not outputs, so that Snakemake never deletes one.
 rule measure:
     input:
@@ -17,4 +17,4 @@ rule measure:
         step=step("measure"),
         job=JOB,
     shell:
-        f"{{params.step}} {{params.job:q}} {{log:q}} || {OTHERWISE}"
+        f"{{params.step}} {{params.job:q}} {{log:q}} || {ON_FAILURE}"

@@ -1,4 +1,4 @@
-# It measures again on every request. The verdict is in the file, so the rule succeeds whatever it is.
+# A replay measures again on every request. The verdict is in the file, so the rule succeeds whatever it is.
 rule replay:
     input:
         STAMP,
@@ -11,7 +11,7 @@ rule replay:
     wildcard_constraints:
         id="[0-9a-zA-Z]+",
     localrule: True
-    priority: 1  # before the tables, which list its record
+    priority: 1  # It runs before the tables, which list its record.
     threads: RUN.cores
     resources:
         benchbook_machine=1,

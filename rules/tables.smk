@@ -20,7 +20,7 @@ rule tables:
         "{params.step} {output.marker:q} {log:q}"
 
 
-# One engine's rows for a network at one batch size. It measures those cells alone.
+# Writes one engine's rows for a network at one batch size, and has only those cells measured.
 rule cell:
     input:
         STAMP,
@@ -39,7 +39,7 @@ rule cell:
         "{params.step} {output:q} {log:q}"
 
 
-# The same for an operator, which has no batch size.
+# Does the same for an operator, which has no batch size.
 rule operator_cell:
     input:
         STAMP,

@@ -8,13 +8,12 @@ if TYPE_CHECKING:
 
 __all__ = ["SNAKEFILE", "load_results"]
 
-SNAKEFILE = str(
-    Path(__file__).resolve().parents[1] / "Snakefile"
-)  # for a workflow that uses ours as a module
+# Another workflow names this file to use ours as a module.
+SNAKEFILE = str(Path(__file__).resolve().parents[1] / "Snakefile")
 
 
 def load_results(results: str | Path = "results", *, records: bool = False) -> "DataFrame":
-    """The table in `results/summary.csv`, with its types. `records=True` gives every record in the store."""
-    from .report import frames  # keeps pandas out of workers
+    """Returns `results/summary.csv` with its types, or with `records=True` every record in the store."""
+    from .report import frames  # Importing it here keeps pandas out of workers.
 
     return frames.read_store(Path(results)) if records else frames.read_summary(Path(results))

@@ -56,8 +56,8 @@ PartitionName=left Nodes=a Default=YES
 PartitionName=right Nodes=b MaxTime=20
 PartitionName=urgent Nodes=b PriorityTier=9
 """
-# As `ip link set lo up; ip address add 127.0.0.2 dev lo`. With only 127.0.0.1, glibc would tell Slurm that
-# there is no IPv4.
+# This does `ip link set lo up; ip address add 127.0.0.2 dev lo`. With only 127.0.0.1, glibc would tell Slurm
+# that there is no IPv4.
 _LOOPBACK_UP = """
 import fcntl, socket, struct
 device = socket.socket()
@@ -86,7 +86,7 @@ read -r _
 
 @cache
 def obstacle():
-    """Why this Slurm cannot start here, if it cannot."""
+    """Says why this Slurm cannot start here, if it cannot."""
     programs = ("munged", "slurmctld", "slurmd", "unshare", "nsenter", *CLIENTS)
     if missing := [name for name in programs if not shutil.which(name, path=_PATH)]:
         return f"needs Debian's slurmctld, slurmd, slurm-client and munge: there is no {missing[0]}"
@@ -110,7 +110,7 @@ class PrivateSlurm:
         return done.stdout
 
     def jobs(self, *options):
-        """One dictionary for each job that squeue lists."""
+        """Returns a dictionary for each job that squeue lists."""
         fields = {"id": "%i", "partition": "%P", "state": "%T", "time": "%l", "memory": "%m", "shared": "%h"}
         listing = self.ask(
             "squeue", "--noheader", "--sort=i", f"--format={' '.join(fields.values())}", *options
@@ -123,7 +123,7 @@ def private_slurm():
     assert not obstacle(), obstacle()
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:  # a socket's path must be short
         home = Path(folder)
-        _furnish(home)
+        _write_config(home)
         namespaces = ["--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
         with (
             (home / "daemons.log").open("w") as log,
@@ -144,7 +144,7 @@ def private_slurm():
                 daemons.kill()
 
 
-def _furnish(home):
+def _write_config(home):
     for name in ("bin", "state", "local", "disk-a", "disk-b", "spool-a", "spool-b"):
         (home / name).mkdir()
     (home / "slurm.conf").write_text(_CONFIG.format(home=home, cpus=os.cpu_count()))
@@ -157,7 +157,7 @@ def _furnish(home):
 
 
 def _write_clients(home, pid):
-    """Each finds this Slurm whatever the environment says. srun is called only on a node, so from within."""
+    """Wraps each client so that it finds this Slurm. srun runs only on a node, inside the namespace."""
     for name in CLIENTS:
         enter = (
             "" if name == "srun" else f"[ -n \"$SLURM_JOB_ID\" ] || enter='nsenter --target {pid} --net'\n"
@@ -170,7 +170,7 @@ def _write_clients(home, pid):
 
 def _is_up(home, daemons):
     assert daemons.poll() is None, (home / "daemons.log").read_text()
-    if not (home / "slurmctld.pid").exists():  # by now the namespaces are there
+    if not (home / "slurmctld.pid").exists():  # Once it exists, so do the namespaces.
         return False
     states = subprocess.run([home / "bin/sinfo", "--noheader", "--Node", "--format=%T"], capture_output=True)
     return set(states.stdout.split()) == {b"idle"}

@@ -11,15 +11,17 @@ from textwrap import dedent
 
 import psutil
 import pytest
-from benchbook.workflow.grid import steps
-from benchbook.workflow.grid.plan import newest_by_key
+from benchbook.workflow.cli import steps
+from benchbook.workflow.grid.cells import newest_by_key
 from benchbook.workflow.grid.run import Run
+from benchbook.workflow.grid.run_folder import SUMMARY
 from benchbook.workflow.records.store import Store
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
+LOG = steps.Log(Path(os.devnull))
 TINY = {"op": "gemm", "m": 8, "n": 9, "k": 10}
-# One thread, since spinning thread pools crawl on a loaded CI machine.
+# The grid has one thread, since spinning thread pools crawl on a loaded CI machine.
 BRIEF = {"operators": [TINY], "engines": ["numpy"], "repetitions": 1, "num_batches": 2, "threads": [1]}
 
 
@@ -49,17 +51,23 @@ def planned(config=None, cores=None, **keys):
 
 
 def missing(config=None, **keys):
-    """The cells that a run would measure."""
+    """Returns the cells that a run would measure."""
     return [task.cell for job in planned(config, **keys).plan.jobs.values() for task in job.tasks]
 
 
-def measure(config=None, cores=None, **keys):
-    """Runs a grid's jobs in this process, and gives each cell's record."""
+def frozen(config=None, cores=None, **keys):
+    """Returns a run whose plan is on disk, as it is when Snakemake starts the first job."""
     run = planned(config, cores, **keys)
-    run.freeze()
+    run.freeze(run.plan, SUMMARY)
+    return run
+
+
+def measure(config=None, cores=None, **keys):
+    """Runs the steps of the rules `measure` and `tables` in this process, and returns each cell's record."""
+    run = frozen(config, cores, **keys)
     for name in run.plan.jobs:
-        steps.measure(run.folder, name, print)
-    steps.tables(run.folder, print)
+        steps.measure(run.folder, LOG, name)
+    steps.tables(run.folder, LOG, run.folder.path / "marker")
     run.folder.remove()
     newest = newest_by_key(stored())
     return [newest[row.key] for row in run.plan.rows]
@@ -70,7 +78,7 @@ def stored():
 
 
 def command(program, *arguments, status=0):
-    """A `status` of None stands for any."""
+    """Runs a program and checks its exit status. A `status` of None accepts any."""
     path = shutil.which(program, path=f"{BIN}{os.pathsep}{os.environ['PATH']}")
     done = subprocess.run([path, *map(str, arguments)], capture_output=True, text=True, timeout=600)
     assert status in (None, done.returncode), done.stdout + done.stderr
@@ -94,7 +102,7 @@ def wait_until(condition, seconds=120):
 
 
 def processes_here():
-    """Other live processes in the current folder: anything that a test's run has left behind."""
+    """Lists the other live processes in the current folder, which a test's run has left behind."""
     here = str(Path.cwd())
     return [
         process

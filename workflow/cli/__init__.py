@@ -1,57 +1,14 @@
-"""The `benchbook` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
-
-from collections.abc import Callable
-from typing import Annotated
-
-import typer
+"""The front ends: the `benchbook` command, and the code that the Snakefile and its rules call."""
 
 from ..base.collector import collect_rarely
 from ..base.errors import exits_cleanly
-from . import compare, export, history, importing, init, listing, platform, predict, replay, report, run, show
 
-app = typer.Typer(
-    help="A lab book for compute benchmarks. Results are kept in ./results.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Typer's boxes would show a flag as an option that takes a <bool>
-)
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "init": init.init,
-    "run": run.run,
-    "list": listing.list_records,
-    "show": show.show,
-    "platform": platform.platform,
-    "replay": replay.replay,
-    "compare": compare.compare,
-    "export": export.export,
-    "import": importing.import_files,
-    "history": history.history,
-    "predict": predict.predict,
-    "report": report.report,
-}
-for _name, _command in _COMMANDS.items():
-    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)  # or it would be cut
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"benchbook {version('benchbook')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Holds the options that stand before a subcommand."""
+STEPS = f"{__name__}.steps"  # the program that the rules execute
 
 
 def main() -> None:
+    from .commands import app  # It loads Typer, which the Snakefile and its jobs do not need.
+
     collect_rarely()
     with exits_cleanly():
         app()

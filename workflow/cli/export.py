@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ..base.errors import BenchbookError, InputError, notify
+from ..base.files import write_whole
 
 if TYPE_CHECKING:
     from ..records.schema import Record
@@ -28,7 +29,6 @@ def export(
 ) -> None:
     """Write records, their code and a table into one file, for sending."""
     from ..analysis.rows import index_of, row
-    from ..base.files import write_whole
     from ..engines.snapshot import Snapshot
     from ..exchange import models as model_files
     from ..exchange.bundle import MAX_BUNDLE_BYTES, pack_bundle
@@ -78,7 +78,7 @@ def export(
             if with_models
             else f"left out the model {model.name}, which a replay needs; --with-models packs it"
         )
-        if sum(map(len, models.values())) > 0.95 * MAX_BUNDLE_BYTES:  # records and code need room too
+        if sum(map(len, models.values())) > 0.95 * MAX_BUNDLE_BYTES:  # Records and code need room too.
             raise InputError(
                 f"with {model.name} the bundle would pass the limit of {MAX_BUNDLE_BYTES >> 20} MiB; "
                 "export fewer records, or send the models apart"
@@ -90,13 +90,12 @@ def export(
 
 
 def _is_export(path: Path) -> bool:
-    """A file that Google Benchmark itself wrote holds measurements, which must not be lost."""
+    """Says whether benchbook wrote the file. One that Google Benchmark wrote must not be overwritten."""
     with path.open("rb") as file:
         return b'"executable": "benchbook"' in file.read(4096)
 
 
 def _write_gbench(output: Path, records: "list[Record]") -> None:
-    from ..base.files import write_whole
     from ..report.gbench import newest_of_each_cell, to_gbench
     from ..report.terminal import print_lines
 

@@ -10,7 +10,7 @@ from .judging import Threshold
 from .options import AsJson, print_json
 
 Name = Annotated[str | None, typer.Option(help="A name, or a pattern such as 'gemm*'.")]
-_MOST_SINGLE = 20
+_MOST_ONE_POINT_SERIES = 20
 
 
 def history(
@@ -66,7 +66,7 @@ def history(
         notify(f"None of the {len(entries)} records both matches and has a time." if entries else empty)
         return
     single = sum(len(series.points) == 1 for series in chosen)
-    hides = single > _MOST_SINGLE and not whole
+    hides = single > _MOST_ONE_POINT_SERIES and not whole
     for series in chosen:
         if len(series.points) > 1 or not hides:
             print_series(series, whole)

@@ -16,7 +16,7 @@ _ROWS_SHOWN = 50
 _LINES_SHOWN = 100
 
 
-def _fills(what: str, metavar: str | None = None) -> typer.models.OptionInfo:
+def _hint(what: str, metavar: str | None = None) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(
         metavar=metavar, help=what, rich_help_panel="For what another tool's file does not say"
     )
@@ -27,12 +27,12 @@ def import_files(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Bundles, raw records, or other tools' results.")
     ],
-    machine: Annotated[str | None, _fills("The machine that it ran on.", "NAME")] = None,
-    engine: Annotated[str | None, _fills("The code that ran.", "NAME")] = None,
-    device: Annotated[Literal["cpu", "cuda"] | None, _fills("What it ran on.")] = None,
-    batch_size: Annotated[int | None, _fills("The batch size of a layer or network.", "N")] = None,
-    date: Annotated[str | None, _fills("When it ran, such as 2024-03-01T14:30+01:00.", "DATE")] = None,
-    commit: Annotated[str | None, _fills("Your project's commit.", "COMMIT")] = None,
+    machine: Annotated[str | None, _hint("The machine that it ran on.", "NAME")] = None,
+    engine: Annotated[str | None, _hint("The code that ran.", "NAME")] = None,
+    device: Annotated[Literal["cpu", "cuda"] | None, _hint("What it ran on.")] = None,
+    batch_size: Annotated[int | None, _hint("The batch size of a layer or network.", "N")] = None,
+    date: Annotated[str | None, _hint("When it ran, such as 2024-03-01T14:30+01:00.", "DATE")] = None,
+    commit: Annotated[str | None, _hint("Your project's commit.", "COMMIT")] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Refuse a file that has a result that cannot be read.")
     ] = False,
@@ -61,7 +61,7 @@ def import_files(
                 if hints != Hints():
                     notify(f"{path}: a record is never changed, so the flags do not apply to it")
             else:
-                report |= _tell(path, found, strict)
+                report |= _report_reading(path, found, strict)
                 records, added = importer.add(found.records)
         except InputError as error:
             notify(f"error: {error}")
@@ -75,15 +75,15 @@ def import_files(
         if added and len(records) <= _ROWS_SHOWN:
             print_rows(list(map(row, records)))
         if added:
-            print_lines(_audit(records))
+            print_lines(_problems(records))
     if as_json:
         print_json(reports)
     if refused:
         raise typer.Exit(InputError.exit_status)
 
 
-def _tell(path: Path, reading: "Reading", strict: bool) -> dict[str, object]:
-    """Says what could not be read and what was assumed, and gives the same for --json."""
+def _report_reading(path: Path, reading: "Reading", strict: bool) -> dict[str, object]:
+    """Prints what could not be read and what was assumed, and returns the same for --json."""
     faults = [f"{each.place}: {each.cause}" for each in reading.unreadable]
     for text in faults[:_LINES_SHOWN]:
         notify(f"{path}, {text}")
@@ -98,8 +98,8 @@ def _tell(path: Path, reading: "Reading", strict: bool) -> dict[str, object]:
     return {"unreadable": faults, "notes": reading.notes, "assumptions": reading.assumptions}
 
 
-def _audit(records: "list[Record]") -> list[str]:
-    """Each kind of failure and warning once, with the figures of the first record that has it."""
+def _problems(records: "list[Record]") -> list[str]:
+    """Lists each kind of failure and warning once, with the figures of the first record that has it."""
     kinds: dict[str, list[str]] = {}
     for record in (each for each in records if each.imported):
         failure = f"{record.status}: {record.reason}"

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from ..base.files import PACKAGE, write_whole
+
 _FILES = ("config/config.yaml", "platforms/local.yaml")
 
 
 def init() -> None:
     """Write a commented grid and a platform file into this folder."""
-    from ..base.files import PACKAGE, write_whole
-
     for name in _FILES:
         if Path(name).exists():
             print(f"kept {name}, which is already there")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def _share(text: str | float) -> float:
-    """5%, 5 and 0.05 all mean the same. 1 could be either, so it is refused."""
+    """Parses 5%, 5 and 0.05 alike. It refuses 1, which could mean 1% or 100%."""
     text = str(text).strip()
     try:
         number = float(text.removesuffix("%"))

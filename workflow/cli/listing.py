@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from ..base.errors import notify
 from .options import AsJson, print_json
 
 Name = Annotated[str | None, typer.Option(help="A name, or a pattern such as 'numba*'.")]
@@ -24,7 +25,6 @@ def list_records(
 ) -> None:
     """List the records in the store, oldest first."""
     from ..analysis.rows import index_of
-    from ..base.errors import notify
     from ..records.store import Store
     from ..report.terminal import print_rows
 

@@ -3,14 +3,14 @@
 import time
 from dataclasses import asdict
 
+from ...platforms.noise import noise_sources
+from ...platforms.probe import probe
 from .options import AsJson, print_json
 
 
 def platform(as_json: AsJson = False) -> None:
     """Say what this machine is, and what would make its timings noisy."""
     from ...platforms.load import Load
-    from ...platforms.noise import noise_sources
-    from ...platforms.probe import probe
     from ..engines.cuda_support import resolve_automatic
     from ..report.details import print_machine
     from ..report.terminal import print_lines

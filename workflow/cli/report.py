@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..base.errors import InputError, notify
+from ..base.files import write_whole
 
 
 def report(
@@ -16,7 +17,6 @@ def report(
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
 ) -> None:
     """Write the store as one page that works offline, or as a table for a paper. It measures nothing."""
-    from ..base.files import write_whole
     from ..records.store import Store
 
     kind = output.suffix.lower()

@@ -14,14 +14,15 @@ from contextlib import suppress
 import psutil
 
 from ..base.errors import INTERRUPTED, BenchbookError, notify
-from ..grid.watch import GIVE_UP
+from ..grid.slurm.watch import GIVE_UP
+from . import STEPS
 
 STOPPED_EARLY = "the workflow stopped early; finished cells are kept, and the same command resumes"
-_PATIENCE_S = 3.0  # for Snakemake to cancel a cluster's jobs, and for the supervisors to end their workers
+_PATIENCE_S = 3.0  # the time for Snakemake to cancel a cluster's jobs, and for steps to end their workers
 
 
 class Stopper:
-    """It hears of signals through Python's wakeup file, since Snakemake takes SIGTERM's handler."""
+    """Hears of signals through Python's wakeup file, since Snakemake takes SIGTERM's handler."""
 
     def __init__(self, tidy: Callable[[], None]) -> None:
         self._tidy = tidy
@@ -34,7 +35,7 @@ class Stopper:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def wait_if_stopping(self) -> None:
-        """For the main thread, when Snakemake has failed. After a signal, the process ends in here."""
+        """The main thread calls this when Snakemake has failed. After a signal, it never returns."""
         with suppress(KeyboardInterrupt):
             if not self._heard.wait(0.1):
                 return
@@ -47,7 +48,7 @@ class Stopper:
             pass
         self._heard.set()
         if number != GIVE_UP:
-            from snakemake.logging import logger
+            from snakemake.logging import logger  # The stopper must be listening before this slow import.
 
             logger.addFilter(_is_no_echo_of_the_signal)
         if number == signal.SIGTERM:
@@ -71,15 +72,15 @@ class Stopper:
 
 
 def _is_no_echo_of_the_signal(record: logging.LogRecord) -> bool:
-    """Snakemake takes a job that was stopped for one that has failed. Only a failure to cancel is news."""
+    """Hides Snakemake's errors about the jobs that the signal stopped, except a failure to cancel one."""
     return record.levelno < logging.ERROR or "cancel" in record.getMessage().lower()
 
 
 def _steps() -> set[psutil.Process]:
-    """The processes of the rules. They end their workers, whose death would otherwise count as a failure."""
+    """Finds the rules' processes. Each ends its own workers, whose death would otherwise be a failed cell."""
     found = set()
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if "benchbook.workflow.grid.steps" in child.cmdline():
+            if STEPS in child.cmdline():
                 found.add(child)
     return found

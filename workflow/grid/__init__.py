@@ -1,1 +1,1 @@
-"""From a grid file to cells, and from cells to the jobs that are still missing."""
+"""Turns a grid file into cells, and the cells that have no record into jobs."""

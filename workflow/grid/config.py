@@ -1,7 +1,7 @@
 """Reads a grid: the axes, the sampling, and the files that it names."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -36,7 +36,7 @@ def _has_fw(passes: list[str]) -> list[str]:
 
 
 def _not_a_number(name: object) -> object:
-    """Only a name that Snakemake has read can come as a number, and by then its leading zeros are gone."""
+    """Refuses a name that Snakemake has read as a number, because that drops its leading zeros."""
     if isinstance(name, int | float):
         raise ValueError(f"this was read as the number {name}, which may have lost digits; put it in quotes")
     return name
@@ -64,16 +64,20 @@ class GridFile(Section):
 @dataclass(frozen=True)
 class Grid:
     options: GridFile
-    workloads: tuple[Workload, ...]  # a network stands here once for each batch size
+    workloads: tuple[Workload, ...]  # A network is listed once for each batch size.
     engines: dict[str, EngineSource]
     platforms: dict[str, PlatformFile]
     notices: tuple[str, ...]
-    engine_names: tuple[str, ...] = ()  # with `numba` as it was given; `engines` has what it means here
-    folder: Path = Path()  # near which platform files are looked for
+    engine_names: tuple[str, ...] = ()  # These keep the alias `numba`, which `engines` has resolved.
+    folder: Path = Path()  # Platform files are looked for in this folder and in its parent.
+
+    def without_remote_platforms(self) -> "Grid":
+        local = {name: each for name, each in self.platforms.items() if not each.is_remote}
+        return replace(self, platforms=local)
 
 
 def grid_path(given: Path | None) -> Path:
-    """The file for --configfile: a path, or the name of a ready grid. Without one, this folder's or ours."""
+    """Resolves --configfile, a path or a ready grid's name. The default is this folder's grid, or ours."""
     if given is None:
         return DEFAULT_GRID if DEFAULT_GRID.exists() else READY_GRIDS["config"]
     if given.is_file() or str(given) != given.stem:
@@ -95,16 +99,14 @@ def load_platforms(files: Sequence[Path], overrides: Mapping[str, Any]) -> dict[
 
 
 def platform_files(grid_folder: Path) -> dict[str, Path]:
-    folders = [PACKAGE, Path(), grid_folder.resolve().parent, grid_folder]  # the last wins
+    folders = [PACKAGE, Path(), grid_folder.resolve().parent, grid_folder]  # The last one wins.
     return {path.stem: path for folder in folders for path in sorted(folder.glob("platforms/*.yaml"))}
 
 
 class _Loader:
     def __init__(self, files: Sequence[Path], overrides: Mapping[str, Any] | None) -> None:
-        documents = [
-            *map(read_document, files),
-            Document("--config" if files else "config", Path(), overrides or {}),
-        ]
+        documents = [*map(read_document, files)]
+        documents.append(Document("--config" if files else "config", Path(), overrides or {}))
         self.sources = dict.fromkeys(GridFile.model_fields, documents[0])  # where each key was given
         given: dict[str, Any] = {}
         for document in documents:
@@ -125,7 +127,7 @@ class _Loader:
         engines = self._by_name("engines", self._engines())
         platforms = self.platforms()
         if not any(each.has_our_gpu for each in platforms.values()):
-            self.notices.clear()  # they say what `numba` means here
+            self.notices.clear()  # They say what `numba` means with this process's GPU.
         per_workload = len(engines) * len(platforms) * len(set(options.threads or [1]))
         most = MAX_CELLS // per_workload
         workloads = list(islice(self._workloads(), most + 1))
@@ -134,17 +136,15 @@ class _Loader:
         if not workloads:
             raise first.error((), "the grid names no network and no operator")
         notices, names = (tuple(dict.fromkeys(each)) for each in (self.notices, self.engine_names))
-        return Grid(
-            options, tuple(workloads), engines, platforms, notices, names, self.sources["platforms"].folder
-        )
+        folder = self.sources["platforms"].folder
+        return Grid(options, tuple(workloads), engines, platforms, notices, names, folder)
 
     def _entries(self, key: str) -> Iterator[tuple[Document, Place, Any]]:
+        document = self.sources[key]
         for index, entry in enumerate(getattr(self.options, key)):
             if not isinstance(entry, str | Mapping):
-                raise self.sources[key].error(
-                    (key, index), f"expected a name, or keys and values, not {entry!r}"
-                )
-            yield self.sources[key], (key, index), entry
+                raise document.error((key, index), f"expected a name, or keys and values, not {entry!r}")
+            yield document, (key, index), entry
 
     def _by_name(self, key: str, found: Iterator[tuple[Place, str, T]]) -> dict[str, T]:
         named: dict[str, T] = {}
@@ -185,9 +185,8 @@ class _Loader:
             keys = {"name": entry} if isinstance(entry, str) else entry
             parsed = document.parse(EngineEntry, keys, place, allow_blank=True)
             source = document.attempt(place, partial(find_engine, document, parsed, self.notices.append))
-            self.engine_names.append(
-                AUTOMATIC if (parsed.name or "").lower() == AUTOMATIC else source.engine.name
-            )
+            is_alias = (parsed.name or "").lower() == AUTOMATIC
+            self.engine_names.append(AUTOMATIC if is_alias else source.engine.name)
             yield place, source.engine.name, source
 
 

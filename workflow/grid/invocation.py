@@ -11,22 +11,26 @@ from contextlib import chdir, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
+from snakemake.cli import parse_args
+from snakemake.logging import logger
+
 from ..base.errors import InputError, notify
-from . import slurm
 from .options import as_typed, is_portable, portable_entry
 from .platform import PlatformFile
+from .slurm import commands as slurm
 
 
 class Invocation:
-    """It is made while the Snakefile is read. What depends on the executor is known only after that."""
+    """This is made while the Snakefile is read. The executor and its settings are known only afterwards."""
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow, self._module, settings = workflow, workflow.modifier, workflow.config_settings
         self.is_module: bool = not self._module.is_main_snakefile()
-        self.is_submitter: bool = workflow.is_main_process  # a cluster's job reads the Snakefile too
+        self.is_submitter: bool = workflow.is_main_process  # A cluster's job reads the Snakefile too.
         self.cores: int | None = workflow.resource_settings.cores
+        self.is_dry = bool(workflow.output_settings.dryrun)
         if self.is_dry and self.cores == 1 and not _asks_for_cores(workflow.rundir):
-            self.cores = None  # Snakemake made that 1 up, and the jobs for one thread would all seem missing
+            self.cores = None  # That 1 is Snakemake's default. Planned for one thread, all would seem new.
         self.results = Path(self._module.modify_path("results/summary.csv")).parent
         self._entries: list[str] = list(settings.config_args or ())
         self._typed = as_typed(settings.config, self._entries)
@@ -37,24 +41,19 @@ class Invocation:
 
     @property
     def executor(self) -> str | None:
-        """None if no job is going to run, as under -n, --dag or --summary."""
+        """The executor's name, or None if no job is going to run, as under -n, --dag or --summary."""
         plugin = self._workflow.executor_plugin
         return plugin.name if plugin and not (self._workflow.dryrun or self._workflow.touch) else None
-
-    @property
-    def is_dry(self) -> bool:
-        return bool(self._workflow.output_settings.dryrun)
 
     @property
     def latency_s(self) -> float:
         return float(self._workflow.execution_settings.latency_wait)
 
     def forces(self, *rules: str) -> bool:
-        """Whether -F, or -R with one of these rules, was given."""
+        """Says whether -F, or -R with one of these rules, was given."""
         settings = self._workflow.dag_settings
-        return settings.forceall or any(
-            self._module.modify_rulename(each) in settings.forcerun for each in rules
-        )
+        names = map(self._module.modify_rulename, rules)
+        return settings.forceall or any(name in settings.forcerun for name in names)
 
     def forced_files(self) -> set[Path]:
         settings = self._workflow.dag_settings
@@ -85,10 +84,12 @@ class Invocation:
         if remote:
             self._make_config_portable()
         elif not is_local:
-            unused_executor(executor or "", platforms, is_meant=not self.is_module and names_an_executor())
+            report_unused_executor(
+                executor or "", platforms, is_named=not self.is_module and names_an_executor()
+            )
 
     def _make_config_portable(self) -> None:
-        """Starts the command again, with any entry of --config respelt that a cluster's job would misread."""
+        """Restarts the command if a cluster's job would misread an entry of --config, with that respelt."""
         awkward = {entry: entry.partition("=")[0] for entry in self._entries if not is_portable(entry)}
         if absent := [key for entry, key in awkward.items() if entry not in sys.orig_argv]:
             raise InputError(
@@ -97,11 +98,10 @@ class Invocation:
         if awkward:
             respelt = {entry: portable_entry(key, self._typed[key]) for entry, key in awkward.items()}
             os.chdir(self._workflow.rundir)
-            os.execv(
-                sys.executable, [sys.executable, *(respelt.get(each, each) for each in sys.orig_argv[1:])]
-            )
+            words = [respelt.get(each, each) for each in sys.orig_argv[1:]]
+            os.execv(sys.executable, [sys.executable, *words])
 
-    def rest_between_jobs(self) -> None:
+    def lift_job_rate_limit(self) -> None:
         """Lifts Snakemake's default limit of 100 jobs a second, which no option of its command can do.
 
         Under any limit, each finished job leaves a timer that wakes the scheduler every second from then on.
@@ -111,31 +111,26 @@ class Invocation:
         if (limit := settings.max_jobs_per_timespan) and (limit.max_jobs, limit.timespan) == (100, 1):
             settings.max_jobs_per_timespan = None
 
-    def hush(self) -> None:
+    def hide_job_details(self) -> None:
         """Keeps Snakemake's account of each job off the terminal. Its log file and --verbose have it."""
-        from snakemake.logging import logger
-
         if not (self.is_module or self._workflow.output_settings.verbose):
             for handler in logger.handlers:
-                if isinstance(handler, logging.StreamHandler) and not isinstance(
-                    handler, logging.FileHandler
-                ):
+                is_file = isinstance(handler, logging.FileHandler)
+                if isinstance(handler, logging.StreamHandler) and not is_file:
                     handler.addFilter(_is_worth_showing)
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.INFO or hasattr(record, "cmd")  # the commands that -p asks for
+    return record.levelno > logging.INFO or hasattr(record, "cmd")  # `cmd` marks a command that -p prints.
 
 
 def names_an_executor() -> bool:
-    """Whether the command line chooses one. A profile's is a habit of the site, not a wish for this grid."""
+    """Says whether the command line chooses an executor. One from a profile is only the site's default."""
     return bool(_command_line().executor)
 
 
 def _asks_for_cores(rundir: str) -> bool:
-    """Whether the command line or a profile gives a number of cores."""
-    from snakemake.cli import parse_args
-
+    """Says whether the command line or a profile gives a number of cores."""
     if _command_line().cores:
         return True
     # The parser exits if the command line is that of another program, which uses Snakemake as a library.
@@ -145,21 +140,20 @@ def _asks_for_cores(rundir: str) -> bool:
 
 
 def _command_line() -> argparse.Namespace:
-    """Snakemake's settings do not say whether a value was typed, or came from a profile or a default."""
+    """Parses what the user typed. Snakemake's settings do not tell that from a profile or a default."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--executor", "-e", nargs="?")
     parser.add_argument("--cores", "-c", "--jobs", "-j", nargs="?")
-    words = [
-        re.sub(r"^-[a-z]+(?=[cj]\d*$)", "-", each) for each in sys.argv[1:] if each != "--"
-    ]  # as in -nc1
+    # This drops the short flags that are joined to -c or -j, as in -nc1.
+    words = [re.sub(r"^-[a-z]+(?=[cj]\d*$)", "-", each) for each in sys.argv[1:] if each != "--"]
     return parser.parse_known_args(words)[0]
 
 
-def unused_executor(executor: str, platforms: Mapping[str, PlatformFile], is_meant: bool) -> None:
-    """For an executor that submits jobs, and platforms that all lie on this machine."""
+def report_unused_executor(executor: str, platforms: Mapping[str, PlatformFile], is_named: bool) -> None:
+    """Tells the user that every platform is local. That is an error if they chose the executor by name."""
     names = ", ".join(platforms)
     remedy = "a platform with `remote: true` or `slurm:` goes to the cluster"
-    if is_meant:
+    if is_named:
         raise InputError(
             f"--executor {executor} would submit nothing, since {names} is this machine; "
             f"{remedy}, and without --executor this machine is timed"

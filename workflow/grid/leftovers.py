@@ -19,13 +19,13 @@ from ..records.identity import content_id
 
 RUNS = ".runs"  # the folder in results/ for the plans of runs that are under way
 _SCRATCH = "benchbook-scratch-"
-_ABANDONED_S = 60 * 24 * 3600  # whether a process lives on another host cannot be seen from here
-_IN_THE_CACHE = ("answers-*", "code-*", "cpu-*", "cuda-*", "wheels")
-_WITHOUT_DRAFTS = (RUNS, "jobs", "logs")
+_ABANDONED_S = 60 * 24 * 3600  # Another host's processes cannot be seen, so its folders expire by age.
+_CACHE_FOLDERS = ("answers-*", "code-*", "cpu-*", "cuda-*", "wheels")
+_FOLDERS_WITHOUT_DRAFTS = (RUNS, "jobs", "logs")
 
 
 def own_name() -> str:
-    """A new name, <pid>-<host>-<token>, for a folder that lasts as long as this process."""
+    """Returns a new name, <pid>-<host>-<token>, for a folder that lasts as long as this process."""
     return f"{os.getpid()}-{_host()}-{secrets.token_hex(4)}"
 
 
@@ -41,7 +41,7 @@ def has_live_owner(folder: Path) -> bool:
 
 @contextmanager
 def scratch(parent: Path | None = None) -> Iterator[Path]:
-    """A temporary folder, by default on the local disk."""
+    """Makes a temporary folder, by default on the local disk."""
     with tempfile.TemporaryDirectory(prefix=f"{_SCRATCH}{own_name()}", dir=parent) as folder:
         yield Path(folder)
 
@@ -54,19 +54,19 @@ def sweep(results: Path | None = None) -> None:
         if not has_live_owner(folder):
             shutil.rmtree(folder, ignore_errors=True)
     trees = [user_config_path("benchbook"), *([results] if results else [])]
-    with suppress(OSError):  # whoever needs the cache says what is wrong with it
+    with suppress(OSError):  # The code that needs the cache reports what is wrong with it.
         for draft in cache_root().glob(".peaks-*.part"):
             draft.unlink()
-        trees += [folder for pattern in _IN_THE_CACHE for folder in cache_root().glob(pattern)]
+        trees += [folder for pattern in _CACHE_FOLDERS for folder in cache_root().glob(pattern)]
     for tree in trees:
         _remove_drafts(tree)
 
 
 def _remove_drafts(tree: Path) -> None:
-    """A draft that is still being written goes too. Its writer then makes another."""
+    """Deletes the atomic writer's unfinished files. A writer whose draft is deleted makes another."""
     for folder, subfolders, files in os.walk(tree):
         if Path(folder) == tree:
-            subfolders[:] = [name for name in subfolders if name not in _WITHOUT_DRAFTS]
+            subfolders[:] = [name for name in subfolders if name not in _FOLDERS_WITHOUT_DRAFTS]
         for name in files:
             if name.endswith(".part") and name.startswith("."):
                 with suppress(OSError):

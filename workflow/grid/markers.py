@@ -1,4 +1,4 @@
-"""The empty files in results/jobs, by which Snakemake knows what is up to date.
+"""The marker files in results/jobs, by which Snakemake knows what is up to date.
 
 Only the store knows what is measured, so each planning brings the markers into line with it. Every rule that
 has a marker among its outputs takes one stamp as an input, whose date is long ago. A marker that is dated
@@ -15,14 +15,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from ..base.files import require_writable
 
-STAMP = Path(".snakemake/benchbook/plan")  # a folder, which Snakemake judges by its date and not its checksum
+STAMP = Path(".snakemake/benchbook/plan")  # It is a folder, which Snakemake judges by date, not by checksum.
 _STAMPED, _STALE = 1_000_000_000, 900_000_000
-LONG_DONE = _STAMPED + 1  # the date for a finished job's marker. The present would make its views seem stale.
+LONG_DONE = _STAMPED + 1  # A finished job's marker gets this date. The present would outdate its tables.
 
 
 @cache
 def claim() -> BaseFileLock | None:
-    """The right to use results/jobs until this process ends, or None if another Snakemake here has it.
+    """Locks results/jobs until this process ends, or returns None if another Snakemake here has locked it.
 
     Snakemake deletes a job's outputs as the job starts, so two runs at once cannot share markers.
     """

@@ -9,8 +9,8 @@ from ..records.identity import content_id
 from ..records.schema import Cell
 
 JOB = "{platform}/{workload}/batch-{batch}/threads-{threads}"
-NO_BATCH = "none"  # an operator has a shape instead
-_MOST_BYTES = 200  # file systems allow 255 in a name
+NO_BATCH = "none"  # An operator has a shape instead.
+_MOST_BYTES = 200  # File systems allow 255 bytes in a name.
 
 
 def job_name(cell: Cell, threads: int) -> str:
@@ -24,7 +24,7 @@ def job_name(cell: Cell, threads: int) -> str:
 
 @cache
 def encoded(name: str) -> str:
-    """The name as one part of a path. What a path, a shell or a wildcard would misread is percent-encoded."""
+    """Makes a name one part of a path, by percent-encoding what a path, shell or wildcard would misread."""
     text = re.sub(r"^[.-]", lambda dot: f"%{ord(dot[0]):X}", re.sub(r"[^\w.+@-]+", _quoted, name))
     if len(text.encode()) > _MOST_BYTES:
         return f"{text[: _MOST_BYTES // 5]}~{content_id(name)}"
@@ -36,6 +36,6 @@ def _quoted(match: re.Match[str]) -> str:
 
 
 def unused(label: str, taken: Mapping[str, object]) -> str:
-    """A numbered name for a cluster's job. It has no % in it, which sbatch would expand."""
+    """Returns a new, numbered name for a batch. It has no % in it, which sbatch would expand."""
     stem = re.sub(r"[^\w.-]", "_", label, flags=re.ASCII)[: _MOST_BYTES // 2]
     return next(name for number in range(1, len(taken) + 2) if (name := f"{stem}-{number}") not in taken)

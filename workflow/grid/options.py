@@ -25,7 +25,7 @@ class RunOptions(Section):
 def split_config(
     files: Sequence[Path] | None, config: Mapping[str, Any]
 ) -> tuple[RunOptions, Sequence[Path], dict[str, Any]]:
-    """The run's options, the grid's files, and its overrides. `files` of None means no default grid."""
+    """Returns the run's options, the grid's files and its overrides. `files=None` means no default grid."""
     steering = {key: value for key, value in config.items() if key in RunOptions.model_fields}
     options = Document("--config", Path(), steering).parse(RunOptions, steering, allow_blank=True)
     needs_first = options.grid or not (files or files is None)
@@ -43,12 +43,12 @@ def as_typed(config: Mapping[str, Any], entries: Iterable[str]) -> dict[str, Any
 
 
 def is_portable(entry: str) -> bool:
-    """Snakemake passes --config on to a cluster's jobs with Python's quoting, for a shell to read."""
+    """Says whether a --config entry survives a cluster's shell, to which Snakemake gives Python's quoting."""
     return not _MISREAD_BY_A_SHELL.search(entry)
 
 
 def portable_entry(key: str, value: object) -> str:
-    """KEY=VALUE, with the value as a YAML document that Snakemake reads back as it is."""
+    """Spells KEY=VALUE with the value as a YAML document, which Snakemake reads back unchanged."""
     if value is None:
         return f"{key}="
     text = json.dumps(value, ensure_ascii=False)

@@ -13,7 +13,7 @@ from ..base.document import Count, Section, listed, read_document
 _MOST_CPUS = 1 << 16
 _MEGABYTES = {"": 1, "M": 1, "G": 1 << 10, "T": 1 << 20}
 _MINUTES = {"m": 1, "min": 1, "h": 60, "d": 24 * 60}
-# Each of these would make a label on the row untrue.
+# Setting any of these variables would make a label on the row untrue.
 _RESERVED = {
     r".*_NUM_THREADS|VECLIB_MAXIMUM_THREADS|OMP_THREAD_LIMIT|OMP_DYNAMIC": "it follows from `threads`",
     "NUMBA_ENABLE_CUDASIM": "a cuda row must come from a real GPU",
@@ -35,14 +35,14 @@ def _cpu_set(value: object) -> tuple[int, ...]:
 
 
 def cpu_list(cpus: tuple[int, ...]) -> str:
-    """As a platform file and `taskset` write it."""
+    """Formats a set of CPUs as a platform file and `taskset` write it, such as 0-3,8."""
     members = set(cpus)
     firsts, lasts = ([cpu for cpu in sorted(cpus) if cpu + step not in members] for step in (-1, 1))
     return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
 
 
 def minutes(value: object) -> int:
-    """A time in any of Slurm's forms, or with a unit."""
+    """Parses a time in any of Slurm's forms, or with a unit, into whole minutes."""
     text = str(value).strip().lower()
     if with_unit := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(m|min|h|d)", text):
         total = float(with_unit[1]) * _MINUTES[with_unit[2]]
@@ -106,27 +106,26 @@ class PlatformFile(Section):
 
     @property
     def is_remote(self) -> bool:
-        """Whether its cells are submitted to a cluster."""
         return self.remote or self.slurm is not None
 
     @property
     def variables(self) -> dict[str, str]:
-        """What its workers are given. Left alone, CUDA would number GPUs otherwise than nvidia-smi does."""
+        """The workers' environment variables. CUDA_DEVICE_ORDER makes CUDA number GPUs as nvidia-smi does."""
         choice = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else {}
         return choice | self.environment
 
     @property
     def has_our_gpu(self) -> bool:
-        """Whether its workers see the same GPU as the process that plans the run."""
+        """Says whether the platform's workers see the same GPU as the process that plans the run."""
         return not (self.is_remote or self.variables)
 
 
 def read_platform(path: Path) -> PlatformFile:
     document = read_document(path)
-    if slurm := document.data.get("slurm"):  # on its own, so that a misspelt key gets a suggestion
+    if slurm := document.data.get("slurm"):  # Parsing it apart gives a misspelt key a suggestion.
         document.parse(Slurm, slurm, ("slurm",))
     for key, example in (("slurm", "slurm: {}"), ("remote", "remote: true")):
-        if document.data.get(key, "") is None:  # taken for absent, it would time the login node
+        if document.data.get(key, "") is None:  # Ignoring a blank key would time the login node.
             raise document.error((key,), f"no value is given; write `{example}`, or remove the key")
     platform = document.parse(PlatformFile, document.data, allow_blank=True)
     if platform.slurm and "remote" in platform.model_fields_set and not platform.remote:

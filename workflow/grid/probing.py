@@ -1,4 +1,4 @@
-"""What a platform's workers will find. As a program it prints the GPU that its environment shows."""
+"""Finds the machine and GPU that a platform's workers get. Run as a program, it prints the GPU it sees."""
 
 import os
 import subprocess
@@ -25,7 +25,7 @@ class Node(Model):
 
     @property
     def may_have_been_mended(self) -> bool:
-        """Whether it lacked a GPU, or could not run our kernels although the right packages are there now."""
+        """Says whether the node had no GPU, or our kernels failed there but their packages are installed."""
         return isinstance(self.gpu, str) or bool(self.gpu.fault and not missing_extra(self.gpu))
 
     @property
@@ -39,7 +39,7 @@ def this_node(variables: Mapping[str, str]) -> Node:
 
 
 def gpu_under(variables: Mapping[str, str]) -> CudaDevice | str:
-    """The driver reads its variables once in a process, so other values take another process."""
+    """Finds the GPU that these variables select. That takes a new process: the driver reads them once."""
     if not variables:
         return visible_gpu()
     command = [sys.executable, "-P", "-m", f"{__package__}.probing"]
@@ -50,8 +50,8 @@ def gpu_under(variables: Mapping[str, str]) -> CudaDevice | str:
 
 
 def probe_name(name: str, platform: PlatformFile) -> str:
-    """Platforms that ask for the same nodes share a probe, and asking for others calls for a new one."""
-    if not platform.slurm:  # which nodes it gets is up to the user's executor
+    """Names a probe after the nodes that it asks for, so that platforms with the same nodes share it."""
+    if not platform.slurm:  # The user's executor chooses the nodes.
         return content_id([name, platform.threads, platform.cpus, platform.variables])
     return content_id([platform.slurm.model_dump(exclude={"time", "memory"}), platform.variables])
 

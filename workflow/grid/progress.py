@@ -1,4 +1,4 @@
-"""How far a run has come. Each job is a process of its own, so they add to ledgers in the run's folder."""
+"""Counts a run's cells and estimates the time left. Each job is a process, so they share ledger files."""
 
 import time
 from contextlib import suppress
@@ -7,24 +7,25 @@ from math import ceil
 from ..measure.messages import Job
 from ..records.schema import Record
 from .durations import LIKELY, seconds
-from .frozen import RunFolder
+from .run_folder import RunFolder
 
 
 class Progress:
-    """A `lane` is jobs that run one after another: this machine's, or those of one batch on a cluster.
+    """A sequence is the jobs that run one after another: this machine's, or those of one batch on a cluster.
 
-    `lane_s` is what they are all thought to take. The time left is for the lane, and the count for the run.
+    `sequence_s` is their estimated time. The time left is for the sequence, and the count is for the run.
+    The sequence's ledger has a line for each cell, with the seconds estimated and the seconds spent.
     """
 
-    def __init__(self, run: RunFolder, lane: str, lane_s: float, job: Job) -> None:
-        self._run, self._ledger = run, run.note("ledgers", lane)
-        self._lane_s, self._unbooked_s = lane_s, seconds(job, LIKELY)
+    def __init__(self, run: RunFolder, sequence: str, sequence_s: float, job: Job) -> None:
+        self._run, self._ledger = run, run.note("ledgers", sequence)
+        self._sequence_s, self._unbooked_s = sequence_s, seconds(job, LIKELY)
         self._since = time.monotonic()
 
-    def count(self, record: Record | None) -> tuple[str, str]:
-        """Books one more cell, and words the count and the time left. None is a cell that another run did."""
+    def count(self, record: Record | None, text: str) -> str:
+        """Books a cell, and returns `text` with the count and time left. None is another run's cell."""
         setups = [each.setup_s for each in record.repetitions] if record else []
-        compiling_s = max(setups, default=0.0) - min(setups, default=0.0)  # later jobs have less of that
+        compiling_s = max(setups, default=0.0) - min(setups, default=0.0)  # Later jobs compile less.
         took_s, self._since = time.monotonic() - self._since - compiling_s, time.monotonic()
         with suppress(OSError):
             self._ledger.parent.mkdir(exist_ok=True)
@@ -34,12 +35,13 @@ class Progress:
         ledgers = {path: path.read_text().splitlines() for path in self._ledger.parent.glob("*")}
         done, total = sum(map(len, ledgers.values())), self._run.totals().cells
         lines = [line.split() for line in ledgers.get(self._ledger, [])]
-        thought_s, spent_s = (sum(float(line[column]) for line in lines) for column in (0, 1))
-        left_s = (self._lane_s - thought_s) * (spent_s / thought_s if thought_s else 1.0)
-        return f"[{min(done, total)}/{total}]", time_left(left_s) if self._lane_s - thought_s > 0.1 else ""
+        estimated_s, spent_s = (sum(float(line[column]) for line in lines) for column in (0, 1))
+        to_do_s, slowness = self._sequence_s - estimated_s, spent_s / estimated_s if estimated_s else 1.0
+        left = f"; {_time_left(to_do_s * slowness)}" if to_do_s > 0.1 else ""
+        return f"  [{min(done, total)}/{total}] {text}{left}"
 
 
-def time_left(left_s: float) -> str:
+def _time_left(left_s: float) -> str:
     if left_s < 55:
         return f"about {5 * max(1, ceil(left_s / 5))} s left"
     if left_s < 90 * 60:

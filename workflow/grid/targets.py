@@ -1,4 +1,4 @@
-"""Cell targets: results/cells/{platform}/{workload}/batch-{batch}/{engine}.csv, as a part of the grid."""
+"""Narrows the grid to a cell target, results/cells/{platform}/{workload}/batch-{batch}/{engine}.csv."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -25,12 +25,12 @@ def cell_path(platform: str, workload: str, batch: str | None, engine: str) -> s
 
 
 def narrowed(grid: Grid, platform: str, workload: str, batch: str | None, engine: str) -> Grid:
-    """The grid with only these, as the path spells them. What it lacks may be built in."""
+    """Returns the grid with only the cells that a path names. A built-in name need not be in the grid."""
     target = Document(f"the target {cell_path(platform, workload, batch, engine)}", Path(), {})
     platforms = target.attempt((), partial(_platforms, grid, platform))
     workloads = target.attempt((), partial(_workloads, grid, target, workload, batch))
     notices: list[str] = []
-    name = _spelt(engine, [*grid.engines, *grid.engine_names])
+    name = _decoded(engine, [*grid.engines, *grid.engine_names])
     source = grid.engines.get(name) or target.attempt((), partial(_engine, grid, target, name, notices))
     return replace(
         grid,
@@ -42,13 +42,13 @@ def narrowed(grid: Grid, platform: str, workload: str, batch: str | None, engine
     )
 
 
-def _spelt(text: str, names: Iterable[str]) -> str:
+def _decoded(text: str, names: Iterable[str]) -> str:
     return next((name for name in names if text in (name, encoded(name))), unquote(text))
 
 
 def _platforms(grid: Grid, text: str) -> dict[str, PlatformFile]:
     files = platform_files(grid.folder)
-    name = _spelt(text, [*grid.platforms, *files])
+    name = _decoded(text, [*grid.platforms, *files])
     if name in grid.platforms:
         return {name: grid.platforms[name]}
     if not (path := files.get(name) or catalogue.find(name, files)):
@@ -57,8 +57,8 @@ def _platforms(grid: Grid, text: str) -> dict[str, PlatformFile]:
 
 
 def _workloads(grid: Grid, target: Document, text: str, batch: str | None) -> tuple[Workload, ...]:
-    """An operator may stand in the grid several times, with other passes."""
-    name = _spelt(text, (each.name for each in grid.workloads))
+    """Finds the workloads of that name. An operator may be in the grid several times, with other passes."""
+    name = _decoded(text, (each.name for each in grid.workloads))
     found = [each for each in grid.workloads if each.name == name]
     if not found and catalogue.find(name, catalogue.NETWORKS):
         found = [find_network(target, (), name, grid.options.passes)]
@@ -80,7 +80,7 @@ def _workloads(grid: Grid, target: Document, text: str, batch: str | None) -> tu
 
 
 def _engine(grid: Grid, target: Document, name: str, notices: list[str]) -> EngineSource:
-    """A path never names a file of code: only the grid may do that."""
+    """Finds a built-in or installed engine. A path never names a file of code: only the grid may do that."""
     known = [*grid.engines, AUTOMATIC, *BUILT_IN, *installed_engines()]
     if name not in known and name.lower().replace("_", "-") not in (AUTOMATIC, *BUILT_IN):
         raise ValueError(unknown("engine", name, known))

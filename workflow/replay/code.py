@@ -1,4 +1,4 @@
-"""Which code stands for a record: today's version of its engine, or its snapshot. And who may run it."""
+"""Finds the code for a record, either today's engine or its snapshot, and checks that the user trusts it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ class CodeFinder:
     received: Mapping[str, Snapshot]
 
     def today(self, record: Record, is_gate: bool) -> EngineSource:
-        """A user's engine that is not to be found is run from its snapshot, unless that would pass a gate."""
-        if record.imported:  # its own engine is another tool
+        """Finds today's code. A user's engine that is gone runs from its snapshot, unless `is_gate`."""
+        if record.imported:  # Another tool measured it, so our kernels run instead.
             return self.named("numba-cpu" if record.cell.engine.device == "cpu" else AUTOMATIC, record)
         engine = _engine_of(record)
         if engine.name in BUILT_IN:
@@ -56,7 +56,7 @@ class CodeFinder:
         return source
 
     def named(self, name: str, record: Record) -> EngineSource:
-        """For --engine: a built-in or installed engine, or a file, which is given the record's device."""
+        """Finds what --engine names: a built-in or installed engine, or a file for the record's device."""
         document, fields = Document("--engine", Path(), {}), {"name": name}
         if name.endswith(".py"):
             fields["device"] = record.cell.engine.device or "cpu"
@@ -65,25 +65,18 @@ class CodeFinder:
 
     def recorded(self, record: Record) -> EngineSource:
         engine = _engine_of(record)
-        if (
-            engine.name in BUILT_IN
-            and (ours := registry.built_in(engine.name)).snapshot.hash == engine.code_hash
-        ):
+        ours = registry.built_in(engine.name) if engine.name in BUILT_IN else None
+        if ours and ours.snapshot.hash == engine.code_hash:
             return ours
         snapshot = self._snapshot(record)
         if not authorship.note_of(snapshot.hash):
             self._require_trust(record, _describe(snapshot, self.store))
-        libraries = versions(engine.libraries)
-        version = registry.built_in(engine.name).engine.version if engine.name in BUILT_IN else engine.version
-        return EngineSource(
-            engine.changed(libraries=libraries, version=version),
-            snapshot,
-            software([]).changed(
-                commit=record.software.commit, project=record.software.project, restored=True
-            ),
-            registry.obstacle(engine),
-            is_recorded=True,
+        version = (ours.engine if ours else engine).version
+        here = engine.changed(libraries=versions(engine.libraries), version=version)
+        restored = software([]).changed(
+            commit=record.software.commit, project=record.software.project, restored=True
         )
+        return EngineSource(here, snapshot, restored, registry.obstacle(engine), is_recorded=True)
 
     def _snapshot(self, record: Record) -> Snapshot:
         code_hash = record.cell.engine.code_hash or ""
@@ -117,19 +110,18 @@ def _engine_of(record: Record) -> Engine:
 
 
 def _users_code(record: Record) -> user_code.UserCode | None:
-    """Where this user had the files, else where the record says within this folder, else a package."""
+    """Looks at the record's path within this folder, then where this user had the files, then in packages."""
     engine = record.cell.engine
     places = [(note.file, note.depends)] if (note := authorship.note_of(engine.code_hash)) else []
-    if engine.file:  # first, so that a copied or second checkout measures its own code
+    if engine.file:  # This comes first, so that a second checkout measures its own code.
         inside = [path for name in engine.depends if (path := _inside_this_folder(name))]
         places.insert(0, (_inside_this_folder(engine.file), tuple(inside)))
     for file, depends in places:
         if file and file.is_file():
             return user_code.from_file(file, [path for path in depends if path.is_file()])
     if entry := user_code.installed_engines().get(engine.name):
-        return user_code.from_entry_point(
-            entry, [path for path in (note.depends if note else ()) if path.is_file()]
-        )
+        noted = note.depends if note else ()
+        return user_code.from_entry_point(entry, [path for path in noted if path.is_file()])
     return None
 
 

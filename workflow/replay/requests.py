@@ -9,6 +9,7 @@ from ..analysis.rows import index_of
 from ..analysis.verdict import Rule
 from ..base.errors import InputError, notify
 from ..engines.authorship import note_of
+from ..engines.registry import EngineSource
 from ..exchange.bundle import Bundle, check_record, read_bundle
 from ..exchange.models import locate
 from ..records.schema import Record
@@ -38,25 +39,19 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
     for record in records.values():
         _require_runnable(record)
     finder = CodeFinder(store, options.trust, bundle.snapshots)
-
-    def is_gate(record: Record) -> bool:
-        """Whether the user means to judge code of their own, rather than to try someone else's."""
-        return bool(baseline or (options.paired and note_of(record.cell.engine.code_hash)))
-
     models = {record.id: locate(record, store, bundle.models) for record in records.values()}
-    sides = [
-        (
-            Side(record, finder.recorded(record), models[record.id]) if options.paired else None,
-            Side(
-                record,
-                finder.named(options.engine, record)
-                if options.engine
-                else finder.today(record, is_gate(record)),
-                models[record.id],
-            ),
-        )
-        for record in records.values()
-    ]
+
+    def todays_code(record: Record) -> EngineSource:
+        if options.engine:
+            return finder.named(options.engine, record)
+        # In a gate, the user means to judge code of their own, rather than to try someone else's.
+        is_gate = bool(baseline or (options.paired and note_of(record.cell.engine.code_hash)))
+        return finder.today(record, is_gate)
+
+    sides = []
+    for record in records.values():
+        before = Side(record, finder.recorded(record), models[record.id]) if options.paired else None
+        sides.append((before, Side(record, todays_code(record), models[record.id])))
     bundle.merge_into(store)
     tests = sum(len(record.cell.passes) for record in records.values())
     session = Session(store, options.rule.shared_by(tests), options.budget_s)
@@ -98,7 +93,7 @@ def _require_runnable(record: Record) -> None:
 
 
 def _newest_good(bundle: Bundle) -> list[Record]:
-    """One record for each cell, so that a bundle with a history gates on its latest state."""
+    """Picks one record for each cell, so that a bundle with a history is judged by its latest state."""
     records = sorted(bundle.records.values(), key=lambda record: (record.replay_of is None, record.order))
     if imports := sum(bool(record.imported) for record in records):
         notify(f"passing over the {imports} imported from other tools: an unchecked time is no baseline")

@@ -26,18 +26,19 @@ from ..base.errors import notify
 from ..base.files import require_cache
 from ..engines import authorship
 from ..engines.registry import EngineSource
+from ..grid.cells import Variant, recorded_environment
 from ..grid.leftovers import scratch
-from ..grid.replay_place import Place, place_of
 from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
-from ..measure.messages import Site, Task
+from ..measure.messages import Site
 from ..records.caveats import Kind
 from ..records.provenance import origin
-from ..records.schema import Cell, Method, Record, Settings
+from ..records.schema import Method, Record, Settings
 from ..records.store import Store
-from ..workloads.workload import passes_of
+from ..workloads.workload import Workload, passes_of
+from .place import Place, place_of
 
-# What a grid would measure by default, for the cell of an import, which has no settings of ours.
+# An imported record has no settings of ours, so it is replayed with a grid's defaults.
 _PLATFORM = "local"
 _SETTINGS = Settings(seed=0, repetitions=3, num_batches=5, timeout_s=900, method=Method())
 
@@ -77,7 +78,7 @@ class Side:
 
     @property
     def passes(self) -> tuple[Pass, ...]:
-        """Those of the record that this code runs."""
+        """The record's passes that this code runs."""
         return self.source.passes_of(self.problem, self.record.cell.passes)
 
 
@@ -90,7 +91,7 @@ class Session:
         self._site = Site(results=store.results, machine=probe(), origin=token, user=token)
 
     def apart(self, side: Side) -> Comparison:
-        """Today's repetitions against the record's stored ones."""
+        """Measures the record's cell, and judges the new repetitions against the stored ones."""
         old, passes = side.record, side.passes
         if old.imported:
             return self._beside_import(side)
@@ -117,7 +118,7 @@ class Session:
         return Comparison(old, new, qualify(judgements, old, new), old)
 
     def _beside_import(self, side: Side) -> Comparison:
-        """It gets only a ratio, so more repetitions than the default would add nothing."""
+        """Replays an imported record. That gives only a ratio, so the default repetitions are enough."""
         old, problem = side.record, side.problem
         passes = passes_of(problem) if problem.op == "network" else old.cell.passes
         with self._bench(old, side) as bench:
@@ -128,12 +129,11 @@ class Session:
             new = self._finish(bench, trial, old)
         comparison = compare_stored(old, new, self._rule)
         lacking = Judgement("inconclusive", reason=f"{new.cell.engine.name} does not time this pass")
-        return replace(
-            comparison, judgements=dict.fromkeys(old.cell.passes, lacking) | {**comparison.judgements}
-        )
+        judgements = dict.fromkeys(old.cell.passes, lacking) | {**comparison.judgements}
+        return replace(comparison, judgements=judgements)
 
     def paired(self, before: Side, after: Side) -> Comparison:
-        """Both sides here and now, in fresh processes, each pair in random order."""
+        """Measures both sides in pairs of fresh processes, each pair in random order."""
         passes = tuple(name for name in before.passes if name in after.passes)
         with self._bench(before.record, before, after) as bench:
             old, new = (self._start(bench, side, passes) for side in (before, after))
@@ -147,7 +147,7 @@ class Session:
             with suppress(_NoTime):
                 judgements = stopping.replay_pairs(pair, self._timer(), self._rule)
             for trial in (old, new):
-                if trial.is_sound and not trial.repetitions:  # the other side stopped it: is this one right?
+                if trial.is_sound and not trial.repetitions:  # The other side stopped it. Check it once.
                     bench.repeat(trial)
             baseline, record = self._finish(bench, old, before.record), self._finish(bench, new, after.record)
         if judgements and (unhashed := [each for each in record.warnings if each.kind == Kind.UNHASHED_CODE]):
@@ -157,18 +157,14 @@ class Session:
                 for name, each in judgements.items()
             }
         is_one_engine = before.source.engine.name == after.source.engine.name
-        # Each side starts as its record ran. One that falls further has been timed in two ways.
+        # Each side starts with its record's fallback. One that falls back further was timed in two ways.
         if judgements and (old.miss or new.miss or (is_one_engine and baseline.fallback != record.fallback)):
             judgements = {
                 name: replace(each, verdict="inconclusive", reason=OTHER_FALLBACK)
                 for name, each in judgements.items()
             }
-        return Comparison(
-            before.record,
-            record,
-            judgements or dict.fromkeys(passes, without_times(baseline, record)),
-            baseline,
-        )
+        judgements = judgements or dict.fromkeys(passes, without_times(baseline, record))
+        return Comparison(before.record, record, judgements, baseline)
 
     @contextmanager
     def _bench(self, subject: Record, *sides: Side) -> Iterator[Bench]:
@@ -180,10 +176,10 @@ class Session:
             else:
                 authorship.keep(source, self._store)
         require_cache()
-        # A replay is made by whoever made the record, if that was this user.
+        # A replay of the user's own record keeps that record's user name.
         site = self._site.changed(user=subject.user) if subject.origin == self._site.origin else self._site
-        with machine_lock(f"a replay of {subject.id}", notify, _never), scratch() as folder:
-            bench = Bench(site, folder, folder, _never, every_layer_time=True)
+        with machine_lock(f"a replay of {subject.id}", notify, _keep_going), scratch() as folder:
+            bench = Bench(site, folder, folder, _keep_going, every_layer_time=True)
             with closing(bench):
                 yield bench
 
@@ -191,37 +187,21 @@ class Session:
         old, source, place = side.record, side.source, side.place
         usable = self._site.machine.pinned(place.cpus).usable_cpus
         on_gpu = source.engine.device == "cuda"
-        threads, gpu = min(old.cell.threads or usable, usable), place.gpu if on_gpu else ""
-        cell = Cell(
-            workload=old.cell.workload,
-            problem=side.problem,
-            passes=passes,
-            engine=source.engine,
-            platform=_PLATFORM if old.imported else old.cell.platform or _PLATFORM,
-            threads=None if on_gpu else threads,
-            gpu=None if isinstance(gpu, str) else gpu.name,
-        )
+        threads, gpu = min(old.cell.threads or usable, usable), place.gpu if on_gpu else None
         cold_cache = side.settings.cold_cache and on_gpu
-        here = {
-            "environment": place.environment,
-            "cpus": place.cpus,
-            "method": Method.current(cold_cache),
-            "cold_cache": cold_cache,
-        }
-        task = Task(
-            cell=cell,
-            settings=side.settings.changed(**here),
-            software=source.software,
-            obstacle=source.obstacle_to(side.problem),
-            user_folder=source.user_folder,
-            user_files=source.user_files,
-            model=side.model,
-            variables=place.variables,
+        settings = side.settings.changed(
+            environment=recorded_environment(place.variables),
+            cpus=place.cpus,
+            method=Method.current(cold_cache),
+            cold_cache=cold_cache,
         )
+        platform = _PLATFORM if old.imported else old.cell.platform or _PLATFORM
+        variant = Variant(platform, source, threads, gpu, settings, place.variables)
+        task = variant.task(Workload(old.cell.workload, side.problem, passes, side.model), passes)
         return replace(bench.start(task, threads), fallback=old.fallback)
 
     def _finish(self, bench: Bench, trial: Trial, old: Record) -> Record:
-        """A skip says nothing about the cell, so it is not stored."""
+        """Makes the trial's record and stores it, unless it is a skip, which says nothing about the cell."""
         if trial.is_sound:
             settings = trial.task.settings.changed(repetitions=len(trial.repetitions))
             trial = replace(trial, task=trial.task.changed(settings=settings))
@@ -241,5 +221,5 @@ def _repeat(bench: Bench, trial: Trial) -> dict[Pass, Observation]:
     return {name: observe(trial.repetitions[-1], name) for name in trial.task.cell.passes}
 
 
-def _never() -> None:
-    """Nothing calls a replay off but an interrupt, which its own process receives."""
+def _keep_going() -> None:
+    """Stands in for a run's check that it was called off. Only an interrupt stops a replay."""

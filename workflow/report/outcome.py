@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import SkipValidation
 
 from ..base.errors import wrapped
+from ..base.files import write_whole
 from ..records.index import Row
 from ..records.schema import Model
 from .fitting import print_fitted
@@ -14,10 +15,17 @@ from .terminal import ID_SHOWN, columns_of, print_lines, status_of
 
 
 class Outcome(Model):
-    rows: SkipValidation[list[Row]]  # not copied, since the tables know a row that they share by its identity
-    changes: dict[str, str]  # record -> how it differs from the cell's previous one
-    failed: int  # among the grid's own cells
+    rows: SkipValidation[list[Row]]  # Validation would copy them, and the tables match rows by identity.
+    changes: dict[str, str]  # by record ID, how the record differs from its cell's previous one
+    failed: int  # the number of the grid's own cells that failed
     summary: Path | None  # the file that holds these rows, if one does
+
+    def deliver(self, report_to: Path | None) -> None:
+        """Hands the outcome to `benchbook run` through this file, or shows it if there is none."""
+        if report_to:
+            write_whole(report_to, self.model_dump_json().encode(), durable=False)
+        else:
+            self.show()
 
     def show(self) -> None:
         legend, columns = Legend(self.rows), columns_of(self.rows)

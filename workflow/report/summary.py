@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from math import inf
 from multiprocessing import get_context
+from pathlib import Path
 
-from ..analysis.rows import PASSES, typical
-from ..base.errors import BenchbookError
+from ..analysis.rows import PASSES, index_of, typical
+from ..base.errors import BenchbookError, notify
 from ..base.files import write_whole
-from ..grid.frozen import Row as GridRow
-from ..grid.plan import newest_by_key
+from ..grid.cells import newest_by_key
+from ..grid.run import Run
+from ..grid.run_folder import SUMMARY, PlannedRow
 from ..records.index import Entry, Row
 from ..records.store import Store
 from .latex import to_latex
@@ -22,13 +24,43 @@ _ROWS_FOR_A_FORK = 2000
 _STATUS_ORDER = {"ok": 0, "skipped": 1, "failed": 2}
 
 
-def own_rows(entries: list[Entry], cells: Sequence[GridRow]) -> list[Row]:
-    """The newest record of each cell that has one, under the grid's name for its workload."""
+def tabulate_if_complete(run: Run) -> Outcome | None:
+    """Writes the tables at once if the grid needs no job, which saves starting Snakemake."""
+    if run.plan.has_work:
+        return None
+    run.prepare(run.plan)
+    return write_tables(_entries_at_planning(run), run.store, run.plan.rows, run.site.origin)
+
+
+def stored_outcome(run: Run) -> Outcome:
+    """Returns the grid's rows as planning found them in the store, and writes nothing."""
+    return _outcome(_entries_at_planning(run), run.store, run.plan.rows, run.site.origin)
+
+
+def outcome_of_runs(runs: Sequence[Run], report: Path) -> Outcome | None:
+    """Returns the rows of all targets once Snakemake is done, or None if it was asked for no table."""
+    for run in runs:
+        if any(rows for target, rows in run.rows.items() if target != SUMMARY):
+            cells = list({row.key: row for rows in run.rows.values() for row in rows}.values())
+            with chdir(run.workdir):
+                entries = index_of(run.store).entries(lambda _: None)
+                return _outcome(entries, run.store, cells, run.site.origin).changed(summary=None)
+    return Outcome.model_validate_json(report.read_bytes()) if report.exists() else None
+
+
+def _entries_at_planning(run: Run) -> list[Entry]:
+    for line in run.planner.damage:
+        notify(line)
+    return run.planner.entries
+
+
+def own_rows(entries: list[Entry], cells: Sequence[PlannedRow]) -> list[Row]:
+    """Returns the newest row of each cell that has one, under the grid's name for its workload."""
     newest = newest_by_key(entries)
     return [_named(newest[cell.key].row, cell.workload) for cell in cells if cell.key in newest]
 
 
-def outcome_of(entries: list[Entry], store: Store, cells: Sequence[GridRow], origin: str) -> Outcome:
+def _outcome(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], origin: str) -> Outcome:
     newest, rows = newest_by_key(entries), own_rows(entries, cells)
     failed = sum(each["status"] == "failed" for each in rows)
     rows += _of_other_origins(entries, cells, origin)
@@ -39,21 +71,19 @@ def outcome_of(entries: list[Entry], store: Store, cells: Sequence[GridRow], ori
     return Outcome(rows=rows, changes=changes, failed=failed, summary=store.results / "summary.csv")
 
 
-def write_tables(entries: list[Entry], store: Store, cells: Sequence[GridRow], origin: str) -> Outcome:
-    outcome = outcome_of(entries, store, cells, origin)
+def write_tables(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], origin: str) -> Outcome:
+    outcome = _outcome(entries, store, cells, origin)
     rows = outcome.rows
 
     def write(name: str, content: bytes) -> None:
-        write_whole(
-            store.results / name, content, durable=False
-        )  # a run that finds them damaged writes them anew
+        write_whole(store.results / name, content, durable=False)  # A run rewrites a damaged table.
 
     def write_for_reading() -> None:
         write("summary.md", to_markdown(rows))
         write("summary.tex", to_latex(rows))
 
     with _meanwhile(write_for_reading, len(rows) >= _ROWS_FOR_A_FORK):
-        from .frames import to_csvs  # loads pandas
+        from .frames import to_csvs  # It loads pandas, which takes long enough to overlap with the fork.
 
         everything, summary = to_csvs([entry.row for entry in entries], rows)
         write("records.csv", everything)
@@ -88,8 +118,8 @@ def _changes(store: Store, previous: Mapping[str, str]) -> dict[str, str]:
     return {pair[1].id: change(*pair) for pair in pairs if len(pair) == 2}
 
 
-def _of_other_origins(entries: list[Entry], cells: Sequence[GridRow], origin: str) -> list[Row]:
-    """The newest record of each cell of theirs, for the grid's workloads and under the grid's names."""
+def _of_other_origins(entries: list[Entry], cells: Sequence[PlannedRow], origin: str) -> list[Row]:
+    """Returns other origins' newest row of each cell, for the grid's workloads and under the grid's names."""
     names = {cell.workload_id: cell.workload for cell in cells}
     theirs = {
         entry.series: entry.row

@@ -7,7 +7,7 @@ import pytest
 from benchbook.kernels.cuda import toolchain
 from benchbook.workflow.engines import cuda_support, registry
 from benchbook.workflow.engines.cuda_support import CudaDevice
-from benchbook.workflow.grid import plan
+from benchbook.workflow.grid import cells
 from running import CHECKOUT, measure, missing, write_engine
 from with_gpu import has_gpu, python, use_stand_in
 
@@ -16,7 +16,7 @@ CU13 = {"numba-cuda": "0.30", "cuda-bindings": "13.0"}
 
 
 def pretend(monkeypatch, gpu, installed):
-    for module in (cuda_support, registry, plan):
+    for module in (cuda_support, registry, cells):
         monkeypatch.setattr(module, "visible_gpu", lambda: gpu)
     monkeypatch.setattr(toolchain, "versions", lambda: installed)
 

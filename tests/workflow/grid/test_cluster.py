@@ -5,6 +5,7 @@ import shutil
 import socket
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from benchbook.kernels.cuda import toolchain
@@ -12,15 +13,28 @@ from benchbook.platforms.facts import Gpu, Machine
 from benchbook.workflow import load_results
 from benchbook.workflow.base.errors import BenchbookError
 from benchbook.workflow.base.files import write_whole
+from benchbook.workflow.cli import STEPS, steps
 from benchbook.workflow.engines.cuda_support import CudaDevice
-from benchbook.workflow.grid import batches, frozen, leftovers, slurm, steps, watch
-from benchbook.workflow.grid.frozen import RunFolder
-from benchbook.workflow.grid.node import relocate
+from benchbook.workflow.grid import leftovers
 from benchbook.workflow.grid.platform import Slurm, read_platform
 from benchbook.workflow.grid.probing import Node, probe_name, probe_path
+from benchbook.workflow.grid.run_folder import Batch, RunFolder
+from benchbook.workflow.grid.slurm import batches, commands, watch
+from benchbook.workflow.grid.slurm.relocation import relocate
 from benchbook.workflow.records.store import RESULTS
 from models import classifier, saved
-from running import TINY, benchbook, measure, planned, stored, write_engine, write_grid, write_platform
+from running import (
+    LOG,
+    TINY,
+    benchbook,
+    frozen,
+    measure,
+    planned,
+    stored,
+    write_engine,
+    write_grid,
+    write_platform,
+)
 
 NODE = Node(machine=Machine(cpu="Far CPU", affinity=64, memory_bytes=64 << 30), cpus=range(64), gpu="none")
 A100 = CudaDevice("A100", (8, 0), 13)
@@ -141,7 +155,7 @@ def test_a_worker_that_slurm_ends_first_is_no_failure(monkeypatch, state, record
     Path("squeue").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
     monkeypatch.setenv("SLURM_JOB_ID", "7")
-    monkeypatch.setattr(slurm, "_SIGNALS_ARRIVE_S", 0)
+    monkeypatch.setattr(commands, "_SIGNALS_ARRIVE_S", 0)
     try:
         measure(engines=[write_engine("ended", "os.kill(os.getpid(), 15)")])
     except KeyboardInterrupt:
@@ -151,17 +165,16 @@ def test_a_worker_that_slurm_ends_first_is_no_failure(monkeypatch, state, record
 
 def test_a_requeued_job_goes_on_where_it_was_and_stops_once_its_run_is_gone(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
-    run = planned({"again": True}, operators=[TINY | {"m": [8, 16]}])
-    run.freeze()
+    run = frozen({"again": True}, operators=[TINY | {"m": [8, 16]}])
     first, _ = names = tuple(run.plan.jobs)
     for batch, jobs in {"before": (first,), "after": names}.items():
-        run.folder.add_batch(batch, frozen.Batch(via="slurm", jobs=jobs, platform="far"))
-        steps.batch(run.folder, batch, print)
-    steps.tables(run.folder, print)
+        run.folder.put(f"batches/{batch}", Batch(via="slurm", jobs=jobs, platform="far"))
+        steps.batch(run.folder, LOG, batch)
+    steps.tables(run.folder, LOG, "marker")
     assert len(stored()) == len(load_results()) == 2
 
     with pytest.raises(KeyboardInterrupt):
-        steps.batch(run.folder, "after", lambda _: run.folder.remove())
+        steps.batch(run.folder, SimpleNamespace(say=lambda _: run.folder.remove()), "after")
     assert not run.folder.path.exists()
 
 
@@ -179,14 +192,14 @@ def test_the_watch_ends_a_run_whose_last_job_is_gone(monkeypatch, capsys, listin
     Path("squeue").write_text("#!/bin/sh\ncat listing")
     Path("squeue").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
-    monkeypatch.setattr(slurm, "_MOST_POLL_S", 0)
+    monkeypatch.setattr(commands, "_MOST_POLL_S", 0)
     monkeypatch.setattr(watch, "_GRACE_S", -1)
     folder = RunFolder.new(RESULTS)
     watcher = watch.Watch(folder, "slurm", 0)
-    watcher.follow({"far-1": frozen.Batch(via="slurm", platform="far", jobs=("a", "b"))}, "summary")
+    watcher.follow({"far-1": Batch(via="slurm", platform="far", jobs=("a", "b"))}, "summary")
     for listing in listings:
         Path("listing").write_text(listing.format(comment=f"rule_x_wildcards_{folder.path.name}_far-1"))
-        is_stuck = watcher.is_stuck()
+        is_stuck = watcher.is_stuck(STEPS)
     assert is_stuck == bool(cause)
     assert not cause or f"far: {cause}, with 2 of its 2 workloads unfinished" in capsys.readouterr().err
 
@@ -199,7 +212,7 @@ def test_a_run_on_another_login_node_is_left_alone(monkeypatch):
     for folder in (theirs, abandoned):
         folder.path.mkdir(parents=True)
     os.utime(abandoned.path, (0, 0))
-    (run := planned()).freeze()
+    run = frozen()
     assert set(Path("results/.runs").iterdir()) == {theirs.path, run.folder.path}
     assert socket.gethostname() not in run.folder.path.name.split("-")
 

@@ -125,8 +125,17 @@ def test_planning_imports_no_engine():
     assert not Path("results").exists()
 
 
+@pytest.mark.parametrize("module", ["steps", "wiring"])
+def test_jobs_and_the_snakefile_start_without_heavy_libraries(module):
+    script = (
+        f"import sys, benchbook.workflow.cli.{module};"
+        "print(*sorted({'typer', 'rich', 'pandas', 'numpy'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
 def test_a_run_with_nothing_to_measure_writes_the_same_tables_by_itself(monkeypatch, capsys):
-    assert planned().tabulate_if_complete() is None
+    assert summary.tabulate_if_complete(planned()) is None
     (record,) = measure()
     tables = {path: path.read_bytes() for path in Path("results").glob("[!.]*.*")}
     assert len(tables) == 4
@@ -134,6 +143,6 @@ def test_a_run_with_nothing_to_measure_writes_the_same_tables_by_itself(monkeypa
         path.unlink()
     Path("results/records/junk.json").write_text("{")
     monkeypatch.setattr(summary, "_ROWS_FOR_A_FORK", 1)
-    assert [row["id"] for row in planned().tabulate_if_complete().rows] == [record.id]
+    assert [row["id"] for row in summary.tabulate_if_complete(planned()).rows] == [record.id]
     assert {path: path.read_bytes() for path in tables} == tables
     assert "0 to measure\npassing over results/records/junk.json" in capsys.readouterr().err

@@ -13,9 +13,9 @@ from benchbook.platforms.probe import allowed_cpus
 from benchbook.workflow import load_results
 from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.engines.cuda_support import CudaDevice
-from benchbook.workflow.grid import plan, probing
+from benchbook.workflow.grid import cells, probing
 from benchbook.workflow.grid.platform import cpu_list, minutes, read_platform
-from benchbook.workflow.grid.replay_place import place_of
+from benchbook.workflow.replay.place import place_of
 from making import make_cell, make_record, make_settings
 from running import (
     BIN,
@@ -131,7 +131,7 @@ def test_one_core_against_all_in_one_grid_and_in_a_replay():
 
 
 def test_a_replay_takes_variables_only_from_the_users_own_file():
-    settings = make_settings().changed(environment=plan.recorded_environment({"LD_PRELOAD": "x.so"}))
+    settings = make_settings().changed(environment=cells.recorded_environment({"LD_PRELOAD": "x.so"}))
     record = make_record(cell=make_cell(platform="fast"), settings=settings)
     assert place_of(record).variables == {} and place_of(record).environment != settings.environment
     write_platform("fast", environment={"LD_PRELOAD": "x.so"})
@@ -162,7 +162,7 @@ def test_each_platform_has_its_own_gpu(monkeypatch, capsys):
         "1": CudaDevice("Second GPU", (9, 0), 13),
         "GPU-0a": "it sees no GPU",
     }
-    monkeypatch.setattr(plan, "gpu_under", lambda variables: gpus[variables["CUDA_VISIBLE_DEVICES"]])
+    monkeypatch.setattr(cells, "gpu_under", lambda variables: gpus[variables["CUDA_VISIBLE_DEVICES"]])
     monkeypatch.setattr(toolchain, "installed_cuda", lambda: 13)
     platforms = [write_platform("second", gpu=1), write_platform("gone", gpu="GPU-0a")]
     run = planned(platforms=platforms, engines=["numba", "numba-cuda"])

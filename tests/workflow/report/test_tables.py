@@ -7,7 +7,7 @@ import pytest
 from benchbook.kernels.problems import Gemm
 from benchbook.workflow import load_results
 from benchbook.workflow.analysis.rows import index_of
-from benchbook.workflow.grid.frozen import Row
+from benchbook.workflow.grid.run_folder import PlannedRow
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.details import print_record
 from benchbook.workflow.report.summary import write_tables
@@ -25,7 +25,9 @@ def tables(own, others=()):
     store = Store()
     for record in (*own, *others):
         store.add(record)
-    rows = {r.key: Row(key=r.key, workload=r.cell.workload, workload_id=r.cell.workload_id) for r in own}
+    rows = {
+        r.key: PlannedRow(key=r.key, workload=r.cell.workload, workload_id=r.cell.workload_id) for r in own
+    }
     outcome = write_tables(index_of(store).entries(pytest.fail), store, list(rows.values()), "mine")
     with Path("results/summary.csv").open(newline="") as file:
         return list(csv.DictReader(file)), outcome

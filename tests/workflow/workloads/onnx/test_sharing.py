@@ -11,11 +11,11 @@ import pytest
 from benchbook.workflow.analysis.rows import row
 from benchbook.workflow.base import archives
 from benchbook.workflow.base.errors import BenchbookError, InputError
+from benchbook.workflow.cli import steps
 from benchbook.workflow.exchange.bundle import read_bundle
-from benchbook.workflow.grid import steps
 from benchbook.workflow.records.store import Store
 from models import classifier, make_model, node, saved, weights
-from running import benchbook, measure, missing, planned, stored
+from running import LOG, benchbook, frozen, measure, missing, planned, stored
 
 ORT = {"operators": None, "engines": ["onnxruntime-cpu"], "batch_sizes": [3]}
 BRIEFLY = ("--budget", 1, "--json")
@@ -83,11 +83,10 @@ def test_a_model_is_known_by_its_content_and_not_by_its_name():
 
 def test_a_model_that_changes_during_the_run_leaves_no_record():
     saved(classifier(), "mine.onnx")
-    run = planned(networks=["mine.onnx"], **ORT)
-    run.freeze()
+    run = frozen(networks=["mine.onnx"], **ORT)
     saved(classifier(classes=6), "mine.onnx")
     with pytest.raises(BenchbookError, match=r"mine\.onnx changed during the run"):
-        steps.measure(run.folder, next(iter(run.plan.jobs)), print)
+        steps.measure(run.folder, LOG, next(iter(run.plan.jobs)))
     assert not stored()
 
 

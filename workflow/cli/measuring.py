@@ -1,40 +1,39 @@
 """Measures a run's jobs one after another, on this machine or on a node of a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from ..base.files import require_cache
+from ..grid.cells import newest_by_key
+from ..grid.leftovers import has_live_owner, scratch
+from ..grid.probing import Node
+from ..grid.progress import Progress
+from ..grid.run_folder import RunFolder
+from ..grid.slurm.commands import stop_if_ending
+from ..grid.slurm.relocation import relocate
 from ..measure.bench import Bench
 from ..measure.lock import machine_lock
 from ..measure.supervisor import measure_job
 from ..records.schema import Record
 from ..records.store import Store
 from ..report.text import outcome
-from .frozen import RunFolder
-from .leftovers import scratch
-from .node import relocate
-from .plan import newest_by_key
-from .probing import Node
-from .progress import Progress
-from .slurm import stop_if_ending
 
 Say = Callable[[str], None]
 
 
-class Work:
-    """`lane` and `lane_s` are as `Progress` has them."""
+class JobRunner:
+    """`sequence` names the jobs that this runs in turn, and `sequence_s` is their estimated time."""
 
-    def __init__(self, run: RunFolder, lane: str, lane_s: float, node: Node | None = None) -> None:
-        self._run, self._lane, self._node = run, (lane, lane_s), node
-        header = run.header()
-        self._store, self._seen = Store(header.results), set(header.seen)
+    def __init__(self, run: RunFolder, sequence: str, sequence_s: float, node: Node | None = None) -> None:
+        self._run, self._sequence, self._node = run, (sequence, sequence_s), node
+        self._store, self._seen = Store(run.results), set(run.header().seen)
         self._since_planning: dict[str, Record] = {}
 
-    def measure(self, name: str, say: Say, murmur: Say) -> None:
-        """`say` gets what has been found, and `murmur` each repetition as it starts."""
+    def measure(self, name: str, say: Say, status: Say) -> None:
+        """Measures one job. `say` gets each result, and `status` each repetition as it starts."""
         job = self._run.job(name)
         with ExitStack() as stack:
-            known = newest_by_key(self._store.read(_ignore, job.skips))
+            known = self._read(job.skips)
             if not job.is_all_skips:
                 require_cache()
                 stack.enter_context(machine_lock(job.title, say, self._stop_if_orphaned))
@@ -48,32 +47,28 @@ class Work:
                 say(f"  {warning}")
             bench = Bench(job.site, folder, self._run.path, self._stop_if_orphaned, starts_ahead=True)
             stack.callback(bench.close)
-            progress, others = Progress(self._run, *self._lane, job), len(job.tasks)
-            for record in measure_job(job, bench, known, lambda line: murmur(f"  {line}"), stop_if_ending):
+            progress, others = Progress(self._run, *self._sequence, job), len(job.tasks)
+            for record in measure_job(job, bench, known, lambda line: status(f"  {line}"), stop_if_ending):
                 self._seen.add(record.id)
                 self._stop_if_orphaned()
-                say(_line(*progress.count(record), f"{record.cell.engine.name}: {outcome(record)}"))
+                say(progress.count(record, f"{record.cell.engine.name}: {outcome(record)}"))
                 others -= 1
             self._stop_if_orphaned()
             for _ in range(others):
-                say(_line(*progress.count(None), "measured since this run was planned"))
+                say(progress.count(None, "measured since this run was planned"))
             self._run.mark_done(name)
 
     def _measured_by_others(self) -> dict[str, Record]:
-        """Since planning: by another run, or by this Slurm job before it was requeued."""
+        """Returns the records added since planning, by another run or by this job before a requeue."""
         fresh = set(self._store.names()) - self._seen
         self._seen |= fresh
-        self._since_planning |= newest_by_key(self._store.read(_ignore, fresh))
+        self._since_planning |= self._read(fresh)
         return self._since_planning
 
+    def _read(self, ids: Iterable[str]) -> dict[str, Record]:
+        return newest_by_key(self._store.read(lambda _: None, ids))  # The tables name any damaged record.
+
     def _stop_if_orphaned(self) -> None:
-        if self._run.is_called_off() or not (self._node or self._run.is_live()):
+        """A local job stops with the process that planned it. A cluster's job outlives a lost login."""
+        if self._run.is_called_off() or not (self._node or has_live_owner(self._run.path)):
             raise KeyboardInterrupt
-
-
-def _line(count: str, time_left: str, text: str) -> str:
-    return f"  {count} {text}" + (f"; {time_left}" if time_left else "")
-
-
-def _ignore(_: str) -> None:
-    """The tables name any record that is damaged."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...platforms.facts import Machine
-from ..base.errors import BenchbookError
-from ..engines import registry
-from ..measure.messages import Job, Site, Task
-from ..records.caveats import Caveat, Kind
-from ..records.provenance import software, versions
-from .plan import cpu_obstacle, recorded_environment
-from .probing import Node
+from ....platforms.facts import Machine
+from ...base.errors import BenchbookError
+from ...engines import registry
+from ...measure.messages import Job, Site, Task
+from ...records.caveats import Caveat, Kind
+from ...records.provenance import software, versions
+from ..cells import cpu_obstacle, recorded_environment
+from ..probing import Node
 
 _HARDWARE = ("vendor", "model", "architecture", "cpu", "logical_cpus", "vector")
 
@@ -46,7 +46,7 @@ def _relocate(task: Task, planned: Site, site: Site, node: Node) -> Task:
 
 
 def _differences(probed: Machine, found: Machine) -> Iterator[str]:
-    """Of the facts behind the fingerprint."""
+    """Describes each fact behind the fingerprint in which the two machines differ."""
     if probed.fingerprint == found.fingerprint:
         return
     before, after = _facts(probed), _facts(found)

@@ -1,22 +1,23 @@
-"""Groups a platform's jobs into jobs for a cluster, and works out the time and memory that each asks for."""
+"""Groups a platform's jobs into batches for a cluster, and works out the time and memory that each needs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import ceil
 from operator import itemgetter
 
-from ..measure.messages import Job, Task
-from .durations import SLOW, seconds
-from .platform import Slurm
+from ...measure.memory import estimate
+from ...measure.messages import Job, Task
+from ..durations import SLOW, seconds
+from ..platform import Slurm
 
-TARGET_S = 30 * 60  # of work in a batch: far more than a poll takes, and little enough to spread over nodes
-_START_S = 10 * 60  # a node may have to compile everything
-_SNAKEMAKE_MB = 1024  # two Snakemake processes and the supervisor
+_WORK_PER_BATCH_S = 30 * 60  # This is far more than a poll takes, and little enough to spread over nodes.
+_START_S = 10 * 60  # A node may have to compile everything.
+_SNAKEMAKE_MB = 1024  # the memory of two Snakemake processes and the supervisor
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that a partition lets a job ask for. None where it sets no limit, or was not asked."""
+    """The most that a partition lets a job ask for. None means that it has no limit, or was not asked."""
 
     minutes: int | None = None
     memory_mb: int | None = None
@@ -29,9 +30,9 @@ class Request:
 
 
 def group(jobs: Mapping[str, Job], slurm: Slurm, limits: Limits) -> Iterator[list[str]]:
-    """The cheapest first. A job is never split, since its engines must alternate on one node."""
+    """Yields each batch's jobs, cheapest first. No job is split: its engines must alternate on one node."""
     longest = slurm.time or limits.minutes
-    room_s = min(TARGET_S, longest * 60 / 3) if longest else TARGET_S
+    room_s = min(_WORK_PER_BATCH_S, longest * 60 / 3) if longest else _WORK_PER_BATCH_S
     batch: list[str] = []
     work_s = 0.0
     for job_s, name in sorted(((seconds(job, SLOW), name) for name, job in jobs.items()), key=itemgetter(0)):
@@ -45,31 +46,25 @@ def group(jobs: Mapping[str, Job], slurm: Slurm, limits: Limits) -> Iterator[lis
 
 
 def request(jobs: list[Job], slurm: Slurm, limits: Limits) -> Request:
-    """The time leaves room for an engine that hangs until `timeout_s`, so that this gets recorded."""
-    from ..measure.memory import estimate  # loads NumPy, which a local plan does without
-
+    """Sizes a batch. Its time lets one engine hang until `timeout_s`, so that the timeout gets recorded."""
     tasks = [task for job in jobs for task in job.tasks if not task.obstacle]
-    time_s = (
-        _START_S
-        + 2 * sum(seconds(job, SLOW) for job in jobs)
-        + max(task.settings.timeout_s for task in tasks)
-    )
+    hang_s = max(task.settings.timeout_s for task in tasks)
+    time_s = _START_S + 2 * sum(seconds(job, SLOW) for job in jobs) + hang_s
     memory_mb = _SNAKEMAKE_MB + 2 * max(estimate(task.cell) + _unread_bytes(task) for task in tasks) // 2**20
-    if installed := jobs[0].site.machine.memory_bytes:  # Slurm keeps some of it back
+    if installed := jobs[0].site.machine.memory_bytes:  # Slurm keeps some of the memory back.
         memory_mb = min(memory_mb, int(0.9 * installed) // 2**20)
     return within(Request(ceil(time_s / 60), memory_mb), slurm, limits)
 
 
 def _unread_bytes(task: Task) -> int:
-    """A model that we have no layers for counts no weights, so its file stands for them."""
+    """Estimates, from its file, the weights of a model that benchbook could not read into layers."""
     problem = task.cell.problem
-    return (
-        2 * task.model.stat().st_size if task.model and problem.op == "network" and not problem.layers else 0
-    )
+    is_unread = problem.op == "network" and not problem.layers
+    return 2 * task.model.stat().st_size if task.model and is_unread else 0
 
 
 def within(wanted: Request, slurm: Slurm, limits: Limits) -> Request:
-    """What the platform file says, or else as much of `wanted` as the partition allows."""
+    """Returns what the platform file says, or else as much of `wanted` as the partition allows."""
     return Request(
         slurm.time or min(wanted.minutes, limits.minutes or wanted.minutes),
         slurm.memory or min(wanted.memory_mb, limits.memory_mb or wanted.memory_mb),

@@ -5,11 +5,10 @@ from functools import cached_property
 
 from ...platforms.probe import allowed_cpus
 from ..engines.cuda_support import CudaDevice
+from ..grid.config import DEFAULT_GRID, platform_files
+from ..grid.platform import read_platform
+from ..grid.probing import gpu_under
 from ..records.schema import Record
-from .config import DEFAULT_GRID, platform_files
-from .plan import recorded_environment
-from .platform import read_platform
-from .probing import gpu_under
 
 
 @dataclass(frozen=True)
@@ -17,17 +16,13 @@ class Place:
     cpus: tuple[int, ...] | None
     variables: dict[str, str]
 
-    @property
-    def environment(self) -> dict[str, str]:
-        return recorded_environment(self.variables)
-
     @cached_property
     def gpu(self) -> CudaDevice | str:
         return gpu_under(self.variables)
 
 
 def place_of(record: Record) -> Place:
-    """Variables come from the user's own file of that name, never from the record: LD_PRELOAD runs code."""
+    """Takes variables from the user's own platform file, never from the record: LD_PRELOAD runs code."""
     if not record.settings:
         return Place(None, {})
     name, cpus = record.cell.platform or "", record.settings.cpus

@@ -1,4 +1,4 @@
-"""Asks Slurm whether it would take a platform's jobs, and words them for Snakemake's Slurm executor."""
+"""Calls Slurm's commands to check a platform and follow its jobs, and words requests for the executor."""
 
 import importlib
 import os
@@ -11,30 +11,21 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 
-from ..base.errors import BenchbookError, InputError, unknown
-from ..base.files import PACKAGE
+from ...base.errors import BenchbookError, InputError, unknown
+from ...base.files import PACKAGE
+from ..platform import PlatformFile, Slurm, minutes
 from .batches import Limits, Request, within
-from .platform import PlatformFile, Slurm, minutes
 
 PROFILE = PACKAGE / "profiles" / "slurm"
-PLUGIN = "snakemake_executor_plugin_slurm"
+_PLUGIN = "snakemake_executor_plugin_slurm"
 
 Resources = dict[str, int | str | None]
 _PROBE = Request(minutes=10, memory_mb=1024)
 _SIGNALS_ARRIVE_S = 2.0
 _MOST_POLL_S = 30.0
-FORGOTTEN = "FORGOTTEN"  # our word for a job that Slurm once listed, and lists no more
-BAD_ENDS = (
-    "BOOT_FAIL",
-    "CANCELLED",
-    "DEADLINE",
-    "FAILED",
-    "NODE_FAIL",
-    "OUT_OF_MEMORY",
-    "PREEMPTED",
-    "TIMEOUT",
-    FORGOTTEN,
-)
+FORGOTTEN = "FORGOTTEN"  # our state for a job that Slurm once listed, and lists no more
+_FAULTS = ("BOOT_FAIL", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY")
+_BAD_ENDS = (*_FAULTS, "CANCELLED", "DEADLINE", "PREEMPTED", "TIMEOUT", FORGOTTEN)
 
 
 def on_cluster(platforms: Mapping[str, PlatformFile]) -> dict[str, Slurm]:
@@ -50,7 +41,7 @@ def resources(slurm: Slurm, request: Request) -> Resources:
         "runtime": request.minutes,
         "mem_mb": request.memory_mb,
         "nodes": 1,
-        "cpus_per_task": -1,  # names no count, so that the job's one task gets all the node's CPUs
+        "cpus_per_task": -1,  # This names no count, so the job's one task gets all the node's CPUs.
         "slurm_extra": shlex.join(_further_options(slurm)),
     }
 
@@ -64,9 +55,13 @@ RESOURCES = tuple(resources(Slurm(), _PROBE))
 
 
 def probe_request(slurm: Slurm, limits: Limits) -> Request:
-    """It is brief whatever the platform's `time`, so that it finds a gap in the queue."""
+    """Keeps a probe brief whatever the platform's `time`, so that it finds a gap in the queue."""
     brief = slurm.model_copy(update={"time": slurm.time and min(slurm.time, _PROBE.minutes)})
     return within(_PROBE, brief, limits)
+
+
+def check_all(platforms: Mapping[str, PlatformFile]) -> dict[str, Limits]:
+    return {name: check(name, settings) for name, settings in on_cluster(platforms).items()}
 
 
 @cache
@@ -77,12 +72,12 @@ def check(name: str, slurm: Slurm) -> Limits:
             f"platform {name} runs on Slurm, but there is no {missing[0]} on the PATH; "
             "start the run on the cluster's login node, or leave the platform out"
         )
-    if not find_spec(PLUGIN):
+    if not find_spec(_PLUGIN):
         raise BenchbookError(
             f"platform {name} runs on Slurm, which needs benchbook's extra slurm; install it"
         )
     limits = _limits(name, slurm.partition)
-    if slurm.time and limits.minutes and slurm.time > limits.minutes:  # Slurm would queue it for ever
+    if slurm.time and limits.minutes and slurm.time > limits.minutes:  # Slurm would queue the job for ever.
         raise InputError(
             f"platform {name}: slurm.time is {slurm.time} minutes, but its partition allows {limits.minutes}"
         )
@@ -93,14 +88,16 @@ def check(name: str, slurm: Slurm) -> Limits:
     arguments = [*(f"--{key}={value}" for key, value in options.items()), *_further_options(slurm)]
     trial = _ask("sbatch", "--test-only", *arguments, "--wrap=true")
     if trial.returncode:
-        raise InputError(f"platform {name}: Slurm refuses `sbatch {shlex.join(arguments)}`: {_words(trial)}")
+        raise InputError(
+            f"platform {name}: Slurm refuses `sbatch {shlex.join(arguments)}`: {_complaint(trial)}"
+        )
     return limits
 
 
 def _limits(name: str, partition: str | None) -> Limits:
     listing = _ask("sinfo", "--all", "--noheader", "--exact", "--format=%P %l %m")
     if listing.returncode:
-        raise BenchbookError(f"platform {name} runs on Slurm, which does not answer: {_words(listing)}")
+        raise BenchbookError(f"platform {name} runs on Slurm, which does not answer: {_complaint(listing)}")
     kinds = [fields for fields in map(str.split, listing.stdout.splitlines()) if len(fields) == 3]
     known = {label.rstrip("*"): label for label, *_ in kinds}
     wanted = (partition or "").split(",")
@@ -114,7 +111,7 @@ def _limits(name: str, partition: str | None) -> Limits:
 
 
 def _check_extra(name: str, slurm: Slurm) -> None:
-    taken = importlib.import_module(f"{PLUGIN}.validation").get_forbidden_slurm_options()
+    taken = importlib.import_module(f"{_PLUGIN}.validation").get_forbidden_slurm_options()
     for pattern, what in (taken | {r"--oversubscribe|--exclusive|(^| )-s( |$)": "sharing of nodes"}).items():
         if re.search(pattern, shlex.join(slurm.extra)):
             raise InputError(f"platform {name}: slurm.extra cannot set the {what}: benchbook does that")
@@ -127,7 +124,7 @@ def _ask(*command: str) -> subprocess.CompletedProcess[str]:
         return subprocess.CompletedProcess(command, 1, "", f"{command[0]} said nothing for two minutes")
 
 
-def _words(done: subprocess.CompletedProcess[str]) -> str:
+def _complaint(done: subprocess.CompletedProcess[str]) -> str:
     lines = (line.rpartition("error: ")[2].strip() for line in done.stderr.splitlines())
     return "; ".join(dict.fromkeys(filter(None, lines))) or f"status {done.returncode}"
 
@@ -141,7 +138,7 @@ class Queue:
         self._started = self._next_look = time.monotonic()
 
     def refresh(self, at_once: bool = False) -> None:
-        """Slurm is asked less often as the run goes on."""
+        """Asks Slurm for the states, less often as the run goes on."""
         if (now := time.monotonic()) < self._next_look and not at_once:
             return
         self._next_look = now + min(_MOST_POLL_S, 2 + (now - self._started) / 20)
@@ -153,16 +150,17 @@ class Queue:
             found = {comment.partition(self._prefix)[2]: (job, state) for job, state, *_, comment in lines}
             self._jobs = {name: (job, FORGOTTEN) for name, (job, _) in self._jobs.items()} | found
 
-    def job_id(self, name: str) -> str:
-        return self._jobs[name][0]
-
     def state(self, name: str) -> str | None:
-        """None for a job that has not been seen."""
-        return self._jobs.get(name, (None, None))[1]
+        return self._jobs[name][1] if name in self._jobs else None
+
+    def bad_end(self, name: str) -> str | None:
+        """Says how a batch's job ended, if it ended without finishing."""
+        state = self.state(name)
+        return f"Slurm job {self._jobs[name][0]} ended as {state}" if state in _BAD_ENDS else None
 
 
 def stop_if_ending() -> None:
-    """Call this before blaming a cell. Slurm ends a job by signalling its processes, a worker maybe first."""
+    """Interrupts a job that Slurm is ending. Slurm may signal a worker first, which is no failed cell."""
     if not (job := os.environ.get("SLURM_JOB_ID")):
         return
     time.sleep(_SIGNALS_ARRIVE_S)
