@@ -1,5 +1,5 @@
-# Each job on a cluster holds several of the grid's jobs, since waiting in a queue is slow. Snakemake reads the
-# workflow again on the node, in a process with a run folder of its own, so a wildcard names the run.
+# Each job on a cluster holds several of the grid's jobs, since waiting in a queue is slow. Snakemake reads
+# the workflow again on the node, in a process with a run folder of its own, so a wildcard names the run.
 
 
 # These two rules serve a platform with `slurm:`, whose file says which nodes to ask for.

@@ -3,8 +3,6 @@
 from ..base.collector import collect_rarely
 from ..base.errors import exits_cleanly
 
-STEPS = f"{__name__}.steps"  # the program that the rules execute
-
 
 def main() -> None:
     from .commands import app  # It loads Typer, which the Snakefile and its jobs do not need.

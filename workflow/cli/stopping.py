@@ -15,7 +15,6 @@ import psutil
 
 from ..base.errors import INTERRUPTED, BenchbookError, notify
 from ..grid.slurm.watch import GIVE_UP
-from . import STEPS
 
 STOPPED_EARLY = "the workflow stopped early; finished cells are kept, and the same command resumes"
 _PATIENCE_S = 3.0  # the time for Snakemake to cancel a cluster's jobs, and for steps to end their workers
@@ -81,6 +80,6 @@ def _steps() -> set[psutil.Process]:
     found = set()
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if STEPS in child.cmdline():
+            if f"{__package__}.steps" in child.cmdline():
                 found.add(child)
     return found

@@ -26,8 +26,8 @@ from ..grid.run import Run, runs
 from ..grid.run_folder import SUMMARY, Batch, RunFolder
 from ..grid.slurm.watch import Watch
 from ..grid.targets import cell_path, narrowed
-from . import STEPS
 
+STEPS = f"{__package__}.steps"  # the program that the rules execute
 _MACHINE = "benchbook_machine"  # There is one of this resource, so that no two local jobs start together.
 
 

@@ -83,7 +83,7 @@ def write_tables(entries: list[Entry], store: Store, cells: Sequence[PlannedRow]
         write("summary.tex", to_latex(rows))
 
     with _meanwhile(write_for_reading, len(rows) >= _ROWS_FOR_A_FORK):
-        from .frames import to_csvs  # It loads pandas, which takes long enough to overlap with the fork.
+        from .frames import to_csvs  # This loads pandas while the fork works.
 
         everything, summary = to_csvs([entry.row for entry in entries], rows)
         write("records.csv", everything)

@@ -13,7 +13,7 @@ from benchbook.platforms.facts import Gpu, Machine
 from benchbook.workflow import load_results
 from benchbook.workflow.base.errors import BenchbookError
 from benchbook.workflow.base.files import write_whole
-from benchbook.workflow.cli import STEPS, steps
+from benchbook.workflow.cli import steps
 from benchbook.workflow.engines.cuda_support import CudaDevice
 from benchbook.workflow.grid import leftovers
 from benchbook.workflow.grid.platform import Slurm, read_platform
@@ -199,7 +199,7 @@ def test_the_watch_ends_a_run_whose_last_job_is_gone(monkeypatch, capsys, listin
     watcher.follow({"far-1": Batch(via="slurm", platform="far", jobs=("a", "b"))}, "summary")
     for listing in listings:
         Path("listing").write_text(listing.format(comment=f"rule_x_wildcards_{folder.path.name}_far-1"))
-        is_stuck = watcher.is_stuck(STEPS)
+        is_stuck = watcher.is_stuck(steps.__name__)
     assert is_stuck == bool(cause)
     assert not cause or f"far: {cause}, with 2 of its 2 workloads unfinished" in capsys.readouterr().err
 

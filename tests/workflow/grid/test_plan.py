@@ -125,13 +125,13 @@ def test_planning_imports_no_engine():
     assert not Path("results").exists()
 
 
-@pytest.mark.parametrize("module", ["steps", "wiring"])
-def test_jobs_and_the_snakefile_start_without_heavy_libraries(module):
-    script = (
-        f"import sys, benchbook.workflow.cli.{module};"
-        "print(*sorted({'typer', 'rich', 'pandas', 'numpy'} & set(sys.modules)))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [("steps", {"typer", "rich", "pandas", "numpy"}), ("wiring", {"typer", "rich"})],  # Snakemake has pandas.
+)
+def test_jobs_and_the_snakefile_start_without_heavy_libraries(module, heavy):
+    script = f"import sys, benchbook.workflow.cli.{module}; print(*sys.modules)"
+    assert not heavy & set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
 
 def test_a_run_with_nothing_to_measure_writes_the_same_tables_by_itself(monkeypatch, capsys):
