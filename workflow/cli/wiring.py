@@ -177,7 +177,7 @@ class Wiring:
         here, root = plan.jobs_here, self._marker("measure")
         self._finished.update(plan.finished)
         for name in plan.finished:
-            if name not in self._seconds:  # If it is, another target needs the job to run.
+            if name not in self._seconds:  # Another target may need the same job to run.
                 markers.keep_fresh(root / name, markers.LONG_DONE)
         has_markers = root.exists()
         for name in here:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ...platforms.probe import allowed_cpus
 from ..engines.cuda_support import CudaDevice
+from ..grid.cells import recorded_environment
 from ..grid.config import DEFAULT_GRID, platform_files
 from ..grid.platform import read_platform
 from ..grid.probing import gpu_under
@@ -15,6 +16,10 @@ from ..records.schema import Record
 class Place:
     cpus: tuple[int, ...] | None
     variables: dict[str, str]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return recorded_environment(self.variables)
 
     @cached_property
     def gpu(self) -> CudaDevice | str:

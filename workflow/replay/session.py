@@ -26,7 +26,7 @@ from ..base.errors import notify
 from ..base.files import require_cache
 from ..engines import authorship
 from ..engines.registry import EngineSource
-from ..grid.cells import Variant, recorded_environment
+from ..grid.cells import Variant
 from ..grid.leftovers import scratch
 from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
@@ -190,7 +190,7 @@ class Session:
         threads, gpu = min(old.cell.threads or usable, usable), place.gpu if on_gpu else None
         cold_cache = side.settings.cold_cache and on_gpu
         settings = side.settings.changed(
-            environment=recorded_environment(place.variables),
+            environment=place.environment,
             cpus=place.cpus,
             method=Method.current(cold_cache),
             cold_cache=cold_cache,
