@@ -5,11 +5,11 @@ from functools import cached_property
 
 from ...platforms.probe import allowed_cpus
 from ..engines.cuda_support import CudaDevice
+from ..grid.cells import recorded_environment
+from ..grid.config import DEFAULT_GRID, platform_files
+from ..grid.platform import read_platform
+from ..grid.probing import gpu_under
 from ..records.schema import Record
-from .config import DEFAULT_GRID, platform_files
-from .plan import recorded_environment
-from .platform import read_platform
-from .probing import gpu_under
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Place:
 
 
 def place_of(record: Record) -> Place:
-    """Variables come from the user's own file of that name, never from the record: LD_PRELOAD runs code."""
+    """Takes variables from the user's own platform file, never from the record: LD_PRELOAD runs code."""
     if not record.settings:
         return Place(None, {})
     name, cpus = record.cell.platform or "", record.settings.cpus
