@@ -1,7 +1,6 @@
 """The `benchbook` command. A subcommand imports pydantic, Rich and the like late, so that --help is quick."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -35,6 +34,8 @@ for _name, _command in _COMMANDS.items():  # Typer would cut a long first line s
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version  # Importing it would slow every other command.
+
         print(f"benchbook {version('benchbook')}")
         raise typer.Exit
 
