@@ -1,4 +1,4 @@
-"""Records and snapshots in one zip, for sending. Reading one never runs code.
+"""A bundle: records and snapshots in one zip file, for sending. Reading one never runs code.
 
 bundle.json          the format, and the IDs of the records
 records/<id>.json    sources/<hash>.zip
@@ -17,7 +17,7 @@ from ..base.errors import InputError
 from ..base.files import write_whole
 from ..engines.snapshot import Snapshot
 from ..records.schema import Record
-from ..records.store import MAX_RECORD_BYTES, DamagedRecord, Store, parse_record, read_record
+from ..records.store import MAX_RECORD_BYTES, DamagedRecord, Store, check_size, parse_record, read_record
 from ..workloads.definitions import definition_of
 from . import models as model_files
 
@@ -31,21 +31,20 @@ class Bundle:
     records: dict[str, Record] = field(default_factory=dict)
     contents: dict[str, bytes] = field(default_factory=dict)  # each record's file, as it came
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
-    models: dict[str, bytes] = field(default_factory=dict)  # by their paths within a store
+    models: dict[str, bytes] = field(default_factory=dict)  # each model file, by its path within a store
 
     def add_record(self, content: bytes) -> None:
-        if len(content) > MAX_RECORD_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+        check_size(len(content))
         record = parse_record(content)
         check_record(record)
         self.records[record.id], self.contents[record.id] = record, content
 
     def merge_into(self, store: Store) -> int:
-        """Adds what the store lacks or has damaged, all or nothing, and gives the number of new records."""
+        """Adds whatever is missing or damaged in the store, all or nothing. Returns how many records."""
         for record in self.records.values():
             if refusal := store.refusal(record):
                 raise InputError(f"record {record.id} is refused: {refusal}")
-        fresh = {name: content for name, content in self.contents.items() if not _is_sound(store.path(name))}
+        fresh = {name: content for name, content in self.contents.items() if not _is_intact(store.path(name))}
         paths = [*map(store.source_path, self.snapshots), *map(store.path, fresh)]
         paths += [store.results / name for name in self.models]
         absent = [path for path in paths if not path.exists()]
@@ -65,7 +64,7 @@ class Bundle:
 
 
 def check_record(record: Record) -> None:
-    """Raises ValueError for a workload that no grid could have made. Other tools time other passes."""
+    """Raises ValueError for a workload that no grid could have made. Imported networks may have any pass."""
     problem, passes = record.cell.problem, record.cell.passes
     passes = ("fw",) if record.imported and problem.op == "network" else passes
     if problem.op != "other" and not definition_of(problem).is_sound(passes):
@@ -93,7 +92,7 @@ def pack_bundle(
 
 
 def read_bundle(path: Path) -> Bundle:
-    """A bundle or a raw record, told apart by content. Any fault refuses the whole file."""
+    """Reads a bundle or a raw record, told apart by content. Any fault refuses the whole file."""
     bundle = Bundle()
     try:
         with path.open("rb") as file:
@@ -109,7 +108,7 @@ def read_bundle(path: Path) -> Bundle:
 
 
 def _fill(bundle: Bundle, files: dict[str, bytes]) -> None:
-    """Goes by each file's own folder, since zipping again adds folders above it, and hidden files."""
+    """Adds a zip's files. Outer folders and hidden files, which zipping it again may add, are ignored."""
     bundle.models = {
         kept: content for name, content in files.items() if (kept := model_files.packed_name(name))
     }
@@ -117,7 +116,9 @@ def _fill(bundle: Bundle, files: dict[str, bytes]) -> None:
     paths = {
         PurePosixPath(name): content for name, content in files.items() if not model_files.packed_name(name)
     }
-    listed = [each for path, content in paths.items() if path.name == _MANIFEST for each in _listed(content)]
+    listed = [
+        each for path, content in paths.items() if path.name == _MANIFEST for each in _listed_ids(content)
+    ]
     room = MAX_BUNDLE_BYTES
     for path, content in paths.items():
         kind = None if path.name.startswith(".") else (path.parent.name, path.suffix)
@@ -136,7 +137,7 @@ def _fill(bundle: Bundle, files: dict[str, bytes]) -> None:
         raise ValueError("it holds no records/*.json, so it is not a benchbook bundle")
 
 
-def _listed(manifest: bytes) -> list[str]:
+def _listed_ids(manifest: bytes) -> list[str]:
     try:
         data = json.loads(manifest)
         if data["format"] <= BUNDLE_FORMAT:
@@ -148,7 +149,7 @@ def _listed(manifest: bytes) -> list[str]:
     )
 
 
-def _is_sound(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     try:
         return read_record(path).id == path.stem
     except DamagedRecord:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 from ...kernels.problems import Pass
 from ..analysis.rows import index_of
@@ -21,8 +22,8 @@ from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
 from .readers.text import Text, read_bytes
 
 MAX_RESULTS = 100_000
-_PASSES: tuple[Pass, ...] = ("fw", "bw", "fwbw")
-_KEYS = re.compile(r'"(format|fingerprint|workload|benchmarks)"\s{0,9}:')  # a raw record's, and Google's
+# The first three keys mark a raw record, and the last marks Google Benchmark's JSON.
+_KEYS = re.compile(r'"(format|fingerprint|workload|benchmarks)"\s{0,9}:')
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Reading:
 
 
 def read_file(path: Path, hints: Hints) -> Bundle | Reading:
-    """Tells the format by the content, which is read once, so that a pipe will do."""
+    """Recognises the format by the content. Text is read only once, so it may come from a pipe."""
     try:
         if path.is_dir():
             return _collect(read_folder(path, hints), hints)
@@ -72,7 +73,7 @@ def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
                 reading.records.append(_record(source, found, hints))
             except ValueError as error:
                 reading.unreadable.append(Unreadable(found.place, cause_of(error)))
-            notes |= dict.fromkeys(_about_flags(found, hints))
+            notes |= dict.fromkeys(_notes_on_flags(found, hints))
         if len(reading.records) + len(reading.unreadable) > MAX_RESULTS:
             raise ValueError(f"it has more than the limit of {MAX_RESULTS:,} results; split it")
     reading.notes = list(notes)
@@ -84,55 +85,52 @@ class Importer:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._same: dict[str, list[Record]] = defaultdict(list)
-        self._runs: Counter[str] = Counter()
-        self._noted: set[str] = set()
-        self._knows_store = False
+        self._by_identity: dict[str, list[Record]] = defaultdict(list)
+        self._last_run: Counter[str] = Counter()
+        self._known_ids: set[str] = set()
+        self._has_read_store = False
 
     def merge(self, bundle: Bundle) -> int:
         added = bundle.merge_into(self._store)
         for record in bundle.records.values():
-            self._note(record)
+            self._remember(record)
         return added
 
     def add(self, records: Sequence[Record]) -> tuple[list[Record], int]:
-        """The records as they are stored, and how many are new. It adds all of those or none.
+        """Adds all the new records or none. Returns every record as it is stored, and how many are new.
 
         Equal runs in one file are all kept: the nth is new if the store has fewer than n. So a log that has
         grown, or overlaps another, adds only what is new.
         """
-        if not self._knows_store:
-            imports = [
-                entry.id for entry in index_of(self._store).entries(notify) if entry.origin == IMPORTED
-            ]
-            for record in self._store.scan(notify, imports):
-                self._note(record)
-            self._knows_store = True
-        bundle, stored, seen, runs = Bundle(), [], Counter[str](), self._runs.copy()
+        if not self._has_read_store:
+            entries = index_of(self._store).entries(notify)
+            for record in self._store.scan(notify, [each.id for each in entries if each.origin == IMPORTED]):
+                self._remember(record)
+            self._has_read_store = True
+        bundle, stored, seen, runs = Bundle(), [], Counter[str](), self._last_run.copy()
         for record in records:
             assert record.imported
             identity = _identity(record)
             seen[identity] += 1
-            if seen[identity] <= len(self._same[identity]):
-                stored.append(self._same[identity][seen[identity] - 1])
+            if seen[identity] <= len(self._by_identity[identity]):
+                stored.append(self._by_identity[identity][seen[identity] - 1])
                 continue
             runs[record.key] += 1
-            record_id, content = encode_record(
-                record.changed(imported=record.imported.changed(run=runs[record.key]))
-            )
+            numbered = record.imported.changed(run=runs[record.key])
+            record_id, content = encode_record(record.changed(imported=numbered))
             bundle.add_record(content)
             stored.append(bundle.records[record_id])
         return stored, self.merge(bundle)
 
-    def _note(self, record: Record) -> None:
-        if record.imported and record.id not in self._noted:
-            self._noted.add(record.id)
-            self._same[_identity(record)].append(record)
-            self._runs[record.key] = max(self._runs[record.key], record.imported.run)
+    def _remember(self, record: Record) -> None:
+        if record.imported and record.id not in self._known_ids:
+            self._known_ids.add(record.id)
+            self._by_identity[_identity(record)].append(record)
+            self._last_run[record.key] = max(self._last_run[record.key], record.imported.run)
 
 
 def _identity(record: Record) -> str:
-    """What the source said, without what we made of it, which a later version may word otherwise."""
+    """Hashes what the source said. It leaves out our warnings and notes, which a later version may reword."""
     assert record.imported
     times = {name: each.model_dump(exclude_defaults=True) for name, each in record.imported.times.items()}
     project, cell = record.software.project, record.cell
@@ -142,13 +140,10 @@ def _identity(record: Record) -> str:
 
 
 def _record(source: Source, result: Result, hints: Hints) -> Record:
-    problem, platform, commit = (
-        result.problem,
-        result.platform or hints.machine,
-        result.commit or hints.commit,
-    )
+    problem = result.problem
+    platform, commit = result.platform or hints.machine, result.commit or hints.commit
     reason = result.reason or audit.impossible(result)
-    passes = tuple(name for name in _PASSES if name in result.times)
+    passes = tuple(name for name in get_args(Pass) if name in result.times)
     times = {} if reason else {name: Reported(**vars(result.times[name])) for name in passes}
     machine = replace(result.machine, model=result.machine.model or platform)
     record = Record(
@@ -199,7 +194,7 @@ def _record(source: Source, result: Result, hints: Hints) -> Record:
     return record
 
 
-def _about_flags(result: Result, hints: Hints) -> list[str]:
+def _notes_on_flags(result: Result, hints: Hints) -> list[str]:
     pairs = {
         "machine": (hints.machine, result.platform),
         "engine": (hints.engine, result.engine),

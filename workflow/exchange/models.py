@@ -20,7 +20,7 @@ _PACKED = re.compile(r"(?:^|/)(models/([0-9a-f]{64})/(?:.*/)?[^./][^/]*)$")
 
 
 def model_of(record: Record) -> ModelFile | None:
-    """Raises InputError for a hash that is none, since it becomes part of paths."""
+    """Returns the record's model, if any. A malformed hash raises InputError, since it goes into paths."""
     model = record.cell.problem.model if record.cell.problem.op == "network" else None
     if model and not re.fullmatch("[0-9a-f]{64}", model.sha256):
         raise InputError(f"record {record.id} has a damaged hash of its model")
@@ -28,35 +28,37 @@ def model_of(record: Record) -> ModelFile | None:
 
 
 def locate(record: Record, store: Store, received: Collection[str] = ()) -> Path | None:
-    """The file that a record needs, if any. `received` are a bundle's files, about to be stored."""
+    """Finds the model file that a record needs, if any. `received` names files about to be stored."""
     if (model := model_of(record)) is None:
         return None
     _require_onnx(record)
-    if _main(model.sha256) in received:
-        return (store.results / _main(model.sha256)).absolute()
+    if _onnx_name(model.sha256) in received:
+        return (store.results / _onnx_name(model.sha256)).absolute()
     return _find(record, model, store)[0]
 
 
 def pack(record: Record, store: Store) -> dict[str, bytes]:
-    """The files of a record's model, under their names in a bundle."""
+    """Returns the files of a record's model, under their names in a bundle."""
     if (model := model_of(record)) is None:
         return {}
     _require_onnx(record)
     path, external = _find(record, model, store)
     beside = {f"models/{model.sha256}/{name}": (path.parent / name).read_bytes() for name in external}
-    return {_main(model.sha256): path.read_bytes()} | beside
+    return {_onnx_name(model.sha256): path.read_bytes()} | beside
 
 
 def packed_name(entry: str) -> str | None:
-    """The name of a bundle's entry within a store, if it is part of a model."""
+    """Returns the path that a bundle's entry gets within a store, if it is part of a model."""
     return match[1] if (match := _PACKED.search(entry)) else None
 
 
 def verify(files: Mapping[str, bytes]) -> None:
     """Raises ValueError unless each model among these files is whole."""
     for sha256 in {name.split("/")[1] for name in files}:
-        own = sorted(name for name in files if name.startswith(f"models/{sha256}/") and name != _main(sha256))
-        digest = hashlib.sha256(files.get(_main(sha256), b""))
+        own = sorted(
+            name for name in files if name.startswith(f"models/{sha256}/") and name != _onnx_name(sha256)
+        )
+        digest = hashlib.sha256(files.get(_onnx_name(sha256), b""))
         for name in own:
             digest.update(files[name])
         if digest.hexdigest() != sha256:
@@ -64,7 +66,7 @@ def verify(files: Mapping[str, bytes]) -> None:
 
 
 def _find(record: Record, model: ModelFile, store: Store) -> tuple[Path, tuple[str, ...]]:
-    from ..workloads.onnx.file import open_model  # imports onnx
+    from ..workloads.onnx.file import open_model  # This imports onnx.
 
     others = []
     for path in _candidates(model, store):
@@ -84,8 +86,8 @@ def _find(record: Record, model: ModelFile, store: Store) -> tuple[Path, tuple[s
 
 
 def _candidates(model: ModelFile, store: Store) -> Iterator[Path]:
-    """The store's copy, the last place that a grid named, and what lies near this folder, by name first."""
-    known = [store.results / _main(model.sha256)]
+    """Yields the store's copy, the file that a grid last named, then nearby files, the same name first."""
+    known = [store.results / _onnx_name(model.sha256)]
     with suppress(OSError):
         known.append(Path(note_path(model).read_bytes().decode(errors="surrogateescape")))
     yield from filter(Path.is_file, known)
@@ -102,5 +104,5 @@ def _require_onnx(record: Record) -> None:
         raise InputError(str(error)) from None
 
 
-def _main(sha256: str) -> str:
+def _onnx_name(sha256: str) -> str:
     return f"models/{sha256}/{sha256}.onnx"

@@ -8,21 +8,21 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=Fal
 
 
 def canonical(value: Any) -> bytes:
-    """The same bytes for the same data, however a formatter has ordered, spaced or spelt it."""
+    """Encodes the same data as the same bytes, however a formatter has ordered, spaced or spelt it."""
     return encode_plain(_plain(value))
 
 
 def encode_plain(value: Any) -> bytes:
-    """`canonical`, for a value that has no whole number as a float."""
+    """Does what `canonical` does, but faster, for a value in which every whole number is already an int."""
     return _ENCODER.encode(value).encode()
 
 
 def content_id(value: Any) -> str:
-    """16 hex digits. The first is a letter, so that YAML and spreadsheets keep the ID as text."""
     return id_of(canonical(value))
 
 
 def id_of(canonical_json: bytes) -> str:
+    """Returns 16 hex digits. The first is a letter, so that YAML and spreadsheets keep the ID as text."""
     digest = hashlib.sha256(canonical_json).digest()
     return "abcdef"[digest[-1] % 6] + digest.hex()[:15]
 

@@ -1,4 +1,4 @@
-"""Who and what made a record, without saying anything that should not be shared."""
+"""Describes who and what made a record, and leaves out anything that should not be shared."""
 
 import getpass
 import os
@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
@@ -59,7 +59,7 @@ ALLOCATOR_POLICY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 
 
 
 def origin() -> str:
-    """A random token that tells this user's machine from an identical one."""
+    """Returns a lasting random token that tells this user's machine from an identical one."""
     if chosen := os.environ.get("BENCHBOOK_ORIGIN"):
         if not re.fullmatch(r"\w[\w.-]{0,63}", chosen):
             raise InputError("BENCHBOOK_ORIGIN must be at most 64 letters, digits, '_', '.' and '-'")
@@ -74,13 +74,13 @@ def origin() -> str:
 
 
 def _create_origin(path: Path) -> None:
-    """Of two first runs at once, one wins. A link decides, since a cluster's home folders may lack locks."""
+    """Writes a new token. If two runs race, a hard link picks one, since home folders may lack locks."""
     token = f"u{secrets.token_hex(6)}"
     write_whole(draft := path.with_name(f".{token}"), f"{token}\n".encode())
     try:
         path.hardlink_to(draft)
     except OSError:
-        if not (path.exists() and path.read_text().strip()):  # it is empty, or there are no links here
+        if not (path.exists() and path.read_text().strip()):  # It is empty, or the disk has no hard links.
             draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -115,13 +115,13 @@ def software(code: list[Path]) -> Software:
 
 
 def project(code: list[Path]) -> Project | None:
-    """The checkout around the working folder. Only tracked files and the engine's code make it dirty."""
+    """Describes the working folder's checkout. Only tracked files and the engine's code make it dirty."""
     here = Path.cwd()
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         commit, committed = _git(here, "log", "-1", "--no-show-signature", "--format=%H %cI").split()
         top = _git(here, "rev-parse", "--show-toplevel")
         changes = _git(here, "status", "--porcelain", "--untracked-files=no", "--", ":/", f":!{RESULTS}")
-        installed = sysconfig.get_path("purelib")  # an environment may lie in the checkout
+        installed = sysconfig.get_path("purelib")  # An environment may lie in the checkout.
         if own := [path for path in code if path.is_relative_to(top) and not path.is_relative_to(installed)]:
             changes += _git(here, "status", "--porcelain", "--untracked-files=all", "--", *own)
         return Project(commit=commit, dirty=bool(changes), committed=datetime.fromisoformat(committed))
@@ -134,13 +134,12 @@ def _git(folder: Path, *arguments: str | Path) -> str:
 
 
 def _commit(code: list[Path]) -> str | None:
-    """The commit of the checkout that tracks the first file, if any does."""
-
-    def git(*arguments: str | Path) -> str:
-        return _git(code[0].parent, *arguments)
-
+    """Returns the commit of the checkout that tracks the first file, if any does."""
+    if not code:
+        return None
+    git = partial(_git, code[0].parent)
     with suppress(OSError, subprocess.SubprocessError):
-        if code and git("ls-files", "--", code[0]):
+        if git("ls-files", "--", code[0]):
             top = git("rev-parse", "--show-toplevel")
             changes = git("status", "--porcelain", "--", *(path for path in code if path.is_relative_to(top)))
             return git("rev-parse", "HEAD") + ("-dirty" if changes else "")
@@ -148,7 +147,7 @@ def _commit(code: list[Path]) -> str | None:
 
 
 def scrub(text: str, *folders: Path) -> str:
-    """Text fit to share: no control code, and no path, host name or login of this machine."""
+    """Makes text fit to share: removes control codes, and masks this machine's paths, name and login."""
     text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
     places = {
         Path(tempfile.gettempdir()): "<tmp>",

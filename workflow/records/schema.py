@@ -2,9 +2,9 @@
 
 import json
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import median
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AwareDatetime,
@@ -26,9 +26,7 @@ from .identity import content_id
 FORMAT = 2
 IMPORTED = "imported"  # the origin of every result of another tool
 UNKNOWN_ENGINE = "unknown"
-FALLBACK = (
-    "fallback"  # the key in a repetition's `algorithms` of an engine that could not run its fastest way
-)
+FALLBACK = "fallback"  # An engine that could not run its fastest way has this key in `algorithms`.
 STAND_IN_GPU = "benchbook stand-in"  # the GPU that the tests' stand-in for NVIDIA's driver reports
 
 Device = Literal["cpu", "cuda"]
@@ -42,7 +40,7 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     def changed(self, **changes: object) -> Self:
-        """A validated copy. Unlike `model_copy`, it carries over no cached property."""
+        """Returns a validated copy. Unlike `model_copy`, it carries over no cached property."""
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
@@ -55,14 +53,14 @@ class Unrecognised(Model):
 
 
 class AnyEngine(Model):
-    """An engine as far as a source describes it."""
+    """An engine of which an imported file may say only part."""
 
     name: str
     device: Device | None
     version: str | None = None
     code_hash: Id | None = Field(None, description="Names the snapshot results/sources/<code_hash>.zip.")
     libraries: dict[str, str] = {}
-    file: str | None = Field(None, description="A user's file, if it lay within the folder of the run.")
+    file: str | None = Field(None, description="The user's engine file, if it lay in the run's folder.")
     depends: tuple[str, ...] = ()
 
 
@@ -71,7 +69,7 @@ class Engine(AnyEngine):
 
 
 class AnyCell(Model):
-    """A cell as far as a source describes it."""
+    """A cell of which an imported file may say only part."""
 
     workload: str = Field(description="A label. The workload's identity is its problem.")
     problem: Annotated[Problem | Unrecognised, Field(discriminator="op")]
@@ -91,7 +89,7 @@ class AnyCell(Model):
 
     @property
     def trains(self) -> bool:
-        """If a network does not, its weights are fixed, and engines run `fw` in other ways."""
+        """Says whether a network is trained. If not, engines may treat its weights as fixed in `fw`."""
         return self.problem.op == "network" and "fwbw" in self.passes
 
     @property
@@ -100,16 +98,20 @@ class AnyCell(Model):
 
     @cached_property
     def workload_id(self) -> str:
-        """Defaults are left out, so that a field added later changes no ID."""
-        data = self.model_dump(mode="json", include={"problem"}, exclude_defaults=True)["problem"]
-        data.pop("batch", None)
-        data.get("model", {}).pop("name", None)
-        return content_id(data | {"op": self.problem.op})
+        """Identifies the problem, whatever its batch size. A field added with a default changes no ID."""
+        ignored: dict[str, Any] = {"problem": {"batch": True, "model": {"name"}}}
+        text = self.model_dump_json(include={"problem"}, exclude=ignored, exclude_defaults=True)
+        return _workload_id(self.problem.op, text)
 
     @property
     def point(self) -> tuple[object, ...]:
-        """Which point of a grid this is, whatever the code and labels."""
+        """Identifies the cell's point in a grid, whatever its code and its workload's name."""
         return self.workload_id, self.batch_size, self.passes, self.engine.name, self.platform, self.threads
+
+
+@lru_cache(maxsize=256)  # Hashing a network is slow, and a store holds many records of each.
+def _workload_id(op: str, cell_json: str) -> str:
+    return content_id(json.loads(cell_json)["problem"] | {"op": op})
 
 
 class Cell(AnyCell):
@@ -121,7 +123,7 @@ class Cell(AnyCell):
 
 
 class Method(Model):
-    """Versions of the harness's parts. Raising one re-measures every cell."""
+    """The versions of the harness's parts. Raising one makes every cell be measured again."""
 
     measuring: int = 1
     inputs: int = 1
@@ -129,7 +131,7 @@ class Method(Model):
 
     @classmethod
     def current(cls, cold_cache: bool) -> Self:
-        """Version 2 of measuring leaves the launch out of a cold sample, and changes no other."""
+        """Version 2 of measuring differs only in cold samples: it omits the launch."""
         return cls(measuring=2 if cold_cache else 1)
 
 
@@ -141,7 +143,7 @@ class Settings(Model):
     cold_cache: bool = False
     environment: dict[str, str] = Field({}, description="The variables that are known to bear on speed.")
     method: Method
-    cpus: tuple[NonNegativeInt, ...] | None = Field(None, description="What the platform pinned workers to.")
+    cpus: tuple[NonNegativeInt, ...] | None = Field(None, description="The CPUs that workers were pinned to.")
 
 
 class Project(Model):
@@ -160,7 +162,7 @@ class Software(Model):
     benchbook: str | None
     python: str | None
     packages: dict[str, str]
-    commit: str | None = Field(description="Of the engine's code. Ends in -dirty if that differs from it.")
+    commit: str | None = Field(description="The commit of the engine's code, with -dirty if it was edited.")
     project: Project | None = None
     restored: bool = Field(False, description="Whether older code ran, from its snapshot.")
 
@@ -170,13 +172,13 @@ class Timing(Model):
 
     samples_s: Annotated[tuple[Time, ...], Field(min_length=1)]
     calls_per_sample: int
-    first_call_s: Seconds = Field(description="Includes whatever was compiled on first use.")
+    first_call_s: Seconds = Field(description="The first call's time, including any compiling.")
     warmup_s: Seconds
     canary_s: Seconds | None = None
-    other_cpus: float | None = Field(None, description="CPUs that other processes took from this one.")
+    other_cpus: float | None = Field(None, description="How many CPUs other processes took from this one.")
     own_cpus: float | None = Field(None, description="This process's CPU time over the wall time.")
     gpu: GpuState | None = None
-    layers_s: dict[str, float] = Field({}, description="From an extra step, outside the samples.")
+    layers_s: dict[str, float] = Field({}, description="Each layer's time, from a step outside the samples.")
 
     @property
     def value(self) -> float:
@@ -184,7 +186,7 @@ class Timing(Model):
 
 
 class Check(Model):
-    """The output nearest its limits, among those of one kind."""
+    """The errors of the output, or of the gradient, that came nearest to its limits."""
 
     kind: Literal["output", "gradient"]
     name: str
@@ -196,26 +198,26 @@ class Check(Model):
 class Repetition(Model):
     started: AwareDatetime
     finished: AwareDatetime
-    setup_s: Seconds = Field(description="Importing, compiling and tuning the engine, and loading inputs.")
+    setup_s: Seconds = Field(description="The time to import, compile and tune the engine, and load inputs.")
     check_s: Seconds
     timings: dict[Pass, Timing]
     checks: tuple[Check, ...]
     unchecked: str | None = Field(None, description="Why the outputs could not be checked.")
-    projections: dict[str, tuple[float, ...]] = Field({}, description="Seeded sums over each output.")
+    projections: dict[str, tuple[float, ...]] = Field({}, description="Seeded random sums of each output.")
     algorithms: dict[str, str] = {}
     thread_pools: dict[str, int] = {}
     peak_memory_bytes: int | None = Field(None, description="The worker's peak resident size, with inputs.")
 
 
 class Peaks(Model):
-    """The best measured so far on this machine, with the same threads or GPU."""
+    """The best rates measured so far on this machine, with the same threads or GPU."""
 
     gflops: PositiveFloat
-    gbytes_per_s: PositiveFloat = Field(description="Of a large copy: read plus written.")
+    gbytes_per_s: PositiveFloat = Field(description="The rate of a large copy, counting reads and writes.")
 
 
 class Reported(Model):
-    """One pass as another tool gives it, in seconds per call. Null is what the tool does not state."""
+    """One pass as another tool gives it, in seconds per call. What the tool does not state is null."""
 
     values_s: tuple[Time, ...] = Field((), description="A value per repetition, or a lone timing.")
     min_s: Time | None = None
@@ -223,8 +225,8 @@ class Reported(Model):
     mean_s: Time | None = None
     max_s: Time | None = None
     std_s: Seconds | None = None
-    expected_s: Seconds | None = Field(None, description="Collective Knowledge's density peak; no mean.")
-    half_range_s: Seconds | None = Field(None, description="Half of max - min; no standard deviation.")
+    expected_s: Seconds | None = Field(None, description="Collective Knowledge's mode; not a mean.")
+    half_range_s: Seconds | None = Field(None, description="Half of max - min; not a standard deviation.")
 
     @model_validator(mode="after")
     def _has_a_time(self) -> "Reported":
@@ -236,8 +238,8 @@ class Reported(Model):
 class Imported(Model):
     """What another tool's file says. We have neither timed nor checked it."""
 
-    alias: str | None = Field(None, description="The source's own ID. Commands take it for the record's.")
-    run: PositiveInt = Field(1, description="Counts this cell's runs, in the order of their import.")
+    alias: str | None = Field(None, description="The source's own ID, which commands also accept.")
+    run: PositiveInt = Field(1, description="Which run of this cell it is, in the order of import.")
     times: dict[Pass, Reported] = Field({}, description="Empty unless the status is ok.")
     repetitions: PositiveInt | None = None
     num_batches: PositiveInt | None = None
@@ -249,11 +251,11 @@ class Imported(Model):
 class Record(Model):
     format: int = FORMAT
     id: Annotated[str, Field(pattern=r"^([a-f][0-9a-f]{15})?$")] = ""  # empty until it is stored
-    date: AwareDatetime | None = Field(description="Of the measurement. Null if an import does not say.")
+    date: AwareDatetime | None = Field(description="When it was measured. Null if an import does not say.")
     source: str = "benchbook"
     replay_of: Id | None = None
     planned_key: Id | None = Field(
-        None, description="If the node differed from its platform's probe: the key of the cell as planned."
+        None, description="The cell's key as planned, if the node differed from its platform's probe."
     )
     user: str | None
     origin: str
@@ -267,7 +269,7 @@ class Record(Model):
     machine: Machine
     software: Software
     peaks: Peaks | None = None
-    reference_s: Seconds | None = Field(None, description="Spent on the reference, once for all engines.")
+    reference_s: Seconds | None = Field(None, description="The reference's time, spent once for all engines.")
     repetitions: tuple[Repetition, ...] = Field((), description="Empty unless we timed it, and it is ok.")
     log: str | None = None
     imported: Imported | None = None
@@ -292,20 +294,20 @@ class Record(Model):
 
     @cached_property
     def key(self) -> str:
-        """An import measures no cell of a grid, so no grid has its key."""
+        """Identifies what was measured. An import's key is never that of a cell in a grid."""
         if not self.settings:
             return content_id([IMPORTED, self.cell.point, self.cell.gpu, self.fingerprint])
         return measurement_key(self.cell, self.settings, self.fingerprint, self.origin)
 
     @property
     def order(self) -> tuple[datetime, str]:
-        """Imports without a date come first, and the runs of one cell in the order of their import."""
+        """Sorts records by date. Undated imports come first, and a cell's runs keep their import order."""
         run = f"{self.imported.run:010}" if self.imported else ""
         return self.date or datetime.min.replace(tzinfo=UTC), run + self.id
 
     @property
     def series(self) -> tuple[object, ...]:
-        """Of records that share it, tables show the newest. Imports are told apart by their tools."""
+        """Groups the records of which tables show only the newest. Imports are also grouped by tool."""
         tool = (self.source, self.cell.engine.version) if self.imported else ()
         return self.origin, self.fingerprint, self.cell.gpu, self.cell.point, *tool
 
@@ -319,17 +321,17 @@ class Record(Model):
 
     @property
     def is_rehearsal(self) -> bool:
-        """Whether it was made on the stand-in for a GPU, whose times are made up."""
+        """Says whether the record was made on the stand-in for a GPU, whose times are made up."""
         return STAND_IN_GPU in (self.cell.gpu, *(gpu.name for gpu in self.machine.gpus))
 
     @property
     def checked(self) -> bool:
-        """Whether it has times, and we held the outputs behind them against the reference."""
+        """Says whether the record has times whose outputs we compared with the reference."""
         return bool(self.repetitions) and all(each.checks and not each.unchecked for each in self.repetitions)
 
     @property
     def unchecked(self) -> str | None:
-        """Why its times are not checked. None if they are, or if it has none."""
+        """Says why the times are not checked. Returns None if they are, or if there are none."""
         if self.checked or self.status != "ok":
             return None
         if self.imported:
@@ -337,14 +339,14 @@ class Record(Model):
         return next((each.unchecked for each in self.repetitions if each.unchecked), "no reference ran")
 
     def values(self, name: Pass) -> list[float]:
-        """One time per repetition: the unit of all statistics. An import may have only a summary."""
+        """Returns a time for each repetition, or none for an import that has only a summary."""
         if self.imported:
             return list(self.imported.times[name].values_s) if name in self.imported.times else []
         return [each.timings[name].value for each in self.repetitions if name in each.timings]
 
 
 def measurement_key(cell: AnyCell, settings: Settings, fingerprint: str, origin: str) -> str:
-    """Records with one key measure the same thing, so one of them spares the others."""
+    """Identifies what is measured. A cell need not be measured if a record already has its key."""
     engine = cell.engine
     on_gpu = engine.device == "cuda"
     environment = {k: v for k, v in settings.environment.items() if on_gpu or not k.startswith("CUDA_")}

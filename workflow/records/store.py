@@ -4,22 +4,24 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
+from ...kernels.problems import Network
 from ..base.errors import BenchbookError
 from ..base.files import write_whole
-from . import definitions
 from .identity import content_id, encode_plain, id_of
-from .schema import FORMAT, Record
+from .schema import FORMAT, Model, Record
 
 RESULTS = Path("results")
-REHEARSAL = "rehearsal"  # a file that marks a store as one whose times nobody believes
+REHEARSAL = "rehearsal"  # A store with a file of this name accepts the made-up times of the stand-in GPU.
 MAX_RECORD_BYTES = 64 << 20
 _MAX_DEPTH = 20
-_LARGEST = float(2**63)
+_NUMBER_LIMIT = float(2**63)
 
 
 class DamagedRecord(ValueError):
@@ -36,7 +38,7 @@ class Store:
         return self.records / f"{record_id}.json"
 
     def names(self) -> list[str]:
-        """Hidden files are half-written records, or the metadata that macOS leaves beside a file."""
+        """Lists the records' files by stem. A hidden file is half-written, or is macOS's metadata."""
         try:
             files = os.listdir(self.records)  # noqa: PTH208 (a Path for each would be most of the cost)
         except (FileNotFoundError, NotADirectoryError):
@@ -44,12 +46,12 @@ class Store:
         return sorted(name[:-5] for name in files if name.endswith(".json") and not name.startswith("."))
 
     def read(self, warn: Callable[[str], None], names: Iterable[str] | None = None) -> list[Record]:
-        """Oldest first. A damaged record is named and passed over."""
+        """Returns the named records, or all, oldest first. A damaged one is reported and passed over."""
         records = self.scan(warn, self.names() if names is None else dict.fromkeys(names))
         return sorted(records, key=lambda record: record.order)
 
     def scan(self, warn: Callable[[str], None], names: Iterable[str]) -> Iterator[Record]:
-        """As `read`, but one at a time and in the order given."""
+        """Does what `read` does, but yields the records one at a time and in the order given."""
         for name in names:
             try:
                 record = read_record(self.path(name))
@@ -64,7 +66,7 @@ class Store:
                 warn(f"passing over {self.path(name)}: rename it to {record.id}.json")
 
     def refusal(self, record: Record) -> str | None:
-        """Why the record has no place here, if it has none."""
+        """Says why this store must not hold the record, or returns None if it may."""
         if record.is_rehearsal and not (self.results / REHEARSAL).exists():
             return f"it comes from the tests' stand-in for a GPU, and {self.results} holds real measurements"
         return None
@@ -81,17 +83,21 @@ class Store:
 
 
 def encode_record(record: Record) -> tuple[str, bytes]:
-    """Its ID, and the content of its file."""
+    """Returns the record's ID and the content of its file."""
     data = record.model_dump(mode="json", exclude={"id"})
     record_id = content_id(data)
-    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {"id": record_id, **data}.items())
-    return record_id, ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    return record_id, file_content({"id": record_id, **data})
+
+
+def file_content(data: dict[str, Any]) -> bytes:
+    """Writes a record's JSON as the store keeps it: in ASCII, with a line for each top-level key."""
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in data.items())
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
 def read_record(path: Path) -> Record:
     try:
-        if path.stat().st_size > MAX_RECORD_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+        check_size(path.stat().st_size)
         return parse_record(path.read_bytes())
     except OSError as error:
         raise DamagedRecord(f"{path}: {error.strerror}") from None
@@ -99,15 +105,13 @@ def read_record(path: Path) -> Record:
         raise DamagedRecord(f"{path}: {error}") from None
 
 
+def check_size(size: int) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+
+
 def parse_record(content: bytes) -> Record:
-    """Also refuses what JSON can hold but a table cannot, so that no strange record breaks every run."""
-    if shortened := definitions.cut_out(content):
-        with suppress(ValueError):  # the whole text says best what is wrong
-            return _parse(*shortened)
-    return _parse(content)
-
-
-def _parse(content: bytes, known: definitions.Definition | None = None) -> Record:
+    """Parses and verifies a record. It refuses what no table could hold, since that would break every run."""
     try:
         data = json.loads(content, parse_float=_real, parse_int=_whole, parse_constant=_real)
     except OverflowError:
@@ -127,35 +131,40 @@ def _parse(content: bytes, known: definitions.Definition | None = None) -> Recor
             json.dumps(data, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise ValueError("it has text that is not Unicode") from None
-    if known:
-        if not isinstance(cell := data.get("cell"), dict) or cell.get("problem") != definitions.MARK:
-            raise ValueError("the known definition is not its cell's")
-        canonical, cell["problem"] = (
-            canonical.replace(definitions.QUOTED_MARK, known.canonical),
-            known.network,
-        )
     if data.get("id") != id_of(canonical):
         raise ValueError("its content does not match its ID, so it was edited or damaged")
+    match data:
+        case {"cell": {"problem": {"op": "network"} as problem} as cell}:
+            with suppress(ValidationError):  # Validating the record reports the fault with its full place.
+                cell["problem"] = _network(to_json(problem))
     try:
-        record = Record.model_validate(data)
+        return Record.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    if not known and record.cell.problem.op == "network":
-        definitions.remember(content, record.cell.problem, data["cell"]["problem"])
-    return record
+
+
+class _JustANetwork(Model):
+    network: Network
+
+
+@lru_cache(maxsize=256)
+def _network(text: bytes) -> Network:
+    """Validates a network once for all its records, which then share it. It is most of each record."""
+    return _JustANetwork(network=json.loads(text)).network
 
 
 def _real(text: str) -> float | int:
-    """A whole number comes as an int, as canonical JSON has it."""
+    """Parses a JSON float. A whole number becomes an int, as it is in canonical JSON."""
     number = float(text)
-    if not -_LARGEST < number < _LARGEST:
+    if not -_NUMBER_LIMIT < number < _NUMBER_LIMIT:
         raise OverflowError
     return int(number) if number.is_integer() else number
 
 
+@lru_cache(maxsize=4096)  # A network repeats a few sizes thousands of times.
 def _whole(text: str) -> int:
-    if len(text) > 18 and (len(text) > 20 or abs(int(text)) >= _LARGEST):
+    if len(text) > 18 and (len(text) > 20 or abs(int(text)) >= _NUMBER_LIMIT):
         raise OverflowError
     return int(text)
 

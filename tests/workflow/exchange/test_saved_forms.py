@@ -2,6 +2,8 @@
 
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 from benchbook.kernels.problems import Conv, Gemm, Reduce, Window
@@ -10,6 +12,7 @@ from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.exchange import importing
 from benchbook.workflow.exchange.readers import text
 from benchbook.workflow.records.store import Store
+from benchbook.workflow.workloads.operators import NAMES
 from logs import CONV, CSV, DARKNET, DEEPCL, JULIA, TEXTS, ck_table, gbench, read
 
 
@@ -24,6 +27,8 @@ FORMS = {
     "utf-16": lambda whole: whole.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a bom": lambda whole: whole.encode("utf-16-be"),
     "windows": lambda whole: whole.replace("μ", "µ").encode("cp1252", errors="replace"),
+    "utf-16-le without a bom": lambda whole: whole.encode("utf-16-le"),
+    "utf-32": lambda whole: whole.encode("utf-32"),
     "no-break spaces": lambda whole: whole.replace(" ", "\u00a0"),
     "colours": each_line("\x1b[1;32m{}\x1b[0m"),
     "colours around numbers": lambda whole: re.sub(r"[\d.]+", "\x1b[36m\\g<0>\x1b[39m", whole),
@@ -45,6 +50,31 @@ def test_every_form_of_every_format(name, form):
 def test_any_spelling_of_microseconds(unit):
     assert read(JULIA.replace("μs", unit)).records == read(JULIA).records
     assert read(f"platform,op,m,n,k,Time ({unit})\nA,gemm,1,2,3,58").records[0].values("fw") == [5.8e-05]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["µ", "±", "Büro", "Zürich – Süd", "€", "ÄÖÜ"])
+@pytest.mark.parametrize("before", ["", "\n", "\x1b[1m=\x1b[0m" * 99 + "\n", "# encoding: latin-1\n"])
+def test_a_short_file_with_one_odd_character(before, name, encoding):
+    (record,) = read(f"{before}platform,op,m,n,k,time_us\n{name},gemm,1,2,3,58".encode(encoding)).records
+    assert (record.cell.platform, record.values("fw")) == (name, [5.8e-05])
+
+
+@pytest.mark.parametrize("end", ["▁".encode()[:2], b"\xff", b"\x81", "▁▅█".encode() + b"\xc2"])
+def test_utf8_that_is_cut_off_or_has_a_stray_byte_keeps_its_times(end):
+    assert read(JULIA.encode() + end).records == read(JULIA).records
+
+
+def test_only_the_readers_load_the_library_for_encodings():
+    modules = ("cli", "grid.run", "replay.requests", "report.page.build", "exchange.bundle")
+    script = "".join(f"import benchbook.workflow.{name}\n" for name in modules)
+    script += "import sys; assert 'charset_normalizer' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("op", NAMES)
+def test_a_short_row_of_any_operator_is_not_taken_for_a_title(op):
+    assert [each.place for each in read(f"{CSV}Büro,{op}").unreadable] == ["line 5"]
 
 
 def test_a_csv_row_is_one_of_our_operators():

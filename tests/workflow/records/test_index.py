@@ -1,15 +1,24 @@
 """The index spares parsing, and never says anything that the files do not."""
 
 import os
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from benchbook.workflow.analysis.rows import index_of, row
+from benchbook.workflow.base.files import PACKAGE
 from benchbook.workflow.records import index, store
-from benchbook.workflow.records.index import Entry
+from benchbook.workflow.records.index import Entry, Index
 from benchbook.workflow.records.store import Store
+from benchbook.workflow.report.frames import to_csvs
+from benchbook.workflow.report.latex import to_latex
+from benchbook.workflow.report.markdown import to_markdown
 from making import make_record
 from running import stored
+from showing import every_view
 
 INDEX = Path("results/.index")
 
@@ -57,6 +66,11 @@ def test_an_edit_shows_even_with_its_size_and_date_kept(parsed):
         assert len(warnings) == 1 and "does not match its ID" in warnings[0]
 
 
+def edit_with_sql():
+    with closing(sqlite3.connect(INDEX)) as database, database:
+        assert database.execute("UPDATE entries SET status = 'skipped'").rowcount == 3
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -64,14 +78,52 @@ def test_an_edit_shows_even_with_its_size_and_date_kept(parsed):
         lambda: INDEX.write_bytes(INDEX.read_bytes()[:-9]),
         lambda: INDEX.write_bytes(INDEX.read_bytes().replace(b"2.5", b"0.5").replace(b"1.75", b"0.75")),
         lambda: (INDEX.unlink(), INDEX.mkdir()),
+        edit_with_sql,
+        lambda: INDEX.write_bytes(b""),
+        lambda: INDEX.write_bytes(b"0" * 64 + b"\n[]"),
     ],
-    ids=["deleted", "cut short", "edited", "not writable"],
+    ids=["deleted", "cut short", "edited", "not writable", "edited with SQL", "empty", "older format"],
 )
 def test_a_spoilt_index_costs_only_time(parsed, spoil):
     spoil()
     index_of(Store()).entries(pytest.fail)
     assert len(parsed) == 3
     assert_true_to_the_files()
+
+
+def test_an_unusable_temporary_folder_costs_only_time(parsed, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "absent")
+    assert_true_to_the_files()
+
+
+def test_values_keep_their_types(parsed):
+    values = [True, False, 1, 0, 1.0, 0.1 + 0.2, 1e22, 5e-324, 2**63, None, "", "1", "true", "a\0'\"\n µ 🙂"]
+    odd = {f"key {at}": value for at, value in enumerate(values)}
+    INDEX.unlink()
+    for _ in range(2):
+        assert repr(Index(Store(), lambda _: odd).entries(pytest.fail)[0].row) == repr(odd)
+    assert len(parsed) == 3
+
+
+def test_the_digest_covers_all_code_that_makes_rows_and_tables(monkeypatch):
+    for record in every_view():
+        Store().add(record)
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_filename))
+    try:
+        rows = [Entry.of(each, row(each)).row for each in stored()]
+        to_csvs(rows, rows), to_markdown(rows), to_latex(rows)
+    finally:
+        sys.setprofile(None)
+    ours = {path for name in called if (path := Path(name).resolve()).is_relative_to(PACKAGE)}
+    ours = {
+        path for path in ours if path.relative_to(PACKAGE).parts[0] in ("kernels", "platforms", "workflow")
+    }
+    assert {"operators", "layers"} <= {path.parent.name for path in ours}
+    hashed = set()
+    monkeypatch.setattr(Path, "read_bytes", lambda path: hashed.add(path) or b"")
+    index.code_digest.__wrapped__()
+    assert ours <= hashed
 
 
 def test_other_code_builds_its_own_rows(parsed, monkeypatch):

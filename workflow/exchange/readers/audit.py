@@ -11,16 +11,15 @@ from .text import last_place
 # Ordinary noise keeps the median within about 1.5 times the minimum. A launch that is not waited for returns
 # in microseconds until the queue is full, so only the first samples are short.
 FAR_BELOW = 2.0
-RATE_TOLERANCE = 0.05  # beyond rounding
-WIDE_RANGE = 0.25
+RATE_TOLERANCE = 0.05  # A stated throughput may be off by this share, beyond rounding.
+WIDE_RANGE = 0.25  # A half range above this share of the minimum is a high spread.
 
 
 def impossible(result: Result) -> str | None:
-    """Why the run must count as failed, whatever its source says."""
+    """Says why the run must count as failed, whatever its source says, or returns None."""
     for times in result.times.values():
-        levels = [
-            each for each in (times.min_s, times.median_s, times.mean_s, times.max_s) if each is not None
-        ]
+        stated = (times.min_s, times.median_s, times.mean_s, times.max_s)
+        levels = [each for each in stated if each is not None]
         if (least := min((*times.values_s, *levels), default=1)) <= 0:
             return f"its time is logged as {least:g} s" + (", below its clock's resolution" * (least == 0))
         if levels and ((times.min_s or 0) > min(levels) or (times.max_s or max(levels)) < max(levels)):
@@ -35,9 +34,8 @@ def warnings(result: Result) -> Iterator[Caveat]:
         if least and middle and middle > FAR_BELOW * least:
             rate = ""
             if name == "fw" and result.problem.op != "other":
-                rate = (
-                    f", and would mean {definition_of(result.problem).least_bytes() / least / 1e9:,.0f} GB/s"
-                )
+                traffic = definition_of(result.problem).least_bytes()
+                rate = f", and would mean {traffic / least / 1e9:,.0f} GB/s"
             yield Caveat(
                 Kind.SUSPECT_MINIMUM,
                 f"that of {name} is {middle / least:,.1f} times below the median{rate}; "

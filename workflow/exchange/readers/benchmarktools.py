@@ -12,8 +12,8 @@ from .text import NUMBER, UNIT, Text, seconds
 
 MARK = r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min"
 _TIME = rf"({NUMBER}) ?({UNIT})"
-_BETWEEN = r" \S{1,9} "  # … and ±, which a change of encoding may have garbled
-# The start of each line that holds times, what follows it, and the statistics that it gives.
+_BETWEEN = r" \S{1,9} "  # This matches … and ±, even if a change of encoding has garbled them.
+# For each kind of line that holds times: how it starts, what follows, and which statistics it gives.
 _LINES = [
     (re.compile(start), re.compile(" ?" + rest), names)
     for start, rest, names in [
@@ -44,7 +44,7 @@ class _Trial:
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
     session, trials = Session(), list[_Trial]()
-    calls: deque[Call] = deque()  # input that is pasted ahead is echoed before the output of earlier input
+    calls: deque[Call] = deque()  # Pasted input may be echoed before the output of earlier input.
 
     def begin(number: int) -> None:
         unnamed = Call(Unrecognised(name=f"unnamed trial {len(trials) + 1}"))
@@ -53,7 +53,7 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
     for number, line in text.numbered():
         _, prompt, code = line.rpartition("julia>")
         if macro := re.search(r"@benchmark\b", code):
-            if prompt:  # whatever came before has finished
+            if prompt:  # A prompt shows that all earlier input has finished.
                 calls.clear()
             calls.append(session.call(code[macro.end() :]))
             continue
@@ -65,8 +65,8 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
         for start, rest, names in _LINES:
             if mark := start.search(line):
                 if not trials or names[0] in trials[-1].times or "lone" in trials[-1].times:
-                    begin(number)  # its heading was lost
-                _take(trials[-1], number, names, rest.match(line, mark.end()))
+                    begin(number)  # This trial's heading was lost.
+                _add_times(trials[-1], number, names, rest.match(line, mark.end()))
         for name, pattern in _COUNTS.items():
             if trials and (count := pattern.search(line)):
                 trials[-1].counts.setdefault(name, int(count[1] or count[2]))
@@ -74,7 +74,7 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
         yield trial.damage or attempt(_result, f"line {trial.line}", trial)
 
 
-def _take(trial: _Trial, number: int, names: list[str], match: re.Match[str] | None) -> None:
+def _add_times(trial: _Trial, number: int, names: list[str], match: re.Match[str] | None) -> None:
     try:
         if not match:
             raise ValueError("expected a time and its unit")
@@ -86,9 +86,8 @@ def _take(trial: _Trial, number: int, names: list[str], match: re.Match[str] | N
 def _result(place: str, trial: _Trial) -> Result:
     times, array = dict(trial.times), trial.call.array
     lone = (times.pop("lone"),) if "lone" in times else ()
-    if not lone and (
-        missing := [name for name in ("min", "median", "mean", "max") if f"{name}_s" not in times]
-    ):
+    missing = [name for name in ("min", "median", "mean", "max") if f"{name}_s" not in times]
+    if missing and not lone:
         raise ValueError(f"the trial that starts here has no {missing[0]} time")
     return Result(
         place,

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ....kernels.problems import Pass
 from ....platforms.facts import Machine
@@ -14,7 +14,6 @@ from .reading import Found, Hints, Result, Times, attempt
 from .text import Text, iso_date, label, read_bytes, seconds
 
 POINTS = "ckp-*.flat.json"
-_PASSES: tuple[Pass, ...] = ("fw", "bw", "fwbw")
 _RUN = "##characteristics#run#"
 _MODEL = re.compile(r"(?<!k)net\b|net\d|vgg|overfeat|inception|mlp")
 
@@ -22,7 +21,7 @@ Flat = dict[str, Any]
 
 
 def read(folder: Path, hints: Hints) -> Iterator[Found]:
-    """An experiment, or any folder above experiments."""
+    """Reads an experiment's folder, or any folder above experiments."""
     for path in sorted(folder.rglob(POINTS)):
         yield attempt(_result, str(path.relative_to(folder)), path, hints)
 
@@ -40,7 +39,7 @@ def _result(place: str, path: Path, hints: Hints) -> Result:
     title, problem = workload(model, int(batch) if batch else hints.batch_size)
 
     reason = _failure(point)
-    passes = [name for name in _PASSES if _list(point.get(f"{_RUN}time_{name}_ms#all"))]
+    passes = [name for name in get_args(Pass) if _list(point.get(f"{_RUN}time_{name}_ms#all"))]
     if not (passes or reason):
         raise ValueError(f"it has no time such as {_RUN}time_fw_ms#all")
     times = {name: Times() if reason else _times(point, f"{_RUN}time_{name}_ms") for name in passes}
@@ -81,7 +80,7 @@ def _times(point: Flat, key: str) -> Times:
 
 
 def _failure(point: Flat) -> str | None:
-    """As in our own records, one bad repetition leaves no time at all."""
+    """Says why the point failed, if it did. As in our own records, one bad repetition fails it whole."""
     successes = [str(each).lower() for each in _list(point.get(f"{_RUN}run_success#all"))]
     failures = _list(point.get("##pipeline_state#fail#all"))
     if all(each in ("yes", "true") for each in successes) and "yes" not in failures:
@@ -91,7 +90,7 @@ def _failure(point: Flat) -> str | None:
 
 
 def _model_and_engine(tags: list[str], point: Flat) -> tuple[str | None, str | None]:
-    """Its scripts tag an experiment with their own name, the command, the model, and then the library."""
+    """Finds both among the tags, which run: the script's name, the command, the model, the library."""
     program, dataset = _first(point, "##choices#data_uoa"), _first(point, "##choices#dataset_uoa")
     at = next((index for index, tag in enumerate(tags) if _MODEL.search(tag)), None)
     if at is None:
@@ -105,7 +104,7 @@ def _device(tags: list[str], point: Flat) -> Device | None:
 
 
 def _first(point: Flat, key: str) -> str | None:
-    """A choice stands under its key, and anything that is logged per repetition under `#all`."""
+    """Returns the first value under `key`, or under `key#all` if it was logged for each repetition."""
     return next(filter(None, map(label, _list(point.get(key, point.get(f"{key}#all"))))), None)
 
 

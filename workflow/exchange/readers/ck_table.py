@@ -12,10 +12,10 @@ from .text import NUMBER, Text, label, seconds
 
 MARK = r"All raw files\s{0,9}[|\t]"
 _ROW = re.compile(r"[| ]{0,9}\d{1,6}\) ?\w{1,40} {0,9}[|\t]")
-_JOINED = re.compile(r"(?<=[|\t])(?= ?\d{1,6}\) ?[0-9a-f]{16}\b)")  # rows that share a line
+_JOINED = re.compile(r"(?<=[|\t])(?= ?\d{1,6}\) ?[0-9a-f]{16}\b)")  # This splits rows that share a line.
 _COLUMNS: dict[Pass, str] = {"fw": "fw time (sec.)", "fwbw": "fwbw time (sec.)"}
 _NEEDED = ("network", "batch size", "fail?")
-# The minimum, then the expected value ± half the range.
+# A cell of times holds the minimum, then the expected value ± half the range.
 _TIMES = re.compile(
     rf"({NUMBER})(?: ?\(({NUMBER}) ?[^\d ]{{1,5}} ?({NUMBER})\))?(?: ?(\d{{1,9}}) repetitions?)?"
 )
@@ -47,7 +47,7 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
 
 
 def workload(name: str, batch: int | None) -> tuple[str, Network | Unrecognised]:
-    """Our networks have the layers of Caffe2's benchmark. Caffe's models of the same names have others."""
+    """Maps Caffe2's benchmark networks to ours. Caffe's models of the same names have other layers."""
     if batch and (ours := _CAFFE2.fullmatch(name)):
         problem = network(ours[1]).at_batch(batch).problem
         assert problem.op == "network"
@@ -96,7 +96,7 @@ def _result(place: str, row: dict[str, str]) -> Result:
 
 
 def _engine(cell: str) -> tuple[str | None, str | None]:
-    """`Facebook Caffe2 framework (eigen, cuda) (trunk-f9a9c52)` is caffe2-eigen-cuda, at trunk-f9a9c52."""
+    """Reads `Facebook Caffe2 framework (eigen, cuda) (v1)` as the engine caffe2-eigen-cuda, version v1."""
     cell = label(cell) or ""
     if match := re.fullmatch(r"(?:\w+ )?(\w+) framework \(([^()]*)\)(?: ?\(([^()]*)\))?", cell):
         return "-".join([match[1], *re.findall(r"[\w.]+", match[2])]).lower(), match[3] or None

@@ -40,7 +40,7 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
         for mark in _ANY_LINE.finditer(line):
             kind, fields = mark[0], re.compile(" ?" + _LINES[mark[0]]).match(line, mark.end())
             if kind == "Result:" and not fields and "VALID" not in line[mark.end() : mark.end() + 20].upper():
-                continue  # the word is too common to be ours
+                continue  # Other programs print `Result:` too.
             is_over = "Avg. throughput:" in kinds and kind != "Result:"
             if not runs or is_over or kind == "Input size:" or (kind in kinds and kind != "Calculating..."):
                 runs.append([])
@@ -66,9 +66,8 @@ def _result(place: str, run: Lines) -> Result:
 
     reason, window = None, None
     if min(oh, ow) < 1:
-        reason = f"its output of {oh}×{ow} is impossible" + ", though the log calls it VALID" * (
-            verdict == "VALID"
-        )
+        reason = f"its output of {oh}×{ow} is impossible"
+        reason += ", though the log calls it VALID" if verdict == "VALID" else ""
     elif min(n, c, h, w, k, r, s) < 1 or (n, k, c) != (out_n, out_k, filter_c):
         reason = "the sizes of its input, filter and output do not fit together"
     else:
@@ -89,7 +88,7 @@ def _result(place: str, run: Lines) -> Result:
 
 @lru_cache(maxsize=1024)
 def _smallest_window(size: Pair, kernel: Pair, output: Pair) -> Window | None:
-    """One pad, stride and dilation for both axes, with the least sum."""
+    """Finds the pad, stride and dilation, alike on both axes, that give the output with the least sum."""
     fits = []
     for stride, dilation in product(range(1, _LARGEST_STEP + 1), repeat=2):
         # On each axis, the padding of both sides together must lie in [lack, lack + stride).

@@ -12,14 +12,14 @@ _CALLS = 10
 _SIZE = rf"({WHOLE}) ?[x×] ?({WHOLE})"
 _SHAPE = re.compile(rf"Matrix Multiplication {_SIZE} ?\* ?{_SIZE}, ?TA ?= ?([01]), ?TB ?= ?([01]) ?: ?")
 _TIME = re.compile(rf"({NUMBER}) ?(?:s, ?({NUMBER}|-?inf|-?nan) ?GFLOPS|ms\b)")
-_REST = re.compile(r"TA ?= ?\d, ?TB ?=")  # of a line whose start was lost
+_MIDDLE = re.compile(r"TA ?= ?\d, ?TB ?=")  # This marks a result even if its line's start was lost.
 _ACCURACY = re.compile(r"\S{1,40} SSE")
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
     for number, line in text.numbered():
         starts = [mark.start() for mark in re.finditer(MARK, line)]
-        for start in starts or [0] * bool(_REST.search(line)):
+        for start in starts or [0] * bool(_MIDDLE.search(line)):
             shape = _SHAPE.match(line, start)
             if shape and _ACCURACY.match(line, shape.end()):
                 yield Note("accuracy lines, which end in SSE, hold no time")

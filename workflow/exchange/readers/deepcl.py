@@ -23,12 +23,12 @@ _KEYS = ("inputPlanes", "inputSize", "numFilters", "filterSize", "outputSize", "
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
-    """A layer's forward line and the backward line after it are one result."""
+    """Joins a layer's forward line and the backward line after it into one result."""
     found: list[Found] = []
     for number, line in text.numbered():
         starts = [mark.start() for mark in re.finditer(MARK, line)]
         if _TIMED.search(line):
-            starts = starts or [0]  # the start of the line was lost
+            starts = starts or [0]  # The start of the line may have been lost.
         elif line.endswith("}") and line.count("{") == line.count("}"):
             continue  # DeepCL also prints its layers, without a time, when it builds a network
         for start in starts:
@@ -67,7 +67,7 @@ def _result(place: str, line: re.Match[str] | None, hints: Hints) -> Result:
 
 
 def _layer(sizes: list[int], activation: str, batch: int) -> Conv | Unrecognised:
-    """A layer with an activation, or with another output size than ours, does other work."""
+    """Returns our convolution, unless an activation or another output size makes the work differ."""
     planes, size, filters, kernel, output, pad_zeros, biased, skip = sizes
     pad, stride = kernel // 2 if pad_zeros else 0, skip + 1
     with suppress(ValueError):

@@ -62,15 +62,12 @@ def read_folder(path: Path, hints: Hints) -> Iterator[tuple[Source, Found]]:
 
 
 def read_text(text: Text, hints: Hints) -> Iterator[tuple[Source, Found]]:
-    """One log may hold several formats. Raises ValueError if it holds none."""
+    """Reads every format that the text holds, which may be several. Raises ValueError if it holds none."""
     if not (formats := [each for each in FORMATS if each.is_in(text)]):
         if re.search('"##(?:characteristics|choices)#', text.whole):
             raise ValueError("it is part of a Collective Knowledge experiment; import its folder")
-        titles = [
-            "benchbook's bundles and records",
-            CK_FOLDER.title,
-            *(each.source.title for each in FORMATS),
-        ]
+        titles = ["benchbook's bundles and records", CK_FOLDER.title]
+        titles += [each.source.title for each in FORMATS]
         cause = "its format is unknown" if text.whole.strip() else "it is empty"
         raise ValueError(f"{cause}. The known formats are:" + "".join(f"\n  {each}" for each in titles))
     return ((each.source, found) for each in formats for found in each.read(text, hints))

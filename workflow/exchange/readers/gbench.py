@@ -14,13 +14,13 @@ MARK = r'"benchmarks"\s{0,99}:\s{0,99}\['
 _OPENING = re.compile(r'^[ \t\[]{0,99}(?=\{\s{0,99}")', re.MULTILINE)
 _SUFFIX = re.compile(r"(.*)_(mean|median|stddev|cv|min|max|BigO|RMS)", re.DOTALL)
 _STATISTICS = {"min": "min_s", "median": "median_s", "mean": "mean_s", "max": "max_s", "stddev": "std_s"}
-_MOST_FAULTS = 20  # the decoder counts the lines before each one
+_MOST_FAULTS = 20  # The decoder counts all the lines before each fault, so many would be slow.
 
 Entry = dict[str, Any]
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
-    """Every document in the text, since a CI log may hold several among other lines."""
+    """Reads every JSON document in the text, since a CI log may hold several among other lines."""
     decoder, end, faults = json.JSONDecoder(strict=False), 0, 0
     while faults < _MOST_FAULTS and (opening := _OPENING.search(text.whole, end)):
         try:
@@ -47,7 +47,7 @@ def _document(document: Entry) -> Iterator[Found]:
         if not _is_named(entry):
             yield Unreadable(f"benchmark {index}", "it has no name")
             continue
-        name, aggregate = _split(entry, names)
+        name, aggregate = _name_and_aggregate(entry, names)
         if aggregate in ("BigO", "RMS"):
             yield Note("fits of complexity, BigO and RMS, hold no time")
         else:
@@ -65,8 +65,8 @@ def _is_named(entry: object) -> bool:
     return isinstance(entry, dict) and isinstance(entry.get("name"), str) and bool(label(entry["name"]))
 
 
-def _split(entry: Entry, names: set[str]) -> tuple[str, str | None]:
-    """The benchmark's name, and which aggregate this is. Older files tell that only by a suffix."""
+def _name_and_aggregate(entry: Entry, names: set[str]) -> tuple[str, str | None]:
+    """Returns the benchmark's name, and which aggregate this is. Older files tell that only by a suffix."""
     name, kind = entry["name"], entry.get("run_type")
     suffix = _SUFFIX.fullmatch(name)
     if kind == "aggregate":
@@ -79,7 +79,7 @@ def _split(entry: Entry, names: set[str]) -> tuple[str, str | None]:
 
 
 def _date(context: Entry) -> tuple[Any, tuple[str, ...]]:
-    """The oldest files write 2015/03/17-18:40:25."""
+    """Reads the date, which the oldest files write as 2015/03/17-18:40:25."""
     date = context.get("date")
     return iso_date(re.sub(r"^(\d{4})/(\d\d)/(\d\d)[- ]", r"\1-\2-\3T", str(date))) if date else (None, ())
 

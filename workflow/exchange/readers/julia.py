@@ -22,7 +22,7 @@ _REDUCTION = re.compile(rf"({'|'.join(_FUNCTIONS)})\(\$?(\w+)[,;](?:dims=)?(\d\d
 class Array:
     shape: Shape  # column-major
     dtype: str
-    package: str | None = None  # that holds it on a GPU
+    package: str | None = None  # the Julia package that holds the array on a GPU
     assumptions: tuple[str, ...] = ()
 
 
@@ -52,7 +52,7 @@ class Session:
                     self._assign(assignment[1], self._array(assignment[2]))
 
     def call(self, expression: str) -> Call:
-        """What the expression does with the arrays as they are now."""
+        """Works out which workload the expression is, given the arrays as they are now."""
         reduction = _REDUCTION.fullmatch(_code(expression))
         array = self._arrays.get(reduction[2]) if reduction else None
         if reduction and array and array.dtype == "float32" and 1 <= int(reduction[3]) <= len(array.shape):

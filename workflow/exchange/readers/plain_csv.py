@@ -28,7 +28,7 @@ Row = dict[str, str]
 
 
 def header(line: str) -> tuple[list[str], str] | None:
-    """The columns and the separator, if this line names two of platform, op and a time."""
+    """Returns the columns and the separator, if this line names at least two of platform, op and a time."""
     if len(line) > _LONGEST_HEADER or not re.search(r"(?i)platform|time", line):
         return None
     for separator in (each for each in _SEPARATORS if each in line):
@@ -40,13 +40,12 @@ def header(line: str) -> tuple[list[str], str] | None:
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
-    """Each header starts a table, so files may be joined."""
+    """Reads a table from each header on, so that files may be joined."""
     tables = [(index, found) for index, line in enumerate(text.lines) if (found := header(line))]
-    for (start, (columns, separator)), end in zip(
-        tables, [*(index for index, _ in tables[1:]), len(text.lines)], strict=True
-    ):
-        known = {"platform", *_SHAPE, *_OPTIONAL, *_TIMES}
-        if fault := _fault([each for each in columns if each in known], hints):
+    ends = [*(index for index, _ in tables[1:]), len(text.lines)]
+    known = {"platform", *_SHAPE, *_OPTIONAL, *_TIMES}
+    for (start, (columns, separator)), end in zip(tables, ends, strict=True):
+        if fault := _header_fault([each for each in columns if each in known], hints):
             yield Unreadable(f"line {start + 1}", fault)
             continue
         for each in columns:
@@ -56,31 +55,28 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
 
 
 def _column(cell: str) -> str:
-    """`Time (µs)` is time_us, and `Trans A` is trans_a."""
+    """Turns a heading into a column's name: `Time (µs)` into time_us, and `Trans A` into trans_a."""
     words = re.findall(r"[^\s_()\[\]/*#.:-]+", cell.lower())
     if len(words) == 2 and words[0] == "time" and (exponent := unit_exponent(words[1])) is not None:
         return list(_TIMES)[-exponent // 3]
     return _SYNONYMS.get("_".join(words), "_".join(words))
 
 
-def _fault(columns: list[str], hints: Hints) -> str | None:
+def _header_fault(columns: list[str], hints: Hints) -> str | None:
     if twice := [each for each in set(columns) if columns.count(each) > 1]:
         return f"the column {min(twice)} stands twice"
     if not any(each in _TIMES for each in columns):
         return "the header needs a column time_s, time_ms or time_us"
     if "op" not in columns:
         return "the header needs a column op"
-    return (
-        None
-        if "platform" in columns or hints.machine
-        else "the header needs a column platform, or give --machine"
-    )
+    if "platform" not in columns and not hints.machine:
+        return "the header needs a column platform, or give --machine"
+    return None
 
 
 def _table(lines: list[str], first: int, columns: list[str], separator: str, hints: Hints) -> Iterator[Found]:
-    reader = csv.reader(
-        (f"{line.rstrip(' ')}\n" for line in lines), delimiter=separator, skipinitialspace=True
-    )
+    ended = (f"{line.rstrip(' ')}\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     rows: list[tuple[str, Row]] = []
     while (done := reader.line_num) < len(lines):
         place = f"line {first + done}"
@@ -101,18 +97,17 @@ def _table(lines: list[str], first: int, columns: list[str], separator: str, hin
             yield Unreadable(place, f"it has {len(cells)} cells, and the header has {len(columns)}{hint}")
         else:
             rows.append((place, row))
-    numbers = Numbers.judge(
-        (row[key] for _, row in rows for key in (*_TIMES, "gflops") if key in row), separator
-    )
+    measured = (row[key] for _, row in rows for key in (*_TIMES, "gflops") if key in row)
+    numbers = Numbers.judge(measured, separator)
     for place, row in rows:
         yield attempt(_result, place, row, numbers)
 
 
 def _is_aside(filled: list[str], row: Row) -> bool:
-    """An empty row, a comment, a title or a total."""
+    """Says whether a row is empty, or is a comment, a title or a total."""
     if not filled or filled[0].startswith("#"):
         return True
-    has_op = row.get("op", "").lower().startswith(("gemm", "conv", "reduce"))
+    has_op = row.get("op", "").lower().replace("-", "_").startswith(NAMES)
     return not has_op and (len(filled) < 3 or filled[0].lower().rstrip("s:") == "total")
 
 
@@ -133,11 +128,11 @@ def _result(place: str, row: Row, numbers: Numbers) -> Result:
         dtype = "float32"
     if not dtype:
         assumed += ("the workloads are float32, since no column dtype says otherwise",)
+    other = None if dtype in (None, "float32") else f"{definition_of(problem).label()}-{dtype}"
+    rate = Throughput(gflops, seconds(last_place(number), unit)) if re.fullmatch(NUMBER, gflops) else None
     return Result(
         place,
-        problem
-        if dtype in (None, "float32")
-        else Unrecognised(name=f"{definition_of(problem).label()}-{dtype}"),
+        Unrecognised(name=other) if other else problem,
         {name: Times((time,))},
         workload=label(row.get("name")),
         engine=label(row.get("engine")),
@@ -147,15 +142,13 @@ def _result(place: str, row: Row, numbers: Numbers) -> Result:
         date=date,
         commit=label(row.get("commit")),
         dtype=dtype or "float32",
-        throughput=Throughput(gflops, seconds(last_place(number), unit))
-        if re.fullmatch(NUMBER, gflops)
-        else None,
+        throughput=rate,
         assumptions=(*assumed, *numbers.assumptions),
     )
 
 
 def _workload(row: Row, numbers: Numbers) -> tuple[Pass, Problem]:
-    """The shape's columns mean what the keys of a grid's operator mean."""
+    """Reads a row's shape columns as the keys of a grid's operator."""
     entry: dict[str, object] = {
         key: numbers.plain(cell) for key, cell in row.items() if key in _SHAPE and key != "shape"
     }

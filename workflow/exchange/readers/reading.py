@@ -37,7 +37,7 @@ class Hints:
         date: str | None,
         commit: str | None,
     ) -> tuple["Hints", tuple[str, ...]]:
-        """The flags as they were typed. Also gives what was assumed about the date."""
+        """Checks the flags as they were typed. Also returns what was assumed about the date."""
         for flag, text in {"machine": machine, "engine": engine, "commit": commit}.items():
             if text is not None and not label(text):
                 raise InputError(f"--{flag} is empty")
@@ -66,16 +66,16 @@ class Times:
 
 @dataclass(frozen=True)
 class Throughput:
-    """A stated rate, with what is needed to hold it against the time."""
+    """A rate that the source states, with what is needed to check it against the time."""
 
     gflops: str  # as printed
     time_error_s: float  # how much rounding may have changed the time
-    flops: int | None = None  # if the source does not use the textbook count
+    flops: int | None = None  # the source's own count, if it is not the textbook's
 
 
 @dataclass(frozen=True)
 class Result:
-    """One run of one cell, in the source's own statistics. None is what the source does not say."""
+    """One run of one cell, in the source's own statistics. What the source does not say is None."""
 
     place: str  # for messages: "line 12"
     problem: Problem | Unrecognised
@@ -104,7 +104,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Something that looks like a result."""
+    """Something that looks like a result, but cannot be read."""
 
     place: str
     cause: str
@@ -112,7 +112,7 @@ class Unreadable:
 
 @dataclass(frozen=True)
 class Note:
-    """Something that was passed over on purpose."""
+    """A message about something that was passed over on purpose."""
 
     text: str
 
@@ -121,7 +121,7 @@ Found = Result | Unreadable | Note
 
 
 def attempt(read: Callable[[str, *Arguments], Result], place: str, *arguments: *Arguments) -> Found:
-    """Calls `read`, and reports its ValueError."""
+    """Calls `read`, and turns a ValueError from it into an `Unreadable`."""
     try:
         return read(place, *arguments)
     except ValueError as error:

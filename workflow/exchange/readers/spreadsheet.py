@@ -5,14 +5,14 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand times more, or less, than 1.234
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may mean 1234 or 1.234.
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark} ']\d{{3}})+(?!\d)") for mark in ".,"}
-_OTHER = {".": ",", ",": "."}
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """`point` is the file's decimal mark, or None if its numbers do not tell."""
+    """How one table writes numbers. `point` is its decimal mark, or None if its numbers do not tell."""
 
     point: str | None
     assumptions: tuple[str, ...] = ()
@@ -30,19 +30,19 @@ class Numbers:
         return cls(None if "," in marks else ".")
 
     def plain(self, text: str) -> str:
-        """The number as Python writes it. Anything else comes back as it is."""
+        """Returns the number as Python writes it. Anything else comes back as it is."""
         text = unicodedata.normalize("NFKC", text[:1000])
         point = _point_of(text) or self.point
-        if not point and _EITHER.fullmatch(text):
+        if not point and _AMBIGUOUS.fullmatch(text):
             raise ValueError(f"{text!r} could have a decimal mark or grouped digits; write it with neither")
-        if whole := _GROUPED[_OTHER[point or "."]].match(text):
+        if whole := _GROUPED[_OTHER_MARK[point or "."]].match(text):
             text = re.sub(r"[., ']", "", whole[0]) + text[whole.end() :]
         return text.replace(",", ".") if point == "," else text
 
 
 def _point_of(text: str) -> str | None:
-    """The decimal mark that this number alone proves."""
+    """Returns the decimal mark, if this number alone shows which it is."""
     marks = [char for char in text if char in ".,"]
-    if not marks or _EITHER.fullmatch(text):
+    if not marks or _AMBIGUOUS.fullmatch(text):
         return None
-    return _OTHER[marks[-1]] if marks.count(marks[-1]) > 1 else marks[-1]
+    return _OTHER_MARK[marks[-1]] if marks.count(marks[-1]) > 1 else marks[-1]

@@ -1,9 +1,8 @@
-"""Files as people paste and save them, and the numbers in them.
+"""Reads the text of files as people paste and save them, and the numbers and dates in it.
 
 Every pattern that a reader applies to a line is anchored or bounded, so that reading stays linear.
 """
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -11,7 +10,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
+from math import inf
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from ...base.errors import printable
 
@@ -22,7 +24,9 @@ NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
 UNIT = r"[^\d\s.,][^\s,()]{0,11}"
 IN_UTC = "a date without a time zone is in UTC"
 
-_COLOUR = re.compile(r"[\x1b␛](?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\^\[\[[0-9;]{0,40}m|[\ufeff\u200b\0]")
+# Latin-1 accepts any byte, so a log is still read if a byte is stray or its last character is cut off.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_INVISIBLE = re.compile(r"[\x1b␛](?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\^\[\[[0-9;]{0,40}m|[\ufeff\u200b\0]")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 # `gh run view --log` puts the job and the step before the time.
 _TIMESTAMP = re.compile(rf"(?:(?:[^\t]{{1,200}}\t){{2}}(?=\d{{4}}-))?(?:\[{_CLOCK}\] ?|{_CLOCK}(?: |$))")
@@ -31,7 +35,7 @@ _EXPONENTS = {"": 0, "m": -3, "milli": -3, "u": -6, "micro": -6, "n": -9, "nano"
 
 @dataclass(frozen=True)
 class Text:
-    """Lines without colour codes or CI timestamps. `lines[0]` is line 1 of the file."""
+    """A file's lines, without colour codes or CI timestamps. `lines[0]` is line 1 of the file."""
 
     lines: list[str]
 
@@ -39,11 +43,12 @@ class Text:
     def decode(cls, content: bytes) -> "Text":
         if len(content) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-        try:
-            text = content.decode(json.detect_encoding(content))  # UTF-8, 16 or 32, with or without a BOM
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
-        text = re.sub(r"[^\S\t\r\n ]", " ", _COLOUR.sub("", text)).replace("−", "-")
+        # The library would judge how much a sample looks like prose, and so misjudge tables and coloured
+        # logs. With a sample of one byte and no threshold, it obeys a BOM or takes the first that fits.
+        matches = from_bytes(
+            content, steps=1, chunk_size=1, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        )
+        text = re.sub(r"[^\S\t\r\n ]", " ", _INVISIBLE.sub("", str(matches.best()))).replace("−", "-")
         lines = re.split(r"\r{0,2}\n|\r", text)
         return cls([line[stamp.end() :] if (stamp := _TIMESTAMP.match(line)) else line for line in lines])
 
@@ -52,24 +57,24 @@ class Text:
         return "\n".join(self.lines)
 
     def numbered(self) -> Iterator[tuple[int, str]]:
-        """The lines that are not empty, with single spaces."""
+        """Yields each line that is not empty after its number, with its white space made single spaces."""
         return ((number, " ".join(line.split())) for number, line in enumerate(self.lines, 1) if line.strip())
 
 
 def read_bytes(path: Path) -> bytes:
-    """Stops just past the limit."""
+    """Reads at most one byte past the limit, which is enough to refuse a larger file."""
     with path.open("rb") as file:
         return file.read(MAX_BYTES + 1)
 
 
 def label(text: object) -> str | None:
-    """A name from a file, as one short printable line. None if it is empty."""
+    """Turns a name from a file into one short printable line, or into None if it is empty."""
     line = " ".join(printable("" if text is None else str(text)[:1000]).split())
     return unicodedata.normalize("NFC", line)[:200] or None
 
 
 def unit_exponent(unit: str) -> int | None:
-    """-6 for µs, however it was spelt or garbled: no other unit of time has a letter outside ASCII."""
+    """Returns a time unit's power of ten. Any prefix outside ASCII is a µ, however it was garbled."""
     if match := re.fullmatch(r"(.*?)s(?:ec(?:ond)?s?)?", unit.lower()):
         prefix = match[1]
         return -6 if not prefix.isascii() or set(prefix) == {"?"} else _EXPONENTS.get(prefix)
@@ -77,7 +82,7 @@ def unit_exponent(unit: str) -> int | None:
 
 
 def seconds(number: str | float, unit: str = "s") -> float:
-    """Scaled in decimal, so that 0.058 ms and 58 µs are one float."""
+    """Converts a time to seconds. It scales in decimal, so that 0.058 ms and 58 µs give the same float."""
     if (exponent := unit_exponent(unit)) is None:
         raise ValueError(f"{unit!r:.40} is not a unit of time")
     if not re.fullmatch(NUMBER, str(number)) or abs(value := Decimal(str(number)).scaleb(exponent)) > 10**9:
@@ -86,12 +91,12 @@ def seconds(number: str | float, unit: str = "s") -> float:
 
 
 def last_place(number: str) -> float:
-    """How much rounding may have changed a printed number: 0.0005 for 0.013."""
+    """Returns how much rounding may have changed a printed number: 0.0005 for 0.013."""
     return float(Decimal(5).scaleb(int(Decimal(number).as_tuple().exponent) - 1))
 
 
 def iso_date(text: object) -> tuple[datetime, tuple[str, ...]]:
-    """The date in UTC, and what was assumed. No other spelling tells the day from the month."""
+    """Returns the date in UTC, and what was assumed. Only ISO 8601 surely tells the day from the month."""
     try:
         date = datetime.fromisoformat(str(text).strip())
         return (date.astimezone(UTC), ()) if date.tzinfo else (date.replace(tzinfo=UTC), (IN_UTC,))

@@ -1,4 +1,4 @@
-"""How data travels in the page: gzip in base64, which no text in a record can break out of."""
+"""Packs data for the page as gzip in base64, which no text in a record can break out of."""
 
 import gzip
 import json
@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...records.schema import Record
-from ...records.store import Store
+from ...records.store import Store, file_content
 
-_CHUNK_BYTES = 1 << 20  # opening a row unpacks one chunk
+_CHUNK_BYTES = 1 << 20  # Opening a row in the page unpacks one chunk.
 _LARGEST_RECORD_BYTES = 4 << 20
 
 
@@ -24,7 +24,7 @@ class RawRecords:
 
 
 def pack_records(store: Store, records: Sequence[Record], room: int) -> RawRecords:
-    """The files of as many records as fit in `room` characters, from the first on."""
+    """Packs the files of as many records as fit in `room` characters, from the first on."""
     packed = RawRecords()
     for files in _chunks(store, records):
         chunk = pack(b"".join(files.values()))
@@ -40,13 +40,13 @@ def pack_records(store: Store, records: Sequence[Record], room: int) -> RawRecor
 
 
 def _chunks(store: Store, records: Sequence[Record]) -> Iterator[dict[str, bytes]]:
-    """Within a chunk, records of one workload are adjacent, so that its definition is compressed away."""
+    """Groups the files into chunks. Those of one workload are adjacent there, so that they compress well."""
     pending: list[tuple[str, str, bytes]] = []
     size = 0
     for record in records:
         content = store.path(record.id).read_bytes()
         if len(content) <= _LARGEST_RECORD_BYTES:
-            content = content.decode(json.detect_encoding(content)).encode()
+            content = file_content(json.loads(content))  # The page reads UTF-8, but a file may be UTF-16.
             pending.append((record.cell.workload_id, record.id, content))
             size += len(content)
         if pending and (size >= _CHUNK_BYTES or record is records[-1]):

@@ -1,4 +1,4 @@
-"""A definition that was parsed before is a short cut, and lets nothing through."""
+"""Records share a network that was validated before, and each is still verified whole."""
 
 import json
 
@@ -28,6 +28,13 @@ def test_an_edit_still_shows(edit):
     parse_record(text())
     with pytest.raises(ValueError, match="does not match its ID"):
         parse_record(text().replace(*edit, 1))
+
+
+def test_a_fault_in_a_network_is_named_by_its_place_in_the_record():
+    data = json.loads(text())
+    data["cell"]["problem"]["layers"][0]["op"] = "nonsense"
+    with pytest.raises(ValueError, match=r"^cell\..*problem\.network\.layers\.0\.op: "):
+        parse_record(sealed(data))
 
 
 @pytest.mark.parametrize("order", [1, -1])
