@@ -1,4 +1,4 @@
-"""How the time to read another tool's file grows with its size, for real results and for junk."""
+"""Measures how the time to read another tool's file grows with its size, for real results and for junk."""
 
 import json
 import tempfile
@@ -46,7 +46,7 @@ def seconds(text: str) -> float:
 
 
 def main() -> None:
-    seconds(_TRIAL)  # builds the models
+    seconds(_TRIAL)  # The first call builds pydantic's validators.
     print(f"| File | MB | CPU seconds | {COUNTS[1] // COUNTS[0]} times as much takes |\n|---|---|---|---|")
     for title, make in TEXTS.items():
         small, large = map(make, COUNTS)

@@ -66,9 +66,14 @@ def test_utf8_that_is_cut_off_or_has_a_stray_byte_keeps_its_times(end):
 
 
 def test_only_the_readers_load_the_library_for_encodings():
-    modules = ("cli", "grid.run", "replay.requests", "report.page.build", "exchange.bundle")
-    script = "".join(f"import benchbook.workflow.{name}\n" for name in modules)
-    script += "import sys; assert 'charset_normalizer' not in sys.modules"
+    script = """if True:
+        import sys, benchbook.workflow.cli
+        import benchbook.workflow.grid.run, benchbook.workflow.report.page.packing
+        assert "charset_normalizer" not in sys.modules
+        # These load SciPy, which loads the library for reasons of its own.
+        import benchbook.workflow.replay.requests, benchbook.workflow.report.page.build
+        assert "benchbook.workflow.exchange.readers.text" not in sys.modules
+    """
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
