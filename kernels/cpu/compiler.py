@@ -31,7 +31,7 @@ _BARE = {"_nrt": False, "error_model": "numpy"}
 _HERE = Path(__file__).parent
 FOLDER = cache_folder(
     "cpu",
-    [*_HERE.glob("*.py"), *_HERE.parent.glob("*.py")],
+    [*_HERE.rglob("*.py"), *_HERE.parent.glob("*.py")],
     __package__,  # cached code names the classes of its arguments
     (sys.version, numba.__version__, llvmlite.__version__),
     (MACHINE, LANES, REGISTERS, int(numba.config.OPT)),

@@ -85,6 +85,17 @@ def test_an_edit_to_a_helper_changes_the_code_that_runs(warm):
     assert output_of(warm.start()) == "0.0"
 
 
+@pytest.mark.parametrize("name", ["cpu/some/deep/folder/helper.py", "schedule.py"])
+def test_an_edit_to_any_source_gives_another_cache_folder(warm, name):
+    show = "from copied.cpu.compiler import FOLDER; print(FOLDER)"
+    source = warm.folder / "copied" / name
+    source.parent.mkdir(parents=True, exist_ok=True)
+    source.touch()
+    before = output_of(warm.start(show))
+    source.write_text(source.read_text() + "# edited\n")
+    assert output_of(warm.start(show)) != before
+
+
 def test_the_cache_setting_of_other_numba_code_is_left_alone(warm):
     code = f"import numba; before = numba.config.CACHE_DIR\n{SUM}\nassert numba.config.CACHE_DIR == before"
     assert output_of(warm.start(code)) == "80.0"
