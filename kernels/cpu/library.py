@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from .. import arguments
 from ..arguments import PerAxis
 from ..problems import Conv, Pass, ReduceFn
-from . import gemm_plan, reduction
-from .binary import pack_flags, signed_product
-from .memory import Array, Workspace, empty, steps
+from .layers import reduction
+from .matmul import strided
+from .matmul.binary import pack_flags, signed_product
 from .operators import conv_operator
-from .plan import Plan, Stage, allowed_threads
-from .sink import Sink
+from .runtime.memory import Array, Workspace, empty, steps
+from .runtime.plan import Plan, Stage, allowed_threads
+from .runtime.sink import Sink
 
 
 def gemm(a: Array, b: Array, *, alpha: float = 1.0, beta: float = 0.0, out: Array | None = None) -> Array:
@@ -26,7 +27,7 @@ def gemm(a: Array, b: Array, *, alpha: float = 1.0, beta: float = 0.0, out: Arra
     scale, beta = np.full(1, float(alpha), np.float32), float(beta)
     a, b, space = _readable("a", a), _readable("b", b), Workspace(allowed_threads())
     c = _destination(out, (problem.m, problem.n), a, b)
-    _run(space, gemm_plan.gemm(space, a, b, Sink(c, scale, 0.0 if out is None else beta)))
+    _run(space, strided.gemm(space, a, b, Sink(c, scale, 0.0 if out is None else beta)))
     return _delivered(c, out)
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from ..problems import Conv, Gemm, Pass, Reduce
-from . import gemm_plan
-from .convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
-from .memory import Array, Workspace, empty
-from .plan import Stage
-from .reduction import reduce
-from .sink import Sink
+from .conv.convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
+from .layers.reduction import reduce
+from .matmul import strided
+from .runtime.memory import Array, Workspace, empty
+from .runtime.plan import Stage
+from .runtime.sink import Sink
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def gemm_operator(gemm: Gemm, threads: int) -> Operator:
     a = empty((gemm.k, gemm.m)).T if gemm.trans_a else empty((gemm.m, gemm.k))
     b = empty((gemm.n, gemm.k)).T if gemm.trans_b else empty((gemm.k, gemm.n))
     c = empty((gemm.m, gemm.n))
-    return Operator({"a": a, "b": b}, {"c": c}, {"fw": gemm_plan.gemm(Workspace(threads), a, b, Sink(c))})
+    return Operator({"a": a, "b": b}, {"c": c}, {"fw": strided.gemm(Workspace(threads), a, b, Sink(c))})
 
 
 def reduce_operator(problem: Reduce, threads: int) -> Operator:

@@ -10,10 +10,11 @@ import re
 import sys
 
 from benchbook.kernels import cpu
-from benchbook.kernels.cpu import fourier, reduction, sliding, winograd
-from benchbook.kernels.cpu.compiler import Kernel
-from benchbook.kernels.cpu.linear import transposed
-from benchbook.kernels.cpu.tiling import Role
+from benchbook.kernels.cpu.conv import depthwise, fourier, winograd
+from benchbook.kernels.cpu.conv.transform_basis import Role
+from benchbook.kernels.cpu.layers import reduction
+from benchbook.kernels.cpu.runtime.compiler import Kernel
+from benchbook.kernels.cpu.simd.linear_maps import transposed
 from llvmlite import binding
 
 _FMA = re.compile(r"\s(vfn?m(add|sub)\d+ps|fml[as])\s")
@@ -21,10 +22,10 @@ _VECTOR_ON_STACK = re.compile(r"(64|16|32)-byte (Folded )?(Spill|Reload)")
 
 
 def kernels():
-    for module in pkgutil.iter_modules(cpu.__path__):
-        for name, value in vars(importlib.import_module(f"{cpu.__name__}.{module.name}")).items():
-            if isinstance(value, Kernel) and value._function.__module__.endswith(f".{module.name}"):
-                yield f"{module.name}.{name}", value
+    for module in pkgutil.walk_packages(cpu.__path__, f"{cpu.__name__}."):
+        for name, value in vars(importlib.import_module(module.name)).items():
+            if isinstance(value, Kernel) and value._function.__module__ == module.name:
+                yield f"{module.name.rpartition('.')[2]}.{name}", value
     largest = winograd._matrices(6, 3)
     yield "winograd.spread", winograd._spreader(largest[Role.WINDOW])
     yield "winograd.collect", winograd._collector(transposed(largest[Role.TILE]))
@@ -33,7 +34,7 @@ def kernels():
     for name in ("sum", "max"):
         for kernel in (reduction._short_rows, reduction._long_rows, reduction._down_columns):
             yield f"reduction.{kernel.__name__}.{name}", kernel(name)
-    yield "sliding.slide", sliding._slider(3, 2)
+    yield "depthwise.slide", depthwise._slider(3, 2)
 
 
 def loops(assembly):

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.cpu import target
-from ...kernels.cpu.ahead import compile_missing
-from ...kernels.cpu.binary import algorithm, pack_flags, signed_product
-from ...kernels.cpu.convolution import LAYOUT
-from ...kernels.cpu.memory import Workspace, empty
-from ...kernels.cpu.network import Executor
+from ...kernels.cpu.conv.convolution import LAYOUT
+from ...kernels.cpu.matmul.binary import algorithm, pack_flags, signed_product
+from ...kernels.cpu.network.executor import Executor
 from ...kernels.cpu.operators import Operator, conv_operator, gemm_operator, reduce_operator
-from ...kernels.cpu.plan import Plan, allowed_threads
-from ...kernels.cpu.sink import Sink
+from ...kernels.cpu.runtime.compile_ahead import compile_missing
+from ...kernels.cpu.runtime.memory import Workspace, empty
+from ...kernels.cpu.runtime.plan import Plan, allowed_threads
+from ...kernels.cpu.runtime.sink import Sink
+from ...kernels.cpu.simd import target
 from ...kernels.problems import GemmBin, Network, Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported, looped
 

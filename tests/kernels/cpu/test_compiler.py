@@ -57,9 +57,9 @@ def test_compiling_ahead_leaves_nothing_to_compile(first_runs, tmp_path):
     copy = Copy(first_runs[0].folder)
     copy.cache = tmp_path / "cold"
     code = """
-from copied.cpu.ahead import compile_missing
+from copied.cpu.runtime.compile_ahead import compile_missing
 from copied.cpu.operators import reduce_operator
-from copied.cpu.plan import Plan
+from copied.cpu.runtime.plan import Plan
 from copied.problems import Reduce
 plan = lambda: Plan(reduce_operator(Reduce((300, 40), 0, "sum"), 1).stages["fw"], 1)
 """
@@ -80,14 +80,14 @@ def test_damaged_files_are_rebuilt(warm):
 
 
 def test_an_edit_to_a_helper_changes_the_code_that_runs(warm):
-    simd = warm.folder / "copied/cpu/simd.py"
+    simd = warm.folder / "copied/cpu/simd/blocks.py"
     simd.write_text(simd.read_text().replace("builder.fadd(", "builder.fmul("))
     assert output_of(warm.start()) == "0.0"
 
 
 @pytest.mark.parametrize("name", ["cpu/some/deep/folder/helper.py", "schedule.py"])
 def test_an_edit_to_any_source_gives_another_cache_folder(warm, name):
-    show = "from copied.cpu.compiler import FOLDER; print(FOLDER)"
+    show = "from copied.cpu.runtime.compiler import FOLDER; print(FOLDER)"
     source = warm.folder / "copied" / name
     source.parent.mkdir(parents=True, exist_ok=True)
     source.touch()

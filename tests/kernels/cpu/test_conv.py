@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
 from benchbook.kernels.cpu.operators import conv_operator
-from benchbook.kernels.cpu.plan import Plan
+from benchbook.kernels.cpu.runtime.plan import Plan
 from benchbook.kernels.problems import Conv, Window
 from cpu_checks import assert_close, examples, layouts, normal, seeds
 from hypothesis import given

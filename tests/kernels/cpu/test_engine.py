@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cpu.network import Executor
-from benchbook.kernels.cpu.plan import allowed_threads
+from benchbook.kernels.cpu.network.executor import Executor
+from benchbook.kernels.cpu.runtime.plan import allowed_threads
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup, Unsupported

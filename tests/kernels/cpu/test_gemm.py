@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
-from benchbook.kernels.cpu import binary, gemm_plan
-from benchbook.kernels.cpu.memory import Workspace
-from benchbook.kernels.cpu.plan import Plan
-from benchbook.kernels.cpu.sink import Sink
+from benchbook.kernels.cpu.matmul import binary, strided
+from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.plan import Plan
+from benchbook.kernels.cpu.runtime.sink import Sink
 from cpu_checks import assert_close, examples, fenced, layouts, normal, seeds, writable_layouts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -129,7 +129,7 @@ def test_skinny_products_are_right_however_they_are_cut(shape, threads, orders, 
     a, b, c = normal(0, (m, k), (k, n), (m, n))
     left, right = (fenced_in_order(x, order, at_end) for x, order in zip((a, b), orders, strict=True))
     out = run_on_fenced(
-        lambda space, *rest: gemm_plan.gemm(space, left, *rest), threads, right, c, beta, at_end
+        lambda space, *rest: strided.gemm(space, left, *rest), threads, right, c, beta, at_end
     )
     assert_close(out, -2 * reference.gemm(a, b) + beta * c, scale=np.sqrt(k), limit=2e-5)
 

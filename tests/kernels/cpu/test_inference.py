@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cpu import elementwise
-from benchbook.kernels.cpu.memory import Workspace
-from benchbook.kernels.cpu.network import Executor
-from benchbook.kernels.cpu.placement import place
-from benchbook.kernels.cpu.plan import Plan
+from benchbook.kernels.cpu.layers import elementwise
+from benchbook.kernels.cpu.network.executor import Executor
+from benchbook.kernels.cpu.network.placement import place
+from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.plan import Plan
 from benchbook.kernels.problems import Layer, Network, Window
 from benchbook.workflow.measure.inputs import make_inputs
 from cpu_checks import assert_close, examples, seeds

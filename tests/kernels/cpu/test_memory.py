@@ -5,10 +5,10 @@ import numpy as np
 import psutil
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cpu.memory import Workspace, assign
 from benchbook.kernels.cpu.operators import conv_operator
-from benchbook.kernels.cpu.plan import allowed_threads
-from benchbook.kernels.cpu.target import LANES
+from benchbook.kernels.cpu.runtime.memory import Workspace, assign
+from benchbook.kernels.cpu.runtime.plan import allowed_threads
+from benchbook.kernels.cpu.simd.target import LANES
 from benchbook.kernels.problems import Conv, Layer, Network, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup

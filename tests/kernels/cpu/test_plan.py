@@ -36,7 +36,8 @@ print(all(ThreadPoolExecutor(4).map(right, range(40))))
 
 def test_large_work_takes_the_allowed_threads_and_small_work_one():
     code = """
-from benchbook.kernels.cpu import operators, plan
+from benchbook.kernels.cpu import operators
+from benchbook.kernels.cpu.runtime import plan
 from benchbook.kernels.problems import Gemm
 def threads(size):
     allowed = plan.allowed_threads()

@@ -3,9 +3,9 @@ from math import prod
 import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
-from benchbook.kernels.cpu import reduction
-from benchbook.kernels.cpu.memory import Workspace
-from benchbook.kernels.cpu.plan import Plan
+from benchbook.kernels.cpu.layers import reduction
+from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.plan import Plan
 from cpu_checks import assert_close, examples, fenced, layouts, normal, seeds
 from hypothesis import given
 from hypothesis import strategies as st

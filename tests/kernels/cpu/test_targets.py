@@ -2,11 +2,17 @@ import json
 from pathlib import Path
 
 import pytest
-from benchbook.kernels.cpu import target
+from benchbook.kernels.cpu.simd import target
 from cpu_checks import output_of, start_python
 from llvmlite import binding
 
-SHOW = "from benchbook.kernels.cpu import target; print(target.LANES, target.TILE_COLUMNS)"
+SHOW = "from benchbook.kernels.cpu.simd import target; print(target.LANES, target.TILE_COLUMNS)"
+PRODUCTS = (
+    "indexed_blocks.multiply",
+    "prepacked._multiply",
+    "strided_blocks.multiply_blocks",
+    "transform_product._multiply",
+)
 x86_only = pytest.mark.skipif(not target.MACHINE[0].startswith("x86_64"), reason="names x86 CPUs")
 
 
@@ -16,7 +22,7 @@ def spills(lanes, triple, cpu, *kernels):
 
 
 def assert_no_spills(found):
-    for name in "tile.multiply", "domain._multiply", "prepared._multiply", "gemm_blocks.multiply_blocks":
+    for name in PRODUCTS:
         assert max(found[name])[0] >= 24, f"the whole register tile of {name} was not found"
     for name, loops in found.items():
         # The inverse FFT is the one known exception.
@@ -43,7 +49,7 @@ def test_the_kernels_are_right_and_do_not_spill_at_every_vector_width(monkeypatc
 
 
 def test_a_tile_too_large_for_the_registers_is_seen_to_spill():
-    (loops,) = spills(16, "x86_64-unknown-linux-gnu", "haswell", "domain._multiply").values()
+    (loops,) = spills(16, "x86_64-unknown-linux-gnu", "haswell", "transform_product._multiply").values()
     assert max(count for _, count in loops) >= 24
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from benchbook.kernels.cpu.copying import copy
-from benchbook.kernels.cpu.memory import Workspace
-from benchbook.kernels.cpu.plan import Plan
-from benchbook.kernels.cpu.sink import Sink
-from benchbook.kernels.cpu.tasks import in_parallel, repeated
+from benchbook.kernels.cpu.runtime.copying import copy
+from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.plan import Plan
+from benchbook.kernels.cpu.runtime.sink import Sink
+from benchbook.kernels.cpu.runtime.tasks import in_parallel, repeated
 
 
 def running_sum(rows):

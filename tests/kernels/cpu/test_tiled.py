@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from benchbook.kernels import cpu, reference
-from benchbook.kernels.cpu import fourier, winograd
-from benchbook.kernels.cpu.convolution import Convolution
-from benchbook.kernels.cpu.cuts import Cut
-from benchbook.kernels.cpu.memory import Workspace
+from benchbook.kernels.cpu.conv import fourier, winograd
+from benchbook.kernels.cpu.conv.convolution import Convolution
+from benchbook.kernels.cpu.conv.transform_cost import Cut
 from benchbook.kernels.cpu.operators import conv_operator
-from benchbook.kernels.cpu.plan import Plan
-from benchbook.kernels.cpu.sink import Sink
+from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.plan import Plan
+from benchbook.kernels.cpu.runtime.sink import Sink
 from benchbook.kernels.problems import Conv, Window
 from cpu_checks import assert_close, examples, fenced, normal, seeds
 from hypothesis import given

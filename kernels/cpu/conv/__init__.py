@@ -1,0 +1,1 @@
+"""The convolution algorithms, and the choice among them."""

@@ -1,0 +1,103 @@
+"""A strided convolution as one of stride 1, with a smaller filter and more channels.
+
+Each block of stride × stride pixels becomes one pixel, in maps and filters alike. An 11 × 11 filter
+at stride 4 over 3 channels becomes 3 × 3 over 48, which fills the lanes and suits Winograd.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+from ...problems import Conv, Pair, Window
+from ..matmul.indexed import side_by_side
+from ..runtime.copying import copy, surround
+from ..runtime.memory import Array, Workspace, ceil_div
+from ..runtime.plan import Stage
+from ..runtime.sink import Sink
+
+
+def unstrided(conv: Conv) -> Conv:
+    """Its result may have spare rows and columns at the end, where no window reaches the last pixels."""
+    window, outputs, sizes = conv.window, conv.y_shape[2:], (conv.h, conv.w)
+    r, s = map(ceil_div, window.kernel, window.stride)
+    h, w = (
+        max(outputs[i] + (r, s)[i] - 1, ceil_div(window.pad[i] + sizes[i], window.stride[i])) for i in (0, 1)
+    )
+    return Conv(conv.n, conv.c * prod(window.stride), h, w, conv.k, Window((r, s)))
+
+
+@dataclass(frozen=True)
+class Phases:
+    """Moves maps (n, h, w, c), after `pad` zeros, to and from blocks (n, h', w', stride × stride × c)."""
+
+    space: Workspace
+    stride: Pair
+    pad: Pair
+
+    def split(self, maps: Array, blocks: Array, role: str) -> list[Stage]:
+        padded = self._padded(blocks, role)
+        return [
+            surround(self.space, maps, padded, self.pad),
+            [copy(self.space, self._by_block(padded), Sink(self._by_row(blocks)))],
+        ]
+
+    def join(self, blocks: Array, maps: Sink, role: str) -> list[Stage]:
+        padded, (top, left), (_, h, w, _) = self._padded(blocks, role), self.pad, maps.values.shape
+        return [
+            [copy(self.space, self._by_row(blocks), Sink(self._by_block(padded)))],
+            [copy(self.space, padded[:, top : top + h, left : left + w], maps)],
+        ]
+
+    def _padded(self, blocks: Array, role: str) -> Array:
+        (n, h, w, c), (down, across) = blocks.shape, self.stride
+        return self.space.temporary(role, (n, h * down, w * across, c // (down * across)))
+
+    def _by_block(self, padded: Array) -> Array:
+        (n, h, w, _), (down, across) = padded.shape, self.stride
+        return padded.reshape(n * h // down, down, w // across, -1)
+
+    def _by_row(self, blocks: Array) -> Array:
+        n, h, w, _ = blocks.shape
+        return blocks.reshape(n * h, w, self.stride[0], -1).swapaxes(1, 2)
+
+
+def as_map(filters: Array) -> Array:
+    """Contiguous filters (r, s, c, k) as one image with c × k channels."""
+    return filters.reshape(1, *filters.shape[:2], -1)
+
+
+class Unstriding:
+    """Plans the copies between the arrays of a convolution and those of `inner`. Stride 1 needs none."""
+
+    def __init__(self, space: Workspace, conv: Conv) -> None:
+        window, self._space = conv.window, space
+        self.needed = window.stride != (1, 1)
+        self.inner = unstrided(conv) if self.needed else conv
+        self._maps = Phases(space, window.stride, window.pad)
+        self._filters = Phases(space, window.stride, (0, 0))
+
+    def operands(self, x: Array, w: Array, *, fixed: bool) -> tuple[list[Stage], Array, Array]:
+        """The stages to run first, and the x and w that they make. A `fixed` w is made in preparation."""
+        if not self.needed:
+            return [], x, w
+        maps, filters = self._blocks("input", lasting=fixed)
+        stages = self._maps.split(x, maps, "padded")
+        weights = self._filters.split(as_map(w), as_map(filters), "padded filters")
+        if fixed:
+            self._space.preparation += weights
+            return stages, maps, filters
+        return side_by_side([stages, weights]), maps, filters
+
+    def gradients(self, dx: Sink, dw: Sink) -> tuple[list[Stage], Sink, Sink]:
+        """The stages to run last, and the sinks from which they deliver to dx and dw."""
+        if not self.needed:
+            return [], dx, dw
+        maps, filters = self._blocks("gradient")
+        weights = self._filters.join(as_map(filters), dw._replace(values=as_map(dw.values)), "padded filters")
+        return side_by_side([self._maps.join(maps, dx, "padded"), weights]), Sink(maps), Sink(filters)
+
+    def _blocks(self, role: str, *, lasting: bool = False) -> tuple[Array, Array]:
+        """Room for the maps and the filters of `inner`."""
+        (n, c, h, w), (k, _, r, s), space = self.inner.x_shape, self.inner.w_shape, self._space
+        allocate = space.lasting if lasting else partial(space.temporary, f"{role} filter phases")
+        return space.temporary(f"{role} phases", (n, h, w, c)), allocate((r, s, c, k))

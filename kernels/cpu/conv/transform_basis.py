@@ -1,0 +1,162 @@
+"""Tiles of maps: where they lie, what a transform of them offers, and how a finished tile is delivered.
+
+Lanes run over channels. A filter is a map too, with one tile for each channel.
+"""
+
+from collections.abc import Hashable
+from enum import Enum, auto
+from math import inf
+from typing import NamedTuple, Protocol
+
+from ...problems import Pair
+from ..layers.pooling import NO_WINNER
+from ..runtime.compiler import Kernel, Launch, inline
+from ..runtime.memory import Array
+from ..runtime.sink import Sink, anticipate, emit
+from ..simd.blocks import full, maximum, where_greater, width
+from ..simd.load_store import load, store
+from ..simd.pointers import Floats, present
+from ..simd.target import TILE_VECTORS
+from .transform_product import STRIP, Domain
+
+
+class Tiling(NamedTuple):
+    """Tile (image, i, j) has its corner at pixel (i × tall − top, j × wide − left).
+
+    A launch covers so many `tiles` from `first`, which are the rows of its domain.
+    """
+
+    h: int
+    w: int
+    channels: int
+    image_step: int
+    row_step: int
+    pixel_step: int
+    tall: int
+    wide: int
+    top: int
+    left: int
+    down: int
+    across: int
+    first: int
+    tiles: int
+
+
+class Pooled(NamedTuple):
+    """Max pooling over square windows that do not overlap, done on each tile before it is stored."""
+
+    size: int = 1  # 1 is no pooling
+    winners: Floats = None  # the tap of each maximum, with the strides of the result
+    floor: float = -inf  # a window whose result is no more than this has no winner
+
+
+class Spread(NamedTuple):
+    maps: Floats
+    tiling: Tiling
+    domain: Domain
+
+
+class Collect(NamedTuple):
+    maps: Sink
+    pooled: Pooled
+    tiling: Tiling  # of the result, after pooling
+    domain: Domain  # one strip
+
+
+class Role(Enum):
+    """In Σ window[i + j] × filter[j] × tile[i], each factor has a transform of its own."""
+
+    WINDOW = auto()
+    FILTER = auto()
+    TILE = auto()
+
+
+class Basis(Hashable, Protocol):
+    """Transforms that turn that sum into Σ over points of the product of the three transformed factors."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def points(self) -> int: ...
+
+    @property
+    def taps(self) -> int: ...
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        """Transforming a map and a filter, for each vector in the domain, in the time of one vector FMA."""
+
+    def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
+        """The most results that one tile can give."""
+
+    def spread(self, role: Role, arguments: Spread) -> Launch:
+        """From maps to the domain. Pixels outside the map count as zeros."""
+
+    def collect(self, role: Role, arguments: Collect) -> Launch:
+        """The adjoint of `spread`, for a tile or a filter. Pixels past the end of the map are dropped."""
+
+
+@inline
+def corner_of(tiling: Tiling, tile: int) -> tuple[int, int, int]:
+    """A tile's first row and column, and their offset."""
+    row, j = divmod(tiling.first + tile, tiling.across)
+    image, i = divmod(row, tiling.down)
+    y, x = i * tiling.tall - tiling.top, j * tiling.wide - tiling.left
+    return y, x, image * tiling.image_step + y * tiling.row_step + x * tiling.pixel_step
+
+
+class _Total(NamedTuple):
+    maps: Floats
+    tiling: Tiling
+    total: Floats
+    add: bool
+
+
+@Kernel
+def _add_tiles(p: _Total, task: int, scratch: Floats) -> None:
+    tiling, blank = p.tiling, full(1, TILE_VECTORS, 0)
+    for c in range(0, tiling.channels, width(blank)):
+        total, count = blank, tiling.channels - c
+        for tile in range(tiling.tiles):
+            (y, x, corner), part = corner_of(tiling, tile), blank
+            for i in range(min(tiling.tall, tiling.h - y)):
+                for j in range(min(tiling.wide, tiling.w - x)):
+                    part += load(
+                        p.maps + (corner + i * tiling.row_step + j * tiling.pixel_step + c), count, blank
+                    )
+            total += part
+        store(p.total + c, count, total + load(p.total + c, count, blank) if p.add else total)
+
+
+def add_tiles(maps: Array, tiling: Tiling, total: Array, *, add: bool) -> Launch:
+    """total(channels) (+)= the sum over the pixels of some tiles, which neither overlap nor start early."""
+    return _add_tiles.launch(_Total(maps, tiling, total, add), 1)
+
+
+@inline
+def deliver(p: Collect, pixels: Floats, side: int, tile: int) -> None:
+    """Send a tile, which lies in pixels(·, side, STRIP), to the sink."""
+    tiling, size, blank = p.tiling, p.pooled.size, full(1, TILE_VECTORS, 0)
+    y, x, corner = corner_of(tiling, tile)
+    ahead = corner_of(tiling, tile + 1)[2] - corner
+    for c in range(0, tiling.channels, width(blank)):
+        count = tiling.channels - c
+        for i in range(min(tiling.tall, tiling.h - y)):
+            for j in range(min(tiling.wide, tiling.w - x)):
+                at = corner + i * tiling.row_step + j * tiling.pixel_step + c
+                anticipate(p.maps, at + ahead)
+                window = pixels + ((i * side + j) * size * STRIP + c)
+                best, winner = load(window, STRIP, blank), blank
+                if size > 1:
+                    for v in range(size):
+                        for u in range(size):
+                            value = load(window + (v * side + u) * STRIP, STRIP, blank)
+                            if present(p.pooled.winners):
+                                winner = where_greater(value, best, v * size + u, winner)
+                            best = maximum(best, value)
+                result = emit(p.maps, best, at, c, count)
+                if present(p.pooled.winners):
+                    store(
+                        p.pooled.winners + at, count, where_greater(result, p.pooled.floor, winner, NO_WINNER)
+                    )

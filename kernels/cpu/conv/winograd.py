@@ -1,0 +1,143 @@
+"""Winograd's F(m × m, r × r) as a basis: tile ← M tile Mᵀ, for a constant M that depends on the role."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from ...problems import Pair
+from ..runtime.compiler import Kernel, Launch, specialised
+from ..simd.blocks import full
+from ..simd.linear_maps import Matrix, linear_map, transposed
+from ..simd.load_store import ALL, load, store
+from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, spaced
+from ..simd.target import LANES
+from .transform_basis import Collect, Role, Spread, corner_of, deliver
+from .transform_product import STRIP
+
+# By n = m + r − 1, and with infinity as the last. These round least; past n = 8 too many digits are lost.
+_POINTS = {
+    4: (0, 1, -1),
+    6: (0, 0.625, -0.625, 1.5, -1.5),
+    7: (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
+    8: (0, 1, -1, 2, -2, 0.5, -0.5),
+}
+_TILES = {2: (5,), 3: (2, 4, 5, 6), 4: (5,), 5: (2, 4), 7: (2,)}  # m, by r
+
+
+@dataclass(frozen=True)
+class Winograd:
+    m: int
+    r: int
+
+    @property
+    def name(self) -> str:
+        return f"Winograd F({self.m},{self.r})"
+
+    @property
+    def points(self) -> int:
+        return (self.m + self.r - 1) ** 2
+
+    @property
+    def taps(self) -> int:
+        return self.r**2
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        return 12, 8
+
+    def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
+        return self.m, self.m
+
+    def spread(self, role: Role, arguments: Spread) -> Launch:
+        return _spreader(_matrices(self.m, self.r)[role]).launch(arguments, 1)
+
+    def collect(self, role: Role, arguments: Collect) -> Launch:
+        return _collector(transposed(_matrices(self.m, self.r)[role])).launch(arguments, 1)
+
+
+def bases(kernel: Pair) -> list[Winograd]:
+    r, s = kernel
+    return [Winograd(m, r) for m in _TILES.get(r, ())] if r == s else []
+
+
+@cache
+def _matrices(m: int, r: int) -> dict[Role, Matrix]:
+    """Toom–Cook: two evaluate polynomials at the points, and the window's is interpolation, transposed."""
+    points = _POINTS[m + r - 1]
+    others = [[q for q in points if q != p] for p in points]
+    scales = [1 / prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)]
+
+    def powers(count: int, scales: list[float]) -> Matrix:
+        rows = [tuple(scale * p**i for i in range(count)) for p, scale in zip(points, scales, strict=True)]
+        return (*rows, (0,) * (count - 1) + (1,))
+
+    window = [(*np.poly(rest)[::-1].tolist(), 0) for rest in others] + [tuple(np.poly(points)[::-1].tolist())]
+    return {
+        Role.TILE: powers(m, [1] * len(points)),
+        Role.FILTER: powers(r, scales),
+        Role.WINDOW: tuple(window),
+    }
+
+
+@cache
+def _spreader(matrix: Matrix) -> Kernel[Spread]:
+    n, size, transform = len(matrix), len(matrix[0]), linear_map(matrix)
+
+    def spread(p: Spread, task: int, scratch: Floats) -> None:
+        tiling, domain, blank = p.tiling, p.domain, full(1, 1, 0)
+        nothing, half = scratch, scratch + STRIP  # half(n, size, STRIP) = M tile
+        for c in range(0, STRIP, LANES):
+            store(nothing + c, ALL, blank)
+        for strip in range(0, tiling.channels, STRIP):
+            count, out = (
+                min(STRIP, tiling.channels - strip),
+                domain.values + strip // STRIP * domain.strip_step,
+            )
+            for tile in range(tiling.tiles):
+                y, x, corner = corner_of(tiling, tile)
+                ahead = corner_of(tiling, tile + 1)[2] - corner
+                for j in range(size):
+                    end = tiling.h - y if 0 <= x + j < tiling.w else 0
+                    top = p.maps + (corner + j * tiling.pixel_step + strip)
+                    column = bounded(top, tiling.row_step, -y, end, nothing, size)
+                    for c in range(0, count, LANES):
+                        prefetch(column + (c + ahead))
+                        result = transform(load(column + c, count - c, blank))
+                        store(spaced(half + (j * STRIP + c), size * STRIP, ALL, n), ALL, result)
+                for i in range(n):
+                    row = spaced(
+                        out + (i * n * domain.point_step + tile * domain.pitch), domain.point_step, ALL, n
+                    )
+                    for c in range(0, count, LANES):
+                        prefetch_to_write(row + (c + domain.pitch))
+                        values = load(spaced(half + (i * size * STRIP + c), STRIP, ALL, size), ALL, blank)
+                        store(row + c, ALL, transform(values))
+
+    return Kernel(specialised(spread, matrix))
+
+
+@cache
+def _collector(matrix: Matrix) -> Kernel[Collect]:
+    size, n, transform = len(matrix), len(matrix[0]), linear_map(matrix)
+
+    def collect(p: Collect, task: int, scratch: Floats) -> None:
+        domain, blank = p.domain, full(1, 1, 0)
+        pixels, half = scratch, scratch + size * size * STRIP  # half(size, n, STRIP) = M points
+        count = p.tiling.channels
+        for tile in range(p.tiling.tiles):
+            for j in range(n):
+                first = domain.values + (j * domain.point_step + tile * domain.pitch)
+                column = spaced(first, n * domain.point_step, ALL, n)
+                for c in range(0, count, LANES):
+                    prefetch(column + (c + domain.pitch))
+                    result = transform(load(column + c, ALL, blank))
+                    store(spaced(half + (j * STRIP + c), n * STRIP, ALL, size), ALL, result)
+            for i in range(size):
+                for c in range(0, count, LANES):
+                    values = load(spaced(half + (i * n * STRIP + c), STRIP, ALL, n), ALL, blank)
+                    store(spaced(pixels + (i * size * STRIP + c), STRIP, ALL, size), ALL, transform(values))
+            deliver(p, pixels, size, tile)
+
+    return Kernel(specialised(collect, matrix))

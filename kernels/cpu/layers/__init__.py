@@ -1,0 +1,1 @@
+"""The kernels of reductions, and of every network layer other than convolution."""

@@ -1,0 +1,41 @@
+"""Softmax cross-entropy, averaged over the batch, and its gradient."""
+
+from typing import NamedTuple
+
+from ..matmul.indexed import batch_sums
+from ..runtime.compiler import Kernel
+from ..runtime.memory import Array, Table, Workspace, ceil_div, empty
+from ..runtime.plan import Stage
+from ..runtime.sink import Sink
+from ..simd.pointers import Floats, Integers
+from .elementwise import normalise
+
+_CLASS_CYCLES = 20
+
+
+class _Softmax(NamedTuple):
+    logits: Floats  # (n, classes)
+    labels: Integers
+    gradient: Floats  # (n, classes)
+    shares: Floats  # (n), which add up to the loss
+    n: int
+    classes: int
+    rows_per_task: int
+
+
+@Kernel
+def _softmax(p: _Softmax, task: int, scratch: Floats) -> None:
+    for i in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.n)):
+        logits, gradient = p.logits + i * p.classes, p.gradient + i * p.classes
+        log_total = normalise(logits, gradient, p.classes, 1 / p.n)
+        label = p.labels[i]
+        gradient[label] -= 1 / p.n
+        p.shares[i] = (log_total - logits[label]) / p.n
+
+
+def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array, loss: Array) -> list[Stage]:
+    """All are contiguous, and loss has shape (1,). Every label must be one of the classes."""
+    n, classes = logits.shape
+    shares, each = empty((n, 1)), space.share(n, classes * _CLASS_CYCLES)
+    launch = _softmax.launch(_Softmax(logits, labels, gradient, shares, n, classes, each), ceil_div(n, each))
+    return [[launch], *batch_sums(space, shares, Sink(loss))]

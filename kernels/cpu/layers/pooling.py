@@ -1,0 +1,153 @@
+"""Max and average pooling on maps (n, h, w, channels), and the sum of overlapping patches.
+
+Every kernel gathers: each result pixel visits the source pixels that it is linked to, so no two tasks write
+to the same place. Max pooling notes the winning tap of every window, and its gradient follows those notes.
+"""
+
+from math import inf, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problems import Window
+from ..runtime.compiler import Kernel, Launch
+from ..runtime.memory import Array, Workspace, ceil_div, steps
+from ..runtime.sink import Sink, emit
+from ..simd.blocks import full, maximum, where_equal, where_greater, width
+from ..simd.load_store import load, store
+from ..simd.pointers import Floats, Integers, present
+from ..simd.target import LANES, TILE_VECTORS
+from .window_axes import Axis, data_gradient_axes, forward_axes
+
+NO_WINNER = -1.0  # stands in place of a tap's number where a window passes no gradient back
+LINK_COST = 6  # cycles to follow one link for one vector
+
+
+class _Links(NamedTuple):
+    """Along one axis, result i has links [starts[i], starts[i + 1]). The two axes' entries add up."""
+
+    results: int
+    starts: Integers
+    offsets: Integers  # into an image of the source
+    pixels: Integers  # the source pixel's number in its image
+    taps: Floats  # the tap's number in the window
+
+
+class _Pooling(NamedTuple):
+    source: Floats
+    image_step: int
+    image_pixels: int
+    result: Sink
+    result_pitch: int
+    winners: Floats  # (n, oh, ow, channels), or None
+    floor: float
+    down: _Links
+    across: _Links
+    channels: int
+    rows: int  # of the result, over all images
+    rows_per_task: int
+
+
+@Kernel
+def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
+    down, across, lowest = p.down, p.across, full(1, TILE_VECTORS, -inf)
+    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
+        image, i = divmod(row, down.results)
+        for j in range(across.results):
+            pixel = row * across.results + j
+            for c in range(0, p.channels, width(lowest)):
+                best, winner, count = lowest, full(1, TILE_VECTORS, NO_WINNER), p.channels - c
+                for v in range(down.starts[i], down.starts[i + 1]):
+                    line = p.source + (image * p.image_step + down.offsets[v] + c)
+                    for u in range(across.starts[j], across.starts[j + 1]):
+                        value = load(line + across.offsets[u], count, lowest)
+                        if present(p.winners):
+                            winner = where_greater(value, best, down.taps[v] + across.taps[u], winner)
+                        best = maximum(best, value)
+                emit(p.result, best, pixel * p.result_pitch + c, c, count)
+                if present(p.winners):
+                    winner = where_greater(best, p.floor, winner, NO_WINNER)
+                    store(p.winners + (pixel * p.channels + c), count, winner)
+
+
+@Kernel
+def _total(p: _Pooling, task: int, scratch: Floats) -> None:
+    """The sum over a pixel's links, or over those that won if there are `winners`."""
+    down, across, blank = p.down, p.across, full(1, TILE_VECTORS, 0)
+    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
+        image, i = divmod(row, down.results)
+        for j in range(across.results):
+            for c in range(0, p.channels, width(blank)):
+                total, count = blank, p.channels - c
+                for v in range(down.starts[i], down.starts[i + 1]):
+                    line = p.source + (image * p.image_step + down.offsets[v] + c)
+                    for u in range(across.starts[j], across.starts[j + 1]):
+                        value = load(line + across.offsets[u], count, blank)
+                        if present(p.winners):
+                            pixel = image * p.image_pixels + down.pixels[v] + across.pixels[u]
+                            winner = load(p.winners + (pixel * p.channels + c), count, blank)
+                            value = where_equal(winner, down.taps[v] + across.taps[u], value, 0)
+                        total += value
+                emit(p.result, total, (row * across.results + j) * p.result_pitch + c, c, count)
+
+
+def max_pool(
+    space: Workspace, window: Window, x: Array, y: Sink, winners: Array | None, floor: float
+) -> Launch:
+    """A window whose maximum is no more than `floor` gets no winner."""
+    axes = forward_axes(window, x.shape[1:3])
+    return _launch(space, _largest, axes, x, y, winners=winners, floor=floor)
+
+
+def max_pool_backward(space: Workspace, window: Window, dy: Array, winners: Array, dx: Sink) -> Launch:
+    return _launch(space, _total, _backward_axes(window, dx), dy, dx, winners=winners)
+
+
+def average_pool(space: Workspace, window: Window, x: Array, y: Sink) -> Launch:
+    return _launch(space, _total, forward_axes(window, x.shape[1:3]), x, _averaging(window, y))
+
+
+def average_pool_backward(space: Workspace, window: Window, dy: Array, dx: Sink) -> Launch:
+    return _launch(space, _total, _backward_axes(window, dx), dy, _averaging(window, dx))
+
+
+def add_patches(space: Workspace, window: Window, patches: Array, dx: Sink) -> Launch:
+    """Lay each of patches(n, oh, ow, r, s, channels) over the window that it came from, and add them up."""
+    return _launch(space, _total, _backward_axes(window, dx), patches, dx, tap_steps=steps(patches)[3:5])
+
+
+def _backward_axes(window: Window, dx: Sink) -> list[Axis]:
+    return data_gradient_axes(window, dx.values.shape[1:3])
+
+
+def _averaging(window: Window, sink: Sink) -> Sink:
+    return sink._replace(alpha=np.full(1, 1 / prod(window.kernel), np.float32))
+
+
+def _links(axis: Axis, source_step: int, tap_step: int, pixels_per_source: int, taps_per_tap: int) -> _Links:
+    starts, sources, taps = axis.links()
+    offsets, numbers = sources * source_step + taps * tap_step, (taps * taps_per_tap).astype(np.float32)
+    return _Links(len(axis.source), starts, offsets, sources * pixels_per_source, numbers)
+
+
+def _launch(
+    space: Workspace,
+    kernel: Kernel[_Pooling],
+    axes: list[Axis],
+    source: Array,
+    result: Sink,
+    *,
+    winners: Array | None = None,
+    floor: float = 0,
+    tap_steps: tuple[int, ...] = (0, 0),
+) -> Launch:
+    (n, h, w, channels), (image_step, row_step, pixel_step, *_) = result.values.shape, steps(source)
+    down = _links(axes[0], row_step, tap_steps[0], source.shape[2], axes[1].source.shape[1])
+    across = _links(axes[1], pixel_step, tap_steps[1], 1, 1)
+    links_per_row = len(down.offsets) / h * len(across.offsets)
+    each = space.share(n * h, (links_per_row + w) * ceil_div(channels, LANES) * LINK_COST)
+    pixels, pitch = prod(source.shape[1:3]), steps(result.values)[2]
+    pooling = _Pooling(
+        source, image_step, pixels, result, pitch, winners, floor, down, across, channels, n * h, each
+    )
+    return kernel.launch(pooling, ceil_div(n * h, each))

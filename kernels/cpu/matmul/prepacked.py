@@ -1,0 +1,149 @@
+"""Direct convolution with weights that do not change, and so are packed once.
+
+The register tile goes straight to the sink, and the next panel of weights is fetched during each product.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.compiler import Kernel, outline
+from ..runtime.copying import copy
+from ..runtime.memory import TASK_CYCLES, Array, Workspace, ceil_div, round_up
+from ..runtime.partition import groups, pieces
+from ..runtime.plan import Stage
+from ..runtime.sink import Sink, clipped
+from ..simd.blocks import Block, rows_of, width
+from ..simd.load_store import ALL, add_stored, broadcast, load, store
+from ..simd.pointers import Floats, Integers, listed, prefetch, prefetch_to_write
+from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
+from .indexed_blocks import Operand, Result
+from .tile_shapes import covering
+
+_DEEPEST = 1024  # rows of a panel that are swept at a time
+_CACHED_INPUT = 1 << 16  # floats of input that are used for every panel in turn
+
+
+class _Product(NamedTuple):
+    """y[y_rows[i] + j] = Σ_k x[x_rows[i] + x_columns[k]] × w(k, j)"""
+
+    x: Floats
+    x_rows: Integers
+    x_columns: Integers
+    panels: Floats  # (depth, TILE_COLUMNS) one after another. The last may be narrower.
+    y: Sink  # with a bias, an alpha of 1, a beta of 0 or 1, and no mask
+    y_rows: Integers
+    depth: int
+    block: int  # of the depth
+    chunk: int  # of the rows
+    x_pace: int  # floats of the next tile's input that are fetched at each step
+    tasks: Integers  # (top, bottom, left, right) for each
+
+
+class _Block(NamedTuple):
+    """Rows [top, bottom) times rows [near, far) of the panel that starts at column j."""
+
+    top: int
+    bottom: int
+    j: int
+    columns: int
+    near: int
+    far: int
+    pace: int  # floats of the next block of weights that are fetched at each step
+
+
+@outline
+def _sweep(blank: Block, p: _Product, block: _Block, top: int, tiles: int) -> None:
+    height, near, far = rows_of(blank), block.near, block.far
+    weights = p.panels + (block.j * p.depth + near * width(blank))
+    next_w = weights + (far - near) * (width(blank) + (top - block.top) // TILE_ROWS * block.pace)
+    bias = blank if near else blank + load(p.y.bias + block.j, block.columns, blank)
+    low, high = (p.y.low, p.y.high) if far == p.depth else (-inf, inf)
+    for i in range(top, top + tiles * height, height):
+        rows = listed(p.x, p.x_rows + i, block.bottom - i, height)
+        out = listed(p.y.values + block.j, p.y_rows + i, block.bottom - i, height)
+        for line in range(0, width(blank), LINE):
+            prefetch_to_write(out + line)
+        tile, panel, next_x = bias, weights, p.x + p.x_rows[min(i + height, block.bottom - 1)]
+        for k in range(near, far):
+            if width(blank) > LANES:  # a narrower tile is bound by its loads
+                prefetch(next_x)
+                prefetch(next_w)
+                prefetch(next_w + LINE)
+            tile += broadcast(rows + p.x_columns[k]) * load(panel, ALL, tile)
+            panel += width(blank)
+            next_x += p.x_pace
+            next_w += block.pace
+        if near or p.y.beta != 0:
+            tile = add_stored(out, block.columns, tile)
+        store(out, block.columns, clipped(tile, low, high))
+
+
+_cover = covering(_sweep)
+
+
+@Kernel
+def _multiply(p: _Product, task: int, scratch: Floats) -> None:
+    limits = p.tasks + 4 * task
+    for top in range(limits[0], limits[1], p.chunk):
+        bottom = min(top + p.chunk, limits[1])
+        tiles = (bottom - top + TILE_ROWS - 1) // TILE_ROWS
+        pace = min((TILE_COLUMNS + tiles - 1) // tiles, 2 * LINE)
+        for j in range(limits[2], limits[3], TILE_COLUMNS):
+            n = limits[3] - j
+            for near in range(0, p.depth, p.block):
+                block = _Block(top, bottom, j, n, near, min(near + p.block, p.depth), pace)
+                _cover(p, block, top, bottom, n)
+
+
+def product(
+    space: Workspace, x: Operand, w: Array, y: Result, *, floats_per_row: int, prefetched_per_row: int
+) -> Stage:
+    """Plans y ← x(m, k) w(k, n), and adds the packing of w to the workspace's preparation.
+
+    Rows of x may overlap, so `floats_per_row` says how much more of its memory each further row takes in.
+    `prefetched_per_row` is how many floats to prefetch for each row of the next tile.
+    """
+    depth, n = w.shape
+    shares = _shares(space, len(x.rows), n, depth)
+    panels = _packed(space, w, list(dict.fromkeys(columns for _, columns in shares)))
+    tasks = np.array(
+        [(rows.start, rows.stop, columns.start, columns.stop) for rows, columns in shares], np.int64
+    )
+    block = ceil_div(depth, ceil_div(depth, _DEEPEST))
+    longest = max(len(rows) for rows, _ in shares)
+    chunks = max(round(longest / max(_CACHED_INPUT // floats_per_row, 16 * TILE_ROWS)), 1)
+    chunk = round_up(ceil_div(longest, chunks), TILE_ROWS)
+    pace = min(ceil_div(TILE_ROWS * prefetched_per_row, depth), LINE)
+    arguments = _Product(
+        x.values, x.rows, x.columns, panels, y.sink, y.rows, depth, block, chunk, pace, tasks
+    )
+    return [_multiply.launch(arguments, len(tasks), weight=4)]
+
+
+def _shares(space: Workspace, m: int, n: int, depth: int) -> list[tuple[range, range]]:
+    """Rows and columns for each thread. It fetches the weights of its columns. Without them all, half of
+    its input and of its output also pass between cores."""
+    vectors = ceil_div(n, LANES)
+    threads = min(space.threads, ceil_div(m * vectors * depth, TASK_CYCLES))
+
+    def duration(across: int) -> float:
+        rows, columns = ceil_div(m, threads // across), ceil_div(vectors, across)
+        fetching = LANES * columns / 2 + (rows * (1 + columns * LANES / depth) if across > 1 else 0)
+        return max(rows, 4) * (columns + 0.15 * ceil_div(columns, TILE_VECTORS)) + fetching
+
+    across = min(range(1, min(threads, vectors) + 1), key=duration)
+    return [(rows, columns) for rows in groups(m, threads // across) for columns in groups(n, across, LANES)]
+
+
+def _packed(space: Workspace, w: Array, column_groups: list[range]) -> Array:
+    depth, k = w.shape
+    panels, stage = space.lasting((depth * round_up(k, LANES),)), []
+    panels.fill(0)
+    for group in column_groups:
+        for columns in pieces(group, TILE_COLUMNS):
+            panel = panels[columns.start * depth : round_up(columns.stop, LANES) * depth].reshape(depth, -1)
+            stage.append(copy(space, w[:, columns.start : columns.stop], Sink(panel[:, : len(columns)])))
+    space.preparation.append(stage)
+    return panels

@@ -1,0 +1,140 @@
+"""Plans the product of two strided matrices: which way round, in which tasks, and in which blocks."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from ..runtime.copying import copy
+from ..runtime.memory import Array, Table, Workspace, ceil_div, empty, round_up, steps
+from ..runtime.partition import HEAVY, finish_time, lengths, piece_sizes
+from ..runtime.plan import SCRATCH, Stage
+from ..runtime.sink import Sink
+from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
+from .indexed import add_up
+from .single_row import row_product
+from .strided_blocks import Cut, Product, multiply_blocks
+from .strided_sweeps import BAND, LONE_COLUMNS, Ahead, Matrix, Target
+
+_BLOCK = SCRATCH // 2  # floats of b. The next block shares the L2 cache with them.
+_MAX_COLUMNS, _MAX_DEPTH = 288, 1024  # of a block
+_SHALLOW_COLUMNS = 4096  # a shallow block is wider, so that rows of b and c are long runs of memory
+_SHORTEST_DOT, _LONGEST_DOT = 4 * LANES, 256 * LANES
+_MOST_PARTIAL = 1 << 16  # floats in a partial sum
+
+
+def gemm(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
+    """sink ← a(m, k) b(k, n). The sink may only scale and accumulate, and its alpha is read now."""
+    (m, k), n, c = a.shape, b.shape[1], sink.values
+    assert sink.bias is None and sink.mask is None
+    if not c.size:
+        return []
+    if not k:
+        return [[copy(space, np.zeros(1, np.float32), sink)]]
+    if not _better_transposed(a, b):
+        return _stages(space, a, b, sink)
+    if 1 in c.shape and c.flags.c_contiguous:
+        return _stages(space, b.T, a.T, sink._replace(values=c.T))
+    turned = empty((n, m))
+    return [*_stages(space, b.T, a.T, Sink(turned)), [copy(space, turned.T, sink)]]
+
+
+def _matrix(array: Array) -> Matrix:
+    """Along an axis of one element, floats count as adjacent."""
+    axes = zip(array.shape, steps(array), strict=True)
+    return Matrix(array, *(step if size > 1 else 1 for size, step in axes))
+
+
+def _better_transposed(a: Array, b: Array) -> bool:
+    """Whether cᵀ = bᵀ aᵀ lets a skinny product read its large operand in the order of its memory."""
+    m, k, n = len(a), len(b), len(b.T)
+    if n < LANES and m >= TILE_COLUMNS and _matrix(a).row_step == 1:
+        return n == 1 or k >= _SHORTEST_DOT
+    return m <= LANES and m < n and _matrix(b).row_step == 1 and k >= _SHORTEST_DOT
+
+
+def _stages(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
+    (m, k), n = a.shape, b.shape[1]
+    left, right = _matrix(a), _matrix(b)
+    if m == 1 < n and right.column_step == 1:
+        return row_product(space, a, b, sink)
+    cut = _best_cut(m, n, k, space.threads, left.column_step == 1, right.column_step == 1)
+    terms = ceil_div(k, cut.depth)
+    out = sink if terms == 1 else Sink(empty((terms * m, n)))
+    c = Target(out.values, steps(out.values)[0], float(out.alpha[0]), float(out.beta))
+    product = Product(left, right, c, m, n, k, cut, _next_rows(left, cut), _next_block(right, cut, m, n))
+    tasks = terms * ceil_div(m, cut.rows) * ceil_div(n, cut.columns)
+    stages = [[multiply_blocks.launch(product, tasks, HEAVY)]]
+    return stages if terms == 1 else [*stages, add_up(space, out.values.reshape(terms, m, n), sink)]
+
+
+def _lines(runs: int, step: int, length: int, count: int) -> Table:
+    """`count` offsets, spread evenly over the cache lines of some runs of adjacent floats."""
+    along = np.minimum(np.arange(0, length + LINE - 1, LINE), length - 1)  # a run may start within a line
+    lines = (np.arange(runs)[:, None] * step + along).ravel()
+    return lines[np.arange(count) * len(lines) // count]
+
+
+def _next_rows(a: Matrix, cut: Cut) -> Ahead:
+    down = TILE_ROWS * a.row_step
+    if a.column_step != 1:
+        return Ahead((LINE * a.row_step + np.arange(cut.block_depth) * a.column_step), down, 0)
+    part = ceil_div(cut.block_depth, cut.block_columns // TILE_COLUMNS)
+    return Ahead((down + _lines(TILE_ROWS, a.row_step, part, cut.block_depth)), down, part)
+
+
+def _next_block(b: Matrix, cut: Cut, m: int, n: int) -> Ahead:
+    columns = min(cut.block_columns, n)
+    if b.column_step == 1:
+        runs, step, length = cut.block_depth, b.row_step, columns
+    else:
+        runs, step, length = columns, b.column_step, cut.block_depth
+    panels = max(columns // TILE_COLUMNS, 1)
+    share = ceil_div(runs, panels * max(min(BAND, cut.rows, m) // TILE_ROWS, 1))
+    return Ahead(_lines(share, step, length, cut.block_depth), share * step * panels, share * step)
+
+
+def _dotted(m: int, n: int, k: int, turns_b: bool) -> int:
+    """How many of the last columns to take as dot products, for which b may have to be transposed."""
+    spare = n % LANES
+    long_enough = k >= (4 * n if n <= LONE_COLUMNS else _SHORTEST_DOT)
+    return spare if spare <= LANES // 2 and long_enough and (m > 4 * spare or not turns_b) else 0
+
+
+@lru_cache(maxsize=1024)
+def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent: bool) -> Cut:
+    """An operand is `adjacent` if its rows are adjacent floats."""
+    dotted = _dotted(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
+
+    def widest(depth: int) -> int:
+        return min(max(_BLOCK // 4 // depth, _MAX_COLUMNS), _SHALLOW_COLUMNS)
+
+    def duration(sizes: tuple[int, int, int]) -> float:
+        """In the time of one vector FMA. The other constants are what fetching and storing cost in that."""
+        depths, rows, columns = np.ix_(*map(lengths, (k, m, n), sizes))
+        vectors = n / LANES if dotted == n else -(-columns // LANES)
+        blocks = -(-columns // widest(sizes[0]))
+        tiles = depths * vectors * (rows + rows % 2)
+        b = depths * vectors * (3 if b_adjacent else 8)
+        a_and_c = rows * (blocks * (depths / LANES * 4 + 30) + vectors * 6)
+        start = 4 * np.minimum(depths, 256) * np.minimum(vectors, 16)  # the first block was not prefetched
+        adding = 0 if len(depths) == 1 else len(depths) * m * ceil_div(n, LANES) * 40 / threads + 2000
+        return finish_time(tiles + b + a_and_c + start, threads) + adding
+
+    depth, rows, columns = min(_task_sizes(m, n, k, threads), key=duration)
+    span = min(columns, n)
+    block_columns = round_up(ceil_div(span, ceil_div(span, widest(depth))), TILE_COLUMNS)
+    deepest = min(_BLOCK // block_columns, _MAX_DEPTH) // LANES * LANES
+    if dotted == n:
+        deepest = _LONGEST_DOT
+    block_depth = min(round_up(ceil_div(depth, ceil_div(depth, deepest)), LANES), depth)
+    return Cut(rows, columns, depth, block_depth, block_columns, dotted)
+
+
+def _task_sizes(m: int, n: int, k: int, threads: int) -> Iterable[tuple[int, int, int]]:
+    """The (depth, rows, columns) that are worth weighing."""
+    for rows, columns in piece_sizes((m, TILE_ROWS), (n, TILE_COLUMNS), threads):
+        yield k, rows, columns
+    if m * n <= _MOST_PARTIAL:
+        for terms in (threads, 2 * threads, 4 * threads):
+            yield round_up(ceil_div(k, terms), LANES), m, round_up(n, TILE_COLUMNS)

@@ -1,0 +1,153 @@
+"""The product of two strided matrices, one block of b after another.
+
+The first row of tiles reads a block where it lies, and leaves it packed for the others. a is read in place.
+The first band of rows prefetches the next block, and the later bands their own next rows of a.
+"""
+
+from typing import NamedTuple
+
+from ..runtime.compiler import Kernel, inline, outline
+from ..simd.blocks import full, transpose
+from ..simd.load_store import ALL, load, store
+from ..simd.pointers import Floats, spaced
+from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
+from .strided_sweeps import (
+    BAND,
+    SPARE,
+    Ahead,
+    Matrix,
+    Panels,
+    Sweep,
+    Target,
+    sweep_and_pack,
+    sweep_dots,
+    sweep_edge,
+    sweep_panels,
+)
+
+
+class Cut(NamedTuple):
+    """The sizes of a task, and of a block within it."""
+
+    rows: int
+    columns: int
+    depth: int  # less than k if tasks give partial sums, which lie in c one below another
+    block_depth: int
+    block_columns: int
+    dotted: int  # the product's last few columns, which would waste most of a vector, are dot products
+
+
+class Product(NamedTuple):
+    a: Matrix
+    b: Matrix
+    c: Target
+    m: int
+    n: int
+    k: int
+    cut: Cut
+    a_ahead: Ahead
+    b_ahead: Ahead
+
+
+@inline
+def _from(x: Matrix, i: int, j: int) -> Matrix:
+    return Matrix(x.values + (i * x.row_step + j * x.column_step), x.row_step, x.column_step)
+
+
+@outline
+def _pack(x: Matrix, rows: int, columns: int, out: Floats, pitch: int) -> None:
+    """out[i × pitch + j] = x[i, j], where either size may be overrun up to a multiple of LANES."""
+    blank = full(1, 1, 0)
+    if x.column_step == 1:
+        for i in range(rows):
+            for j in range(0, columns, LANES):
+                store(out + (i * pitch + j), ALL, load(x.values + (i * x.row_step + j), columns - j, blank))
+    elif x.row_step == 1:
+        for j in range(0, columns, LANES):
+            sources = spaced(x.values + j * x.column_step, x.column_step, columns - j, LANES)
+            for i in range(0, rows, LANES):
+                square = transpose(load(sources + i, rows - i, blank))
+                store(spaced(out + (i * pitch + j), pitch, ALL, LANES), ALL, square)
+    else:
+        for i in range(rows):
+            store(out + (i * pitch + (columns - 1) // LANES * LANES), ALL, blank)
+            for j in range(columns):
+                out[i * pitch + j] = _from(x, i, j).values[0]
+
+
+@inline
+def _whole_vectors(floats: int) -> int:
+    return (floats + LANES - 1) // LANES * LANES
+
+
+@inline
+def _onward(c: Target, j: int) -> Target:
+    return Target(c.values + j, c.row_step, c.alpha, c.beta)
+
+
+@outline
+def _arrange(
+    b: Matrix, rows: int, depth: int, tiled: int, columns: int, packed: Floats
+) -> tuple[Panels, Panels]:
+    """Pack what no tile will. Gives the ragged panel of the `tiled` columns, and the columns after it."""
+    whole, pitch = tiled - tiled % TILE_COLUMNS, _whole_vectors(tiled % TILE_COLUMNS)
+    if b.column_step == 1 and rows <= TILE_ROWS:
+        edge = Panels(b.values + whole, b.row_step, 0, tiled - whole)
+    else:
+        edge = Panels(packed + whole * depth, pitch, 0, pitch)
+        for j in range(whole if b.column_step == 1 else 0, tiled, TILE_COLUMNS):
+            count = min(TILE_COLUMNS, tiled - j)
+            _pack(_from(b, 0, j), depth, count, packed + j * depth, _whole_vectors(count))
+    if b.row_step == 1:
+        return edge, Panels(_from(b, 0, tiled).values, 1, b.column_step, 1)
+    turned = packed + (whole + pitch) * depth
+    for j in range(columns - tiled):
+        for k in range(depth):
+            turned[j * depth + k] = _from(b, k, tiled + j).values[0]
+    return edge, Panels(turned, 1, depth, 1)
+
+
+@Kernel
+def multiply_blocks(p: Product, task: int, scratch: Floats) -> None:
+    cut = p.cut
+    rest, across = divmod(task, (p.n + cut.columns - 1) // cut.columns)
+    term, down = divmod(rest, (p.m + cut.rows - 1) // cut.rows)
+    top, start, near = down * cut.rows, across * cut.columns, term * cut.depth
+    rows, end, far = min(cut.rows, p.m - top), min(start + cut.columns, p.n), min(near + cut.depth, p.k)
+    corner, packed = p.c.values + (term * p.m + top) * p.c.row_step, scratch + SPARE
+    even = rows - rows % TILE_ROWS
+
+    for left in range(start, end, cut.block_columns):
+        columns = min(cut.block_columns, end - left)
+        tiled = min(columns, p.n - cut.dotted - left)
+        whole = tiled - tiled % TILE_COLUMNS
+        for k in range(near, far, cut.block_depth):
+            depth = min(cut.block_depth, far - k)
+            a, b = _from(p.a, top, k), _from(p.b, k, left)
+            c = Target(corner + left, p.c.row_step, p.c.alpha, p.c.beta if k == near else 1.0)
+            coming = _from(b, depth, 0) if k + depth < far else _from(p.b, near, (left + columns) % p.n)
+            panels = Panels(packed, TILE_COLUMNS, TILE_COLUMNS * depth, TILE_COLUMNS)
+            edge, dots = _arrange(b, rows, depth, tiled, columns, packed)
+
+            for band in range(0, even + (BAND if even < rows else 0), BAND):  # the last is for leftover rows
+                first, last = (band, min(band + BAND, even)) if band < even else (even, rows)
+                done = first
+                wanted, ahead = (coming.values, p.b_ahead) if first == 0 else (a.values, p.a_ahead)
+                if whole and first == 0 and b.column_step == 1:
+                    in_place = Panels(b.values, b.row_step, TILE_COLUMNS, TILE_COLUMNS)
+                    s, done = (
+                        Sweep(a, in_place, c, depth, whole, wanted, ahead, scratch),
+                        min(TILE_ROWS, rows),
+                    )
+                    if done < rows:
+                        sweep_and_pack(s, first, done)
+                    else:
+                        sweep_panels(s, first, done)
+                if whole and done < last:
+                    sweep_panels(Sweep(a, panels, c, depth, whole, wanted, ahead, scratch), done, last)
+                if whole < tiled:
+                    s = Sweep(a, edge, _onward(c, whole), depth, tiled - whole, wanted, ahead, scratch)
+                    sweep_edge(s, first, last)
+                if tiled < columns:
+                    s = Sweep(a, dots, _onward(c, tiled), depth, columns - tiled, wanted, ahead, scratch)
+                    sweep_dots(s, first, last)

@@ -1,0 +1,1 @@
+"""Runs a whole network: plans its passes, places its tensors and holds its parameters."""

@@ -1,0 +1,196 @@
+"""A network on the CPU: its parameters, and a plan for each pass."""
+
+from collections import defaultdict
+from dataclasses import replace
+from math import prod
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...problems import Layer, Network, Pass
+from ...schedule import Tensor, schedule
+from ..conv.convolution import as_kcrs, as_nchw, describe, empty_filters
+from ..runtime.copying import copy
+from ..runtime.memory import Array, Workspace, assign, empty, releasable, release
+from ..runtime.plan import Plan, Stage
+from ..runtime.sink import Sink
+from .pass_planner import PassPlanner, State
+
+Steps = list[tuple[str, list[Stage]]]  # the stages of each step, under its layer's name
+
+_CACHED = 1 << 21  # floats in the largest tensor of the images that one thread does together
+_RELEASED = 1 << 14  # floats in the smallest filters that are worth pages of their own
+
+
+def _images_at_a_time(network: Network, threads: int) -> int:
+    """Where an image's tensors outweigh the weights, it is they that should stay in the cache."""
+    sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
+    if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
+        return network.batch
+    most = min(max(_CACHED // max(sizes), 1) * threads, network.batch)
+    dividing = (images for images in range(most, most // 4, -1) if network.batch % images == 0)
+    return next(dividing, network.batch)
+
+
+class Executor:
+    """`arrays` holds the data, parameters and outputs, as views in the layout that `problems` describes.
+
+    The `fw` pass works from prepared weights. Write parameters with `load`, or call `weights_changed` after.
+    Without `keep_weights`, large filters that no pass needs once they are prepared are left out of `arrays`.
+    """
+
+    def __init__(
+        self, network: Network, threads: int, passes: tuple[Pass, ...], *, keep_weights: bool = True
+    ) -> None:
+        self._network, self._space = network, Workspace(threads)
+        self.arrays: dict[str, Array] = {}
+        self._may_release = not keep_weights and "fwbw" not in passes
+        parameters = {
+            layer.name: self._parameters(layer) for layer in network.layers if layer.op in ("conv", "fc")
+        }
+        self._state = State(
+            parameters, np.zeros(network.batch, np.int64), np.zeros(1, np.float32), empty((1,))
+        )
+        if not network.inference:
+            self.arrays["loss"] = self._state.loss.reshape(())
+        self._outer: dict[str, Array] = {}
+        self._steps: dict[Pass, Steps] = {}
+        self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
+        self._preparations: dict[str, list[Stage]] = {}
+        for name in sorted(passes, reverse=True):  # training first: fw then fits in its memory
+            self._plan(name)
+        self._plans = {name: self._joined(steps) for name, steps in self._steps.items()}
+        self._released: dict[str, tuple[Array, Plan]] = {}  # filters, and what prepares them
+        for layer in filter(self._is_releasable, network.layers):
+            if stages := self._preparations.pop(layer.name, None):
+                weight_name, _ = layer.parameters
+                self._released[weight_name] = parameters[layer.name][0], Plan(stages, threads)
+                del self.arrays[weight_name]
+        self._preparation, self._stale = self._joined(list(self._preparations.items())), True
+
+    @property
+    def logits(self) -> Array:
+        return as_nchw(self._outer["logits"]).reshape(self._network.batch, -1)
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        return self._state.labels.astype(np.int32)
+
+    @labels.setter
+    def labels(self, labels: NDArray[Any]) -> None:
+        if not np.all((labels >= 0) & (labels < self._network.classes)):
+            raise ValueError(f"labels must be from 0 to {self._network.classes - 1}")
+        self._state.labels[:] = labels
+
+    @property
+    def step_size(self) -> float:
+        return float(-self._state.rate[0])
+
+    @step_size.setter
+    def step_size(self, size: float) -> None:
+        self._state.rate[0] = -size
+
+    def poison(self) -> None:
+        for output in self._outer["logits"], self._state.loss, self._outer.get("ddata"):
+            if output is not None:
+                output.fill(np.nan)
+
+    def load(self, name: str, values: NDArray[Any]) -> None:
+        """Copy in the data or a parameter."""
+        if name in self._released:
+            filters, preparation = self._released[name]
+            as_kcrs(filters)[...] = values
+            preparation.run()
+            release(filters)
+        else:
+            assign(self.arrays[name], values, self._space.threads)
+            self.weights_changed()
+
+    def weights_changed(self) -> None:
+        self._stale = True
+
+    def run(self, name: Pass) -> None:
+        self._begin(name)
+        self._plans[name].run()
+
+    def layer_times(self, name: Pass) -> dict[str, float]:
+        """Run the steps one by one, and add up the seconds for each layer."""
+        plans = [(step[0], self._joined([step])) for step in self._steps[name]]
+        seconds: dict[str, float] = defaultdict(float)
+        self._begin(name)
+        for layer, plan in plans:
+            start = perf_counter()
+            plan.run()
+            seconds[layer] += perf_counter() - start
+        return dict(seconds)
+
+    def algorithms(self) -> dict[str, str]:
+        return {name: describe(each) for name, each in self._chosen.items()}
+
+    def _begin(self, name: Pass) -> None:
+        if name == "fw" and self._stale:
+            self._preparation.run()
+        self._stale = name != "fw"
+
+    def _joined(self, steps: Steps) -> Plan:
+        return Plan([stage for _, stages in steps for stage in stages], self._space.threads)
+
+    def _is_releasable(self, layer: Layer) -> bool:
+        dense_conv = layer.op == "conv" and layer.groups == 1
+        return self._may_release and dense_conv and max(map(prod, layer.parameters.values())) >= _RELEASED
+
+    def _parameters(self, layer: Layer) -> tuple[Array, Array]:
+        (weight_name, shape), (bias_name, bias_shape) = layer.parameters.items()
+        allocate = releasable if self._is_releasable(layer) else self._space.lasting
+        weights = empty_filters(shape, allocate) if layer.op == "conv" else allocate(shape)
+        self.arrays[weight_name] = as_kcrs(weights) if layer.op == "conv" else weights
+        self.arrays[bias_name] = self._space.lasting(bias_shape)
+        return weights, self.arrays[bias_name]
+
+    def _plan(self, name: Pass) -> None:
+        network = self._network
+        order = schedule(
+            replace(network, batch=_images_at_a_time(network, self._space.threads)), backward=name == "fwbw"
+        )
+        outer = {"data": order.data, "logits": order.logits} | order.parameters
+        if order.backward:
+            outer["ddata"] = order.data_gradient
+        pinned = {tensor.buffer: self._outer_array(key, tensor) for key, tensor in outer.items()}
+        if in_parts := order.data.n < network.batch:
+            pinned |= {each.buffer: empty(order.buffers[each.buffer]) for each in (order.data, order.logits)}
+        pinned |= {tensor.buffer: values for tensor, values in order.tables.items()}
+        shapes = dict.fromkeys(("data", "ddata"), (network.batch, *network.input_shape)) | network.parameters
+        self.arrays |= {key: as_nchw(self._outer[key]).reshape(shapes[key]) for key in outer if key in shapes}
+
+        self._space.fixed = name == "fw"
+        planner = PassPlanner(self._space, order, self._state, pinned)
+        self._steps[name] = planner.steps()
+        self._preparations |= planner.preparations
+        if in_parts:
+            self._steps[name] = self._repeated(
+                self._steps[name], pinned[order.data.buffer], pinned[order.logits.buffer]
+            )
+        if planner.dense_algorithms:
+            self._chosen["fully connected"][name] = " and ".join(sorted(planner.dense_algorithms))
+        for layer, convolution in planner.convolutions.items():
+            alongside = name == "fw" and "fwbw" in self._steps
+            self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
+
+    def _repeated(self, steps: Steps, data: Array, logits: Array) -> Steps:
+        """The steps for each part of the batch, which goes in through `data` and out through `logits`."""
+        whole: Steps = []
+        for first in range(0, self._network.batch, len(data)):
+            images = np.s_[first : first + len(data)]
+            fetch = copy(self._space, self._outer["data"][images], Sink(data))
+            deliver = copy(self._space, logits, Sink(self._outer["logits"][images]))
+            whole += [(steps[0][0], [[fetch]]), *steps, (steps[-1][0], [[deliver]])]
+        return whole
+
+    def _outer_array(self, key: str, tensor: Tensor) -> Array:
+        assert tensor.c == tensor.pitch
+        if key not in self._outer:
+            images = 1 if key in self._network.parameters else self._network.batch
+            self._outer[key] = self._space.lasting((images, tensor.h, tensor.w, tensor.c))
+        return self._outer[key]

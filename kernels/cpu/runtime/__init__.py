@@ -1,0 +1,1 @@
+"""Compiles kernels, gives them memory, cuts their work into tasks, and runs those on threads."""

@@ -1,0 +1,84 @@
+"""Small linear maps as straight-line code on vectors."""
+
+from collections.abc import Callable
+from math import copysign
+
+from .blocks import VECTOR, Block, BlockType, Grid, add, multiply, pack, rearrangement, subtract, unpack
+from .pointers import Ir, instruction
+from .target import LANES
+
+Matrix = tuple[tuple[float, ...], ...]
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    return tuple(zip(*matrix, strict=True))
+
+
+def linear_map(*factors: Matrix) -> Callable[[Block], Block]:
+    """An instruction that multiplies a block of one vector per row by each matrix in turn."""
+
+    @instruction
+    def apply(typing: Ir, block: Ir) -> Ir:
+        def rearrange(builder: Ir, grid: Grid) -> Grid:
+            vectors = [vector for (vector,) in grid]
+            for matrix in factors:
+                twins = _twins(matrix)
+                vectors = [_dot(builder, row, vectors, twins) for row in matrix]
+            return [[vector] for vector in vectors]
+
+        return rearrangement(block, BlockType(len(factors[-1]), 1), rearrange)
+
+    return apply
+
+
+def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
+    """An instruction for blocks of one vector per row: sums[i] + Σ_t values[i × stride + t] × weights[t]."""
+
+    @instruction
+    def apply(typing: Ir, sums: Ir, values: Ir, weights: Ir) -> Ir:
+        def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+            totals, row, taps = (unpack(builder, *each) for each in zip(args, signature.args, strict=True))
+            for t, (weight,) in enumerate(taps):
+                for i, total in enumerate(totals):
+                    total[0] = add(builder, total[0], multiply(builder, row[i * stride + t][0], weight))
+            return pack(builder, totals)
+
+        return sums(sums, values, weights), emit
+
+    return apply
+
+
+def _twins(matrix: Matrix) -> list[int]:
+    """The first of each two adjacent columns that differ only in their signs."""
+    magnitudes = [[abs(entry) for entry in column] for column in transposed(matrix)]
+    twins: list[int] = []
+    for j in range(len(magnitudes) - 1):
+        if magnitudes[j] == magnitudes[j + 1] and j - 1 not in twins:
+            twins.append(j)
+    return twins
+
+
+def _dot(builder: Ir, row: tuple[float, ...], vectors: list[Ir], twins: list[int]) -> Ir:
+    """Winograd's matrices evaluate polynomials at ±p. Terms are grouped so that the two signs share work."""
+    terms = list(zip(row, vectors, strict=True))
+    for j in twins:
+        pair = (add if row[j] == row[j + 1] else subtract)(builder, vectors[j], vectors[j + 1])
+        terms[j : j + 2] = (row[j], pair), (0, None)
+    if sum(bool(factor) for factor, _ in terms) > 3:
+        terms = [_total(builder, terms[::2]), _total(builder, terms[1::2])]
+    sign, result = _total(builder, terms)
+    return result if sign > 0 else builder.fneg(result)
+
+
+def _total(builder: Ir, terms: list[tuple[float, Ir]]) -> tuple[float, Ir]:
+    """Σ factor × vector, as a sign and a vector. Zeros are skipped."""
+    terms = sorted((term for term in terms if term[0]), key=lambda term: (abs(term[0]) != 1, term[0] < 0))
+    if not terms:
+        return 0, None
+    sign, result = copysign(1, terms[0][0]), None
+    for factor, vector in terms:
+        scaled = vector if abs(factor) == 1 else multiply(builder, vector, VECTOR([abs(factor)] * LANES))
+        result = (
+            scaled if result is None else (add if factor * sign > 0 else subtract)(builder, result, scaled)
+        )
+    return sign, result
