@@ -6,12 +6,13 @@ product needs is contiguous. Nothing is packed, and the next point's matrices ar
 
 from typing import NamedTuple
 
+from ..matmul.micro_kernel import multiply_tile
 from ..matmul.tile_shapes import covering
 from ..runtime.compiler import Kernel, Launch, outline
 from ..runtime.memory import Array, ceil_div, round_up
 from ..simd.blocks import Block, rows_of, width, zeros_like
-from ..simd.load_store import ALL, add_stored, broadcast, load, store
-from ..simd.pointers import Floats, prefetch, prefetch_to_write, spaced
+from ..simd.load_store import ALL, add_stored, store
+from ..simd.pointers import Floats, prefetch_to_write, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 
 STRIP = 4 * LANES  # channels
@@ -79,17 +80,18 @@ def _sweep(blank: Block, p: _Product, place: tuple[int, int], top: int, tiles: i
             prefetch_to_write(out + (p.c.point_step + line))
         panel, tile, first = b + j, zeros_like(blank), not p.accumulate
         for start in range(0, p.k, STRIP):
-            at = start // STRIP * p.strip_step
-            for _ in range(min(STRIP, p.k - start)):
-                prefetch(next_a)
-                if width(blank) > LANES:  # a narrower tile is bound by its loads
-                    prefetch(next_b)
-                    prefetch(next_b + LINE)
-                tile += broadcast(rows + at) * load(panel, ALL, tile)
-                at += p.depth_step
-                panel += p.b.pitch
-                next_a += p.a_pace
-                next_b += p.b_pace
+            depth = min(STRIP, p.k - start)
+            tile = multiply_tile(
+                tile,
+                (rows + start // STRIP * p.strip_step, p.depth_step),
+                (panel, p.b.pitch),
+                depth,
+                fetch=((next_a, p.a_pace),),
+                fetch_if_wide=((next_b, p.b_pace), (next_b + LINE, p.b_pace)),
+            )
+            panel += depth * p.b.pitch
+            next_a += depth * p.a_pace
+            next_b += depth * p.b_pace
             if start + STRIP >= p.k or (start + STRIP) % _LONGEST_SUM == 0:
                 store(out, ALL, tile if first else add_stored(out, ALL, tile))
                 tile, first = zeros_like(blank), False

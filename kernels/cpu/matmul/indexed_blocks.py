@@ -12,9 +12,10 @@ from ..runtime.compiler import Kernel, inline
 from ..runtime.plan import SCRATCH
 from ..runtime.sink import Sink, emit, emit_term
 from ..simd.blocks import Block, full, transpose, width
-from ..simd.load_store import ALL, broadcast, load, store
+from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, Integers, Rows, listed, prefetch, prefetch_to_write, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
+from .micro_kernel import multiply_tile
 
 _AHEAD = 8  # rows of b between a load and its prefetch
 _TILE = TILE_ROWS * TILE_COLUMNS
@@ -101,8 +102,7 @@ def _pack(b: Floats, rows: Integers, columns: Integers, depth: int, n: int, pane
 @inline
 def _multiply(tile: Block, a: Rows, columns: Integers, panel: Floats, depth: int, out: Floats) -> None:
     """out(TILE_ROWS, TILE_COLUMNS) = a(TILE_ROWS, depth) panel(depth, ·), over as many columns as `tile`."""
-    for k in range(depth):
-        tile += broadcast(a + columns[k]) * load(panel + k * width(tile), ALL, tile)
+    tile = multiply_tile(tile, (a, columns), (panel, width(tile)), depth)
     store(spaced(out, TILE_COLUMNS, ALL, TILE_ROWS), ALL, tile)
 
 

@@ -15,10 +15,11 @@ from ..runtime.partition import groups, pieces
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, clipped
 from ..simd.blocks import Block, rows_of, width
-from ..simd.load_store import ALL, add_stored, broadcast, load, store
-from ..simd.pointers import Floats, Integers, listed, prefetch, prefetch_to_write
+from ..simd.load_store import add_stored, load, store
+from ..simd.pointers import Floats, Integers, listed, prefetch_to_write
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 from .indexed_blocks import Operand, Result
+from .micro_kernel import multiply_tile
 from .tile_shapes import covering
 
 _DEEPEST = 1024  # rows of a panel that are swept at a time
@@ -65,16 +66,12 @@ def _sweep(blank: Block, p: _Product, block: _Block, top: int, tiles: int) -> No
         out = listed(p.y.values + block.j, p.y_rows + i, block.bottom - i, height)
         for line in range(0, width(blank), LINE):
             prefetch_to_write(out + line)
-        tile, panel, next_x = bias, weights, p.x + p.x_rows[min(i + height, block.bottom - 1)]
-        for k in range(near, far):
-            if width(blank) > LANES:  # a narrower tile is bound by its loads
-                prefetch(next_x)
-                prefetch(next_w)
-                prefetch(next_w + LINE)
-            tile += broadcast(rows + p.x_columns[k]) * load(panel, ALL, tile)
-            panel += width(blank)
-            next_x += p.x_pace
-            next_w += block.pace
+        next_x = p.x + p.x_rows[min(i + height, block.bottom - 1)]
+        ahead = (next_x, p.x_pace), (next_w, block.pace), (next_w + LINE, block.pace)
+        tile = multiply_tile(
+            bias, (rows, p.x_columns + near), (weights, width(blank)), far - near, fetch_if_wide=ahead
+        )
+        next_w += (far - near) * block.pace
         if near or p.y.beta != 0:
             tile = add_stored(out, block.columns, tile)
         store(out, block.columns, clipped(tile, low, high))

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from ..runtime.compiler import inline, outline, specialised
 from ..simd.blocks import Block, flip, full, sum_of_lanes, width
-from ..simd.load_store import ALL, broadcast, load, store
+from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, Integers, Rows, prefetch, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
+from .micro_kernel import multiply_tile
 
 BAND = 12 * TILE_ROWS  # the most rows in a sweep
 SPARE = 512  # floats that a sweep needs for itself: a tile, or a column of a band
@@ -96,13 +97,15 @@ def _sweeper(
                 ahead = s.wanted + (i // TILE_ROWS * s.ahead.row_step + t * s.ahead.panel_step)
                 for line in range(0, width(tile), LINE):
                     prefetch(out + line)
-                for k in range(s.depth):
-                    if vectors > 1:  # a narrower tile is bound by its loads
-                        prefetch(ahead + s.ahead.offsets[k])
-                    row = load(b + k * s.b.row_step, s.b.readable if ragged else ALL, tile)
-                    if packs:
-                        store(s.spare + (SPARE + (t * s.depth + k) * TILE_COLUMNS), ALL, row)
-                    tile += broadcast(a + k * s.a.column_step) * row
+                tile = multiply_tile(
+                    tile,
+                    (a, s.a.column_step),
+                    (b, s.b.row_step),
+                    s.depth,
+                    readable=s.b.readable if ragged else ALL,
+                    pack_to=s.spare + (SPARE + t * s.depth * TILE_COLUMNS) if packs else None,
+                    fetch_if_wide=((ahead, s.ahead.offsets),),
+                )
                 if ragged and s.c.beta == 0:
                     store(out, s.columns, tile * s.c.alpha)
                 elif ragged:

@@ -103,6 +103,14 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**_BARE, **options)(function))
 
 
+def macro(function: Function) -> Function:
+    """Decorates a small part of a kernel whose code is pasted into each caller before numba infers types.
+
+    Unlike an `inline` function, it is never optimised alone, so its caller's constants shape its loops.
+    """
+    return cast(Function, numba.njit(**_BARE, inline="always")(function))
+
+
 def outline(function: Function) -> Function:
     """A large part of a kernel. It is compiled once, and has the registers to itself."""
     # A function inherits `forceinline` from its caller unless it says otherwise.

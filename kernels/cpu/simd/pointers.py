@@ -13,6 +13,7 @@ from numba.core import cgutils
 
 Ir = Any  # an llvmlite value, type or builder, or a numba type
 Rows = Any  # a fixed number of pointers to floats, which `+` moves together
+Walk = tuple[Any, Any]  # a pointer or `Rows`, and its steps: an integer stride, or a table of offsets
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -127,12 +128,25 @@ def present(typing: Ir, pointer: Ir) -> Ir:
     return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])
 
 
-def _prefetch(at: Ir, *, write: bool) -> Ir:
-    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
-        for pointer in pointers_in(builder, args[0]):
-            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), I32(3), I32(1))
+def _step(context: Ir, builder: Ir, kind: Ir, walk: Ir, k: Ir) -> Ir:
+    start, steps = cgutils.unpack_tuple(builder, walk)
+    offset = builder.load(builder.gep(steps, [k])) if kind[1] == INTEGERS else builder.mul(k, steps)
+    return _advance(context, builder, kind[0](kind[0], types.int64), (start, offset))
 
-    return types.void(at), emit
+
+@instruction
+def stepped(typing: Ir, walk: Ir, k: Ir) -> Ir:
+    """Returns where a `Walk` is at step k: start + k × stride, or start + table[k]."""
+    return walk[0](walk, types.int64), lambda context, builder, _, args: _step(context, builder, walk, *args)
+
+
+def _emit_prefetch(builder: Ir, at: Ir, *, write: bool) -> None:
+    for pointer in pointers_in(builder, at):
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), I32(3), I32(1))
+
+
+def _prefetch(at: Ir, *, write: bool) -> Ir:
+    return types.void(at), lambda context, builder, _, args: _emit_prefetch(builder, args[0], write=write)
 
 
 @instruction
@@ -145,6 +159,17 @@ def prefetch(typing: Ir, at: Ir) -> Ir:
 def prefetch_to_write(typing: Ir, at: Ir) -> Ir:
     """Like `prefetch`, and take the line from any other core that holds it."""
     return _prefetch(at, write=True)
+
+
+@instruction
+def prefetch_along(typing: Ir, walks: Ir, k: Ir) -> Ir:
+    """Prefetches the address at step k of each `Walk` in a tuple, which may be empty."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        for kind, walk in zip(walks, cgutils.unpack_tuple(builder, args[0], len(walks)), strict=True):
+            _emit_prefetch(builder, _step(context, builder, kind, walk, args[1]), write=False)
+
+    return types.void(walks, types.int64), emit
 
 
 def call_llvm(builder: Ir, name: str, result: Ir, *args: Ir) -> Ir:
