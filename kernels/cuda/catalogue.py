@@ -1,17 +1,19 @@
-"""Every kernel variant. Sizes are run-time arguments, so this list is all that is ever compiled.
+"""Lists every kernel variant. Sizes are run-time arguments, so these are all that is ever compiled.
 
-A width of 4 means 128-bit accesses, which need aligned operands; width 1 takes anything.
+A width of 4 means 128-bit accesses, which need aligned operands. A width of 1 takes any operands.
 """
 
-from typing import get_args
+from typing import Literal, get_args
 
-from .cook_toom import Transform
 from .launch import Kernel
 from .operands import FEW_ROWS_THREADS, REDUCTION_THREADS, VECTOR
 from .tiles import LARGE, SMALL, SQUARE, TALL, Form, Tile
 
+# A Winograd transform is named for the array that it reads (x, w, dy) or for the one that it writes (y, dw).
+Transform = Literal["x", "w", "dy", "y", "dw"]
+
 WIDTHS = (VECTOR, 1)
-WINOGRAD = ((4, 3), (2, 3), (4, 5))  # (outputs, taps) along each side of a tile
+WINOGRAD = ((4, 3), (2, 3), (4, 5))  # Each pair counts the outputs and the taps along one side of a tile.
 
 FEW_ROWS_FORWARD = Kernel("few_rows", "few_rows_forward", (), FEW_ROWS_THREADS, 3)
 FEW_ROWS_BACKWARD = Kernel("few_rows", "few_rows_backward", (), FEW_ROWS_THREADS, 3)
@@ -23,6 +25,7 @@ REARRANGE = Kernel("copies", "rearrange")
 
 
 def tiles(form: Form, width: int) -> tuple[Tile, ...]:
+    """Returns the tile sizes for which a matrix product is compiled."""
     return (LARGE, TALL, SQUARE, SMALL) if width == VECTOR else (SQUARE, SMALL)
 
 

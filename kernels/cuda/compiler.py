@@ -1,4 +1,4 @@
-"""From a kernel variant to its PTX and cubin, with no GPU.
+"""Compiles a kernel variant to PTX and to a cubin. This needs no GPU.
 
 numba.cuda compiles the Python to PTX, and nvJitLink assembles that very PTX into the cubin that the device
 runs. Every repetition is a fresh process, so results are kept on disk, keyed on the sources, the
@@ -20,7 +20,7 @@ from .kept import keep, read_kept
 from .launch import Kernel
 
 _HERE = Path(__file__).parent
-_HAS_NO_CACHE_OPTION = (12, 5)  # an older nvJitLink refuses the option
+_FIRST_WITH_NO_CACHE_OPTION = (12, 5)  # An older nvJitLink refuses the option `-no-cache`.
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,11 @@ def is_compiled(kernel: Kernel, capability: tuple[int, int]) -> bool:
 
 
 def _path(kernel: Kernel, capability: tuple[int, int]) -> Path:
+    """Returns the kernel's cache file, in a folder named for every source that shapes the compiled code."""
     sources = [
         *_HERE.glob("device/*.py"),
-        *(_HERE / f"{name}.py" for name in ("compiler", "cook_toom", "operands", "tiles")),
+        *(_HERE / f"{name}.py" for name in ("compiler", "operands", "tiles")),
+        _HERE.parent / "toom_cook.py",
     ]
     folder = cache_folder("cuda", sources, toolchain.identity(), capability)
     return folder / f"{kernel.name}-{kernel.threads}x{kernel.resident}"
@@ -54,7 +56,7 @@ def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
 
 
 def compile_afresh(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
-    toolchain.libraries()  # before numba looks for them, so that both use the same ones
+    toolchain.libraries()  # Loading these before numba looks for them makes both use the same libraries.
     return assemble(_to_ptx(kernel, capability), capability)
 
 
@@ -81,11 +83,11 @@ def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
 
 
 def assemble(ptx: str, capability: tuple[int, int]) -> Compiled:
-    """The cubin of a PTX module that holds one kernel."""
+    """Assembles a PTX module that holds one kernel into a cubin."""
     toolchain.libraries()
     linker: Any = import_module("cuda.bindings.nvjitlink")
     options = [f"-arch=sm_{capability[0]}{capability[1]}", "-Xptxas=-v", "-verbose"]
-    if linker.version() >= _HAS_NO_CACHE_OPTION:  # a cached cubin would lack the assembler's report
+    if linker.version() >= _FIRST_WITH_NO_CACHE_OPTION:  # A cached cubin would lack the assembler's report.
         options.append("-no-cache")
     handle = linker.create(len(options), options)
     try:

@@ -14,7 +14,7 @@ from benchbook.kernels.cpu.conv import depthwise, fourier, winograd
 from benchbook.kernels.cpu.conv.transform_basis import Role
 from benchbook.kernels.cpu.layers import reduction
 from benchbook.kernels.cpu.runtime.compiler import Kernel
-from benchbook.kernels.cpu.simd.linear_maps import transposed
+from benchbook.kernels.toom_cook import transposed
 from llvmlite import binding
 
 _FMA = re.compile(r"\s(vfn?m(add|sub)\d+ps|fml[as])\s")

@@ -17,7 +17,9 @@ ONNX_RUNTIME = "onnxruntime-cpu"
 
 _OPERATORS = ("gemm", "gemm_bin", "reduce", "conv")
 _EVERY_ENGINE = ("kernels/problems.py", "workflow/engines/interface.py")
-_OUR_KERNELS = ("kernels/arguments.py", "kernels/cache.py", "kernels/forking.py", "kernels/schedule.py")
+_OUR_KERNELS = tuple(
+    f"kernels/{name}.py" for name in ("arguments", "cache", "forking", "schedule", "toom_cook")
+)
 _FUNCTIONS = "workflow/engines/functions.py"
 _TORCH = ("workflow/engines/torch_*.py", "kernels/schedule.py")
 _ONNX = ("workflow/engines/onnx_*.py", "workflow/models/file.py")

@@ -18,9 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...problems import Pair
+from ...toom_cook import Matrix, transposed
 from ..runtime.compiler import Kernel, Launch, inline, specialised
 from ..simd.blocks import Block, full
-from ..simd.linear_maps import Matrix, linear_map, transposed
+from ..simd.linear_maps import linear_map
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, spaced
 from ..simd.target import LANES

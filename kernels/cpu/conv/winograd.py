@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
-from math import prod
-
-import numpy as np
 
 from ...problems import Pair
+from ...toom_cook import Matrix, transforms, transposed
 from ..runtime.compiler import Kernel, Launch, specialised
 from ..simd.blocks import full
-from ..simd.linear_maps import Matrix, linear_map, transposed
+from ..simd.linear_maps import linear_map
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, spaced
 from ..simd.target import LANES
@@ -64,21 +62,8 @@ def bases(kernel: Pair) -> list[Winograd]:
 
 @cache
 def _matrices(m: int, r: int) -> dict[Role, Matrix]:
-    """Toom–Cook: two evaluate polynomials at the points, and the window's is interpolation, transposed."""
-    points = _POINTS[m + r - 1]
-    others = [[q for q in points if q != p] for p in points]
-    scales = [1 / prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)]
-
-    def powers(count: int, scales: list[float]) -> Matrix:
-        rows = [tuple(scale * p**i for i in range(count)) for p, scale in zip(points, scales, strict=True)]
-        return (*rows, (0,) * (count - 1) + (1,))
-
-    window = [(*np.poly(rest)[::-1].tolist(), 0) for rest in others] + [tuple(np.poly(points)[::-1].tolist())]
-    return {
-        Role.TILE: powers(m, [1] * len(points)),
-        Role.FILTER: powers(r, scales),
-        Role.WINDOW: tuple(window),
-    }
+    matrices = transforms(m, r, _POINTS[m + r - 1])
+    return {Role.WINDOW: matrices.window, Role.FILTER: matrices.filter, Role.TILE: matrices.tile}
 
 
 @cache

@@ -3,15 +3,10 @@
 from collections.abc import Callable
 from math import copysign
 
+from ...toom_cook import Matrix, transposed
 from .blocks import VECTOR, Block, BlockType, Grid, add, multiply, pack, rearrangement, subtract, unpack
 from .pointers import Ir, instruction
 from .target import LANES
-
-Matrix = tuple[tuple[float, ...], ...]
-
-
-def transposed(matrix: Matrix) -> Matrix:
-    return tuple(zip(*matrix, strict=True))
 
 
 def linear_map(*factors: Matrix) -> Callable[[Block], Block]:

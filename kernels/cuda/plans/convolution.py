@@ -1,10 +1,10 @@
-"""Convolutions on NHWC images, with weights (r, s, c / groups, k): the algorithms, and the choice of one.
+"""Plans convolutions on NHWC images with weights (r, s, c / groups, k), by one of these algorithms:
 
 - implicit: the matrix product reads its patches straight from the image.
 - pointwise: a 1 × 1 filter needs no patches.
-- depthwise: with one filter for each channel, the forward pass is no product, and runs along the channels.
+- depthwise: each channel has one filter, so the forward pass runs along the channels without a product.
 - unfolded: the patches are written out, so that an image of 3 channels still gets 128-bit loads.
-- winograd: 3 × 3 and 5 × 5 filters at stride 1, as a batch of products between transforms.
+- winograd: 3 × 3 and 5 × 5 filters at stride 1 become a batch of products between two transforms.
 
 The data gradient of a strided or thin layer multiplies first and folds the patches afterwards. So it never
 visits a tap that the stride skips, and never has a product with 3 columns.
@@ -17,7 +17,7 @@ from math import prod
 
 from ...problems import Conv, Pass, Window
 from .. import catalogue
-from ..cook_toom import Transform
+from ..catalogue import Transform
 from ..launch import INDEX_LIMIT, NULL, Launch, Pointer, ceil_div, over, round_up
 from ..operands import (
     VECTOR,
@@ -36,20 +36,24 @@ from .products import Product, multiply
 from .reductions import across_rows
 from .windows import fold, patches
 
-_MOST_FOLDED_WORDS = 2**28  # more patches than this are folded a few images at a time
+_MOST_FOLDED_WORDS = 2**28  # Patches that would take more words are folded a few images at a time.
 _MOST_UNFOLDED_WORDS = 2**30
-_THIN = 32  # with fewer channels, the implicit data gradient wastes much of even the narrowest tile
+_THIN_CHANNELS = 32  # With fewer, the implicit data gradient wastes much of even the narrowest tile.
 _LEAST_WINOGRAD_CHANNELS = 8
-_LONGEST_WINOGRAD_SUM = 4096  # the transforms magnify rounding; this holds F(4, 5)'s dw near 2e-5
+_LONGEST_WINOGRAD_SUM = (
+    4096  # The transforms magnify rounding. This keeps the error of F(4, 5)'s dw near 2e-5.
+)
 
 
 def weight_rows(conv: Conv) -> int:
-    """Rows of the weights as stored: r × s × c / groups, and then zeros up to a whole vector."""
+    """Returns the rows of the stored weights: r × s × c / groups, padded with zeros to a whole vector."""
     return round_up(prod(conv.w_shape[1:]), VECTOR)
 
 
 @dataclass(frozen=True)
 class Operands:
+    """A convolution, with the places of its inputs, its result and their gradients."""
+
     conv: Conv
     x: Matrix
     w: Pointer
@@ -61,11 +65,13 @@ class Operands:
 
     @property
     def positions(self) -> int:
+        """Counts the pixels of the result, over all images."""
         n, _, oh, ow = self.conv.y_shape
         return n * oh * ow
 
     @property
     def terms(self) -> int:
+        """Counts the products that add up to one element of the result."""
         return prod(self.conv.w_shape[1:])
 
     @property
@@ -73,7 +79,7 @@ class Operands:
         return self.conv.c // self.conv.groups, self.conv.k // self.conv.groups
 
     def grouped(self) -> tuple[Matrix, Output, Matrix, Output, Output]:
-        """w, y, dy, dx and dw, each as a batch with one matrix for each group."""
+        """Returns w, y, dy, dx and dw, each as a batch that has one matrix for each group."""
         c, k = self.per_group if self.conv.groups > 1 else (0, 0)
         w = Matrix(self.w, self.conv.k, k)
         return (
@@ -87,7 +93,10 @@ class Operands:
 
 @dataclass(frozen=True)
 class Stages:
-    """`shared` comes first, and makes what both halves use. A half is planned only when it is needed."""
+    """The launches of one algorithm. `shared` runs first, and makes what the other two both use.
+
+    `forward` and `backward` are functions, so that each is planned only if the pass needs it.
+    """
 
     shared: list[Launch]
     forward: Callable[[], list[Launch]]
@@ -98,7 +107,7 @@ Algorithm = Callable[[Planner, Operands], Stages]
 
 
 def convolve(planner: Planner, operands: Operands, name: Pass) -> tuple[list[Launch], list[Launch]]:
-    """The forward and the backward launches of a pass."""
+    """Chooses an algorithm, and returns the forward and the backward launches of the pass."""
 
     def halves(planner: Planner, algorithm: Algorithm) -> tuple[list[Launch], list[Launch]]:
         stages = algorithm(planner, operands)
@@ -127,6 +136,7 @@ def convolve(planner: Planner, operands: Operands, name: Pass) -> tuple[list[Lau
 
 
 def _algorithms(planner: Planner, operands: Operands) -> dict[str, Algorithm]:
+    """Returns the algorithms that suit this convolution, by name. The first is taken if none is timed."""
     conv, window = operands.conv, operands.conv.window
     if conv.groups == conv.c == conv.k > 1:
         return {"depthwise": _depthwise}
@@ -193,7 +203,7 @@ def _unfolded(planner: Planner, o: Operands) -> Stages:
 
 def _data_gradient(planner: Planner, o: Operands) -> list[Launch]:
     ways = {}
-    thin, strided = o.per_group[0] < _THIN, o.conv.window.stride != (1, 1)
+    thin, strided = o.per_group[0] < _THIN_CHANNELS, o.conv.window.stride != (1, 1)
     per_image = o.positions // o.conv.n * weight_rows(o.conv) * o.conv.groups
     if strided or (thin and per_image <= _MOST_FOLDED_WORDS and not planner.frugal):
         ways["folded"] = _folded_gradient
@@ -222,6 +232,7 @@ def _mirrored_gradient(planner: Planner, o: Operands) -> list[Launch]:
 
 
 def _folded_gradient(planner: Planner, o: Operands) -> list[Launch]:
+    """Computes the gradient of every patch with one product, and adds the overlapping patches into dx."""
     (w, _, dy, dx, _), (c, k), conv = o.grouped(), o.per_group, o.conv
     rows, per_image = weight_rows(conv), o.positions // conv.n
     most = max(1, _MOST_FOLDED_WORDS // (per_image * rows * conv.groups))
@@ -255,7 +266,7 @@ def _winograd(m: int, r: int, planner: Planner, o: Operands) -> Stages:
     def tiling(
         image: tuple[int, ...], cover: tuple[int, ...], top: int = 0, left: int = 0, direction: int = 1
     ) -> Tiling:
-        """Tiles of an NCHW-shaped `image`, one for each m × m block of `cover`."""
+        """Lays one tile on `image` for each m × m block of `cover`. Both are NCHW shapes."""
         n, channels, h, w = image
         down, across = ceil_div(cover[2], m), ceil_div(cover[3], m)
         return Tiling(
@@ -296,7 +307,8 @@ def _winograd(m: int, r: int, planner: Planner, o: Operands) -> Stages:
         ]
 
     def backward() -> list[Launch]:
-        # dx is dy convolved with the flipped filter. Mirroring the tiles instead lets u serve as it is.
+        # dx is dy convolved with the flipped filter. Mirroring the tiles instead of the filter lets the
+        # forward pass's transformed filters, u, be used again.
         dy, dx = stack(planner.scratch, "mirrored", x_tiles, k), stack(planner.scratch, "result", x_tiles, c)
         spread, du = stack(planner.scratch, "spread", y_tiles, k), stack(planner.scratch, "du", c, k)
         return [

@@ -85,7 +85,7 @@ def test_an_edit_to_a_helper_changes_the_code_that_runs(warm):
     assert output_of(warm.start()) == "0.0"
 
 
-@pytest.mark.parametrize("name", ["cpu/some/deep/folder/helper.py", "schedule.py"])
+@pytest.mark.parametrize("name", ["cpu/some/deep/folder/helper.py", "toom_cook.py"])
 def test_an_edit_to_any_source_gives_another_cache_folder(warm, name):
     show = "from copied.cpu.runtime.compiler import FOLDER; print(FOLDER)"
     source = warm.folder / "copied" / name
