@@ -80,18 +80,16 @@ def _sweep(blank: Block, p: _Product, place: tuple[int, int], top: int, tiles: i
             prefetch_to_write(out + (p.c.point_step + line))
         panel, tile, first = b + j, zeros_like(blank), not p.accumulate
         for start in range(0, p.k, STRIP):
-            depth = min(STRIP, p.k - start)
-            tile = multiply_tile(
+            tile, (panel, _), (next_a, _), (next_b, _) = multiply_tile(
                 tile,
-                (rows + start // STRIP * p.strip_step, p.depth_step),
+                (rows, p.depth_step, start // STRIP * p.strip_step),
                 (panel, p.b.pitch),
-                depth,
-                fetch=((next_a, p.a_pace),),
-                fetch_if_wide=((next_b, p.b_pace), (next_b + LINE, p.b_pace)),
+                0,
+                min(STRIP, p.k - start),
+                fetch_one=(next_a, p.a_pace),
+                fetch_two=(next_b, p.b_pace),
+                always_fetch_one=True,
             )
-            panel += depth * p.b.pitch
-            next_a += depth * p.a_pace
-            next_b += depth * p.b_pace
             if start + STRIP >= p.k or (start + STRIP) % _LONGEST_SUM == 0:
                 store(out, ALL, tile if first else add_stored(out, ALL, tile))
                 tile, first = zeros_like(blank), False

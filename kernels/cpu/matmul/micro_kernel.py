@@ -1,15 +1,16 @@
 """The micro-kernel: the innermost loop of the matrix products, which adds up one register tile.
 
 The products around it differ in how they lay out their operands, what they prefetch and how they store the
-tile. They describe their memory as `Walk`s: pairs of a start and either a stride or a table of offsets. The
-types of the arguments select the code, so the choice costs nothing at run time.
+tile. They describe their memory as `Walk`s, whose types select the code, so the choice costs nothing at run
+time.
 """
 
 from ..runtime.compiler import macro
 from ..simd.blocks import Block, width
 from ..simd.load_store import ALL, broadcast, load, store
-from ..simd.pointers import Floats, Walk, prefetch_along, stepped
+from ..simd.pointers import Floats
 from ..simd.target import LANES
+from ..simd.walks import Walk, address, onward, prefetch_lines
 
 
 @macro
@@ -17,27 +18,35 @@ def multiply_tile(
     tile: Block,
     a: Walk,
     b: Walk,
-    depth: int,
+    near: int,
+    far: int,
     readable: int = ALL,
     pack_to: Floats = None,
-    fetch: tuple[Walk, ...] = (),
-    fetch_if_wide: tuple[Walk, ...] = (),
-) -> Block:
-    """Returns tile + a(rows, depth) b(depth, columns), where the tile's shape gives the rows and columns.
+    fetch_one: Walk = None,
+    fetch_two: Walk = None,
+    always_fetch_one: bool = False,
+) -> tuple[Block, Walk, Walk, Walk]:
+    """Adds a[:, near:far] b[near:far] to the tile, whose shape gives the number of rows and columns.
 
     Step k of `a` points to column k in each of its rows. Step k of `b` points to its row k, of which only the
     first `readable` floats are loaded. If `pack_to` is given, the rows of b are copied there without gaps.
 
-    Each step prefetches one cache line from every walk in `fetch`. That costs nothing among the FMAs, while a
-    burst of prefetches would stall the core. A tile that is one vector wide is limited by its loads rather
-    than by its FMAs, so it leaves out the walks in `fetch_if_wide`.
+    Each step prefetches one cache line along `fetch_one`, and two along `fetch_two`. That costs nothing among
+    the FMAs, while a burst of prefetches would stall the core. A tile that is one vector wide is limited by
+    its loads and not by its FMAs, so it prefetches nothing, or one line if `always_fetch_one` is set.
+
+    Returns the new tile, and then `b`, `fetch_one` and `fetch_two` as they stand after the last step.
     """
-    for k in range(depth):
-        prefetch_along(fetch, k)
-        if width(tile) > LANES:
-            prefetch_along(fetch_if_wide, k)
-        row = load(stepped(b, k), readable, tile)
+    wide = width(tile) > LANES
+    for k in range(near, far):
+        if wide or always_fetch_one:
+            prefetch_lines(fetch_one, k, 1)
+        if wide:
+            prefetch_lines(fetch_two, k, 2)
+        column = broadcast(address(a, k))
+        row = load(address(b, k), readable, tile)
         if pack_to is not None:
             store(pack_to + k * width(tile), ALL, row)
-        tile += broadcast(stepped(a, k)) * row
-    return tile
+        tile += column * row
+        a, b, fetch_one, fetch_two = onward(a), onward(b), onward(fetch_one), onward(fetch_two)
+    return tile, b, fetch_one, fetch_two

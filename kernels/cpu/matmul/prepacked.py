@@ -67,11 +67,15 @@ def _sweep(blank: Block, p: _Product, block: _Block, top: int, tiles: int) -> No
         for line in range(0, width(blank), LINE):
             prefetch_to_write(out + line)
         next_x = p.x + p.x_rows[min(i + height, block.bottom - 1)]
-        ahead = (next_x, p.x_pace), (next_w, block.pace), (next_w + LINE, block.pace)
-        tile = multiply_tile(
-            bias, (rows, p.x_columns + near), (weights, width(blank)), far - near, fetch_if_wide=ahead
+        tile, _, _, (next_w, _) = multiply_tile(
+            bias,
+            (rows, p.x_columns),
+            (weights, width(blank)),
+            near,
+            far,
+            fetch_one=(next_x, p.x_pace),
+            fetch_two=(next_w, block.pace),
         )
-        next_w += (far - near) * block.pace
         if near or p.y.beta != 0:
             tile = add_stored(out, block.columns, tile)
         store(out, block.columns, clipped(tile, low, high))

@@ -99,13 +99,14 @@ def _sweeper(
                     prefetch(out + line)
                 tile = multiply_tile(
                     tile,
-                    (a, s.a.column_step),
+                    (a, s.a.column_step, 0),
                     (b, s.b.row_step),
+                    0,
                     s.depth,
                     readable=s.b.readable if ragged else ALL,
                     pack_to=s.spare + (SPARE + t * s.depth * TILE_COLUMNS) if packs else None,
-                    fetch_if_wide=((ahead, s.ahead.offsets),),
-                )
+                    fetch_one=(ahead, s.ahead.offsets),
+                )[0]
                 if ragged and s.c.beta == 0:
                     store(out, s.columns, tile * s.c.alpha)
                 elif ragged:

@@ -13,7 +13,6 @@ from numba.core import cgutils
 
 Ir = Any  # an llvmlite value, type or builder, or a numba type
 Rows = Any  # a fixed number of pointers to floats, which `+` moves together
-Walk = tuple[Any, Any]  # a pointer or `Rows`, and its steps: an integer stride, or a table of offsets
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -69,10 +68,14 @@ def _type_advance(context: Ir) -> Ir:
     return typer
 
 
+def moved(builder: Ir, at: Ir, by: Ir) -> Ir:
+    """Emits `at + by` for a pointer or a `Rows`."""
+    pointers = [builder.gep(pointer, [by]) for pointer in pointers_in(builder, at)]
+    return cgutils.pack_array(builder, pointers) if isinstance(at.type, ir.ArrayType) else pointers[0]
+
+
 def _advance(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
-    by = context.cast(builder, args[1], signature.args[1], types.int64)
-    moved = [builder.gep(pointer, [by]) for pointer in pointers_in(builder, args[0])]
-    return cgutils.pack_array(builder, moved) if isinstance(signature.args[0], RowsType) else moved[0]
+    return moved(builder, args[0], context.cast(builder, args[1], signature.args[1], types.int64))
 
 
 for _operator in (operator.add, operator.iadd):
@@ -128,25 +131,13 @@ def present(typing: Ir, pointer: Ir) -> Ir:
     return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])
 
 
-def _step(context: Ir, builder: Ir, kind: Ir, walk: Ir, k: Ir) -> Ir:
-    start, steps = cgutils.unpack_tuple(builder, walk)
-    offset = builder.load(builder.gep(steps, [k])) if kind[1] == INTEGERS else builder.mul(k, steps)
-    return _advance(context, builder, kind[0](kind[0], types.int64), (start, offset))
-
-
-@instruction
-def stepped(typing: Ir, walk: Ir, k: Ir) -> Ir:
-    """Returns where a `Walk` is at step k: start + k × stride, or start + table[k]."""
-    return walk[0](walk, types.int64), lambda context, builder, _, args: _step(context, builder, walk, *args)
-
-
-def _emit_prefetch(builder: Ir, at: Ir, *, write: bool) -> None:
+def emit_prefetch(builder: Ir, at: Ir, *, write: bool = False) -> None:
     for pointer in pointers_in(builder, at):
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), I32(3), I32(1))
 
 
 def _prefetch(at: Ir, *, write: bool) -> Ir:
-    return types.void(at), lambda context, builder, _, args: _emit_prefetch(builder, args[0], write=write)
+    return types.void(at), lambda context, builder, _, args: emit_prefetch(builder, args[0], write=write)
 
 
 @instruction
@@ -159,17 +150,6 @@ def prefetch(typing: Ir, at: Ir) -> Ir:
 def prefetch_to_write(typing: Ir, at: Ir) -> Ir:
     """Like `prefetch`, and take the line from any other core that holds it."""
     return _prefetch(at, write=True)
-
-
-@instruction
-def prefetch_along(typing: Ir, walks: Ir, k: Ir) -> Ir:
-    """Prefetches the address at step k of each `Walk` in a tuple, which may be empty."""
-
-    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
-        for kind, walk in zip(walks, cgutils.unpack_tuple(builder, args[0], len(walks)), strict=True):
-            _emit_prefetch(builder, _step(context, builder, kind, walk, args[1]), write=False)
-
-    return types.void(walks, types.int64), emit
 
 
 def call_llvm(builder: Ir, name: str, result: Ir, *args: Ir) -> Ir:
