@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from ..problems import Conv, Gemm, Pass, Reduce
+from ..problems import Conv, Gemm, GemmBin, Pass, Reduce
 from .conv.convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
 from .layers.reduction import reduce
-from .matmul import strided
-from .runtime.memory import Array, Workspace, empty
+from .matmul import binary, strided
+from .runtime.memory import Array, Table, Workspace, empty
 from .runtime.plan import Stage
 from .runtime.sink import Sink
 
@@ -26,6 +26,14 @@ def gemm_operator(gemm: Gemm, threads: int) -> Operator:
     b = empty((gemm.n, gemm.k)).T if gemm.trans_b else empty((gemm.k, gemm.n))
     c = empty((gemm.m, gemm.n))
     return Operator({"a": a, "b": b}, {"c": c}, {"fw": strided.gemm(Workspace(threads), a, b, Sink(c))})
+
+
+def gemm_bin_operator(problem: GemmBin, threads: int, bits: Table) -> Operator:
+    """The caller owns `bits`, and keeps the flags there as `binary.pack_flags` gives them."""
+    b, c = empty((problem.k, problem.n)), empty((problem.m, problem.n))
+    stages = binary.signed_product(Workspace(threads), bits, b, Sink(c))
+    algorithms = {"flags": "packed to bits", "product": binary.algorithm(bits, b)}
+    return Operator({"b": b}, {"c": c}, {"fw": stages}, algorithms)
 
 
 def reduce_operator(problem: Reduce, threads: int) -> Operator:

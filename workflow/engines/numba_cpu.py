@@ -1,4 +1,4 @@
-"""The `numba-cpu` engine: every problem on the kernels of `kernels.cpu`."""
+"""The `numba-cpu` engine, which runs every problem on the kernels of `kernels.cpu`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...kernels.cpu import operators
 from ...kernels.cpu.conv.convolution import LAYOUT
-from ...kernels.cpu.matmul.binary import algorithm, pack_flags, signed_product
+from ...kernels.cpu.matmul.binary import pack_flags
 from ...kernels.cpu.network.executor import Executor
-from ...kernels.cpu.operators import Operator, conv_operator, gemm_operator, reduce_operator
 from ...kernels.cpu.runtime.compile_ahead import compile_missing
-from ...kernels.cpu.runtime.memory import Workspace, empty
 from ...kernels.cpu.runtime.plan import Plan, allowed_threads
-from ...kernels.cpu.runtime.sink import Sink
 from ...kernels.cpu.simd import target
 from ...kernels.problems import GemmBin, Network, Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported, looped
@@ -25,15 +23,18 @@ _TARGET = {"vector": f"{target.LANES} floats", "tile": f"{target.TILE_ROWS}x{tar
 def prepare(problem: Problem, setup: Setup) -> Program:
     if setup.threads > allowed_threads():
         raise Unsupported(f"{setup.threads} threads were asked for, but numba's pool has {allowed_threads()}")
-    if problem.op == "network":
-        return _NetworkProgram(problem, setup)
-    if problem.op == "gemm_bin":
-        return _BinaryProgram(problem, setup)
-    if problem.op == "gemm":
-        return _OperatorProgram(gemm_operator(problem, setup.threads), setup)
-    if problem.op == "reduce":
-        return _OperatorProgram(reduce_operator(problem, setup.threads), setup)
-    return _OperatorProgram(conv_operator(problem, setup.threads, setup.passes), setup)
+    match problem.op:
+        case "network":
+            return _NetworkProgram(problem, setup)
+        case "gemm_bin":
+            return _BinaryProgram(problem, setup)
+        case "gemm":
+            return _OperatorProgram(operators.gemm_operator(problem, setup.threads), setup)
+        case "reduce":
+            return _OperatorProgram(operators.reduce_operator(problem, setup.threads), setup)
+        case "conv":
+            return _OperatorProgram(operators.conv_operator(problem, setup.threads, setup.passes), setup)
+    raise Unsupported(f"this engine has no kernel for the operator {problem.op}")
 
 
 def compile_ahead(problem: Problem, setup: Setup, cores: int) -> None:
@@ -41,7 +42,7 @@ def compile_ahead(problem: Problem, setup: Setup, cores: int) -> None:
 
 
 class _OperatorProgram:
-    def __init__(self, operator: Operator, setup: Setup) -> None:
+    def __init__(self, operator: operators.Operator, setup: Setup) -> None:
         self._operator = operator
         self._plans = {name: Plan(operator.stages[name], setup.threads) for name in setup.passes}
 
@@ -68,15 +69,12 @@ class _OperatorProgram:
 
 
 class _BinaryProgram(_OperatorProgram):
-    """Flags are packed to bits as they are loaded."""
+    """Runs `gemm_bin`. It packs the flags to bits as they are loaded, so that packing is not timed."""
 
     def __init__(self, problem: GemmBin, setup: Setup) -> None:
         self._flags = np.zeros((problem.m, problem.k), np.uint8)
         self._bits = pack_flags(self._flags)
-        b, c = empty((problem.k, problem.n)), empty((problem.m, problem.n))
-        stages = signed_product(Workspace(setup.threads), self._bits, b, Sink(c))
-        algorithms = {"flags": "packed to bits", "product": algorithm(self._bits, b)}
-        super().__init__(Operator({"b": b}, {"c": c}, {"fw": stages}, algorithms), setup)
+        super().__init__(operators.gemm_bin_operator(problem, setup.threads, self._bits), setup)
 
     def load(self, inputs: Arrays) -> None:
         super().load(inputs)

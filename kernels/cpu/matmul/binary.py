@@ -1,6 +1,6 @@
 """The product with a matrix of signs that is stored as bits."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +78,7 @@ def pack_flags(flags: NDArray[Any]) -> Table:
     return np.asfortranarray(packed.view("<i8"), np.int64)
 
 
-def algorithm(bits: Table, b: Array) -> str:
+def algorithm(bits: Table, b: Array) -> Literal["dense", "signed dots", "table lookup"]:
     k, n = b.shape
     if len(bits) < _FEWEST_ROWS or not b.size:
         return "dense"
@@ -102,4 +102,6 @@ def signed_product(space: Workspace, bits: Table, b: Array, sink: Sink) -> list[
         row_step, column_step = steps(b)
         dots = _Dots(bits, b, row_step, column_step, sink, c_step, m, n, k, each)
         return [[_signed_dots.launch(dots, ceil_div(m, each))]]
-    return lookup_product(space, bits, b, sink)
+    if chosen == "table lookup":
+        return lookup_product(space, bits, b, sink)
+    assert_never(chosen)

@@ -144,8 +144,14 @@ class Executor:
     def _parameters(self, layer: Layer) -> tuple[Array, Array]:
         (weight_name, shape), (bias_name, bias_shape) = layer.parameters.items()
         allocate = releasable if self._is_releasable(layer) else self._space.lasting
-        weights = empty_filters(shape, allocate) if layer.op == "conv" else allocate(shape)
-        self.arrays[weight_name] = as_kcrs(weights) if layer.op == "conv" else weights
+        match layer.op:
+            case "conv":
+                weights = empty_filters(shape, allocate)
+                self.arrays[weight_name] = as_kcrs(weights)
+            case "fc":
+                weights = self.arrays[weight_name] = allocate(shape)
+            case _:
+                raise ValueError(f"layer {layer.name}: the CPU kernels have no layout for {layer.op} weights")
         self.arrays[bias_name] = self._space.lasting(bias_shape)
         return weights, self.arrays[bias_name]
 

@@ -1,12 +1,13 @@
 """One pass of a network's schedule: gives its tensors memory, and turns each step into kernel launches."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import inf, prod
 from typing import NamedTuple, assert_never
 
 import numpy as np
 
+from ...problems import Layer
 from ...schedule import (
     Backward,
     Copy,
@@ -41,6 +42,11 @@ class State(NamedTuple):
     loss: Array
 
 
+class _LayerPlanners(NamedTuple):
+    forward: Callable[[Forward], list[Stage]]
+    backward: Callable[[Backward], list[Stage]]
+
+
 def _tensors(step: Step) -> Iterator[Tensor | None]:
     """What the kernels of a step read or write."""
     match step:
@@ -56,6 +62,8 @@ def _tensors(step: Step) -> Iterator[Tensor | None]:
             if step.layer.op != "maxpool":  # its winners stand for x
                 yield step.x
             yield from (step.dy, step.dx.tensor)
+        case _:
+            assert_never(step)
 
 
 class PassPlanner:
@@ -140,10 +148,9 @@ class PassPlanner:
                 sink = self._sink(step.target)._replace(low=0.0 if step.relu else -inf)
                 return [[copy(space, self._view(step.source), sink)]]
             case Forward():
-                return {"conv": self._conv, "fc": self._dense}.get(step.layer.op, self._pool)(step)
+                return self._planners(step.layer).forward(step)
             case Backward():
-                by_op = {"conv": self._conv_backward, "fc": self._dense_backward}
-                return by_op.get(step.layer.op, self._pool_backward)(step)
+                return self._planners(step.layer).backward(step)
             case Map():
                 times, plus = (self._view(each) if each else None for each in (step.times, step.plus))
                 x, y = self._view(step.x), self._view(step.y)
@@ -155,6 +162,18 @@ class PassPlanner:
                 return [[elementwise.softmax(space, self._view(step.x), self._view(step.y))]]
             case _:
                 assert_never(step)
+
+    def _planners(self, layer: Layer) -> _LayerPlanners:
+        match layer.op:
+            case "conv":
+                return _LayerPlanners(self._conv, self._conv_backward)
+            case "fc":
+                return _LayerPlanners(self._dense, self._dense_backward)
+            case "maxpool":
+                return _LayerPlanners(self._max_pool, self._max_pool_backward)
+            case "avgpool":
+                return _LayerPlanners(self._average_pool, self._average_pool_backward)
+        raise ValueError(f"layer {layer.name}: the CPU kernels cannot run {layer.op} in this pass")
 
     def _output(self, step: Forward, y: Array) -> Sink:
         (low, high), (_, bias) = step.layer.bounds, self._state.parameters[step.layer.name]
@@ -207,15 +226,19 @@ class PassPlanner:
             self._winners[name] = self._space.lasting((y.n, y.h, y.w, y.c))
         return self._winners.get(name), 0.0 if name in self._masked else -inf
 
-    def _pool(self, step: Forward) -> list[Stage]:
+    def _max_pool(self, step: Forward) -> list[Stage]:
         window, x, y = step.layer.window, self._view(step.x), Sink(self._view(step.y))
-        if step.layer.op == "avgpool":
-            return [[pooling.average_pool(self._space, window, x, y)]]
         return [[pooling.max_pool(self._space, window, x, y, *self._notes(step))]]
 
-    def _pool_backward(self, step: Backward) -> list[Stage]:
+    def _max_pool_backward(self, step: Backward) -> list[Stage]:
         window, dy = step.layer.window, self._view(step.dy)
-        if step.layer.op == "avgpool":
-            return [[pooling.average_pool_backward(self._space, window, dy, self._sink(step.dx))]]
         dx = Sink(self._view(step.dx.tensor), beta=float(step.dx.accumulate))
         return [[pooling.max_pool_backward(self._space, window, dy, self._winners[step.layer.name], dx)]]
+
+    def _average_pool(self, step: Forward) -> list[Stage]:
+        window, x, y = step.layer.window, self._view(step.x), Sink(self._view(step.y))
+        return [[pooling.average_pool(self._space, window, x, y)]]
+
+    def _average_pool_backward(self, step: Backward) -> list[Stage]:
+        window, dy = step.layer.window, self._view(step.dy)
+        return [[pooling.average_pool_backward(self._space, window, dy, self._sink(step.dx))]]

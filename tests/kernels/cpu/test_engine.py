@@ -184,6 +184,18 @@ def test_more_threads_than_the_pool_has_are_unsupported():
         numba_cpu.prepare(Gemm(1, 1, 1), Setup(allowed_threads() + 1, ("fw",)))
 
 
+def test_an_unknown_operator_is_unsupported_even_if_it_has_the_fields_of_a_known_one():
+    with pytest.raises(Unsupported, match="no kernel for the operator deconv"):
+        prepare(Conv(1, 2, 4, 4, 2, Window((3, 3)), op="deconv"), "fw")
+
+
+@pytest.mark.parametrize("op", ["lppool", "sigmoid"])
+def test_a_layer_that_cannot_be_trained_is_refused_and_not_run_as_a_pool(op):
+    network = chain(1, (2, 4, 4), (op, None, Window((1, 1)), False), ("fc", 3, None, False))
+    with pytest.raises(ValueError, match=f"layer {op}0: the CPU kernels cannot run {op}"):
+        prepare(network, "fwbw")
+
+
 def exact_outputs(problem, inputs):
     if problem.op == "conv":
         x, w, window = inputs["x"], inputs["w"], problem.window
