@@ -43,10 +43,9 @@ def multiply_tile(
             prefetch_lines(fetch_one, k, 1)
         if wide:
             prefetch_lines(fetch_two, k, 2)
-        column = broadcast(address(a, k))
         row = load(address(b, k), readable, tile)
         if pack_to is not None:
             store(pack_to + k * width(tile), ALL, row)
-        tile += column * row
+        tile += broadcast(address(a, k)) * row
         a, b, fetch_one, fetch_two = onward(a), onward(b), onward(fetch_one), onward(fetch_two)
     return tile, b, fetch_one, fetch_two
