@@ -1,4 +1,4 @@
-"""Checks on the arguments of the kernel library, so that every device refuses the same calls alike."""
+"""Checks the arguments of the kernel library, so that every device refuses the same calls in the same way."""
 
 import operator
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from .problems import Conv, Gemm, GemmBin, Pair, Reduce, ReduceFn, Shape, Window
 
-Array = Any  # anything with a shape and a NumPy dtype, on the host or on a device
+Array = Any  # This is anything that has a shape and a NumPy dtype, on the host or on a device.
 PerAxis = int | Sequence[int]
 
 
@@ -25,7 +25,7 @@ def expect_shape(name: str, array: Array, shape: Shape) -> None:
 
 
 def gemm_problem(a: Array, b: Array, out: Array | None) -> Gemm:
-    """The sizes alone: the caller reads transposes off the strides."""
+    """Returns a problem that has only the sizes. The caller finds any transposes from the strides."""
     return Gemm(*_product_sizes("a", float32_shape("a", a, 2), b, out))
 
 

@@ -1,4 +1,4 @@
-"""The kernels as functions of NumPy arrays. Each call checks its arguments, plans, and runs."""
+"""Offers the kernels as functions of NumPy arrays. Each call checks its arguments, plans, and runs."""
 
 from math import prod
 from typing import Any
@@ -19,9 +19,10 @@ from .runtime.sink import Sink
 
 
 def gemm(a: Array, b: Array, *, alpha: float = 1.0, beta: float = 0.0, out: Array | None = None) -> Array:
-    """alpha × a(m, k) b(k, n) + beta × out. A transposed operand is a view: `gemm(a.T, b)`.
+    """Returns alpha × a(m, k) b(k, n) + beta × out. Pass a transposed operand as a view: `gemm(a.T, b)`.
 
-    With beta = 0, what `out` held is ignored, NaN included. Without `out`, beta has nothing to scale.
+    The result is written to `out` if that is given. With beta = 0, what `out` held is ignored, even NaN.
+    Without `out`, beta is ignored.
     """
     problem = arguments.gemm_problem(a, b, out)
     scale, beta = np.full(1, float(alpha), np.float32), float(beta)
@@ -32,7 +33,7 @@ def gemm(a: Array, b: Array, *, alpha: float = 1.0, beta: float = 0.0, out: Arra
 
 
 def gemm_bin(flags: NDArray[Any], b: Array, *, out: Array | None = None) -> Array:
-    """s(m, k) b(k, n), where s is +1 for a nonzero flag and −1 for zero. Adds to `out` when it is given."""
+    """Returns s(m, k) b(k, n), plus `out` if given. s is +1 for a nonzero flag, and −1 for zero."""
     problem = arguments.gemm_bin_problem(flags, b, out)
     bits, b, space = pack_flags(_readable("flags", flags)), _readable("b", b), Workspace(allowed_threads())
     c = _destination(out, (problem.m, problem.n), b)
@@ -50,7 +51,7 @@ def conv2d(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
-    """Cross-correlation of x(n, c, h, w) with w(k, c / groups, r, s), plus bias(k)."""
+    """Returns the cross-correlation of x(n, c, h, w) with w(k, c / groups, r, s), plus bias(k)."""
     conv = arguments.conv_problem(x, w, bias, pad, stride, dilation, groups)
     if not (x.size and w.size):
         y = np.zeros(conv.y_shape, np.float32)
@@ -68,7 +69,7 @@ def conv2d_backward(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> tuple[Array, Array, Array]:
-    """The gradients (dx, dw, dbias) of `conv2d`, given that of its result."""
+    """Returns the gradients (dx, dw, dbias) of `conv2d`, given the gradient dy of its result."""
     conv = arguments.conv_problem(x, w, None, pad, stride, dilation, groups)
     arguments.expect_shape("dy", dy, conv.y_shape)
     if not (x.size and w.size):
@@ -79,7 +80,7 @@ def conv2d_backward(
 
 
 def reduce(a: Array, axis: int, fn: ReduceFn = "sum") -> Array:
-    """The sum, mean, max or min along one axis. NaN and empty axes are treated as in NumPy."""
+    """Returns the sum, mean, max or min along one axis. NaN and empty axes are treated as in NumPy."""
     problem = arguments.reduce_problem(a, axis, fn)
     a = _readable("a", a)
     if a.flags.f_contiguous and not a.flags.c_contiguous:
@@ -105,14 +106,14 @@ def _convolve(conv: Conv, name: Pass, inputs: dict[str, Array]) -> dict[str, Arr
 
 
 def _readable(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """The array, or a copy if its elements lie at addresses that kernels cannot count in floats."""
+    """Returns the array, or an aligned copy if it is not aligned, since kernels count addresses in floats."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
     return np.asarray(array) if array.flags.aligned else np.array(array)
 
 
 def _destination(out: Array | None, shape: tuple[int, int], *inputs: Array) -> Array:
-    """`out` if a kernel can write to it while it reads the inputs, or else a new array with its values."""
+    """Returns `out` if a kernel can write to it while reading the inputs, or else a new array or a copy."""
     if out is None:
         return empty(shape)
     readable = _readable("out", out)
@@ -126,6 +127,7 @@ def _destination(out: Array | None, shape: tuple[int, int], *inputs: Array) -> A
 
 
 def _delivered(result: Array, out: Array | None) -> Array:
+    """Returns `out`, after copying the result there if it was computed elsewhere, or else the result."""
     if out is None:
         return result
     if not np.may_share_memory(result, out):

@@ -1,4 +1,4 @@
-"""Single operators with memory of their own, to be planned once and run many times."""
+"""Plans single operators with memory of their own, so that they can be run many times."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ from .runtime.sink import Sink
 
 @dataclass(frozen=True)
 class Operator:
-    """Inputs and outputs are views in the layout that `problems` describes."""
+    """A planned operator. Its inputs and outputs are views in the layout that `problems` describes."""
 
     inputs: dict[str, Array]
     outputs: dict[str, Array]
@@ -29,7 +29,7 @@ def gemm_operator(gemm: Gemm, threads: int) -> Operator:
 
 
 def gemm_bin_operator(problem: GemmBin, threads: int, bits: Table) -> Operator:
-    """The caller owns `bits`, and keeps the flags there as `binary.pack_flags` gives them."""
+    """Plans the product with the flags in `bits`, which the caller fills from `binary.pack_flags`."""
     b, c = empty((problem.k, problem.n)), empty((problem.m, problem.n))
     stages = binary.signed_product(Workspace(threads), bits, b, Sink(c))
     algorithms = {"flags": "packed to bits", "product": binary.algorithm(bits, b)}
@@ -51,7 +51,7 @@ def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: 
     if conv.bias:
         inputs["bias"] = empty((conv.k,))
     forward, backward = [], []
-    if "bw" in passes or "fwbw" in passes:  # first, so that the forward pass fits in its memory
+    if "bw" in passes or "fwbw" in passes:  # Plan this first, so that the forward pass fits in its memory.
         dy, dx, dw, dbias = empty_maps(conv.y_shape), empty(x.shape), empty(w.shape), empty((conv.k,))
         inputs["dy"] = as_nchw(dy)
         outputs |= {"dx": as_nchw(dx), "dw": as_kcrs(dw), "dbias": dbias}

@@ -1,4 +1,4 @@
-"""What the tests of the CPU kernels share."""
+"""Helpers that the tests of the CPU kernels share."""
 
 import ctypes
 import mmap
@@ -29,7 +29,10 @@ def normal(seed, *shapes):
 
 
 def assert_close(actual, exact, *, scale=0.0, limit=1e-4):
-    """Every element is within `limit` of the exact result's RMS, or of `scale` where terms may cancel."""
+    """Asserts that no error exceeds `limit` times the exact result's RMS, or times `scale` if that is more.
+
+    Pass a `scale` where terms may cancel, so that the result is smaller than its rounding would suggest.
+    """
     assert (actual.dtype, actual.shape) == (np.float32, exact.shape)
     if exact.size:
         assert np.abs(actual - exact).max() <= limit * max(np.sqrt(np.mean(exact**2)), scale)
@@ -54,7 +57,7 @@ def _unaligned(array):
     return copy
 
 
-# Each gives the same values in new memory.
+# Each layout is a function that returns the same values in new memory.
 WRITABLE_LAYOUTS = {
     "C": lambda array: array.copy(),
     "Fortran": lambda array: array.copy("F"),
@@ -70,7 +73,7 @@ layouts, writable_layouts = (
 
 
 def fenced(array, *, at_end):
-    """A copy that touches a forbidden page, so that a stray access ends the process."""
+    """Returns a copy that starts or ends at a forbidden page, so that a stray access ends the process."""
     page = mmap.PAGESIZE
     room = -(-array.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)

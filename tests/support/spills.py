@@ -34,11 +34,11 @@ def kernels():
     for name in ("sum", "max"):
         for kernel in (reduction._short_rows, reduction._long_rows, reduction._down_columns):
             yield f"reduction.{kernel.__name__}.{name}", kernel(name)
-    yield "depthwise.slide", depthwise._slider(3, 2)
+    yield "depthwise.slide", depthwise._depthwise_kernel(3, 2)
 
 
 def loops(assembly):
-    """The FMAs and spills of each basic block that multiplies in an innermost loop, by LLVM's notes."""
+    """Returns (FMAs, spills) for each basic block with FMAs in an innermost loop, from LLVM's comments."""
     innermost = set(
         re.findall(r"^\.L(BB\w+):[^\n]*(?:\n\s*(?:#|//)[^\n]*)*?This Inner Loop Header", assembly, re.M)
     )

@@ -15,19 +15,19 @@ from . import depthwise, direct, direct_prepared, fourier, grouped, winograd
 from .stride_phases import Unstriding
 from .transform_basis import Basis, Pooled
 from .transform_cost import Cut, best_cut
-from .transform_pass import Gradients, Grid, Tiled, grid_for
+from .transform_pass import Gradients, Grid, TransformPass, grid_for
 
 LAYOUT = "NHWC maps, RSCK filters"
 
 _BY_GROUPS = "direct, with lanes over the groups"
-_PHASE_COST = 30  # to move one vector to or from its block, in the time of one vector FMA
-_POOL_COST = 25  # to store one vector, and to read it again for a pool
+_PHASE_COST = 30  # Moving one vector to or from its phase takes as long as this many vector FMAs.
+_POOL_COST = 25  # Storing one vector and reading it again for a pool takes as long as this many.
 
 
 class Method(NamedTuple):
-    """A way to do a pass in a transformed domain."""
+    """One way to do a pass in a transformed domain, by Winograd or FFT."""
 
-    cost: float  # for one thread
+    cost: float  # This is the estimated time of the slowest thread, in vector FMAs.
     basis: Basis
     grid: Grid
     cut: Cut
@@ -47,7 +47,7 @@ class Convolution:
         self.chosen: dict[str, str] = {}
 
     def can_pool(self, size: int) -> bool:
-        """Whether `forward` gains by doing a max pool of this size and stride too."""
+        """Tells whether `forward` gains by also doing a max pool whose size and stride are both `size`."""
         alone, fused = self._best(backward=False), self._best(backward=False, pool=size)
         pooling = prod(self._conv.y_shape) / LANES * _POOL_COST / self._space.threads
         return bool(
@@ -65,14 +65,16 @@ class Convolution:
         if method := self._best(backward=False, pool=pooled.size):
             self.chosen["y"] = self._name(method) + (", with its pool" if pooled.size > 1 else "")
             before, x, w = self._phases.operands(x, w, fixed=space.fixed)
-            return before + Tiled(space, method.basis, method.grid, method.cut, x, w, y, pooled).stages()
+            return (
+                before + TransformPass(space, method.basis, method.grid, method.cut, x, w, y, pooled).stages()
+            )
         if space.fixed and direct_prepared.applies(conv):
             self.chosen["y"] = "direct, weights prepared"
             return direct_prepared.forward(space, conv, x, w, y)
         return self._note("y", direct.forward(space, conv, x, w, y, bands=not self._plain))
 
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
-        """dx comes first, so `dw` may be an update of w itself."""
+        """Plans the three gradients. dx is computed before dw is stored, so `dw` may update w itself."""
         space, conv = self._space, self._conv
         if (depthwise.applies(conv) and grouped.can_pad(conv)) or grouped.applies(conv):
             by_groups, self.chosen["dx"], self.chosen["dw"] = (
@@ -90,7 +92,7 @@ class Convolution:
             stages += by_groups.weight_gradient(x, dy, dw)
         elif method := self._best(backward=True):
             self.chosen["dx"] = self.chosen["dw"] = self._name(method)
-            return self._tiled_backward(method, x, w, dy, dx, Gradients(dw, dbias))
+            return self._transformed_backward(method, x, w, dy, dx, Gradients(dw, dbias))
         else:
             stages = self._note("dx", direct.data_gradient(space, conv, dy, w, dx, bands=not self._plain))
             stages += self._note("dw", direct.weight_gradient(space, conv, x, dy, dw))
@@ -99,6 +101,7 @@ class Convolution:
         return side_by_side([stages, bias])
 
     def methods(self, *, backward: bool, pool: int = 1) -> Iterator[Method]:
+        """Yields each Winograd or FFT method that can do the pass, with a fused pool of size `pool`."""
         conv, inner, space = self._conv, self._inner, self._space
         if self._plain or conv.groups > 1 or conv.window.dilation != (1, 1):
             return
@@ -121,7 +124,11 @@ class Convolution:
                 yield Method(cut.cost + phases, basis, grid, cut)
 
     def _best(self, *, backward: bool, pool: int = 1) -> Method | None:
-        """The cheapest method, if any should beat direct convolution. Only these can pool."""
+        """Returns the cheapest method, or None if direct convolution should be faster.
+
+        Direct convolution cannot fuse a pool, so with a pool the cheapest method is returned whatever it
+        costs.
+        """
         best = min(self.methods(backward=backward, pool=pool), key=lambda each: each.cost, default=None)
         return best if best and (pool > 1 or best.cost < self._direct_cost(backward=backward)) else None
 
@@ -132,21 +139,22 @@ class Convolution:
         phases = " on the phases of the stride" if self._strided else ""
         return method.basis.name + phases + (", weights prepared" if method.cut.filters == "prepared" else "")
 
-    def _tiled_backward(
+    def _transformed_backward(
         self, method: Method, x: Array, w: Array, dy: Array, dx: Sink, gradients: Gradients
     ) -> list[Stage]:
         before, x, w = self._phases.operands(x, w, fixed=False)
         after, dx, dw = self._phases.gradients(dx, gradients.w)
-        tiled = Tiled(self._space, method.basis, method.grid, method.cut, dy, w, dx, x=x)
-        return before + tiled.stages(gradients._replace(w=dw)) + after
+        backward = TransformPass(self._space, method.basis, method.grid, method.cut, dy, w, dx, x=x)
+        return before + backward.stages(gradients._replace(w=dw)) + after
 
     def _note(self, result: str, planned: direct.Planned) -> list[Stage]:
+        """Records the algorithm that was chosen for a result, and returns its stages."""
         self.chosen[result] = planned.algorithm
         return planned.stages
 
 
 def describe(chosen: dict[str, str]) -> str:
-    """The algorithms of a layer's results, in one line."""
+    """Names the algorithms of a layer's results in one line."""
     names = set(chosen.values())
     return names.pop() if len(names) == 1 else "; ".join(map(": ".join, chosen.items()))
 

@@ -1,6 +1,6 @@
 """Depthwise convolution with a small filter: the forward pass, and at stride 1 the data gradient.
 
-Lanes run over channels, and a register tile over adjacent pixels, whose windows share one row of loads.
+Vector lanes run over channels. A register tile holds adjacent pixels, whose windows share one row of loads.
 """
 
 from functools import cache
@@ -21,7 +21,7 @@ from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, presen
 from ..simd.target import LANES, REGISTERS
 
 _PIXELS = 7 if REGISTERS > 16 else 4
-_MOST_TAPS = 7  # in a row of the filter
+_MOST_TAPS = 7  # A row of the filter may have at most this many taps.
 
 
 class _Axis(NamedTuple):
@@ -37,20 +37,21 @@ class _Axis(NamedTuple):
 class _Sliding(NamedTuple):
     x: Floats
     w: Floats
-    tap_step: int  # along a row of the filter, and on into the next
-    y: Sink  # with an alpha of 1, and a beta of 0 or 1
-    nothing: Floats  # a pixel of zeros
+    tap_step: int  # This is the distance between taps, both along a row and from its end to the next row.
+    y: Sink  # It must have an alpha of 1, and a beta of 0 or 1.
+    zeros: Floats  # This vector of zeros is read in place of the padding.
     image_step: int
     result_image_step: int
     down: _Axis
     across: _Axis
     channels: int
-    rows: int  # of the result, over all images
+    rows: int  # This counts the rows of the result, over all images.
     rows_per_task: int
 
 
 @cache
-def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
+def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
+    """Returns the kernel for a filter that has `taps` taps in a row, at a horizontal `stride`."""
     span, add_products = (_PIXELS - 1) * stride + taps, sliding_products(stride)
     fresh = _PIXELS * stride
 
@@ -81,7 +82,7 @@ def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
                             tile = add_products(tile, pixels, load(weights, ALL, blank))
                         else:
                             pixels = load(
-                                bounded(at, across.step, -left, across.size - left, p.nothing, span),
+                                bounded(at, across.step, -left, across.size - left, p.zeros, span),
                                 count,
                                 blank,
                             )
@@ -99,9 +100,10 @@ def _slider(taps: int, stride: int) -> Kernel[_Sliding]:
 
 
 def applies(conv: Conv) -> bool:
+    """Tells whether the kernel suits a layer. A pixel must fit in scratch, which takes those past a row."""
     window = conv.window
     small = window.kernel[1] <= _MOST_TAPS and window.stride[1] <= 2 and window.dilation == (1, 1)
-    return small and 1 < conv.groups == conv.c == conv.k <= SCRATCH  # which takes the pixels past a row's end
+    return small and 1 < conv.groups == conv.c == conv.k <= SCRATCH
 
 
 def forward(space: Workspace, window: Window, x: Array, w: Array, y: Sink) -> Launch:
@@ -118,8 +120,8 @@ def _launch(space: Workspace, x: Array, w: Array, tap_step: int, y: Sink, stride
     by_axis = zip(x.shape[1:3], sources[1:3], (oh, ow), results[1:3], kernel, stride, pad, strict=True)
     down, across = (_Axis(*each) for each in by_axis)
     each = space.share(n * oh, ow * ceil_div(channels, LANES) * (prod(kernel) + 6))
-    nothing = np.zeros(LANES, np.float32)
+    zeros = np.zeros(LANES, np.float32)
     arguments = _Sliding(
-        x, w, tap_step, y, nothing, sources[0], results[0], down, across, channels, n * oh, each
+        x, w, tap_step, y, zeros, sources[0], results[0], down, across, channels, n * oh, each
     )
-    return _slider(kernel[1], stride[1]).launch(arguments, ceil_div(n * oh, each))
+    return _depthwise_kernel(kernel[1], stride[1]).launch(arguments, ceil_div(n * oh, each))

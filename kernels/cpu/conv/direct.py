@@ -1,7 +1,8 @@
-"""Direct convolution: every pass is a matrix product whose left operand is read through offset tables.
+"""Direct convolution, where every pass is a matrix product whose operands are read through offset tables.
 
-Maps are (n, h, w, channels) and weights (r, s, c / groups, k). A run of rows with a run of columns is one
-product. Padding is either skipped, which makes more runs, or supplied by a padded copy of the source.
+Maps are (n, h, w, channels) and weights (r, s, c / groups, k). Along each axis, a `Run` groups the results
+that use the same taps, and each pair of a vertical and a horizontal run is one product. Padding is either
+skipped, which makes more runs, or supplied by a padded copy of the source.
 """
 
 from itertools import product as combinations
@@ -29,20 +30,20 @@ from ..runtime.plan import Stage
 from ..runtime.sink import Sink, part_of
 from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
 
-_CACHED_PATCHES = 1 << 21  # floats in the patches of the images that are done together
-_MAX_PATCHES = 1 << 24  # in those of one image
-_BAND_COST = 40  # copying the filters of one tap and channel into a band
-_MAX_RUNS = 16  # on one axis; each pair of runs has tables of its own
+_CACHED_PATCHES = 1 << 21  # The patches of the images that are done together take about this many floats.
+_MAX_PATCHES = 1 << 24  # Patches are not used if those of one image would take more floats than this.
+_BAND_COST = 40  # Copying the filters of one tap and channel into a band costs this many vector FMAs.
+_MAX_RUNS = 16  # Skipping padding may make this many runs on an axis. Each pair of runs needs tables.
 
 
 class Planned(NamedTuple):
     stages: list[Stage]
     algorithm: str
-    cost: float  # in the time of one vector FMA
+    cost: float  # This is the estimated time, in vector FMAs.
 
 
 def rough_cost(conv: Conv, *, backward: bool) -> float:
-    """In the time of one vector FMA. Taps in the padding are skipped, and few filters are done in bands."""
+    """Estimates a pass's time in vector FMAs, assuming that padding is skipped and few filters use bands."""
     n, k, oh, ow = conv.y_shape
     pixels, (r, s) = n * oh * ow, conv.window.kernel
     links = n * prod(int(axis.inside.sum()) for axis in forward_axes(conv.window, (conv.h, conv.w)))
@@ -63,7 +64,7 @@ def forward(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink, *, bands:
 
 
 def _unpacked(space: Workspace, conv: Conv, x: Array, w: Array, y: Sink) -> Planned:
-    """So few pixels do not repay packing the weights."""
+    """Plans a 1 × 1 convolution over so few pixels that packing the weights would not pay."""
     sums = space.temporary("sums", y.values.shape)
     stages = gemm(space, x.reshape(-1, conv.c), w[0, 0], Sink(sums.reshape(-1, conv.k)))
     stages.append([reorder(space, sums, np.arange(conv.k), y)])
@@ -79,9 +80,9 @@ def data_gradient(space: Workspace, conv: Conv, dy: Array, w: Array, dx: Sink, *
 def _through_patches(
     space: Workspace, conv: Conv, dy: Array, w: Array, dx: Sink, rival: float
 ) -> Planned | None:
-    """patches(n oh ow, r s c) = dy(n oh ow, k) w(r s c, k)ᵀ, which are then added up.
+    """Plans dx by computing patches(n oh ow, r s c) = dy(n oh ow, k) w(r s c, k)ᵀ and adding them up.
 
-    No product is wasted on padding or on idle lanes, but every tap costs a trip through memory. Gives None
+    No product is wasted on padding or on idle lanes, but every tap costs a trip through memory. Returns None
     unless that costs less than `rival`.
     """
     (n, oh, ow, k), (r, s, c, _) = dy.shape, w.shape
@@ -103,7 +104,7 @@ def _through_patches(
 
 
 def weight_gradient(space: Workspace, conv: Conv, x: Array, dy: Array, dw: Sink) -> Planned:
-    """dw(r s c, k) = x(r s c, n oh ow) dy(n oh ow, k)."""
+    """Plans dw(r s c, k) = x(r s c, n oh ow) dy(n oh ow, k)."""
     c, k = conv.c // conv.groups, conv.k // conv.groups
     choices = [_choices(axis) for axis in weight_gradient_axes(conv.window, (conv.h, conv.w))]
     (down, across), cost = _cheapest(choices, x, rows=c, depth=conv.n * conv.groups, columns=k)
@@ -120,12 +121,12 @@ def weight_gradient(space: Workspace, conv: Conv, x: Array, dy: Array, dw: Sink)
 
 
 def _by_group(w: Array, groups: int) -> Array:
-    """w(r, s, c, k) as (groups, r, s, c, k / groups)."""
+    """Returns a view of w(r, s, c, k) as (groups, r, s, c, k / groups)."""
     return np.moveaxis(w.reshape(*w.shape[:3], groups, -1), 3, 0)
 
 
 def _correlate(space: Workspace, x: Array, w: Array, y: Sink, axes: list[Axis], bands: bool) -> Planned:
-    """y(n oh ow, k) = x(n oh ow, r s c) w(r s c, k), for each group of w(groups, r, s, c, k)."""
+    """Plans y(n oh ow, k) = x(n oh ow, r s c) w(r s c, k), for each group of w(groups, r, s, c, k)."""
     groups, _, _, c, k = w.shape
     n = len(x)
     choices = [_choices(axis) for axis in axes]
@@ -153,6 +154,7 @@ def _correlate(space: Workspace, x: Array, w: Array, y: Sink, axes: list[Axis], 
 
 
 def _choices(axis: Axis) -> list[list[Run]]:
+    """Returns the runs that read the padding, and also those that skip it unless they are too many."""
     padded, skipping = axis.runs(skip_padding=False), axis.runs(skip_padding=True)
     return [padded, skipping] if len(skipping) <= max(_MAX_RUNS, len(padded)) else [padded]
 
@@ -160,7 +162,10 @@ def _choices(axis: Axis) -> list[list[Run]]:
 def _cheapest(
     choices: list[list[list[Run]]], source: Array, *, rows: int, depth: int, columns: int
 ) -> tuple[tuple[list[Run], ...], float]:
-    """Runs for each axis, and their cost. A result takes `rows` rows of a product, and a term `depth`."""
+    """Returns the cheapest choice of runs for the two axes, and its cost.
+
+    In a product, each result of a run stands for `rows` rows, and each term for `depth` steps of the sum.
+    """
     n, h, w, channels = source.shape
 
     def cost(choice: tuple[list[Run], ...]) -> float:
@@ -176,7 +181,7 @@ def _cheapest(
 
 
 def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
-    """A stage that surrounds x with the zeros that the runs read, its result, and where x starts in that."""
+    """Surrounds x with the zeros that the runs read. Returns the stage, the padded maps, and x's corner."""
     n, h, w, c = x.shape
     size, corner = padded_extent(down, across, (h, w))
     if size == (h, w):
@@ -190,11 +195,11 @@ def _padded(space: Workspace, x: Array, down: list[Run], across: list[Run]) -> t
 
 
 def _band_pixels(axis: Axis, channels: int, lines: int) -> int:
-    """How many pixels should share a row, when the result has `lines` lines along this axis."""
+    """Returns how many pixels should share a row, when the result has `lines` lines along this axis."""
     results, taps = axis.source.shape
 
     def cost(rows: float, terms: int, columns: int) -> float:
-        vectors = ceil_div(columns, LANES) + 0.25  # a narrow tile loads more for each FMA
+        vectors = ceil_div(columns, LANES) + 0.25  # A narrow tile loads more for each FMA.
         return (lines * rows + 2 * PACK_COST) * terms * vectors
 
     best, least = 1, 0.8 * cost(results / axis.period, taps, channels)
@@ -211,7 +216,10 @@ def _band_pixels(axis: Axis, channels: int, lines: int) -> int:
 def _banded(
     space: Workspace, w: Array, y: Sink, axis: Axis, pixels: int
 ) -> tuple[Stage, Array, Sink, list[Run]]:
-    """A stage that spreads w(r, s, c, k) into band(1, r, sources, c, pixels × k), and how to use the band."""
+    """Plans the copy of w(r, s, c, k) into band(1, r, sources, c, pixels × k), shifted for each pixel.
+
+    Returns that stage, the band, the sink with its bias repeated for each pixel, and the runs along the axis.
+    """
     r, _, c, k = w.shape
     sources = np.unique(axis.source[:pixels][axis.linked[:pixels]])
     shifts = sources - sources[0]
@@ -238,6 +246,6 @@ def _banded(
 
 
 def _evenly_spaced(array: Array, positions: Table) -> Array:
-    """array[:, positions] as a view."""
+    """Returns array[:, positions] as a view, which is possible because the positions are evenly spaced."""
     step = positions[1] - positions[0] if len(positions) > 1 else 1
     return array[:, positions[0] :: step][:, : len(positions)]

@@ -28,11 +28,15 @@ from ..simd.target import LANES
 from .transform_basis import Collect, Role, Spread, corner_of, deliver
 from .transform_product import STRIP
 
-_SIZES = (12, 16, 24)  # a longer FFT would not fit in the registers
+_SIZES = (12, 16, 24)  # A longer FFT would not fit in the registers.
 
 
 class _Weights(NamedTuple):
-    """A real a gives a × real, and a + i b gives a × along × (1, −½, −½) + b × aside × (0, 1, −1)."""
+    """The factors that turn values of the spectrum into points.
+
+    A real value a gives the one point a × real. A complex value a + i b gives the three points a × along ×
+    (1, −½, −½) + b × aside × (0, 1, −1).
+    """
 
     real: float
     along: float
@@ -42,7 +46,7 @@ class _Weights(NamedTuple):
 class _Spread(NamedTuple):
     tiles: Spread
     weights: _Weights
-    tall: int  # the pixels of a tile that count
+    tall: int  # Only `tall` × `wide` pixels of a tile are read. The rest count as zeros.
     wide: int
 
 
@@ -73,7 +77,11 @@ class Fourier:
         return 12, 10
 
     def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
-        """The transform is circular. Where only padding wraps round, one tile gives the whole result."""
+        """Returns the size of the results that one tile gives.
+
+        The transform is circular, so a tile loses taps − 1 results. But if only padding would wrap round, one
+        tile gives the whole result.
+        """
         tall, wide = (
             out if self.n >= max(size + before, out, out + taps - 1 - before) else self.n - taps + 1
             for size, before, out, taps in zip(source, pad, result, self.kernel, strict=True)
@@ -89,7 +97,7 @@ class Fourier:
         return _collector(self.n).launch(_Collect(arguments, self._weights(role)), 1)
 
     def _weights(self, role: Role) -> _Weights:
-        """Correlation conjugates all but the window. The filter carries all the scaling."""
+        """Returns a role's factors. Correlation conjugates all but the window, and the filter is scaled."""
         real, along = (1 / self.n**2, 8 / 3 / self.n**2) if role is Role.FILTER else (1.0, 1.0)
         return _Weights(real, along, along * sqrt(0.75) * (-1 if role is Role.WINDOW else 1))
 
@@ -99,7 +107,7 @@ def bases(kernel: Pair) -> list[Fourier]:
 
 
 def _real_transforms(n: int, count: int) -> NDArray[np.float64]:
-    """The matrix that gives the real transform of each of the `count` interleaved parts of n values."""
+    """Returns the matrix that takes the real FFT of each of the `count` interleaved parts of n values."""
     size = n // count
     spectrum = np.fft.rfft(np.eye(size), axis=0)
     rows = [spectrum[0].real] + ([] if size % 2 else [spectrum[-1].real])
@@ -112,7 +120,7 @@ def _real_transforms(n: int, count: int) -> NDArray[np.float64]:
 
 @cache
 def _butterflies(n: int) -> tuple[Matrix, ...]:
-    """The real transform as sparse factors, by decimation in time."""
+    """Returns the real FFT as a sequence of sparse matrices, by decimation in time."""
     counts = [1 << power for power in reversed(range((n & -n).bit_length()))]
     levels = [np.eye(n), *(_real_transforms(n, count) for count in counts)]
     factors = (np.round(after @ np.linalg.inv(before), 10) for before, after in pairwise(levels))
@@ -120,7 +128,7 @@ def _butterflies(n: int) -> tuple[Matrix, ...]:
 
 
 @inline
-def _put(at: Floats, step: int, ahead: int, a: Block, b: Block, weights: _Weights) -> Any:
+def _put_points(at: Floats, step: int, ahead: int, a: Block, b: Block, weights: _Weights) -> Any:
     """Store the three points of a + i b, and give the address of the next."""
     prefetch_to_write(spaced(at + ahead, step, ALL, 3))
     store(at, ALL, a * weights.along)
@@ -131,8 +139,8 @@ def _put(at: Floats, step: int, ahead: int, a: Block, b: Block, weights: _Weight
 
 
 @inline
-def _get(at: Floats, step: int, ahead: int, weights: _Weights) -> tuple[Block, Block]:
-    """The adjoint of `_put`."""
+def _get_points(at: Floats, step: int, ahead: int, weights: _Weights) -> tuple[Block, Block]:
+    """Reads three points and returns (a, b). This is the adjoint of `_put_points`."""
     blank = full(1, 1, 0)
     prefetch(spaced(at + ahead, step, ALL, 3))
     first, second, third = load(at, ALL, blank), load(at + step, ALL, blank), load(at + 2 * step, ALL, blank)
@@ -141,12 +149,15 @@ def _get(at: Floats, step: int, ahead: int, weights: _Weights) -> tuple[Block, B
 
 @cache
 def _spreader(n: int) -> Kernel[_Spread]:
+    """Returns the kernel that transforms n × n tiles of maps into points."""
     transform, line = linear_map(*_butterflies(n)), n * LANES
 
     def spread(q: _Spread, task: int, scratch: Floats) -> None:
         tiling, domain, weights, blank = q.tiles.tiling, q.tiles.domain, q.weights, full(1, 1, 0)
-        nothing, two, half = scratch, scratch + line, scratch + 3 * line  # two(2, n) rows of half(n, n)
-        store(nothing, ALL, blank)
+        # `half` holds the tile (n, n) with only its columns transformed, and `two` two fully transformed
+        # rows.
+        zeros, two, half = scratch, scratch + line, scratch + 3 * line
+        store(zeros, ALL, blank)
         step = domain.point_step
         for tile in range(tiling.tiles):
             y, x, corner = corner_of(tiling, tile)
@@ -159,7 +170,7 @@ def _spreader(n: int) -> Kernel[_Spread]:
                 ahead = LANES if more else corner_of(tiling, tile + 1)[2] - corner - c
                 for j in range(left, right):
                     top = q.tiles.maps + (corner + j * tiling.pixel_step + c)
-                    column = bounded(top, tiling.row_step, -y, min(q.tall, tiling.h - y), nothing, n)
+                    column = bounded(top, tiling.row_step, -y, min(q.tall, tiling.h - y), zeros, n)
                     prefetch(column + ahead)
                     result = transform(load(column, tiling.channels - c, blank))
                     store(spaced(half + j * LANES, line, ALL, n), ALL, result)
@@ -177,8 +188,8 @@ def _spreader(n: int) -> Kernel[_Spread]:
                         a, b = load(two + v, ALL, blank), load(two + (v + LANES), ALL, blank)
                         e, f = load(two + (v + line), ALL, blank), load(two + (v + line + LANES), ALL, blank)
                         if u and v:
-                            at = _put(
-                                _put(at, step, ahead, a - f, b + e, weights),
+                            at = _put_points(
+                                _put_points(at, step, ahead, a - f, b + e, weights),
                                 step,
                                 ahead,
                                 a + f,
@@ -186,9 +197,13 @@ def _spreader(n: int) -> Kernel[_Spread]:
                                 weights,
                             )
                         elif u:
-                            at = _put(_put(at, step, ahead, a, e, weights), step, ahead, b, f, weights)
+                            at = _put_points(
+                                _put_points(at, step, ahead, a, e, weights), step, ahead, b, f, weights
+                            )
                         elif v:
-                            at = _put(_put(at, step, ahead, a, b, weights), step, ahead, e, f, weights)
+                            at = _put_points(
+                                _put_points(at, step, ahead, a, b, weights), step, ahead, e, f, weights
+                            )
                         else:
                             for value in (a, b, e, f):
                                 store(at, ALL, value * weights.real)
@@ -199,6 +214,7 @@ def _spreader(n: int) -> Kernel[_Spread]:
 
 @cache
 def _collector(n: int) -> Kernel[_Collect]:
+    """Returns the kernel that transforms points back into n × n tiles, and stores those."""
     transform, line = linear_map(*map(transposed, reversed(_butterflies(n)))), n * LANES
 
     def collect(q: _Collect, task: int, scratch: Floats) -> None:
@@ -212,8 +228,8 @@ def _collector(n: int) -> Kernel[_Collect]:
                 for u in range(0, n, 2):
                     for v in range(0, line, 2 * LANES):
                         if u or v:
-                            a, b = _get(at, step, ahead, weights)
-                            e, f = _get(at + 3 * step, step, ahead, weights)
+                            a, b = _get_points(at, step, ahead, weights)
+                            e, f = _get_points(at + 3 * step, step, ahead, weights)
                             at += 6 * step
                             if u and v:
                                 a, b, e, f = a + e, b - f, b + f, e - a

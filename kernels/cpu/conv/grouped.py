@@ -1,7 +1,7 @@
-"""Convolution in groups too narrow to fill a vector, depthwise included. Lanes run over the groups.
+"""Convolution in groups too narrow to fill a vector, including depthwise. Vector lanes run over the groups.
 
-Channels are reordered from (groups, c) to (c, groups). Every pass is then a matrix product, as in `direct`,
-whose elements are vectors.
+Channels are reordered from (groups, c) to (c, groups), and the groups are padded to `pitch`, a whole number
+of vectors. Every pass is then a matrix product, as in `direct`, but one whose elements are vectors.
 """
 
 from itertools import product as combinations
@@ -23,12 +23,12 @@ from ..simd.load_store import ALL, load, store_columns
 from ..simd.pointers import Floats, Integers, listed, spaced
 from ..simd.target import LANES, TILE_ROWS, TILE_VECTORS
 
-_BLOCK = 96  # terms that are summed at a time, and whose operands stay in the cache
-_REORDER_COST = 1.5  # to move one float, in the time of one vector FMA
+_BLOCK_TERMS = 96  # This many terms are summed at a time, so that their operands stay in the cache.
+_REORDER_COST = 1.5  # Moving one float takes as long as this many vector FMAs.
 
 
 class _Product(NamedTuple):
-    """c[c_rows[i] + j × pitch] = Σ_t a[a_rows[i] + a_terms[t]] × b[b_terms[t] + j × b_step]"""
+    """Describes c[c_rows[i] + j × pitch] = Σ_t a[a_rows[i] + a_terms[t]] × b[b_terms[t] + j × b_step]."""
 
     a: Floats
     a_rows: Integers
@@ -43,7 +43,7 @@ class _Product(NamedTuple):
     n: int
     terms: int
     rows_per_task: int
-    terms_per_task: int  # if these are not all, the tasks' partial sums lie m × n × pitch apart
+    terms_per_task: int  # If this is less than `terms`, tasks give partial sums that lie m × n × pitch apart.
 
 
 @outline
@@ -63,8 +63,8 @@ def _multiply(p: _Product, task: int, scratch: Floats) -> None:
     top, first = rows * p.rows_per_task, part * p.terms_per_task
     end, last = min(top + p.rows_per_task, p.m), min(first + p.terms_per_task, p.terms)
     out, whole = p.c + part * p.m * p.n * p.pitch, p.n - p.n % TILE_VECTORS
-    for near in range(first, max(last, first + 1), _BLOCK):  # once even if the sum is empty
-        far = min(near + _BLOCK, last)
+    for near in range(first, max(last, first + 1), _BLOCK_TERMS):  # This runs once even if the sum is empty.
+        far = min(near + _BLOCK_TERMS, last)
         for i in range(top, end, TILE_ROWS):
             for lane in range(0, p.pitch, LANES):
                 for j in range(0, whole, TILE_VECTORS):
@@ -74,12 +74,13 @@ def _multiply(p: _Product, task: int, scratch: Floats) -> None:
 
 
 def can_pad(conv: Conv) -> bool:
-    """The padding is copied in, so it must not dwarf the map."""
+    """Tells whether the padding is small enough beside the map for a padded copy to be made."""
     sides = zip(conv.window.pad, conv.window.pad_after, (conv.h, conv.w), strict=True)
     return all(before + after <= 2 * size for before, after, size in sides)
 
 
 def applies(conv: Conv) -> bool:
+    """Tells whether running the lanes over the groups should be faster than direct convolution."""
     c, k, taps = conv.c // conv.groups, conv.k // conv.groups, prod(conv.window.kernel)
     by_groups = taps * c * k * ceil_div(conv.groups, LANES) * 1.2 + (conv.c + conv.k) * _REORDER_COST
     return conv.groups > 1 and can_pad(conv) and by_groups < taps * conv.c * (ceil_div(k, LANES) + 0.5)
@@ -119,10 +120,15 @@ class Grouped:
         sizes = pitch, len(taps), k, pixels, len(taps), each
         product = _Product(x, taps, windows, *b, parts, offsets((len(taps), k * pitch)), *sizes)
         adding = add_up(space, parts.reshape(len(parts), -1, pitch), Sink(total.reshape(-1, pitch)))
-        return [padding + stage, [_multiply.launch(product, len(parts))], adding, [self._back(total, dw)]]
+        return [
+            padding + stage,
+            [_multiply.launch(product, len(parts))],
+            adding,
+            [self._restore_order(total, dw)],
+        ]
 
     def _correlate(self, before: Stage, x: Array, w: Array, y: Sink, axes: list[Axis]) -> list[Stage]:
-        """y(n oh ow, k) = x(n oh ow, r s c) w(r s c, k), for w(r, s, c, k, groups)."""
+        """Plans y(n oh ow, k) = x(n oh ow, r s c) w(r s c, k), for w(r, s, c, k, groups)."""
         down, across = (axis.runs(skip_padding=False) for axis in axes)
         padding, x, top, left = self._padded(x, down, across)
         n, (_, _, c, k, pitch) = len(x), w.shape
@@ -140,17 +146,17 @@ class Grouped:
             results = offsets((n, yn), (v.results, yh), (u.results, yw))
             product = _Product(*a, *b, out, results, pitch, m, k, terms, each, terms)
             products.append(_multiply.launch(product, ceil_div(m, each)))
-        return [before + padding, products, [self._back(out, y)]]
+        return [before + padding, products, [self._restore_order(out, y)]]
 
     def _order(self, channels: int) -> Table:
-        """For each place in (c, pitch), its channel in (groups, c). Spare lanes repeat the last group."""
+        """Maps each place in (c, pitch) to its channel in (groups, c). Spare lanes repeat the last group."""
         groups = self._conv.groups
         return offsets(
             (channels // groups, 1), (np.minimum(np.arange(self._pitch), groups - 1), channels // groups)
         )
 
     def _by_lanes(self, array: Array, role: str) -> tuple[Stage, Array]:
-        """An array of four axes as (·, ·, ·, c, pitch), and the stage that makes it."""
+        """Reorders a 4-D array's channels to (c, pitch). Returns the stage, and the 5-D array it fills."""
         *outer, channels = array.shape
         if channels == self._conv.groups == self._pitch:
             return [], array[..., None, :]
@@ -161,6 +167,7 @@ class Grouped:
         return stage, ordered.reshape(*outer, -1, self._pitch)
 
     def _padded(self, x: Array, down: list[Run], across: list[Run]) -> tuple[Stage, Array, int, int]:
+        """Reorders x as `_by_lanes` does, and pads it. Returns the stage, the padded maps, and x's corner."""
         (n, h, w, channels), space = x.shape, self._space
         (size, (top, left)), order = padded_extent(down, across, (h, w)), self._order(channels)
         padded = space.temporary("padded", (n, *size, len(order)))
@@ -168,6 +175,7 @@ class Grouped:
         stage += clear_around(space, padded, (top, left), (h, w))
         return stage, padded.reshape(*padded.shape[:3], -1, self._pitch), top, left
 
-    def _back(self, by_lanes: Array, sink: Sink) -> Launch:
+    def _restore_order(self, by_lanes: Array, sink: Sink) -> Launch:
+        """Copies results into the sink, with their channels back in the order (groups, c)."""
         order = offsets((self._conv.groups, 1), (by_lanes.shape[3], self._pitch))
         return reorder(self._space, by_lanes.reshape(*by_lanes.shape[:3], -1), order, sink)

@@ -1,7 +1,8 @@
-"""A strided convolution as one of stride 1, with a smaller filter and more channels.
+"""Turns a strided convolution into one of stride 1 that has a smaller filter and more channels.
 
-Each block of stride × stride pixels becomes one pixel, in maps and filters alike. An 11 × 11 filter
-at stride 4 over 3 channels becomes 3 × 3 over 48, which fills the lanes and suits Winograd.
+Each block of stride × stride pixels becomes one pixel, in maps and filters alike. The positions within a
+block are the phases of the stride. An 11 × 11 filter at stride 4 over 3 channels becomes 3 × 3 over 48, which
+fills the lanes and suits Winograd.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,10 @@ from ..runtime.sink import Sink
 
 
 def unstrided(conv: Conv) -> Conv:
-    """Its result may have spare rows and columns at the end, where no window reaches the last pixels."""
+    """Returns the equivalent convolution of stride 1.
+
+    Its result may have spare rows and columns at the end, if the original's windows miss the last pixels.
+    """
     window, outputs, sizes = conv.window, conv.y_shape[2:], (conv.h, conv.w)
     r, s = map(ceil_div, window.kernel, window.stride)
     h, w = (
@@ -28,7 +32,7 @@ def unstrided(conv: Conv) -> Conv:
 
 @dataclass(frozen=True)
 class Phases:
-    """Moves maps (n, h, w, c), after `pad` zeros, to and from blocks (n, h', w', stride × stride × c)."""
+    """Copies maps (n, h, w, c), padded with `pad`, to and from blocks (n, h', w', stride × stride × c)."""
 
     space: Workspace
     stride: Pair
@@ -62,12 +66,12 @@ class Phases:
 
 
 def as_map(filters: Array) -> Array:
-    """Contiguous filters (r, s, c, k) as one image with c × k channels."""
+    """Views contiguous filters (r, s, c, k) as one image with c × k channels."""
     return filters.reshape(1, *filters.shape[:2], -1)
 
 
 class Unstriding:
-    """Plans the copies between the arrays of a convolution and those of `inner`. Stride 1 needs none."""
+    """Plans the copies between a convolution's arrays and those of `inner`, its equivalent of stride 1."""
 
     def __init__(self, space: Workspace, conv: Conv) -> None:
         window, self._space = conv.window, space
@@ -77,7 +81,10 @@ class Unstriding:
         self._filters = Phases(space, window.stride, (0, 0))
 
     def operands(self, x: Array, w: Array, *, fixed: bool) -> tuple[list[Stage], Array, Array]:
-        """The stages to run first, and the x and w that they make. A `fixed` w is made in preparation."""
+        """Returns the stages to run first, and the x and w of `inner` that they fill.
+
+        If the weights are `fixed`, w is filled by the workspace's preparation instead.
+        """
         if not self.needed:
             return [], x, w
         maps, filters = self._blocks("input", lasting=fixed)
@@ -89,7 +96,7 @@ class Unstriding:
         return side_by_side([stages, weights]), maps, filters
 
     def gradients(self, dx: Sink, dw: Sink) -> tuple[list[Stage], Sink, Sink]:
-        """The stages to run last, and the sinks from which they deliver to dx and dw."""
+        """Returns the stages that finally copy to dx and dw, and the sinks that `inner` fills for them."""
         if not self.needed:
             return [], dx, dw
         maps, filters = self._blocks("gradient")
@@ -97,7 +104,7 @@ class Unstriding:
         return side_by_side([self._maps.join(maps, dx, "padded"), weights]), Sink(maps), Sink(filters)
 
     def _blocks(self, role: str, *, lasting: bool = False) -> tuple[Array, Array]:
-        """Room for the maps and the filters of `inner`."""
+        """Returns memory for the maps and the filters of `inner`."""
         (n, c, h, w), (k, _, r, s), space = self.inner.x_shape, self.inner.w_shape, self._space
         allocate = space.lasting if lasting else partial(space.temporary, f"{role} filter phases")
         return space.temporary(f"{role} phases", (n, h, w, c)), allocate((r, s, c, k))

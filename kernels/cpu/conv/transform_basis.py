@@ -1,6 +1,8 @@
-"""Tiles of maps: where they lie, what a transform of them offers, and how a finished tile is delivered.
+"""The interface that Winograd and FFT both offer, and the code that their kernels share.
 
-Lanes run over channels. A filter is a map too, with one tile for each channel.
+A map is cut into tiles. To spread a tile is to transform it into points, where convolution becomes
+multiplication. To collect is to transform points back into a tile. Vector lanes run over channels. Filters
+count as maps too, with one tile for each channel of the source.
 """
 
 from collections.abc import Hashable
@@ -12,7 +14,7 @@ from ...problems import Pair
 from ..layers.pooling import NO_WINNER
 from ..runtime.compiler import Kernel, Launch, inline
 from ..runtime.memory import Array
-from ..runtime.sink import Sink, anticipate, emit
+from ..runtime.sink import Sink, emit, prefetch_sink
 from ..simd.blocks import full, maximum, where_greater, width
 from ..simd.load_store import load, store
 from ..simd.pointers import Floats, present
@@ -21,9 +23,10 @@ from .transform_product import STRIP, Domain
 
 
 class Tiling(NamedTuple):
-    """Tile (image, i, j) has its corner at pixel (i × tall − top, j × wide − left).
+    """Says where tiles lie. Tile (image, i, j) has its corner at pixel (i × tall − top, j × wide − left).
 
-    A launch covers so many `tiles` from `first`, which are the rows of its domain.
+    An image has `down` × `across` tiles. A launch covers `tiles` tiles from number `first` on, and each of
+    them is one row of the launch's `Domain`.
     """
 
     h: int
@@ -43,11 +46,11 @@ class Tiling(NamedTuple):
 
 
 class Pooled(NamedTuple):
-    """Max pooling over square windows that do not overlap, done on each tile before it is stored."""
+    """Describes a max pool over square windows that do not overlap, done on each tile before it is stored."""
 
-    size: int = 1  # 1 is no pooling
-    winners: Floats = None  # the tap of each maximum, with the strides of the result
-    floor: float = -inf  # a window whose result is no more than this has no winner
+    size: int = 1  # A size of 1 means no pooling.
+    winners: Floats = None  # This receives the tap of each maximum. It has the strides of the result.
+    floor: float = -inf  # A window whose result is no more than this gets no winner.
 
 
 class Spread(NamedTuple):
@@ -59,12 +62,12 @@ class Spread(NamedTuple):
 class Collect(NamedTuple):
     maps: Sink
     pooled: Pooled
-    tiling: Tiling  # of the result, after pooling
-    domain: Domain  # one strip
+    tiling: Tiling  # This describes the result after pooling.
+    domain: Domain  # It holds one strip of channels.
 
 
 class Role(Enum):
-    """In Σ window[i + j] × filter[j] × tile[i], each factor has a transform of its own."""
+    """Names a factor of Σ window[i + j] × filter[j] × tile[i]. Each factor has a transform of its own."""
 
     WINDOW = auto()
     FILTER = auto()
@@ -72,7 +75,7 @@ class Role(Enum):
 
 
 class Basis(Hashable, Protocol):
-    """Transforms that turn that sum into Σ over points of the product of the three transformed factors."""
+    """A set of transforms that turn the sum in `Role` into one product of three values at each point."""
 
     @property
     def name(self) -> str: ...
@@ -85,21 +88,21 @@ class Basis(Hashable, Protocol):
 
     @property
     def costs(self) -> tuple[float, float]:
-        """Transforming a map and a filter, for each vector in the domain, in the time of one vector FMA."""
+        """The costs, in vector FMAs, of one vector of points when transforming a map, and a filter."""
 
     def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
-        """The most results that one tile can give."""
+        """Returns the height and width of the results that one tile gives."""
 
     def spread(self, role: Role, arguments: Spread) -> Launch:
-        """From maps to the domain. Pixels outside the map count as zeros."""
+        """Transforms tiles of maps into points. Pixels outside the map count as zeros."""
 
     def collect(self, role: Role, arguments: Collect) -> Launch:
-        """The adjoint of `spread`, for a tile or a filter. Pixels past the end of the map are dropped."""
+        """Applies the adjoint of `spread`, for a tile or a filter. Pixels past the map's end are dropped."""
 
 
 @inline
 def corner_of(tiling: Tiling, tile: int) -> tuple[int, int, int]:
-    """A tile's first row and column, and their offset."""
+    """Returns a tile's first row, its first column, and the offset of that pixel."""
     row, j = divmod(tiling.first + tile, tiling.across)
     image, i = divmod(row, tiling.down)
     y, x = i * tiling.tall - tiling.top, j * tiling.wide - tiling.left
@@ -130,13 +133,16 @@ def _add_tiles(p: _Total, task: int, scratch: Floats) -> None:
 
 
 def add_tiles(maps: Array, tiling: Tiling, total: Array, *, add: bool) -> Launch:
-    """total(channels) (+)= the sum over the pixels of some tiles, which neither overlap nor start early."""
+    """Sums the pixels of some tiles into total(channels), or with `add` adds the sum to it.
+
+    The tiles must not overlap, and must not start in the padding.
+    """
     return _add_tiles.launch(_Total(maps, tiling, total, add), 1)
 
 
 @inline
 def deliver(p: Collect, pixels: Floats, side: int, tile: int) -> None:
-    """Send a tile, which lies in pixels(·, side, STRIP), to the sink."""
+    """Pools the finished tile in pixels(rows, side, STRIP) if asked to, and stores it in the sink."""
     tiling, size, blank = p.tiling, p.pooled.size, full(1, TILE_VECTORS, 0)
     y, x, corner = corner_of(tiling, tile)
     ahead = corner_of(tiling, tile + 1)[2] - corner
@@ -145,7 +151,7 @@ def deliver(p: Collect, pixels: Floats, side: int, tile: int) -> None:
         for i in range(min(tiling.tall, tiling.h - y)):
             for j in range(min(tiling.wide, tiling.w - x)):
                 at = corner + i * tiling.row_step + j * tiling.pixel_step + c
-                anticipate(p.maps, at + ahead)
+                prefetch_sink(p.maps, at + ahead)
                 window = pixels + ((i * side + j) * size * STRIP + c)
                 best, winner = load(window, STRIP, blank), blank
                 if size > 1:

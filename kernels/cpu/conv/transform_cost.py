@@ -1,6 +1,7 @@
-"""The cost model of convolution in a transformed domain: how to cut a pass into lanes, and how long it takes.
+"""The cost model of Winograd and FFT convolution, which decides how to share a pass among the threads.
 
-Costs are in the time of one vector FMA. A cut that needs much memory counts as slower than it is.
+A thread's portion is some of the tiles, and some of the result's channels. Costs are counted in the time of
+one vector FMA. A cut that needs much memory counts as slower than it is.
 """
 
 from functools import lru_cache
@@ -12,26 +13,30 @@ from ..simd.target import LANES, TILE_ROWS, TILE_VECTORS
 from .transform_basis import Basis
 from .transform_product import STRIP
 
-# Where a lane finds the transformed filters: it makes each block as it needs it, an earlier stage makes
-# them all, or they were made once, from fixed weights.
+# This says when the filters are transformed: by each thread as it needs them (inline), by an earlier stage of
+# the pass (shared), or only after fixed weights have changed (prepared).
 Filters = Literal["inline", "shared", "prepared"]
 
-_L2 = 1 << 18  # floats that stay near a core
-_L3 = 1 << 21  # and those that it can count on in the shared cache
-_NEAR, _FAR = 0.25 * LANES, 1.0 * LANES  # to move a vector to or from the shared cache, and memory
-_TILE_COST = 3  # to store a vector of a product
-_POINT_COST = 48  # the least that one point of one tile was measured to take, however few its channels
-_ROOM = 3 << 22  # floats that each thread may use at no charge
-_RENT = 0.1  # the share of the time that it is worth to save as much memory as there is room
-_KEEPING = _FAR / 6  # for a vector of prepared filters, whose memory no other layer can share
+_L2_FLOATS = 1 << 18  # A core's own cache holds this many floats.
+_L3_FLOATS = 1 << 21  # A core can count on this many floats in the shared cache.
+# These are the costs of moving a vector to or from the shared cache, and main memory.
+_L3_COST, _DRAM_COST = 0.25 * LANES, 1.0 * LANES
+_STORE_COST = 3  # This is the cost of storing one vector of a product.
+_POINT_COST = 48  # One point of one tile was measured to cost at least this, however few its channels.
+_FREE_FLOATS = 3 << 22  # Each thread may use this many floats without a penalty.
+_MEMORY_PENALTY = 0.1  # Each further such amount of memory adds this share to the estimated time.
+# Large prepared filters pay this for each vector, as no other layer can share their memory.
+_PREPARED_PENALTY = _DRAM_COST / 6
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
 
 
 class Cut(NamedTuple):
+    """A way to share a pass among threads, which gives tile_groups × channel_groups portions."""
+
     cost: float
     tile_groups: int
     channel_groups: int
-    chunk: int  # tiles
+    chunk: int  # A thread takes this many tiles through all the steps at a time.
     filters: Filters
 
 
@@ -39,7 +44,10 @@ class Cut(NamedTuple):
 def best_cut(
     basis: Basis, tiles: int, sources: int, results: int, threads: int, backward: bool, fixed: bool
 ) -> Cut:
-    """For a pass from `sources` channels to `results` channels. Weights that are `fixed` may be prepared."""
+    """Returns the cheapest cut of a pass from `sources` channels to `results` channels.
+
+    Its filters may be prepared only if the weights are `fixed`.
+    """
     splits = {(1, 1)} | {
         (min(threads // each, tiles), each) for each in range(1, min(threads, ceil_div(results, LANES)) + 1)
     }
@@ -47,36 +55,42 @@ def best_cut(
     cuts = []
     for (tile_groups, channel_groups), filters in product(sorted(splits), modes):
         share = ceil_div(tiles, tile_groups)
-        for chunk in sorted({_even(share, most) for most in _CHUNKS}):
+        for chunk in sorted({_even_chunk(share, most) for most in _CHUNKS}):
             cut = Cut(0, tile_groups, channel_groups, chunk, filters)
-            time = _cost(basis, cut, share, sources, results, threads, backward)
-            excess = max(_floats(basis, cut, share, sources, results, backward) / (threads * _ROOM) - 1, 0)
-            cuts.append(cut._replace(cost=time * (1 + _RENT * excess)))
+            time = _portion_cost(basis, cut, share, sources, results, threads, backward)
+            excess = max(
+                _memory_floats(basis, cut, share, sources, results, backward) / (threads * _FREE_FLOATS) - 1,
+                0,
+            )
+            cuts.append(cut._replace(cost=time * (1 + _MEMORY_PENALTY * excess)))
     return min(cuts)
 
 
-def _even(tiles: int, most: int) -> int:
+def _even_chunk(tiles: int, most: int) -> int:
+    """Returns a chunk size of at most `most` that cuts the tiles into chunks of about equal size."""
     chunks = ceil_div(tiles, most)
     return tiles if chunks == 1 else min(round_up(ceil_div(tiles, chunks), 2), tiles)
 
 
-def _floats(basis: Basis, cut: Cut, tiles: int, sources: int, results: int, backward: bool) -> int:
-    """The memory of all the lanes, if each has so many tiles."""
+def _memory_floats(basis: Basis, cut: Cut, tiles: int, sources: int, results: int, backward: bool) -> int:
+    """Returns the floats of memory that all the portions need, if each has `tiles` tiles."""
     maps = cut.channel_groups * cut.chunk * (sources + (2 if backward else 1) * min(results, STRIP))
     summed_gradients = cut.tile_groups if backward and tiles > cut.chunk else 0
     filters = ((cut.filters != "inline") + summed_gradients) * sources * results
     return basis.points * (cut.tile_groups * maps + filters)
 
 
-def _moving(floats: float) -> float:
-    """What it costs to bring back a vector, if so much is touched between two uses of it."""
-    return _NEAR * max(1 - _L2 / 2 / floats, 0) + (_FAR - _NEAR) * max(1 - _L3 / floats, 0)
+def _refetch_cost(floats: float) -> float:
+    """Returns the cost of fetching a vector again, if `floats` floats are touched between two uses of it."""
+    return _L3_COST * max(1 - _L2_FLOATS / 2 / floats, 0) + (_DRAM_COST - _L3_COST) * max(
+        1 - _L3_FLOATS / floats, 0
+    )
 
 
-def _cost(
+def _portion_cost(
     basis: Basis, cut: Cut, tiles: int, sources: int, results: int, threads: int, backward: bool
 ) -> float:
-    """Of the longest lane, which has so many tiles."""
+    """Estimates the time of the thread with the largest portion, which has `tiles` tiles."""
     map_cost, filter_cost = basis.costs
     points, chunks, products = basis.points, ceil_div(tiles, cut.chunk), 2 if backward else 1
     ins, outs = ceil_div(sources, LANES), ceil_div(ceil_div(results, LANES), cut.channel_groups)
@@ -84,26 +98,26 @@ def _cost(
     rows = tiles if cut.chunk >= 4 and cut.chunk != 7 else chunks * (4 if cut.chunk < 4 else 8)
     if outs < TILE_VECTORS:
         rows = chunks * round_up(cut.chunk, TILE_ROWS)
-    multiplying = points * rows * (sources * (outs + 0.15 * strips) + _TILE_COST * outs)
+    multiplying = points * rows * (sources * (outs + 0.15 * strips) + _STORE_COST * outs)
     if backward:
         channels = max(ceil_div(results, cut.channel_groups), 4)
-        multiplying += points * channels * ins * (tiles * 1.05 + chunks * _TILE_COST)
+        multiplying += points * channels * ins * (tiles * 1.05 + chunks * _STORE_COST)
     multiplying = max(multiplying, points * tiles * _POINT_COST * (1.5 if backward else 1))
 
     working = points * cut.chunk * LANES * (ins + products * min(outs, STRIP // LANES))
-    maps = points * tiles * (ins + products * outs) * (map_cost + _moving(working))
-    once = filters * (filter_cost + basis.taps / points * _FAR)
+    maps = points * tiles * (ins + products * outs) * (map_cost + _refetch_cost(working))
+    once = filters * (filter_cost + basis.taps / points * _DRAM_COST)
     if cut.filters == "inline":
         block = points * min(sources, STRIP) * min(outs * LANES, STRIP)
-        filtering = chunks * (once + filters * _moving(block + working / ceil_div(sources, STRIP)))
+        filtering = chunks * (once + filters * _refetch_cost(block + working / ceil_div(sources, STRIP)))
     else:
-        near = _moving(products * filters * LANES + working)
-        first = _FAR if cut.filters == "prepared" else near
+        near = _refetch_cost(products * filters * LANES + working)
+        first = _DRAM_COST if cut.filters == "prepared" else near
         multiplying = _overlapped(multiplying, filters * (first + (chunks * (2 * products - 1) - 1) * near))
         if cut.filters == "shared":
             filtering = (once + 2 * filters * near) * cut.channel_groups / threads + TASK_CYCLES
         else:
-            filtering = _KEEPING * max(points * sources * results - _L3, 0) / LANES / threads
+            filtering = _PREPARED_PENALTY * max(points * sources * results - _L3_FLOATS, 0) / LANES / threads
     if backward:
         filtering += once * (2 if cut.tile_groups > 1 else 1)
     waking = TASK_CYCLES if cut.tile_groups * cut.channel_groups > 1 else 0
@@ -111,4 +125,5 @@ def _cost(
 
 
 def _overlapped(first: float, second: float) -> float:
+    """Estimates the time of computing and fetching at once, where the longer hides most of the shorter."""
     return max(first, second) + 0.3 * min(first, second)

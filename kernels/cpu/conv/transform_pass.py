@@ -1,12 +1,13 @@
-"""Stride-1 convolution in a transformed domain, for any `Basis`. For each tile of the result,
+"""Plans one pass of stride-1 convolution by Winograd or FFT. For each tile of the result,
 
     y = collect(Σ_c spread(window of x) ⊙ spread(w))
 
 where the sum over channels is one matrix product for each point. dx is the same convolution of dy with the
 flipped filters. dw is the derivative of that convolution's dot product with x, so both share dy's transform.
 
-Each thread gets a lane: some tiles, and some channels of the result. It takes them through all the steps a
-chunk at a time, so that what is in the domain stays in its caches and it waits for no other thread.
+Each thread gets a portion: some tiles, and some channels of the result. It takes them through all the steps a
+chunk at a time, so that the transformed data stays in its caches and it waits for no other thread. The
+result's channels are cut into strips, and the source's channels into blocks.
 """
 
 from collections.abc import Sequence
@@ -33,10 +34,10 @@ _UNPOOLED = Pooled()
 
 
 class Grid(NamedTuple):
-    """How tiles cover one image. The first starts `pad` before it."""
+    """Says how tiles cover one image. The first tile starts `pad` pixels above and to the left of it."""
 
     tile: Pair
-    size: Pair  # in tiles
+    size: Pair  # This counts the tiles down and across.
     pad: Pair = (0, 0)
 
 
@@ -52,7 +53,7 @@ def _tiling(maps: Array, grid: Grid, tiles: range) -> Tiling:
     )
 
 
-def _some(channels: range) -> slice:
+def _as_slice(channels: range) -> slice:
     return slice(channels.start, channels.stop)
 
 
@@ -62,21 +63,21 @@ class Gradients(NamedTuple):
 
 
 class _Memory(NamedTuple):
-    """What one lane works in."""
+    """The temporary arrays of one portion."""
 
     windows: Array
     sums: Array
-    block: Array  # of transformed filters, or of their gradient
-    swapped: Array  # of filters whose lanes run over c
+    block: Array  # This holds one block of transformed filters, or of their gradient.
+    swapped: Array  # This holds filters with their last two axes swapped, for the backward pass.
     xs: Array
 
 
 @dataclass(frozen=True)
-class Tiled:
-    """One pass from `source` to `result`, both (n, h, w, channels), with weights (r, s, c, k).
+class TransformPass:
+    """Plans one pass from `source` to `result`, both (n, h, w, channels), with weights (r, s, c, k).
 
-    With `x` it is the backward pass, whose source is dy. Filters are read before their gradient is delivered,
-    so that may be an update of w itself.
+    If `x` is given it is the backward pass, whose source is dy. Filters are read before their gradient is
+    stored, so the gradient's sink may update w itself.
     """
 
     space: Workspace
@@ -99,15 +100,16 @@ class Tiled:
         after: Stage = []
         parts: Sequence[Gradients | None] = [None] * len(tile_groups)
         if gradients:
-            after, parts = self._partial(gradients, len(tile_groups))
+            after, parts = self._partial_gradients(gradients, len(tile_groups))
         shares = product(zip(tile_groups, parts, strict=True), channel_groups)
-        lanes = [
-            self._lane(i, tiles, channels, ready, part) for i, ((tiles, part), channels) in enumerate(shares)
+        portions = [
+            self._portion(i, tiles, channels, ready, part)
+            for i, ((tiles, part), channels) in enumerate(shares)
         ]
-        return [before, [in_parallel(lanes)], after]
+        return [before, [in_parallel(portions)], after]
 
-    def _partial(self, whole: Gradients, count: int) -> tuple[Stage, list[Gradients]]:
-        """Where each group of tiles puts its part of the gradients, and the stage that adds them up."""
+    def _partial_gradients(self, whole: Gradients, count: int) -> tuple[Stage, list[Gradients]]:
+        """Returns the stage that adds up the gradients of `count` groups of tiles, and each group's sinks."""
         biases = self.space.temporary("partial bias gradients", (count, 1, self._depth))
         stage, sinks = add_up(self.space, biases, part_of(whole.bias, None)), [whole.w]
         if count > 1:
@@ -121,7 +123,7 @@ class Tiled:
     def _depth(self) -> int:
         return int(self.source.shape[3])
 
-    def _memory(self, lane: int) -> _Memory:
+    def _memory(self, portion: int) -> _Memory:
         points, chunk = self.basis.points, self.cut.chunk
         width = min(self.result.values.shape[3], STRIP)
         block = max(
@@ -136,10 +138,13 @@ class Tiled:
             prod(self.w.shape[:2]) * STRIP * STRIP * backward,
             sums * backward,
         )
-        return _Memory(*carve(self.space.temporary(f"lane {lane}", (sum(sizes),)), sizes))
+        return _Memory(*carve(self.space.temporary(f"portion {portion}", (sum(sizes),)), sizes))
 
     def _transform_filters(self, strips: list[range]) -> tuple[Stage, dict[range, Domain]]:
-        """The whole transformed filters of each strip, and the stage that makes them."""
+        """Returns the stage that transforms all the filters ahead, and the result for each strip.
+
+        The stage is empty if the filters are prepared. Both are empty if the filters are transformed inline.
+        """
         if self.cut.filters == "inline":
             return [], {}
         space, prepared = self.space, self.cut.filters == "prepared"
@@ -151,37 +156,37 @@ class Tiled:
         }
         rows = min(STRIP, ceil_div(self._depth * len(strips), space.threads))
         blocks = list(product(strips, pieces(range(self._depth), rows)))
-        lanes = [
+        portions = [
             series(
                 [
                     launch
-                    for strip, block in blocks[_some(share)]
+                    for strip, block in blocks[_as_slice(share)]
                     for launch in self._filters(
-                        strip, block, ready[strip].from_row(block.start), self._memory(lane)
+                        strip, block, ready[strip].from_row(block.start), self._memory(portion)
                     )
                 ]
             )
-            for lane, share in enumerate(groups(len(blocks), space.threads))
+            for portion, share in enumerate(groups(len(blocks), space.threads))
         ]
         if prepared:
-            space.preparation.append([in_parallel(lanes)])
+            space.preparation.append([in_parallel(portions)])
             return [], ready
-        return [in_parallel(lanes)], ready
+        return [in_parallel(portions)], ready
 
     def _filters(self, strip: range, block: range, out: Domain, memory: _Memory) -> list[Launch]:
         """Transform the filters from the source's channels in `block` to the result's in `strip`."""
         launches, kernel = [], (self.w.shape[0], self.w.shape[1])
         if self.x is None:
-            filters = self.w[:, :, _some(block), _some(strip)]
+            filters = self.w[:, :, _as_slice(block), _as_slice(strip)]
         else:
             swapped = memory.swapped.reshape(*kernel, STRIP, STRIP)[:, :, : len(block), : len(strip)]
-            launches.append(swap_last_axes(self.w[:, :, _some(strip), _some(block)], swapped))
+            launches.append(swap_last_axes(self.w[:, :, _as_slice(strip), _as_slice(block)], swapped))
             filters = swapped[::-1, ::-1]
         maps = filters.transpose(2, 0, 1, 3)
         tiling = _tiling(maps, Grid(kernel, (1, 1)), range(len(block)))
         return [*launches, self.basis.spread(Role.FILTER, Spread(maps, tiling, out))]
 
-    def _lane(
+    def _portion(
         self,
         number: int,
         tiles: range,
@@ -189,10 +194,11 @@ class Tiled:
         ready: dict[range, Domain],
         gradients: Gradients | None,
     ) -> Series:
+        """Plans one thread's work. `ready` holds any filters that were transformed ahead."""
         basis, points, memory = self.basis, self.basis.points, self._memory(number)
         chunks, strips = pieces(tiles, self.cut.chunk), pieces(channels, STRIP)
         blocks = pieces(range(self._depth), STRIP)
-        totals: dict[tuple[range, range], Array] = {}  # the gradient of each block, over the chunks
+        totals: dict[tuple[range, range], Array] = {}  # This sums each block's gradient over the chunks.
         if gradients and len(chunks) > 1:
             sizes = [domain_size(points, len(strip), len(block)) for strip, block in product(strips, blocks)]
             parts = carve(self.space.temporary(f"gradients {number}", (sum(sizes),)), sizes)
@@ -204,7 +210,7 @@ class Tiled:
             launches = [
                 basis.spread(Role.WINDOW, Spread(self.source, _tiling(self.source, self.grid, some), windows))
             ]
-            if gradients and channels.start == 0:  # dy is in the cache just now
+            if gradients and channels.start == 0:  # Sum the bias gradient while dy is in the cache.
                 launches.append(
                     add_tiles(self.source, self._partition(some), gradients.bias.values, add=index > 0)
                 )
@@ -215,7 +221,7 @@ class Tiled:
                         multiply(windows, ready[strip], sums, points, (count, len(strip), self._depth))
                     )
                 if self.x is not None:
-                    x = self.x[..., _some(strip)]
+                    x = self.x[..., _as_slice(strip)]
                     launches.append(
                         basis.spread(
                             Role.TILE, Spread(x, _tiling(x, self.grid._replace(pad=(0, 0)), some), xs)
@@ -241,18 +247,18 @@ class Tiled:
         return repeated(chunk, range(len(chunks)))
 
     def _partition(self, tiles: range) -> Tiling:
-        """Tiles in the same order that cover the source exactly once."""
+        """Returns tiles, numbered as the grid's are, that cover each pixel of the source exactly once."""
         (_, h, w, _), (down, across) = self.source.shape, self.grid.size
         return _tiling(self.source, Grid((ceil_div(h, down), ceil_div(w, across)), (down, across)), tiles)
 
     def _deliver(self, sums: Domain, tiles: range, strip: range) -> Launch:
         sink, pooled, (tall, wide) = channels_of(self.result, strip), self.pooled, self.grid.tile
         if pooled.winners is not None:
-            pooled = pooled._replace(winners=pooled.winners[..., _some(strip)])
+            pooled = pooled._replace(winners=pooled.winners[..., _as_slice(strip)])
         grid = Grid((tall // pooled.size, wide // pooled.size), self.grid.size)
         return self.basis.collect(Role.TILE, Collect(sink, pooled, _tiling(sink.values, grid, tiles), sums))
 
     def _deliver_gradient(self, du: Domain, dw: Sink, strip: range, block: range) -> Launch:
-        maps = dw.values[::-1, ::-1, _some(strip), _some(block)].transpose(2, 0, 1, 3)
+        maps = dw.values[::-1, ::-1, _as_slice(strip), _as_slice(block)].transpose(2, 0, 1, 3)
         tiling = _tiling(maps, Grid((maps.shape[1], maps.shape[2]), (1, 1)), range(len(strip)))
         return self.basis.collect(Role.FILTER, Collect(dw._replace(values=maps), _UNPOOLED, tiling, du))

@@ -1,6 +1,6 @@
-"""Arrays in a transformed domain, and the matrix product that is taken at each of their points.
+"""Lays out arrays in the Winograd or FFT domain, and multiplies their matrices at each point.
 
-An array is (points, strips, rows, pitch): channels are cut into strips, so that the part of a matrix that one
+An array is (points, strips, rows, pitch). Channels are cut into strips, so that the part of a matrix that one
 product needs is contiguous. Nothing is packed, and the next point's matrices are fetched during the product.
 """
 
@@ -15,8 +15,8 @@ from ..simd.load_store import ALL, add_stored, store
 from ..simd.pointers import Floats, prefetch_to_write, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 
-STRIP = 4 * LANES  # channels
-_LONGEST_SUM = 256  # a longer one rounds too much in float32, so it is added up in parts
+STRIP = 4 * LANES  # A strip has this many channels.
+_LONGEST_SUM = 256  # A longer sum rounds too much in float32, so it is added up in parts.
 
 
 class Domain(NamedTuple):
@@ -35,7 +35,10 @@ class Domain(NamedTuple):
 
 
 def _steps(rows: int, channels: int) -> tuple[int, int, int]:
-    """Points are an odd number of lines apart, so that those of one tile fall into different cache sets."""
+    """Returns the point_step, strip_step and pitch of a `Domain`.
+
+    Points lie an odd number of cache lines apart, so that those of one tile fall into different cache sets.
+    """
     pitch = min(round_up(channels, LINE), STRIP)
     return (ceil_div(channels, STRIP) * rows * pitch // LINE | 1) * LINE, rows * pitch, pitch
 
@@ -57,16 +60,16 @@ class _Product(NamedTuple):
     n: int
     k: int
     accumulate: bool
-    row_step: int  # of a
+    row_step: int  # This step and the next two describe a, which may be transposed.
     depth_step: int
-    strip_step: int  # for each STRIP of the depth
-    a_pace: int  # floats of the next point's a and b that are fetched at each step
+    strip_step: int  # a moves on by this much for each STRIP of the depth.
+    a_pace: int  # The prefetch of the next point's a moves on by this many floats at each step.
     b_pace: int
 
 
 @outline
 def _sweep(blank: Block, p: _Product, place: tuple[int, int], top: int, tiles: int) -> None:
-    """c[top:, j:] (+)= a[top:] b[:, j:] at one point, for some tiles of the shape of `blank`."""
+    """Computes `tiles` tiles shaped like `blank` of a[top:] b[:, j:], where `place` is (point, j)."""
     point, j = place
     a, b = p.a.values + point * p.a.point_step, p.b.values + point * p.b.point_step
     c, height = p.c.values + (point * p.c.point_step + j), rows_of(blank)
@@ -115,7 +118,10 @@ def multiply(
     add: bool = False,
     transposed: bool = False,
 ) -> Launch:
-    """c(m, n) (+)= a(m, k) b(k, n) at each point. b and c are one strip, as is a(k, m) if `transposed`."""
+    """Plans c(m, n) = a(m, k) b(k, n) at each point, or with `add` adds the product to c.
+
+    b and c must be one strip wide. If `transposed`, a is stored as (k, m), and must be one strip wide too.
+    """
     m, n, k = mnk
     steps = ceil_div(m, TILE_ROWS) * ceil_div(n, TILE_COLUMNS) * k
     if transposed:

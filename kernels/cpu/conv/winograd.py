@@ -1,4 +1,4 @@
-"""Winograd's F(m × m, r × r) as a basis: tile ← M tile Mᵀ, for a constant M that depends on the role."""
+"""Winograd's F(m × m, r × r) as a `Basis`. A tile t becomes M t Mᵀ, where M depends on its role."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -14,14 +14,15 @@ from ..simd.target import LANES
 from .transform_basis import Collect, Role, Spread, corner_of, deliver
 from .transform_product import STRIP
 
-# By n = m + r − 1, and with infinity as the last. These round least; past n = 8 too many digits are lost.
+# These are the finite points that round least for each n = m + r − 1. Past n = 8, too many digits are lost.
 _POINTS = {
     4: (0, 1, -1),
     6: (0, 0.625, -0.625, 1.5, -1.5),
     7: (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
     8: (0, 1, -1, 2, -2, 0.5, -0.5),
 }
-_TILES = {2: (5,), 3: (2, 4, 5, 6), 4: (5,), 5: (2, 4), 7: (2,)}  # m, by r
+# Each filter size r offers these tile sizes m.
+_TILES = {2: (5,), 3: (2, 4, 5, 6), 4: (5,), 5: (2, 4), 7: (2,)}
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,14 @@ def _matrices(m: int, r: int) -> dict[Role, Matrix]:
 
 @cache
 def _spreader(matrix: Matrix) -> Kernel[Spread]:
+    """Returns the kernel that takes each tile t of some maps to the points M t Mᵀ, for the matrix M."""
     n, size, transform = len(matrix), len(matrix[0]), linear_map(matrix)
 
     def spread(p: Spread, task: int, scratch: Floats) -> None:
         tiling, domain, blank = p.tiling, p.domain, full(1, 1, 0)
-        nothing, half = scratch, scratch + STRIP  # half(n, size, STRIP) = M tile
+        zeros, half = scratch, scratch + STRIP  # half(n, size, STRIP) = M tile
         for c in range(0, STRIP, LANES):
-            store(nothing + c, ALL, blank)
+            store(zeros + c, ALL, blank)
         for strip in range(0, tiling.channels, STRIP):
             count, out = (
                 min(STRIP, tiling.channels - strip),
@@ -86,7 +88,7 @@ def _spreader(matrix: Matrix) -> Kernel[Spread]:
                 for j in range(size):
                     end = tiling.h - y if 0 <= x + j < tiling.w else 0
                     top = p.maps + (corner + j * tiling.pixel_step + strip)
-                    column = bounded(top, tiling.row_step, -y, end, nothing, size)
+                    column = bounded(top, tiling.row_step, -y, end, zeros, size)
                     for c in range(0, count, LANES):
                         prefetch(column + (c + ahead))
                         result = transform(load(column + c, count - c, blank))
@@ -105,6 +107,7 @@ def _spreader(matrix: Matrix) -> Kernel[Spread]:
 
 @cache
 def _collector(matrix: Matrix) -> Kernel[Collect]:
+    """Returns the kernel that takes the points p of each tile to the pixels M p Mᵀ, and stores those."""
     size, n, transform = len(matrix), len(matrix[0]), linear_map(matrix)
 
     def collect(p: Collect, task: int, scratch: Floats) -> None:

@@ -1,4 +1,4 @@
-"""Layers of inference that take no sums: broadcast arithmetic, gates, softmax and reordering."""
+"""The simple layers of inference: broadcast arithmetic, activation functions, softmax and reordering."""
 
 import math
 from typing import NamedTuple
@@ -21,8 +21,8 @@ _FUNCTIONS: dict[Function | None, int] = {
     "silu": _SILU,
     "hardswish": _HARDSWISH,
 }
-_LARGEST_EXPONENT = 87.0  # e to this and to minus this are normal numbers
-_LN2_HIGH = 355 / 512  # with so few bits that its multiples are exact
+_LARGEST_EXPONENT = 87.0  # Both eˣ and e⁻ˣ are normal float32 numbers up to this x.
+_LN2_HIGH = 355 / 512  # This part of ln 2 has so few bits that its multiples are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
 
@@ -31,7 +31,7 @@ class _Operand(NamedTuple):
     image_step: int = 0
     row_step: int = 0
     pixel_step: int = 0
-    channel_step: int = 0  # 1, or 0 if it is broadcast
+    channel_step: int = 0  # This is 1, or 0 if the operand is broadcast over the channels.
 
 
 class _Map(NamedTuple):
@@ -45,13 +45,13 @@ class _Map(NamedTuple):
     h: int
     w: int
     channels: int
-    rows: int  # over all images
+    rows: int  # This counts the rows of all images.
     rows_per_task: int
 
 
 @inline
 def _exp(x: Block) -> Block:
-    """2ⁿ eʳ for |r| ≤ ln 2 / 2, where six terms of Taylor's series are within float32's rounding."""
+    """Computes eˣ as 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to r⁶ is about as exact as float32."""
     x = clipped(x, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
     shifted = x * (1 / math.log(2)) + ROUNDER
     n = shifted - ROUNDER
@@ -109,7 +109,7 @@ def apply(
     bounds: tuple[float, float],
     function: Function | None,
 ) -> Launch:
-    """y ← function(clip(x × times + plus)), on maps (n, h, w, channels) that broadcast to y."""
+    """Plans y ← function(clip(x × times + plus)), for maps (n, h, w, channels) that broadcast to y."""
     operands = (
         _Operand(None) if each is None else _Operand(each, *steps(np.broadcast_to(each, y.shape)))
         for each in (x, times, plus, y)
@@ -140,7 +140,7 @@ def _gather(p: _Rows, task: int, scratch: Floats) -> None:
 
 @inline
 def normalise(x: Floats, y: Floats, length: int, total_weight: float) -> float:
-    """y ← total_weight × softmax(x). Gives the logarithm of Σ eˣ."""
+    """Sets y = total_weight × softmax(x), and returns the logarithm of Σ eˣ."""
     top = x[0]
     for j in range(length):
         top = x[j] if x[j] > top else top
@@ -161,13 +161,13 @@ def _softmax(p: _Rows, task: int, scratch: Floats) -> None:
 
 
 def gather(space: Workspace, x: Array, y: Array, sources: Table) -> Launch:
-    """y[image, i] ← x[image, sources[i]]. Both are contiguous."""
+    """Plans y[image, i] ← x[image, sources[i]]. Both arrays must be contiguous."""
     each = space.share(len(y), 2 * len(sources))
     return _gather.launch(_Rows(x, y, sources, len(sources), len(y), each), ceil_div(len(y), each))
 
 
 def softmax(space: Workspace, x: Array, y: Array) -> Launch:
-    """Along the last axis. Both are contiguous."""
+    """Plans a softmax along the last axis. Both arrays must be contiguous."""
     length = y.shape[-1]
     rows = y.size // length
     each = space.share(rows, 20 * length)

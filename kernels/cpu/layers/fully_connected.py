@@ -1,6 +1,6 @@
-"""Fully connected layers: y(n, k) = x(n, c) w(k, c)ᵀ.
+"""Fully connected layers, which compute y(n, k) = x(n, c) w(k, c)ᵀ.
 
-At a small batch the time goes on reading the weights, so each pass streams through them once, unpacked.
+At a small batch, reading the weights takes the time. So each pass streams through them once, without packing.
 """
 
 from typing import NamedTuple
@@ -17,16 +17,18 @@ from ..simd.load_store import ALL, broadcast, load, store
 from ..simd.pointers import Floats, Rows, prefetch, spaced
 from ..simd.target import LANES, LINE, REGISTERS, TILE_ROWS, TILE_VECTORS
 
-_STREAMED_BATCH = 3 * TILE_ROWS  # above this, packing the weights pays for itself
-_SHORT_DOT = 32 * LANES  # up to here, adding up the lanes costs more than a packed copy of fixed weights
+_STREAMED_BATCH = 3 * TILE_ROWS  # Above this batch size, packing the weights pays for itself.
+# With rows up to this long, adding up each dot product's lanes costs more than using a packed copy of fixed
+# weights.
+_SHORT_DOT = 32 * LANES
 _PREPARED = "weights prepared"
-_AHEAD = 16 * LINE  # how far along a row of weights to prefetch
-_FETCH_CYCLES = 10  # to stream one vector of weights
+_PREFETCH_FLOATS = 16 * LINE  # Prefetching runs this many floats ahead along a row of weights.
+_FETCH_CYCLES = 10  # It takes this long to stream one vector of weights from memory.
 
 # A block of weights and its gradient fill the registers together.
 _UPDATE_ROWS, _UPDATE_VECTORS = (6, 2) if REGISTERS == 32 else (4, 1)
 _UPDATE_WIDTH = _UPDATE_VECTORS * LANES
-_STRIP = min(1024, SCRATCH // (4 * _STREAMED_BATCH))  # the most columns of w in one task
+_STRIP = min(1024, SCRATCH // (4 * _STREAMED_BATCH))  # A backward task takes at most this many columns of w.
 
 
 class _Forward(NamedTuple):
@@ -42,11 +44,18 @@ class _Forward(NamedTuple):
 
 @inline
 def _dots(sums: Block, x: Rows, w: Rows, c: int, out: Rows) -> None:
-    """out[i, o] = x[i] · w[o], for the few rows of each that `sums` has room for."""
+    """Sets out[i, o] = x[i] · w[o], for as many rows of x and of w as the block `sums` has room for."""
     blank = full(1, 1, 0)
     whole = c - c % LANES
     for j in range(0, whole, LANES):
-        prefetch(w + (j + _AHEAD if j + _AHEAD < c else j + _AHEAD + (TILE_VECTORS - 1) * c))
+        prefetch(
+            w
+            + (
+                j + _PREFETCH_FLOATS
+                if j + _PREFETCH_FLOATS < c
+                else j + _PREFETCH_FLOATS + (TILE_VECTORS - 1) * c
+            )
+        )
         sums += load(x + j, ALL, blank) * flip(load(w + j, ALL, blank))
     if whole < c:
         sums += load(x + whole, c - whole, blank) * flip(load(w + whole, c - whole, blank))
@@ -90,7 +99,10 @@ class _Backward(NamedTuple):
 
 @inline
 def _update(w: Rows, count: int, dy: Rows, dy_step: int, pairs: Floats, n: int, rate: float) -> None:
-    """For a few rows of w and the columns of one vector or two: dx += dy w, then w += rate × dyᵀ x."""
+    """Does dx += dy w and then w += rate × dyᵀ x, for a few rows of w and one or two vectors of columns.
+
+    `pairs` holds those columns of x and of dx, alternating, for each of the n images.
+    """
     blank = full(1, _UPDATE_VECTORS, 0)
     weights = load(w, count, blank)
     gradient = zeros_like(weights)
@@ -108,7 +120,7 @@ def _backward(p: _Backward, task: int, scratch: Floats) -> None:
     columns = min(p.columns_per_task, p.c - left)
     blank, rate = full(1, _UPDATE_VECTORS, 0), p.rate[0]
 
-    # The strip of x and of dx, as scratch(columns / width, n, 2, width), stays in the L1 cache.
+    # The strips of x and dx are interleaved in scratch(columns / width, n, 2, width), to stay in L1.
     for j in range(0, columns, width(blank)):
         for i in range(p.n):
             pair = scratch + 2 * (j * p.n + i * _UPDATE_WIDTH)
@@ -119,7 +131,11 @@ def _backward(p: _Backward, task: int, scratch: Floats) -> None:
     for o in range(0, whole, _UPDATE_ROWS):
         w, dy = spaced(p.w + (o * p.c + left), p.c, ALL, _UPDATE_ROWS), spaced(p.dy + o, 1, ALL, _UPDATE_ROWS)
         for j in range(0, columns, width(blank)):
-            ahead = j + _AHEAD if j + _AHEAD < columns else (j + _AHEAD) % columns + _UPDATE_ROWS * p.c
+            ahead = (
+                j + _PREFETCH_FLOATS
+                if j + _PREFETCH_FLOATS < columns
+                else (j + _PREFETCH_FLOATS) % columns + _UPDATE_ROWS * p.c
+            )
             for line in range(0, _UPDATE_WIDTH, LINE):
                 prefetch(w + (ahead + line))
             _update(w + j, columns - j, dy, p.dy_step, scratch + 2 * j * p.n, p.n, rate)
@@ -142,7 +158,7 @@ def algorithm(space: Workspace, x: Array, w: Array) -> str:
 
 
 def forward(space: Workspace, x: Array, w: Array, y: Sink) -> list[Stage]:
-    """x and w are contiguous."""
+    """Plans the forward pass. x and w must be contiguous."""
     (n, c), k = x.shape, len(w)
     if algorithm(space, x, w) == _PREPARED:
         result = Result(y, operand(y.values).rows)
@@ -157,7 +173,10 @@ def forward(space: Workspace, x: Array, w: Array, y: Sink) -> list[Stage]:
 def backward(
     space: Workspace, x: Array, w: Array, bias: Array, dy: Array, dx: Sink, rate: Array
 ) -> list[Stage]:
-    """dx from the weights as they were, then w and bias += rate × gradient. x, w and dx are contiguous."""
+    """Plans dx from the weights as they were, and then adds rate × gradient to w and to the bias.
+
+    x, w and dx must be contiguous.
+    """
     (n, c), k = x.shape, len(w)
     update_bias = batch_sums(space, dy, Sink(bias, rate, beta=1))
     if n > _STREAMED_BATCH:

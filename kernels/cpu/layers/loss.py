@@ -1,4 +1,4 @@
-"""Softmax cross-entropy, averaged over the batch, and its gradient."""
+"""Computes the softmax cross-entropy, averaged over the batch, and its gradient."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class _Softmax(NamedTuple):
     logits: Floats  # (n, classes)
     labels: Integers
     gradient: Floats  # (n, classes)
-    shares: Floats  # (n), which add up to the loss
+    shares: Floats  # (n). Each image's share of the loss is written here.
     n: int
     classes: int
     rows_per_task: int
@@ -34,7 +34,10 @@ def _softmax(p: _Softmax, task: int, scratch: Floats) -> None:
 
 
 def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array, loss: Array) -> list[Stage]:
-    """All are contiguous, and loss has shape (1,). Every label must be one of the classes."""
+    """Plans the loss and its gradient.
+
+    All the arrays must be contiguous, `loss` has shape (1,), and every label must be one of the classes.
+    """
     n, classes = logits.shape
     shares, each = empty((n, 1)), space.share(n, classes * _CLASS_CYCLES)
     launch = _softmax.launch(_Softmax(logits, labels, gradient, shares, n, classes, each), ceil_div(n, each))

@@ -1,7 +1,8 @@
 """Max and average pooling on maps (n, h, w, channels), and the sum of overlapping patches.
 
-Every kernel gathers: each result pixel visits the source pixels that it is linked to, so no two tasks write
-to the same place. Max pooling notes the winning tap of every window, and its gradient follows those notes.
+A link joins a result pixel to a source pixel that it reads. Each result pixel follows its own links, so no
+two tasks write to the same place. Max pooling records each window's winner, which is the tap that held the
+maximum, and the backward pass sends the gradient there.
 """
 
 from math import inf, prod
@@ -19,18 +20,21 @@ from ..simd.pointers import Floats, Integers, present
 from ..simd.target import LANES, TILE_VECTORS
 from .window_axes import Axis, data_gradient_axes, forward_axes
 
-NO_WINNER = -1.0  # stands in place of a tap's number where a window passes no gradient back
-LINK_COST = 6  # cycles to follow one link for one vector
+NO_WINNER = -1.0  # This replaces the winner of a window that passes no gradient back.
+LINK_COST = 6  # Following one link takes this many cycles for each vector.
 
 
 class _Links(NamedTuple):
-    """Along one axis, result i has links [starts[i], starts[i + 1]). The two axes' entries add up."""
+    """The links along one axis, where result i has those from starts[i] up to starts[i + 1].
+
+    A link between pixels combines one link from each axis, by adding their offsets, pixels and taps.
+    """
 
     results: int
     starts: Integers
-    offsets: Integers  # into an image of the source
-    pixels: Integers  # the source pixel's number in its image
-    taps: Floats  # the tap's number in the window
+    offsets: Integers  # Each is the offset of a link's source within its image.
+    pixels: Integers  # Each is the number of the source pixel within its image.
+    taps: Floats  # Each is the number of the tap within the window.
 
 
 class _Pooling(NamedTuple):
@@ -44,12 +48,13 @@ class _Pooling(NamedTuple):
     down: _Links
     across: _Links
     channels: int
-    rows: int  # of the result, over all images
+    rows: int  # This counts the rows of the result, over all images.
     rows_per_task: int
 
 
 @Kernel
 def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
+    """Takes the maximum over each pixel's links, and records the winners if there is an array for them."""
     down, across, lowest = p.down, p.across, full(1, TILE_VECTORS, -inf)
     for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
         image, i = divmod(row, down.results)
@@ -72,7 +77,7 @@ def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
 
 @Kernel
 def _total(p: _Pooling, task: int, scratch: Floats) -> None:
-    """The sum over a pixel's links, or over those that won if there are `winners`."""
+    """Sums over each pixel's links. If there are `winners`, only the links that won count."""
     down, across, blank = p.down, p.across, full(1, TILE_VECTORS, 0)
     for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
         image, i = divmod(row, down.results)
@@ -94,7 +99,7 @@ def _total(p: _Pooling, task: int, scratch: Floats) -> None:
 def max_pool(
     space: Workspace, window: Window, x: Array, y: Sink, winners: Array | None, floor: float
 ) -> Launch:
-    """A window whose maximum is no more than `floor` gets no winner."""
+    """Plans a max pool. A window whose maximum is no more than `floor` gets no winner."""
     axes = forward_axes(window, x.shape[1:3])
     return _launch(space, _largest, axes, x, y, winners=winners, floor=floor)
 

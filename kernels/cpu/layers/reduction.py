@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...problems import ReduceFn
 from ..runtime.compiler import Kernel, inline, specialised
 from ..runtime.memory import TASKS_PER_THREAD, Array, Workspace, ceil_div, empty, round_up
-from ..runtime.partition import HEAVY
+from ..runtime.partition import HEAVY_WEIGHT
 from ..runtime.plan import Stage
 from ..simd import blocks
 from ..simd.blocks import Block, flip, full, width
@@ -20,18 +20,20 @@ from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, Rows, spaced
 from ..simd.target import LANES
 
-_STREAMS = 4  # of short rows, which are read side by side when inner is 1
-_STRIDE = 4  # vectors that a stream along a long row advances at each step
-_STACK = 8  # rows that are combined in registers when inner is not 1
-_CHAIN = 256  # the most values that one accumulator takes
-_CHAINS = 16  # in one stream along a row
-_NARROWEST = 256  # the fewest columns that are worth a loop of their own
-_L1_STRIP, _L2_STRIP = 2048, 16_384  # the most in an item, if its totals are to stay in that cache
+_STREAMS = 4  # When inner is 1, this many short rows are read side by side.
+_STEP_VECTORS = 4  # A stream along a long row advances by this many vectors at each step.
+_STACKED_ROWS = 8  # When inner is not 1, this many rows are combined in registers.
+_CHAIN = 256  # One accumulator takes at most this many values, which limits its rounding error.
+_CHAINS = 16  # One stream along a row adds up at most this many such chains.
+_FEWEST_COLUMNS = 256  # Fewer columns than this are not worth a loop of their own.
+_L1_STRIP, _L2_STRIP = 2048, 16_384  # The totals of a strip of this many columns stay in that cache.
 
-# Work, in floats read.
+# These amounts of work are counted in floats read.
 _RESULT_COST = 64
-_SHARE = 32_000  # less is not worth another thread
-_LONG_SHARE = 1 << 19  # a thread that has more gets several tasks, which others can take if it is held up
+_WORK_PER_THREAD = 32_000  # Less work than this is not worth another thread.
+_WORK_PER_TASK = (
+    1 << 19
+)  # A thread with more work gets several tasks, which others can take if it is held up.
 
 
 @inline
@@ -39,7 +41,8 @@ def _add(a: Block, b: Block) -> Block:
     return a + b
 
 
-# An extreme tests its first operand for NaN, so hot loops pass the running total second.
+# Each entry has the identity, and the functions that combine two blocks, a block's rows, and its lanes. max
+# and min test their first operand for NaN, so hot loops pass the running total second.
 _OPERATIONS = {
     "sum": (0.0, _add, blocks.sum_of_rows, blocks.sum_of_lanes),
     "max": (-inf, blocks.maximum, blocks.max_of_rows, blocks.max_of_lanes),
@@ -53,18 +56,21 @@ class _Reduction(NamedTuple):
     scale: float
     length: int
     inner: int
-    piece: int  # of the length
+    piece: int  # The reduced axis is cut into `pieces` pieces of this length.
     pieces: int
-    strip: int  # of inner
+    strip: int  # The inner axis is cut into `strips` strips of this many columns.
     strips: int
-    abreast: int  # rows that are read as one long row, so that vectors are whole and aligned
+    abreast: int  # This many rows are read as one long row, so that vectors are whole and aligned.
     items: int
     items_per_task: int
 
 
 @cache
 def _short_rows(name: str) -> Kernel[_Reduction]:
-    """For inner = 1. An item is a row. Each of a few streams takes a run of them; the runs may overlap."""
+    """Returns the kernel for short rows when inner is 1. An item is one row.
+
+    Each of a few streams takes a run of the task's rows. The runs overlap if the rows do not divide evenly.
+    """
     identity, combine, _, of_lanes = _OPERATIONS[name]
 
     def short_rows(p: _Reduction, task: int, scratch: Floats) -> None:
@@ -93,18 +99,19 @@ def _short_rows(name: str) -> Kernel[_Reduction]:
 
 @cache
 def _long_rows(name: str) -> Kernel[_Reduction]:
-    """For inner = 1. An item is one piece of a row, and two streams are read side by side.
+    """Returns the kernel for long rows when inner is 1. An item is one piece of a row.
 
-    If items are whole rows, each stream runs on through half of a task's. Otherwise it is half of an item.
+    Two streams are read side by side. If items are whole rows, each stream goes through half of the task's
+    rows. Otherwise each reads half of one item.
     """
     identity, combine, of_rows, of_lanes = _OPERATIONS[name]
 
     def two_streams(streams: Rows, count: int) -> Block:
-        """A vector for each."""
-        blank, total = full(1, _STRIDE, identity), full(2, _STRIDE, identity)
+        """Reduces `count` floats of each of the two streams to one vector."""
+        blank, total = full(1, _STEP_VECTORS, identity), full(2, _STEP_VECTORS, identity)
         whole = count - count % width(blank)
         for start in range(0, whole, _CHAIN * width(blank)):
-            chain = full(2, _STRIDE, identity)
+            chain = full(2, _STEP_VECTORS, identity)
             for j in range(start, min(start + _CHAIN * width(blank), whole), width(blank)):
                 chain = combine(load(streams + j, ALL, blank), chain)
             total = combine(total, chain)
@@ -135,7 +142,7 @@ def _long_rows(name: str) -> Kernel[_Reduction]:
 
 @cache
 def _down_columns(name: str) -> Kernel[_Reduction]:
-    """An item is one piece of a strip of columns."""
+    """Returns the kernel for when inner is not 1. An item is one piece of a strip of columns."""
     identity, combine, of_rows, _ = _OPERATIONS[name]
 
     def down_columns(p: _Reduction, task: int, scratch: Floats) -> None:
@@ -146,9 +153,12 @@ def _down_columns(name: str) -> Kernel[_Reduction]:
             left, start = strip * p.strip, piece * p.piece
             columns, floats = min(p.strip, p.inner - left), min(p.piece, p.length - start) * p.inner
             span = columns * p.abreast
-            a, stacked = p.a + ((i * p.length + start) * p.inner + left), floats - floats % (_STACK * step)
-            for at in range(0, stacked // _STACK, step):
-                rows = spaced(a + at, stacked // _STACK, ALL, _STACK)
+            a, stacked = (
+                p.a + ((i * p.length + start) * p.inner + left),
+                floats - floats % (_STACKED_ROWS * step),
+            )
+            for at in range(0, stacked // _STACKED_ROWS, step):
+                rows = spaced(a + at, stacked // _STACKED_ROWS, ALL, _STACKED_ROWS)
                 for j in range(0, span, LANES):
                     stack = of_rows(load(rows + j, span - j, blank))
                     store(scratch + j, ALL, combine(load(scratch + j, ALL, blank), stack) if at else stack)
@@ -169,7 +179,7 @@ def _down_columns(name: str) -> Kernel[_Reduction]:
 
 
 def reduce(space: Workspace, a: Array, out: Array, fn: ReduceFn) -> list[Stage]:
-    """out(outer, inner), which is contiguous, ← fn of a(outer, length, inner)."""
+    """Plans out(outer, inner) ← fn of a(outer, length, inner) along its middle axis. Both are contiguous."""
     length = a.shape[1]
     scale = 1.0 if fn != "mean" else 1 / length if length else nan
     return _stages(space, a, out, "sum" if fn == "mean" else fn, scale) if out.size else []
@@ -178,20 +188,24 @@ def reduce(space: Workspace, a: Array, out: Array, fn: ReduceFn) -> list[Stage]:
 def _stages(space: Workspace, a: Array, out: Array, name: str, scale: float) -> list[Stage]:
     outer, length, inner = a.shape
     work = a.size + _RESULT_COST * outer
-    hands = min(max(work // _SHARE, 1), space.threads)
-    strip, abreast = _strip(outer, length, inner, hands)
+    workers = min(max(work // _WORK_PER_THREAD, 1), space.threads)
+    strip, abreast = _strip(outer, length, inner, workers)
     strips = ceil_div(inner, strip)
 
-    unit = _STRIDE * LANES if inner == 1 else _STACK * abreast
+    unit = _STEP_VECTORS * LANES if inner == 1 else _STACKED_ROWS * abreast
     pieces = ceil_div(length, _CHAIN * unit * (_CHAINS if inner == 1 else 1))
-    if outer * strips < 4 * hands and length >= 4 * unit:  # cut the length too, to share the work evenly
-        pieces = round_up(pieces, hands // gcd(hands, outer * strips))
+    if outer * strips < 4 * workers and length >= 4 * unit:  # Cut the length too, to share the work evenly.
+        pieces = round_up(pieces, workers // gcd(workers, outer * strips))
     piece = round_up(ceil_div(length, pieces), unit) if length else unit
     pieces = max(ceil_div(length, piece), 1)
 
     items = outer * pieces * strips
-    rounds = min(work // (hands * _LONG_SHARE), items // (4 * hands), TASKS_PER_THREAD) if hands > 1 else 1
-    each = ceil_div(items, hands * max(rounds, 1))
+    rounds = (
+        min(work // (workers * _WORK_PER_TASK), items // (4 * workers), TASKS_PER_THREAD)
+        if workers > 1
+        else 1
+    )
+    each = ceil_div(items, workers * max(rounds, 1))
     kernel = _long_rows if inner == 1 else _down_columns
     if inner == 1 and length <= _CHAIN * LANES and pieces == 1 and each >= _STREAMS:
         kernel, each = _short_rows, round_up(each, _STREAMS)
@@ -200,17 +214,19 @@ def _stages(space: Workspace, a: Array, out: Array, name: str, scale: float) -> 
     reduction = _Reduction(
         a, target, factor, length, inner, piece, pieces, strip, strips, abreast, items, each
     )
-    stage = [kernel(name).launch(reduction, ceil_div(items, each), HEAVY)]
+    stage = [kernel(name).launch(reduction, ceil_div(items, each), HEAVY_WEIGHT)]
     return [stage] if pieces == 1 else [stage, *_stages(space, target, out, name, scale)]
 
 
-def _strip(outer: int, length: int, inner: int, hands: int) -> tuple[int, int]:
-    """The columns of an item, and how many of its rows to read as one."""
-    strips = ceil_div(inner, _L1_STRIP if length < 2 * _STACK else _L2_STRIP)
-    even = round_up(strips, hands // gcd(hands, outer))
-    if outer < 4 * hands and inner >= even * _NARROWEST:
+def _strip(outer: int, length: int, inner: int, workers: int) -> tuple[int, int]:
+    """Returns the number of columns in an item, and how many of its rows to read as one."""
+    strips = ceil_div(inner, _L1_STRIP if length < 2 * _STACKED_ROWS else _L2_STRIP)
+    even = round_up(strips, workers // gcd(workers, outer))
+    if outer < 4 * workers and inner >= even * _FEWEST_COLUMNS:
         strips = even
     strip, aligned = round_up(ceil_div(inner, strips), LANES), LANES // gcd(inner, LANES)
-    if inner == 1 or strip < inner or aligned * inner > _L1_STRIP or length < 2 * _STACK * aligned:
+    if inner == 1 or strip < inner or aligned * inner > _L1_STRIP or length < 2 * _STACKED_ROWS * aligned:
         return strip, 1
-    return strip, aligned * max(min(_NARROWEST // (aligned * inner), length // (8 * _STACK * aligned)), 1)
+    return strip, aligned * max(
+        min(_FEWEST_COLUMNS // (aligned * inner), length // (8 * _STACKED_ROWS * aligned)), 1
+    )

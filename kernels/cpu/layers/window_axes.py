@@ -1,4 +1,4 @@
-"""Which positions a sliding window connects, along one axis. Each pass is a sum over terms:
+"""Works out which positions a sliding window connects along one axis. Each pass is a sum over terms:
 
 | pass            | result          | term            | source          |
 |-----------------|-----------------|-----------------|-----------------|
@@ -18,34 +18,40 @@ from ..runtime.memory import Table
 
 
 class Run(NamedTuple):
-    """Results that have the same terms. Term t of result i reads source anchors[i] + shifts[t]."""
+    """A set of results that have the same terms. Term t of result i reads source anchors[i] + shifts[t]."""
 
     results: Table
     terms: Table
     anchors: Table
     shifts: Table
-    pixels: int = 1  # adjacent results that each entry stands for
+    pixels: int = 1  # Each entry of `results` stands for this many adjacent results.
 
 
 @dataclass(frozen=True)
 class Axis:
+    """The source position that each term of each result reads, along one axis."""
+
     source: Table  # (results, terms)
-    linked: NDArray[np.bool_]  # (results, terms): false where a stride steps over the pair
-    size: int  # sources outside [0, size) are padding
-    period: int = 1  # the pattern repeats after this many results
+    linked: NDArray[np.bool_]  # (results, terms). It is false where the stride steps over the pair.
+    size: int  # Sources outside [0, size) are padding.
+    period: int = 1  # The pattern of links repeats after this many results.
 
     @property
     def inside(self) -> NDArray[np.bool_]:
         return self.linked & (self.source >= 0) & (self.source < self.size)
 
     def links(self) -> tuple[Table, Table, Table]:
-        """(starts, sources, terms) of the pairs inside the source. Result i has starts[i]:starts[i + 1]."""
+        """Returns (starts, sources, terms) for the pairs that read no padding.
+
+        Result i has the pairs from starts[i] up to starts[i + 1].
+        """
         results, terms = np.nonzero(self.inside)
         return np.searchsorted(results, np.arange(len(self.source) + 1)), self.source[results, terms], terms
 
     def runs(self, *, skip_padding: bool) -> list[Run]:
+        """Groups the results by their terms. With `skip_padding`, terms that read padding are left out."""
         used = self.inside if skip_padding else self.linked
-        # A result's terms are evenly spaced, so the first and the count tell them all.
+        # A result's terms are evenly spaced, so the first term and their number identify them.
         kinds = used.argmax(axis=1) + used.sum(axis=1) * used.shape[1]
         order = np.argsort(kinds, kind="stable")
         runs = []
@@ -57,7 +63,7 @@ class Axis:
 
 
 def margins(runs: list[Run], size: int) -> tuple[int, int]:
-    """How far the runs read before the start of their source, and past its end."""
+    """Returns how far the runs read before the start of their source, and how far past its end."""
     reading = [run for run in runs if len(run.terms)]
     lowest = min((int(run.anchors.min() + run.shifts.min()) for run in reading), default=0)
     highest = max((int(run.anchors.max() + run.shifts.max()) for run in reading), default=0)
@@ -65,7 +71,7 @@ def margins(runs: list[Run], size: int) -> tuple[int, int]:
 
 
 def padded_extent(down: list[Run], across: list[Run], size: Pair) -> tuple[Pair, Pair]:
-    """The size of a map with all the padding that the runs read, and where the map starts in that."""
+    """Returns the size of a map with all the padding that the runs read, and where the map starts in it."""
     (top, bottom), (left, right) = margins(down, size[0]), margins(across, size[1])
     return (top + size[0] + bottom, left + size[1] + right), (top, left)
 
@@ -73,7 +79,7 @@ def padded_extent(down: list[Run], across: list[Run], size: Pair) -> tuple[Pair,
 def forward_axes(window: Window, size: Pair) -> list[Axis]:
     axes = []
     for i, positions in enumerate(window.output_size(*size)):
-        source = np.arange(positions)[:, None] * window.stride[i] + _reach(window, i)
+        source = np.arange(positions)[:, None] * window.stride[i] + _first_taps(window, i)
         axes.append(Axis(source, np.ones(source.shape, bool), size[i]))
     return axes
 
@@ -81,7 +87,7 @@ def forward_axes(window: Window, size: Pair) -> list[Axis]:
 def data_gradient_axes(window: Window, size: Pair) -> list[Axis]:
     axes = []
     for i, positions in enumerate(window.output_size(*size)):
-        source, between = np.divmod(np.arange(size[i])[:, None] - _reach(window, i), window.stride[i])
+        source, between = np.divmod(np.arange(size[i])[:, None] - _first_taps(window, i), window.stride[i])
         axes.append(Axis(source, between == 0, positions, window.stride[i]))
     return axes
 
@@ -90,6 +96,6 @@ def weight_gradient_axes(window: Window, size: Pair) -> list[Axis]:
     return [Axis(axis.source.T, axis.linked.T, axis.size) for axis in forward_axes(window, size)]
 
 
-def _reach(window: Window, axis: int) -> Table:
-    """Where the taps of the first window lie."""
+def _first_taps(window: Window, axis: int) -> Table:
+    """Returns the positions of the first window's taps. Negative ones lie in the padding."""
     return np.arange(window.kernel[axis]) * window.dilation[axis] - window.pad[axis]

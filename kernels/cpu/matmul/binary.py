@@ -1,4 +1,4 @@
-"""The product with a matrix of signs that is stored as bits."""
+"""Multiplies by a matrix of signs, +1 and −1, that is stored as bits."""
 
 from typing import Any, Literal, NamedTuple, assert_never
 
@@ -16,8 +16,8 @@ from ..simd.target import LANES
 from .binary_lookup import WORD, lookup_product
 from .strided import gemm
 
-_FEWEST_ROWS = 10  # that repay the making of tables
-_DOT = 64 * WORD  # terms that are summed at a time
+_FEWEST_ROWS = 10  # With fewer rows, making the lookup tables costs more than it saves.
+_DOT_TERMS = 64 * WORD  # A dot product is summed in parts of this many terms.
 
 
 class _Dots(NamedTuple):
@@ -35,11 +35,11 @@ class _Dots(NamedTuple):
 
 @Kernel
 def _signed_dots(p: _Dots, task: int, scratch: Floats) -> None:
-    """For so few columns that a table's vectors would be mostly empty. Lanes run along the sum instead."""
+    """Computes dot products, with lanes along the sum. It suits columns too few to fill a table's vectors."""
     blank = full(1, 1, 0)
     for j in range(p.n):
-        for k in range(0, p.k, _DOT):
-            depth = min(_DOT, p.k - k)
+        for k in range(0, p.k, _DOT_TERMS):
+            depth = min(_DOT_TERMS, p.k - k)
             words = (depth + WORD - 1) // WORD
             for row in range(words * WORD):
                 scratch[row] = p.b[(k + row) * p.b_row_step + j * p.b_column_step] if row < depth else 0
@@ -54,7 +54,7 @@ def _signed_dots(p: _Dots, task: int, scratch: Floats) -> None:
                 emit_term(p.c, sum_of_lanes(total), i * p.c_step + j, j, 1, k == 0, k + depth == p.k)
 
 
-class _Spread(NamedTuple):
+class _Expansion(NamedTuple):
     bits: Integers  # (words, m)
     out: Floats
     m: int
@@ -63,7 +63,8 @@ class _Spread(NamedTuple):
 
 
 @Kernel
-def _spread(p: _Spread, task: int, scratch: Floats) -> None:
+def _expand_signs(p: _Expansion, task: int, scratch: Floats) -> None:
+    """Expands the bits to floats of +1 and −1, for a dense product."""
     for i in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.m)):
         for word in range(p.words):
             for bit in range(0, WORD, LANES):
@@ -71,7 +72,7 @@ def _spread(p: _Spread, task: int, scratch: Floats) -> None:
 
 
 def pack_flags(flags: NDArray[Any]) -> Table:
-    """flags(m, k) as column-major words(m, k / 64), with a bit set for each flag that is not zero."""
+    """Packs flags(m, k) into column-major words(m, k / 64), with a bit set for each flag that is not zero."""
     m, k = flags.shape
     packed = np.zeros((m, ceil_div(k, WORD) * 8), np.uint8)
     packed[:, : ceil_div(k, 8)] = np.packbits(flags != 0, axis=1, bitorder="little")
@@ -88,14 +89,14 @@ def algorithm(bits: Table, b: Array) -> Literal["dense", "signed dots", "table l
 
 
 def signed_product(space: Workspace, bits: Table, b: Array, sink: Sink) -> list[Stage]:
-    """sink ← s(m, k) b(k, n), for the signs s that `pack_flags` gave. The sink is one that `gemm` takes."""
+    """Plans sink ← s(m, k) b(k, n), for the signs s from `pack_flags`. The sink must suit `strided.gemm`."""
     (m, words), (k, n) = bits.shape, b.shape
     assert bits.flags.f_contiguous
     chosen, c_step = algorithm(bits, b), steps(sink.values)[0]
     if chosen == "dense":
         spread = space.temporary("signs", (m, words * WORD))
         each = space.share(m, 4 * words * WORD / LANES)
-        launch = _spread.launch(_Spread(bits, spread, m, words, each), ceil_div(m, each))
+        launch = _expand_signs.launch(_Expansion(bits, spread, m, words, each), ceil_div(m, each))
         return [[launch], *gemm(space, spread[:, :k], b, sink)]
     if chosen == "signed dots":
         each = space.share(m, n * words * 2 * WORD / LANES)

@@ -1,4 +1,4 @@
-"""The product with a matrix of signs by table lookup, known as the method of the four Russians.
+"""Multiplies by a matrix of signs through table lookup, which is known as the method of the four Russians.
 
 Four rows of b have 16 signed sums. Once these lie in the L1 cache, a row of the result takes one load and one
 addition where a dense product takes four FMAs.
@@ -11,7 +11,7 @@ import numpy as np
 
 from ..runtime.compiler import Kernel, inline, outline
 from ..runtime.memory import Array, Table, Workspace, ceil_div, round_up, steps
-from ..runtime.partition import HEAVY, finish_time, lengths, piece_sizes
+from ..runtime.partition import HEAVY_WEIGHT, finish_time, lengths, piece_sizes
 from ..runtime.plan import SCRATCH, Stage
 from ..runtime.sink import Sink, emit
 from ..simd.blocks import Block, full, width
@@ -19,18 +19,20 @@ from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, Integers, prefetch
 from ..simd.target import LANES, LINE
 
-WORD = 64  # bits
+WORD = 64  # A word of packed flags has this many bits.
 
-_GROUP = 4  # bits that choose one sum
-_DEPTH = 32  # rows of b whose tables are in the cache at a time
-_STRIP = 2 * LINE  # columns of a table
+_GROUP = 4  # This many bits choose one sum from a table.
+_DEPTH = 32  # The tables of this many rows of b are in the cache at a time.
+_STRIP = 2 * LINE  # A table covers a strip of this many columns.
 _STRIP_VECTORS, _LINE_VECTORS = _STRIP // LANES, LINE // LANES
 _TABLE = _STRIP << _GROUP
-_TABLES = _DEPTH // _GROUP * _TABLE  # 16 KiB
+_TABLES = _DEPTH // _GROUP * _TABLE  # These floats take 16 KiB.
 
-_SUMS = SCRATCH // 2  # floats of the result that a task accumulates at a time
-_MAX_ROWS, _MAX_COLUMNS = 1024, 512  # of those
-_TABLE_CYCLES, _ROW_CYCLES = 300, 12  # for one line of columns and _DEPTH rows of b
+_SUMS = SCRATCH // 2  # A task accumulates at most this many floats of the result at a time.
+_MAX_ROWS, _MAX_COLUMNS = 1024, 512  # These limit the shape of that part of the result.
+# For one cache line of columns and _DEPTH rows of b, it takes this long to make the tables, and to look up
+# one row of the result.
+_TABLE_CYCLES, _ROW_CYCLES = 300, 12
 
 
 class _Lookup(NamedTuple):
@@ -42,13 +44,13 @@ class _Lookup(NamedTuple):
     m: int
     n: int
     k: int
-    rows: int  # of a task
+    rows: int  # Each task takes this many rows, and `columns` columns.
     columns: int
     block_columns: int
 
 
 class _Pass(NamedTuple):
-    """One strip's tables, applied to every row of a task."""
+    """The arguments for applying the tables of one strip to every row of a task."""
 
     words: Integers
     shift: int
@@ -57,14 +59,15 @@ class _Pass(NamedTuple):
     tables: Floats
     sums: Floats
     first: bool
-    next_b: Floats  # the strip of b to prefetch
+    next_b: Floats  # This strip of b is prefetched.
     b_step: int
-    c: Floats  # the strip of c to prefetch, unless its step is 0
+    c: Floats  # This strip of c is prefetched, unless `c_step` is 0.
     c_step: int
 
 
 @inline
 def _store_four(out: Floats, high: Block, plus: Block, minus: Block) -> None:
+    """Stores the four sums high ± b0 ± b1, given plus = b0 + b1 and minus = b0 − b1."""
     store(out, ALL, high - plus)
     store(out + _STRIP, ALL, high + minus)
     store(out + 2 * _STRIP, ALL, high - minus)
@@ -73,7 +76,7 @@ def _store_four(out: Floats, high: Block, plus: Block, minus: Block) -> None:
 
 @outline
 def _tabulate(b: Floats, step: int, depth: int, columns: int, tables: Floats) -> None:
-    """tables[g, i] = Σ ±b[4g + bit], with + for the bits that are set in i. Rows past `depth` are zero."""
+    """Sets tables[g, i] = Σ ±b[4g + bit], with + for the bits set in i. Rows past `depth` count as zero."""
     blank = full(1, 1, 0)
     for k in range(0, depth, _GROUP):
         for j in range(0, (columns + LINE - 1) // LINE * LINE, LANES):
@@ -91,6 +94,7 @@ def _tabulate(b: Floats, step: int, depth: int, columns: int, tables: Floats) ->
 
 @inline
 def _chosen(tables: Floats, word: int, groups: int, blank: Block) -> Block:
+    """Adds up the table entries that the first `groups` groups of bits in the word choose."""
     total = load(tables + (word & 15) * _STRIP, ALL, blank)
     for g in range(1, groups):
         total += load(tables + (g * _TABLE + (word >> (g * _GROUP) & 15) * _STRIP), ALL, blank)
@@ -106,7 +110,7 @@ def _look_up(p: _Pass, blank: Block) -> None:
             prefetch(p.c + i * p.c_step)
             prefetch(p.c + (i * p.c_step + LINE))
         word, sums = p.words[i] >> p.shift, p.sums + i * width(blank)
-        if p.depth == _DEPTH:  # a constant, so that the loop is unrolled
+        if p.depth == _DEPTH:  # A constant count lets the compiler unroll the loop.
             total = _chosen(p.tables, word, _DEPTH // _GROUP, blank)
         else:
             total = _chosen(p.tables, word, (p.depth + _GROUP - 1) // _GROUP, blank)
@@ -158,17 +162,19 @@ def _multiply(p: _Lookup, task: int, scratch: Floats) -> None:
 
 
 def lookup_product(space: Workspace, bits: Table, b: Array, sink: Sink) -> list[Stage]:
-    """The rows of b are adjacent floats, and nothing is empty."""
+    """Plans the product by table lookup. The rows of b must be contiguous, and nothing may be empty."""
     m, (k, n) = len(bits), b.shape
     rows, columns = _best_task(m, n, k, space.threads)
     widest = min(_SUMS // rows, _MAX_COLUMNS) // _STRIP * _STRIP
     block = round_up(ceil_div(columns, ceil_div(columns, widest)), _STRIP)
     lookup = _Lookup(bits, b, steps(b)[0], sink, steps(sink.values)[0], m, n, k, rows, columns, block)
-    return [[_multiply.launch(lookup, ceil_div(m, rows) * ceil_div(n, columns), HEAVY)]]
+    return [[_multiply.launch(lookup, ceil_div(m, rows) * ceil_div(n, columns), HEAVY_WEIGHT)]]
 
 
 @lru_cache(maxsize=1024)
 def _best_task(m: int, n: int, k: int, threads: int) -> tuple[int, int]:
+    """Returns the (rows, columns) of a task that should finish the product soonest."""
+
     def duration(sizes: tuple[int, int]) -> float:
         rows, columns = np.ix_(*map(lengths, (m, n), sizes))
         passes = ceil_div(k, _DEPTH) * -(-columns // LINE)

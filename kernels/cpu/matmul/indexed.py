@@ -1,4 +1,7 @@
-"""Plans matrix products: cuts them into tasks that suit the caches and keep every thread busy."""
+"""Plans products of matrices that are addressed through tables of offsets, and sums of their columns.
+
+It cuts them into tasks that suit the caches and keep every thread busy.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -11,20 +14,33 @@ from ..runtime.memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, emp
 from ..runtime.plan import Stage
 from ..runtime.sink import ONE, Sink
 from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
-from .indexed_blocks import PACKED, Operand, PartialSums, Product, Result, Split, add_partial_sums, multiply
+from .indexed_blocks import (
+    MAX_PACKED_FLOATS,
+    Operand,
+    PartialSums,
+    Product,
+    Result,
+    Split,
+    add_partial_sums,
+    multiply,
+)
 
-_BLOCK = min(1 << 16, PACKED)  # floats of b that are packed at a time: half of a small L2 cache
+# This many floats of b are packed at a time, which is half of a small L2 cache.
+_BLOCK_FLOATS = min(1 << 16, MAX_PACKED_FLOATS)
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH = 1536, 256, 1024
 
-# Costs, in the time of one vector FMA.
-PACK_COST = 10  # fetching and packing one vector of b
-_FETCH_COST = 0.5  # fetching one value of a
-_PARTIAL_COST = 40  # writing one vector of a partial sum, and adding it on another core
+# These costs are counted in the time of one vector FMA.
+PACK_COST = 10  # It takes this long to fetch and pack one vector of b.
+_FETCH_COST = 0.5  # It takes this long to fetch one value of a.
+_PARTIAL_COST = 40  # It takes this long to write a vector of a partial sum and add it on another core.
 _FEW_ROWS = 32
 
 
 def offsets(*axes: tuple[Table | int, int]) -> Table:
-    """Offsets of every combination of (positions, step), the last varying fastest. n means 0 to n − 1."""
+    """Returns the offset of every combination of positions on some axes, the last axis varying fastest.
+
+    Each axis is (positions, step). An integer n in place of the positions means 0 to n − 1.
+    """
     table = np.zeros(1, np.int64)
     for positions, step in axes:
         along = np.arange(positions) if isinstance(positions, int) else positions
@@ -33,30 +49,31 @@ def offsets(*axes: tuple[Table | int, int]) -> Table:
 
 
 def operand(matrix: Array) -> Operand:
-    """A matrix with any strides."""
+    """Makes the tables of offsets for a matrix with any strides."""
     rows, columns = zip(matrix.shape, steps(matrix), strict=True)
     return Operand(matrix, offsets(rows), offsets(columns))
 
 
 def matmul(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
-    """sink ← a(m, k) b(k, n)."""
+    """Plans sink ← a(m, k) b(k, n)."""
     return product(space, operand(a), operand(b), Result(sink, operand(sink.values).rows))
 
 
 def column_sums(space: Workspace, matrix: Operand, sink: Sink) -> list[Stage]:
-    """The product of a row of ones with the matrix."""
+    """Plans the sums of a matrix's columns, as the product of a row of ones with the matrix."""
     ones = Operand(ONE, offsets(), np.zeros_like(matrix.rows))
     return product(space, ones, matrix, Result(sink, offsets()))
 
 
 def batch_sums(space: Workspace, matrix: Array, sink: Sink) -> list[Stage]:
-    """The sums of a matrix's columns. A few rows are simply added: a product would first pack them."""
+    """Plans the sums of a matrix's columns. A few rows are simply added, since a product would pack them."""
     if matrix.size and len(matrix) <= _FEW_ROWS and matrix.flags.c_contiguous:
         return [_add_up(space, matrix[None, :, None], Result(sink, offsets()))]
     return column_sums(space, operand(matrix), sink)
 
 
 def product(space: Workspace, a: Operand, b: Operand, c: Result, batch: int = 1) -> list[Stage]:
+    """Plans c ← a b for each of `batch` sets of matrices."""
     m, k, n = len(a.rows), len(a.columns), len(b.columns)
     assert (len(c.rows), len(b.rows)) == (m, k)
     if not batch * m * n:
@@ -72,7 +89,7 @@ def product(space: Workspace, a: Operand, b: Operand, c: Result, batch: int = 1)
 
 
 def add_up(space: Workspace, parts: Array, sink: Sink) -> Stage:
-    """sink ← the sum of the matrices in a contiguous parts(terms, m, n)."""
+    """Plans sink ← the sum of the matrices in parts(terms, m, n), which must be contiguous."""
     return _add_up(space, parts[None], Result(sink, operand(sink.values).rows))
 
 
@@ -88,7 +105,7 @@ def side_by_side(plans: Iterable[list[Stage]]) -> list[Stage]:
 
 
 def _piece_sizes(size: int, unit: int, largest: int, threads: int) -> Iterator[int]:
-    """Ways to cut an axis into about equal multiples of `unit`."""
+    """Yields sizes, all multiples of `unit`, that cut an axis into about equal pieces."""
     fewest = ceil_div(size, largest)
     counts = {fewest, round_up(fewest, threads), 3 * fewest, threads}
     counts |= {count << doublings for count in counts for doublings in range(1, 4)}
@@ -97,6 +114,7 @@ def _piece_sizes(size: int, unit: int, largest: int, threads: int) -> Iterator[i
 
 @lru_cache(maxsize=4096)
 def _best_split(batch: int, m: int, n: int, k: int, threads: int) -> Split:
+    """Returns the split with the least estimated time."""
     k = max(k, 1)
 
     def duration(sizes: tuple[int, int, int]) -> float:
@@ -117,7 +135,7 @@ def _best_split(batch: int, m: int, n: int, k: int, threads: int) -> Split:
         ) + (longest / 4 + TASK_CYCLES)
 
     depths = [k]
-    if threads > 1 and batch * m * n <= _BLOCK * threads:
+    if threads > 1 and batch * m * n <= _BLOCK_FLOATS * threads:
         depths += _piece_sizes(k, LANES, k, threads)
     rows, columns, depth = min(
         combinations(
@@ -127,5 +145,5 @@ def _best_split(batch: int, m: int, n: int, k: int, threads: int) -> Split:
         ),
         key=duration,
     )
-    blocks = ceil_div(depth, min(_BLOCK // columns // LANES * LANES, _MAX_DEPTH))
+    blocks = ceil_div(depth, min(_BLOCK_FLOATS // columns // LANES * LANES, _MAX_DEPTH))
     return Split(rows, columns, depth, round_up(ceil_div(depth, blocks), LANES))

@@ -17,9 +17,9 @@ from ..simd.pointers import Floats, Integers, Rows, listed, prefetch, prefetch_t
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 from .micro_kernel import multiply_tile
 
-_AHEAD = 8  # rows of b between a load and its prefetch
-_TILE = TILE_ROWS * TILE_COLUMNS
-PACKED = SCRATCH - _TILE  # the most floats in a block of b
+_PREFETCH_ROWS = 8  # Packing prefetches this many rows of b ahead.
+_TILE_FLOATS = TILE_ROWS * TILE_COLUMNS
+MAX_PACKED_FLOATS = SCRATCH - _TILE_FLOATS  # A block of b has at most this many floats.
 
 
 class Operand(NamedTuple):
@@ -40,12 +40,12 @@ class Result(NamedTuple):
 
 
 class Split(NamedTuple):
-    """How a product is cut into tasks."""
+    """The sizes of the tasks into which a product is cut."""
 
     rows: int
     columns: int
-    depth: int  # less than k if tasks give partial sums, which then count as further matrices of the batch
-    block_depth: int  # rows of b that are packed at a time
+    depth: int  # If this is less than k, tasks give partial sums, which count as further matrices of c.
+    block_depth: int  # This many rows of b are packed at a time.
 
 
 class Product(NamedTuple):
@@ -60,6 +60,7 @@ class Product(NamedTuple):
 
 @inline
 def _adjacent(offsets: Integers, count: int) -> bool:
+    """Tells whether the first `count` offsets are consecutive."""
     gaps = 0
     for i in range(count):
         gaps |= offsets[i] - offsets[0] - i
@@ -68,13 +69,16 @@ def _adjacent(offsets: Integers, count: int) -> bool:
 
 @inline
 def _pack(b: Floats, rows: Integers, columns: Integers, depth: int, n: int, panels: Floats) -> None:
-    """b(depth, n) as panels(depth, TILE_COLUMNS), of which the last has only the vectors that it needs."""
+    """Copies b(depth, n) into panels(depth, TILE_COLUMNS). The last panel has only the vectors it needs."""
     whole = n - n % TILE_COLUMNS
     last_pitch = (n - whole + LANES - 1) // LANES * LANES
     wide, blank = full(1, TILE_VECTORS, 0), full(1, 1, 0)
     if _adjacent(columns, n):
         for k in range(depth):
-            row, ahead = b + (rows[k] + columns[0]), b + (rows[min(k + _AHEAD, depth - 1)] + columns[0])
+            row, ahead = (
+                b + (rows[k] + columns[0]),
+                b + (rows[min(k + _PREFETCH_ROWS, depth - 1)] + columns[0]),
+            )
             for j in range(0, whole, TILE_COLUMNS):
                 for line in range(0, TILE_COLUMNS, LINE):
                     prefetch(ahead + (j + line))
@@ -101,13 +105,14 @@ def _pack(b: Floats, rows: Integers, columns: Integers, depth: int, n: int, pane
 
 @inline
 def _multiply(tile: Block, a: Rows, columns: Integers, panel: Floats, depth: int, out: Floats) -> None:
-    """out(TILE_ROWS, TILE_COLUMNS) = a(TILE_ROWS, depth) panel(depth, ·), over as many columns as `tile`."""
+    """Stores a(TILE_ROWS, depth) times a panel as wide as `tile` in out(TILE_ROWS, TILE_COLUMNS)."""
     tile = multiply_tile(tile, (a, columns), (panel, width(tile), 0), 0, depth)[0]
     store(spaced(out, TILE_COLUMNS, ALL, TILE_ROWS), ALL, tile)
 
 
 @inline
 def _multiply_narrowest(a: Rows, columns: Integers, panel: Floats, depth: int, n: int, out: Floats) -> None:
+    """Multiplies with the narrowest tile that covers n columns, or with the widest if none does."""
     if n > (TILE_VECTORS - 1) * LANES:
         _multiply(full(TILE_ROWS, TILE_VECTORS, 0), a, columns, panel, depth, out)
     elif TILE_VECTORS > 3 and n > 2 * LANES:
@@ -120,7 +125,7 @@ def _multiply_narrowest(a: Rows, columns: Integers, panel: Floats, depth: int, n
 
 @inline
 def _piece(task: int, size: int, each: int) -> tuple[int, int, int]:
-    """Take one axis off a task's number: what is left of the number, and the task's range on that axis."""
+    """Takes one axis off a task's number. Returns the remaining number, and the task's range on the axis."""
     pieces = max((size + each - 1) // each, 1)
     start = task % pieces * each
     return task // pieces, start, min(start + each, size)
@@ -133,10 +138,10 @@ def multiply(p: Product, task: int, scratch: Floats) -> None:
     g, near, far = _piece(slab, p.k, p.split.depth)
     a, b = p.a.values + g * p.a.batch_step, p.b.values + g * p.b.batch_step
     corner = slab * p.c.batch_step
-    tile, panels, blank = scratch, scratch + _TILE, full(1, TILE_VECTORS, 0)
+    tile, panels, blank = scratch, scratch + _TILE_FLOATS, full(1, TILE_VECTORS, 0)
     store(spaced(tile, TILE_COLUMNS, ALL, TILE_ROWS), ALL, full(TILE_ROWS, TILE_VECTORS, 0))
 
-    for k in range(near, max(far, near + 1), p.split.block_depth):  # once even if the sum is empty
+    for k in range(near, max(far, near + 1), p.split.block_depth):  # This runs once even if the sum is empty.
         depth = min(p.split.block_depth, far - k)
         first, last = k == near, k + depth == far
         _pack(b, p.b.rows + k, p.b.columns + left, depth, right - left, panels)

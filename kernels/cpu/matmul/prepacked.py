@@ -1,6 +1,6 @@
-"""Direct convolution with weights that do not change, and so are packed once.
+"""The matrix product with weights that do not change between runs, and so are packed only once.
 
-The register tile goes straight to the sink, and the next panel of weights is fetched during each product.
+Each register tile goes straight to the sink, and the next block of weights is prefetched during the product.
 """
 
 from math import inf
@@ -22,28 +22,28 @@ from .indexed_blocks import Operand, Result
 from .micro_kernel import multiply_tile
 from .tile_shapes import covering
 
-_DEEPEST = 1024  # rows of a panel that are swept at a time
-_CACHED_INPUT = 1 << 16  # floats of input that are used for every panel in turn
+_MAX_BLOCK_DEPTH = 1024  # At most this many rows of a panel are swept at a time.
+_CACHED_INPUT = 1 << 16  # About this many floats of input stay in the cache, to be used with every panel.
 
 
 class _Product(NamedTuple):
-    """y[y_rows[i] + j] = Σ_k x[x_rows[i] + x_columns[k]] × w(k, j)"""
+    """The arguments for y[y_rows[i] + j] = Σ_k x[x_rows[i] + x_columns[k]] × w(k, j)."""
 
     x: Floats
     x_rows: Integers
     x_columns: Integers
-    panels: Floats  # (depth, TILE_COLUMNS) one after another. The last may be narrower.
-    y: Sink  # with a bias, an alpha of 1, a beta of 0 or 1, and no mask
+    panels: Floats  # Panels (depth, TILE_COLUMNS) lie here one after another. The last may be narrower.
+    y: Sink  # It must have a bias, an alpha of 1, a beta of 0 or 1, and no mask.
     y_rows: Integers
     depth: int
-    block: int  # of the depth
-    chunk: int  # of the rows
-    x_pace: int  # floats of the next tile's input that are fetched at each step
-    tasks: Integers  # (top, bottom, left, right) for each
+    block: int  # The depth is swept in blocks of this size.
+    chunk: int  # This many rows go through all the panels before the next rows start.
+    x_pace: int  # The prefetch of the next tile's input moves on by this many floats at each step.
+    tasks: Integers  # This holds (top, bottom, left, right) for each task.
 
 
 class _Block(NamedTuple):
-    """Rows [top, bottom) times rows [near, far) of the panel that starts at column j."""
+    """One piece of work: rows [top, bottom) of x times rows [near, far) of the panel at column j."""
 
     top: int
     bottom: int
@@ -51,7 +51,7 @@ class _Block(NamedTuple):
     columns: int
     near: int
     far: int
-    pace: int  # floats of the next block of weights that are fetched at each step
+    pace: int  # The prefetch of the next block of weights moves on by this many floats at each step.
 
 
 @outline
@@ -112,7 +112,7 @@ def product(
     tasks = np.array(
         [(rows.start, rows.stop, columns.start, columns.stop) for rows, columns in shares], np.int64
     )
-    block = ceil_div(depth, ceil_div(depth, _DEEPEST))
+    block = ceil_div(depth, ceil_div(depth, _MAX_BLOCK_DEPTH))
     longest = max(len(rows) for rows, _ in shares)
     chunks = max(round(longest / max(_CACHED_INPUT // floats_per_row, 16 * TILE_ROWS)), 1)
     chunk = round_up(ceil_div(longest, chunks), TILE_ROWS)
@@ -124,8 +124,11 @@ def product(
 
 
 def _shares(space: Workspace, m: int, n: int, depth: int) -> list[tuple[range, range]]:
-    """Rows and columns for each thread. It fetches the weights of its columns. Without them all, half of
-    its input and of its output also pass between cores."""
+    """Returns the rows and the columns that each thread computes.
+
+    A thread has to fetch the weights of its columns, which favours splitting the columns. But if they are
+    split, half of each thread's input and output also has to pass between cores.
+    """
     vectors = ceil_div(n, LANES)
     threads = min(space.threads, ceil_div(m * vectors * depth, TASK_CYCLES))
 
@@ -139,6 +142,7 @@ def _shares(space: Workspace, m: int, n: int, depth: int) -> list[tuple[range, r
 
 
 def _packed(space: Workspace, w: Array, column_groups: list[range]) -> Array:
+    """Returns the memory of the panels, and adds the stage that fills them to the workspace's preparation."""
     depth, k = w.shape
     panels, stage = space.lasting((depth * round_up(k, LANES),)), []
     panels.fill(0)

@@ -1,10 +1,10 @@
-"""One row times a matrix. The time goes on reading the matrix, which is done as a few long streams."""
+"""Multiplies one row by a matrix. Reading the matrix takes the time, so it is read as a few long streams."""
 
 from typing import NamedTuple
 
 from ..runtime.compiler import Kernel
 from ..runtime.memory import Array, Workspace, ceil_div, empty, round_up, steps
-from ..runtime.partition import HEAVY
+from ..runtime.partition import HEAVY_WEIGHT
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, emit
 from ..simd.blocks import full, sum_of_rows
@@ -14,9 +14,10 @@ from ..simd.target import LANES, LINE
 from .indexed import add_up
 
 _STREAMS = 8
-_MAX_DEPTH, _MAX_COLUMNS = 1024 * _STREAMS, 8192  # of a task, for accuracy and for the cache
-_SHARE = 32_000  # floats of the matrix; less is not worth another thread
-_SHORTEST_SUM = 8 * _STREAMS  # that is worth a partial sum of its own
+# These limit a task: the depth for accuracy, and the columns for the cache.
+_MAX_DEPTH, _MAX_COLUMNS = 1024 * _STREAMS, 8192
+_FLOATS_PER_THREAD = 32_000  # Fewer floats of the matrix than this are not worth another thread.
+_SHORTEST_SUM = 8 * _STREAMS  # A shorter sum is not worth a partial sum of its own.
 
 
 class _Row(NamedTuple):
@@ -24,10 +25,10 @@ class _Row(NamedTuple):
     a_step: int
     b: Floats
     b_step: int
-    c: Sink  # one row for each partial sum
+    c: Sink  # It has one row for each partial sum.
     n: int
     k: int
-    columns: int  # of a task
+    columns: int  # Each task takes this many columns, and `depth` rows of b.
     depth: int
 
 
@@ -52,17 +53,18 @@ def _multiply(p: _Row, task: int, scratch: Floats) -> None:
 
 
 def row_product(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
-    """sink ← a(1, k) b(k, n), where the rows of b are adjacent floats and nothing is empty."""
+    """Plans sink ← a(1, k) b(k, n). The rows of b must be contiguous, and nothing may be empty."""
     k, n = b.shape
-    hands = min(max(b.size // _SHARE, 1), space.threads)
+    workers = min(max(b.size // _FLOATS_PER_THREAD, 1), space.threads)
     terms, strips = ceil_div(k, _MAX_DEPTH), ceil_div(n, _MAX_COLUMNS)
-    if k >= hands * _SHORTEST_SUM and strips < hands:  # whole rows make longer streams
-        terms = round_up(terms, hands // strips)
+    # Split the depth, since whole rows make longer streams.
+    if k >= workers * _SHORTEST_SUM and strips < workers:
+        terms = round_up(terms, workers // strips)
     else:
-        strips = round_up(strips, hands)
+        strips = round_up(strips, workers)
     depth, columns = round_up(ceil_div(k, terms), _STREAMS), round_up(ceil_div(n, strips), LINE)
     terms = ceil_div(k, depth)
     out = sink if terms == 1 else Sink(empty((terms, 1, n)))
     row = _Row(a, steps(a)[1], b, steps(b)[0], out, n, k, columns, depth)
-    stage = [_multiply.launch(row, terms * ceil_div(n, columns), HEAVY)]
+    stage = [_multiply.launch(row, terms * ceil_div(n, columns), HEAVY_WEIGHT)]
     return [stage] if terms == 1 else [stage, add_up(space, out.values, sink)]

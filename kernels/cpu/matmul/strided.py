@@ -1,4 +1,4 @@
-"""Plans the product of two strided matrices: which way round, in which tasks, and in which blocks."""
+"""Plans the product of two strided matrices: whether to transpose it, and its tasks and blocks."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -7,24 +7,24 @@ import numpy as np
 
 from ..runtime.copying import copy
 from ..runtime.memory import Array, Table, Workspace, ceil_div, empty, round_up, steps
-from ..runtime.partition import HEAVY, finish_time, lengths, piece_sizes
+from ..runtime.partition import HEAVY_WEIGHT, finish_time, lengths, piece_sizes
 from ..runtime.plan import SCRATCH, Stage
 from ..runtime.sink import Sink
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 from .indexed import add_up
 from .single_row import row_product
 from .strided_blocks import Cut, Product, multiply_blocks
-from .strided_sweeps import BAND, LONE_COLUMNS, Ahead, Matrix, Target
+from .strided_sweeps import BAND, LONE_COLUMNS, Matrix, Prefetches, Target
 
-_BLOCK = SCRATCH // 2  # floats of b. The next block shares the L2 cache with them.
-_MAX_COLUMNS, _MAX_DEPTH = 288, 1024  # of a block
-_SHALLOW_COLUMNS = 4096  # a shallow block is wider, so that rows of b and c are long runs of memory
+_BLOCK_FLOATS = SCRATCH // 2  # A block of b has this many floats, since it shares the L2 cache with the next.
+_MAX_BLOCK_COLUMNS, _MAX_BLOCK_DEPTH = 288, 1024
+_SHALLOW_COLUMNS = 4096  # A shallow block may be this wide, so that rows of b and c are long runs of memory.
 _SHORTEST_DOT, _LONGEST_DOT = 4 * LANES, 256 * LANES
-_MOST_PARTIAL = 1 << 16  # floats in a partial sum
+_MAX_PARTIAL_FLOATS = 1 << 16  # Tasks split the depth only if the result has at most this many floats.
 
 
 def gemm(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
-    """sink ← a(m, k) b(k, n). The sink may only scale and accumulate, and its alpha is read now."""
+    """Plans sink ← a(m, k) b(k, n). The sink may only scale and accumulate, and its alpha is read now."""
     (m, k), n, c = a.shape, b.shape[1], sink.values
     assert sink.bias is None and sink.mask is None
     if not c.size:
@@ -40,13 +40,13 @@ def gemm(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
 
 
 def _matrix(array: Array) -> Matrix:
-    """Along an axis of one element, floats count as adjacent."""
+    """Describes an array to the kernel. An axis of one element gets a step of 1, so it counts as adjacent."""
     axes = zip(array.shape, steps(array), strict=True)
     return Matrix(array, *(step if size > 1 else 1 for size, step in axes))
 
 
 def _better_transposed(a: Array, b: Array) -> bool:
-    """Whether cᵀ = bᵀ aᵀ lets a skinny product read its large operand in the order of its memory."""
+    """Tells whether cᵀ = bᵀ aᵀ lets a skinny product read its large operand in memory order."""
     m, k, n = len(a), len(b), len(b.T)
     if n < LANES and m >= TILE_COLUMNS and _matrix(a).row_step == 1:
         return n == 1 or k >= _SHORTEST_DOT
@@ -64,26 +64,28 @@ def _stages(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
     c = Target(out.values, steps(out.values)[0], float(out.alpha[0]), float(out.beta))
     product = Product(left, right, c, m, n, k, cut, _next_rows(left, cut), _next_block(right, cut, m, n))
     tasks = terms * ceil_div(m, cut.rows) * ceil_div(n, cut.columns)
-    stages = [[multiply_blocks.launch(product, tasks, HEAVY)]]
+    stages = [[multiply_blocks.launch(product, tasks, HEAVY_WEIGHT)]]
     return stages if terms == 1 else [*stages, add_up(space, out.values.reshape(terms, m, n), sink)]
 
 
 def _lines(runs: int, step: int, length: int, count: int) -> Table:
-    """`count` offsets, spread evenly over the cache lines of some runs of adjacent floats."""
-    along = np.minimum(np.arange(0, length + LINE - 1, LINE), length - 1)  # a run may start within a line
+    """Returns `count` offsets spread evenly over the cache lines of `runs` runs of floats, `step` apart."""
+    along = np.minimum(np.arange(0, length + LINE - 1, LINE), length - 1)  # A run may start within a line.
     lines = (np.arange(runs)[:, None] * step + along).ravel()
     return lines[np.arange(count) * len(lines) // count]
 
 
-def _next_rows(a: Matrix, cut: Cut) -> Ahead:
+def _next_rows(a: Matrix, cut: Cut) -> Prefetches:
+    """Plans how a row of tiles prefetches the rows of a that come after its own."""
     down = TILE_ROWS * a.row_step
     if a.column_step != 1:
-        return Ahead((LINE * a.row_step + np.arange(cut.block_depth) * a.column_step), down, 0)
+        return Prefetches((LINE * a.row_step + np.arange(cut.block_depth) * a.column_step), down, 0)
     part = ceil_div(cut.block_depth, cut.block_columns // TILE_COLUMNS)
-    return Ahead((down + _lines(TILE_ROWS, a.row_step, part, cut.block_depth)), down, part)
+    return Prefetches((down + _lines(TILE_ROWS, a.row_step, part, cut.block_depth)), down, part)
 
 
-def _next_block(b: Matrix, cut: Cut, m: int, n: int) -> Ahead:
+def _next_block(b: Matrix, cut: Cut, m: int, n: int) -> Prefetches:
+    """Plans how the tiles of the first band share out the prefetching of the next block of b."""
     columns = min(cut.block_columns, n)
     if b.column_step == 1:
         runs, step, length = cut.block_depth, b.row_step, columns
@@ -91,11 +93,11 @@ def _next_block(b: Matrix, cut: Cut, m: int, n: int) -> Ahead:
         runs, step, length = columns, b.column_step, cut.block_depth
     panels = max(columns // TILE_COLUMNS, 1)
     share = ceil_div(runs, panels * max(min(BAND, cut.rows, m) // TILE_ROWS, 1))
-    return Ahead(_lines(share, step, length, cut.block_depth), share * step * panels, share * step)
+    return Prefetches(_lines(share, step, length, cut.block_depth), share * step * panels, share * step)
 
 
-def _dotted(m: int, n: int, k: int, turns_b: bool) -> int:
-    """How many of the last columns to take as dot products, for which b may have to be transposed."""
+def _dot_columns(m: int, n: int, k: int, turns_b: bool) -> int:
+    """Returns how many of the last columns to compute as dot products. `turns_b` says if they need a copy."""
     spare = n % LANES
     long_enough = k >= (4 * n if n <= LONE_COLUMNS else _SHORTEST_DOT)
     return spare if spare <= LANES // 2 and long_enough and (m > 4 * spare or not turns_b) else 0
@@ -103,38 +105,38 @@ def _dotted(m: int, n: int, k: int, turns_b: bool) -> int:
 
 @lru_cache(maxsize=1024)
 def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent: bool) -> Cut:
-    """An operand is `adjacent` if its rows are adjacent floats."""
-    dotted = _dotted(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
+    """Returns the sizes that should finish soonest. An operand is `adjacent` if its rows are contiguous."""
+    dot_columns = _dot_columns(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
 
     def widest(depth: int) -> int:
-        return min(max(_BLOCK // 4 // depth, _MAX_COLUMNS), _SHALLOW_COLUMNS)
+        return min(max(_BLOCK_FLOATS // 4 // depth, _MAX_BLOCK_COLUMNS), _SHALLOW_COLUMNS)
 
     def duration(sizes: tuple[int, int, int]) -> float:
-        """In the time of one vector FMA. The other constants are what fetching and storing cost in that."""
+        """Estimates the time, in vector FMAs. The constants are the costs of fetching and storing."""
         depths, rows, columns = np.ix_(*map(lengths, (k, m, n), sizes))
-        vectors = n / LANES if dotted == n else -(-columns // LANES)
+        vectors = n / LANES if dot_columns == n else -(-columns // LANES)
         blocks = -(-columns // widest(sizes[0]))
         tiles = depths * vectors * (rows + rows % 2)
         b = depths * vectors * (3 if b_adjacent else 8)
         a_and_c = rows * (blocks * (depths / LANES * 4 + 30) + vectors * 6)
-        start = 4 * np.minimum(depths, 256) * np.minimum(vectors, 16)  # the first block was not prefetched
+        start = 4 * np.minimum(depths, 256) * np.minimum(vectors, 16)  # The first block is not prefetched.
         adding = 0 if len(depths) == 1 else len(depths) * m * ceil_div(n, LANES) * 40 / threads + 2000
         return finish_time(tiles + b + a_and_c + start, threads) + adding
 
     depth, rows, columns = min(_task_sizes(m, n, k, threads), key=duration)
     span = min(columns, n)
     block_columns = round_up(ceil_div(span, ceil_div(span, widest(depth))), TILE_COLUMNS)
-    deepest = min(_BLOCK // block_columns, _MAX_DEPTH) // LANES * LANES
-    if dotted == n:
+    deepest = min(_BLOCK_FLOATS // block_columns, _MAX_BLOCK_DEPTH) // LANES * LANES
+    if dot_columns == n:
         deepest = _LONGEST_DOT
     block_depth = min(round_up(ceil_div(depth, ceil_div(depth, deepest)), LANES), depth)
-    return Cut(rows, columns, depth, block_depth, block_columns, dotted)
+    return Cut(rows, columns, depth, block_depth, block_columns, dot_columns)
 
 
 def _task_sizes(m: int, n: int, k: int, threads: int) -> Iterable[tuple[int, int, int]]:
-    """The (depth, rows, columns) that are worth weighing."""
+    """Yields the (depth, rows, columns) of a task that are worth trying."""
     for rows, columns in piece_sizes((m, TILE_ROWS), (n, TILE_COLUMNS), threads):
         yield k, rows, columns
-    if m * n <= _MOST_PARTIAL:
+    if m * n <= _MAX_PARTIAL_FLOATS:
         for terms in (threads, 2 * threads, 4 * threads):
             yield round_up(ceil_div(k, terms), LANES), m, round_up(n, TILE_COLUMNS)

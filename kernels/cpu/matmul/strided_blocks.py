@@ -1,7 +1,7 @@
-"""The product of two strided matrices, one block of b after another.
+"""The kernel that multiplies two strided matrices, one block of b after another.
 
 The first row of tiles reads a block where it lies, and leaves it packed for the others. a is read in place.
-The first band of rows prefetches the next block, and the later bands their own next rows of a.
+Rows are done in bands. The first band prefetches the next block, and later bands their own next rows of a.
 """
 
 from typing import NamedTuple
@@ -14,9 +14,9 @@ from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
 from .strided_sweeps import (
     BAND,
     SPARE,
-    Ahead,
     Matrix,
     Panels,
+    Prefetches,
     Sweep,
     Target,
     sweep_and_pack,
@@ -31,10 +31,10 @@ class Cut(NamedTuple):
 
     rows: int
     columns: int
-    depth: int  # less than k if tasks give partial sums, which lie in c one below another
+    depth: int  # If this is less than k, tasks give partial sums, which lie in c one below another.
     block_depth: int
     block_columns: int
-    dotted: int  # the product's last few columns, which would waste most of a vector, are dot products
+    dot_columns: int  # This many last columns are dot products, as they would waste most of a vector.
 
 
 class Product(NamedTuple):
@@ -45,18 +45,19 @@ class Product(NamedTuple):
     n: int
     k: int
     cut: Cut
-    a_ahead: Ahead
-    b_ahead: Ahead
+    a_ahead: Prefetches
+    b_ahead: Prefetches
 
 
 @inline
-def _from(x: Matrix, i: int, j: int) -> Matrix:
+def _submatrix(x: Matrix, i: int, j: int) -> Matrix:
+    """Returns the submatrix x[i:, j:]."""
     return Matrix(x.values + (i * x.row_step + j * x.column_step), x.row_step, x.column_step)
 
 
 @outline
 def _pack(x: Matrix, rows: int, columns: int, out: Floats, pitch: int) -> None:
-    """out[i × pitch + j] = x[i, j], where either size may be overrun up to a multiple of LANES."""
+    """Sets out[i × pitch + j] = x[i, j]. It may write past either size, up to a multiple of LANES."""
     blank = full(1, 1, 0)
     if x.column_step == 1:
         for i in range(rows):
@@ -72,7 +73,7 @@ def _pack(x: Matrix, rows: int, columns: int, out: Floats, pitch: int) -> None:
         for i in range(rows):
             store(out + (i * pitch + (columns - 1) // LANES * LANES), ALL, blank)
             for j in range(columns):
-                out[i * pitch + j] = _from(x, i, j).values[0]
+                out[i * pitch + j] = _submatrix(x, i, j).values[0]
 
 
 @inline
@@ -81,15 +82,20 @@ def _whole_vectors(floats: int) -> int:
 
 
 @inline
-def _onward(c: Target, j: int) -> Target:
+def _from_column(c: Target, j: int) -> Target:
+    """Returns the target for columns j and later."""
     return Target(c.values + j, c.row_step, c.alpha, c.beta)
 
 
 @outline
-def _arrange(
+def _pack_rest(
     b: Matrix, rows: int, depth: int, tiled: int, columns: int, packed: Floats
 ) -> tuple[Panels, Panels]:
-    """Pack what no tile will. Gives the ragged panel of the `tiled` columns, and the columns after it."""
+    """Packs the parts of a block of b that the first row of tiles will not pack.
+
+    Of its `columns`, the first `tiled` go to register tiles and the rest to dot products. Returns the last,
+    narrower panel of the tiled columns, and then the columns for the dot products.
+    """
     whole, pitch = tiled - tiled % TILE_COLUMNS, _whole_vectors(tiled % TILE_COLUMNS)
     if b.column_step == 1 and rows <= TILE_ROWS:
         edge = Panels(b.values + whole, b.row_step, 0, tiled - whole)
@@ -97,13 +103,13 @@ def _arrange(
         edge = Panels(packed + whole * depth, pitch, 0, pitch)
         for j in range(whole if b.column_step == 1 else 0, tiled, TILE_COLUMNS):
             count = min(TILE_COLUMNS, tiled - j)
-            _pack(_from(b, 0, j), depth, count, packed + j * depth, _whole_vectors(count))
+            _pack(_submatrix(b, 0, j), depth, count, packed + j * depth, _whole_vectors(count))
     if b.row_step == 1:
-        return edge, Panels(_from(b, 0, tiled).values, 1, b.column_step, 1)
+        return edge, Panels(_submatrix(b, 0, tiled).values, 1, b.column_step, 1)
     turned = packed + (whole + pitch) * depth
     for j in range(columns - tiled):
         for k in range(depth):
-            turned[j * depth + k] = _from(b, k, tiled + j).values[0]
+            turned[j * depth + k] = _submatrix(b, k, tiled + j).values[0]
     return edge, Panels(turned, 1, depth, 1)
 
 
@@ -119,24 +125,27 @@ def multiply_blocks(p: Product, task: int, scratch: Floats) -> None:
 
     for left in range(start, end, cut.block_columns):
         columns = min(cut.block_columns, end - left)
-        tiled = min(columns, p.n - cut.dotted - left)
+        tiled = min(columns, p.n - cut.dot_columns - left)
         whole = tiled - tiled % TILE_COLUMNS
         for k in range(near, far, cut.block_depth):
             depth = min(cut.block_depth, far - k)
-            a, b = _from(p.a, top, k), _from(p.b, k, left)
+            a, b = _submatrix(p.a, top, k), _submatrix(p.b, k, left)
             c = Target(corner + left, p.c.row_step, p.c.alpha, p.c.beta if k == near else 1.0)
-            coming = _from(b, depth, 0) if k + depth < far else _from(p.b, near, (left + columns) % p.n)
+            coming = (
+                _submatrix(b, depth, 0) if k + depth < far else _submatrix(p.b, near, (left + columns) % p.n)
+            )
             panels = Panels(packed, TILE_COLUMNS, TILE_COLUMNS * depth, TILE_COLUMNS)
-            edge, dots = _arrange(b, rows, depth, tiled, columns, packed)
+            edge, dots = _pack_rest(b, rows, depth, tiled, columns, packed)
 
-            for band in range(0, even + (BAND if even < rows else 0), BAND):  # the last is for leftover rows
+            # A last band takes any leftover rows.
+            for band in range(0, even + (BAND if even < rows else 0), BAND):
                 first, last = (band, min(band + BAND, even)) if band < even else (even, rows)
                 done = first
-                wanted, ahead = (coming.values, p.b_ahead) if first == 0 else (a.values, p.a_ahead)
+                prefetch_base, ahead = (coming.values, p.b_ahead) if first == 0 else (a.values, p.a_ahead)
                 if whole and first == 0 and b.column_step == 1:
                     in_place = Panels(b.values, b.row_step, TILE_COLUMNS, TILE_COLUMNS)
                     s, done = (
-                        Sweep(a, in_place, c, depth, whole, wanted, ahead, scratch),
+                        Sweep(a, in_place, c, depth, whole, prefetch_base, ahead, scratch),
                         min(TILE_ROWS, rows),
                     )
                     if done < rows:
@@ -144,10 +153,14 @@ def multiply_blocks(p: Product, task: int, scratch: Floats) -> None:
                     else:
                         sweep_panels(s, first, done)
                 if whole and done < last:
-                    sweep_panels(Sweep(a, panels, c, depth, whole, wanted, ahead, scratch), done, last)
+                    sweep_panels(Sweep(a, panels, c, depth, whole, prefetch_base, ahead, scratch), done, last)
                 if whole < tiled:
-                    s = Sweep(a, edge, _onward(c, whole), depth, tiled - whole, wanted, ahead, scratch)
+                    s = Sweep(
+                        a, edge, _from_column(c, whole), depth, tiled - whole, prefetch_base, ahead, scratch
+                    )
                     sweep_edge(s, first, last)
                 if tiled < columns:
-                    s = Sweep(a, dots, _onward(c, tiled), depth, columns - tiled, wanted, ahead, scratch)
+                    s = Sweep(
+                        a, dots, _from_column(c, tiled), depth, columns - tiled, prefetch_base, ahead, scratch
+                    )
                     sweep_dots(s, first, last)

@@ -1,8 +1,6 @@
-"""Register tiles for the product of two strided matrices, which prefetch as they compute.
+"""Sweeps register tiles over one block of b, for the product of two strided matrices.
 
-A burst of prefetches stalls a core as loads do. One for each step of a loop of FMAs costs nothing.
-
-A sweep covers the rows of c from `top` to `bottom`, which are either whole tiles or less than one.
+A sweep computes the rows of c from `top` to `bottom`. These are either whole tiles, or less than one tile.
 """
 
 from collections.abc import Callable
@@ -15,9 +13,9 @@ from ..simd.pointers import Floats, Integers, Rows, prefetch, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 from .micro_kernel import multiply_tile
 
-BAND = 12 * TILE_ROWS  # the most rows in a sweep
-SPARE = 512  # floats that a sweep needs for itself: a tile, or a column of a band
-LONE_COLUMNS = 2  # so few dot products are taken one column at a time
+BAND = 12 * TILE_ROWS  # A sweep covers at most this many rows.
+SPARE = 512  # A sweep needs this many floats of its own, for a tile or for one column of a band.
+LONE_COLUMNS = 2  # Up to this many columns of dot products are computed one column at a time.
 _LONE_ROWS = min(8, LANES)
 
 
@@ -28,7 +26,7 @@ class Matrix(NamedTuple):
 
 
 class Target(NamedTuple):
-    """values = alpha × product + beta × values. With beta = 0 the old values are not read."""
+    """Storing a product sets values = alpha × product + beta × values. With beta = 0 they are not read."""
 
     values: Floats
     row_step: int
@@ -42,11 +40,11 @@ class Panels(NamedTuple):
     values: Floats
     row_step: int
     panel_step: int
-    readable: int  # floats in a row of a panel
+    readable: int  # This many floats may be read from a row of a panel.
 
 
-class Ahead(NamedTuple):
-    """At step k, tile t of the i-th row of tiles prefetches i × row_step + t × panel_step + offsets[k]."""
+class Prefetches(NamedTuple):
+    """At step k, tile t of row i of the tiles prefetches i × row_step + t × panel_step + offsets[k]."""
 
     offsets: Integers
     row_step: int
@@ -54,16 +52,16 @@ class Ahead(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """c ← a(·, depth) b(depth, columns)"""
+    """The arguments of a sweep, which computes c ← a(rows, depth) b(depth, columns)."""
 
     a: Matrix
     b: Panels
     c: Target
     depth: int
     columns: int
-    wanted: Floats  # what `ahead` counts from
-    ahead: Ahead
-    spare: Floats  # SPARE floats, and then the packed panels
+    prefetch_base: Floats  # The offsets of `ahead` count from this address.
+    ahead: Prefetches
+    spare: Floats  # This holds SPARE floats, and then the packed panels.
 
 
 @inline
@@ -76,7 +74,7 @@ def _update(c: Target, out: Floats, count: int, product: Block) -> None:
 
 @inline
 def _deliver(s: Sweep, blank: Block, top: int, rows: int, left: int, count: int) -> None:
-    """c[top : top + rows, left : left + count] ← the tile that lies in `spare`."""
+    """Stores the tile that lies in `spare` to c[top : top + rows, left : left + count]."""
     for row in range(rows):
         out = s.c.values + ((top + row) * s.c.row_step + left)
         _update(s.c, out, count, load(s.spare + row * TILE_COLUMNS, ALL, blank))
@@ -85,7 +83,11 @@ def _deliver(s: Sweep, blank: Block, top: int, rows: int, left: int, count: int)
 def _sweeper(
     height: int, vectors: int, *, ragged: bool = False, packs: bool = False
 ) -> Callable[[Sweep, int, int], None]:
-    """A sweep with tiles of one shape: over whole panels, or over one that is `ragged`."""
+    """Returns a sweep whose tiles have `height` rows of `vectors` vectors.
+
+    It goes over whole panels, or over one narrower panel if `ragged`. If it `packs`, it also leaves a packed
+    copy of the panels after the spare floats.
+    """
 
     def sweep(s: Sweep, top: int, bottom: int) -> None:
         a = spaced(s.a.values + top * s.a.row_step, s.a.row_step, bottom - top, height)
@@ -94,7 +96,7 @@ def _sweeper(
             for t in range(1 if ragged else s.columns // TILE_COLUMNS):
                 tile, out = full(height, vectors, 0), c + t * TILE_COLUMNS
                 b = s.b.values + t * s.b.panel_step
-                ahead = s.wanted + (i // TILE_ROWS * s.ahead.row_step + t * s.ahead.panel_step)
+                ahead = s.prefetch_base + (i // TILE_ROWS * s.ahead.row_step + t * s.ahead.panel_step)
                 for line in range(0, width(tile), LINE):
                     prefetch(out + line)
                 tile = multiply_tile(
@@ -131,7 +133,7 @@ _one_vector, _two_vectors, _three_vectors, _all_vectors = (
 
 @inline
 def sweep_panels(s: Sweep, top: int, bottom: int) -> None:
-    """For whole panels."""
+    """Sweeps over whole panels, with the shortest tile that covers the rows."""
     if bottom - top > 4:
         _all_rows(s, top, bottom)
     elif bottom - top > 2:
@@ -142,7 +144,7 @@ def sweep_panels(s: Sweep, top: int, bottom: int) -> None:
 
 @inline
 def sweep_edge(s: Sweep, top: int, bottom: int) -> None:
-    """For one panel that is not whole."""
+    """Sweeps over one panel that is narrower than a whole one, with the narrowest tile that covers it."""
     if s.columns <= LANES:
         _one_vector(s, top, bottom)
     elif TILE_VECTORS > 2 and s.columns <= 2 * LANES:
@@ -155,7 +157,7 @@ def sweep_edge(s: Sweep, top: int, bottom: int) -> None:
 
 @inline
 def _dots(sums: Block, a: Rows, b: Rows, depth: int) -> Block:
-    """Vectors whose lanes add up to the dot products of some rows of a with some of b."""
+    """Returns vectors whose lanes add up to the dot products of some rows of a with some rows of b."""
     blank, whole = full(1, 1, 0), depth - depth % LANES
     if whole < depth:
         sums = load(a + whole, depth - whole, blank) * flip(load(b + whole, depth - whole, blank))
@@ -195,7 +197,7 @@ def _tiles_of_dots(s: Sweep, top: int, bottom: int) -> None:
 
 @inline
 def sweep_dots(s: Sweep, top: int, bottom: int) -> None:
-    """For a few columns, each a panel of its own. They and the rows of a are adjacent floats."""
+    """Computes a few columns of c as dot products. Each column of b, and each row of a, is contiguous."""
     if s.columns > LONE_COLUMNS:
         _tiles_of_dots(s, top, bottom)
         return

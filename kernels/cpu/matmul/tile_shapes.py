@@ -1,4 +1,4 @@
-"""Covers one panel of a product with the register tiles that waste least."""
+"""Covers one panel of a product with the shapes of register tile that waste the least work."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -13,7 +13,7 @@ Panel = TypeVar("Panel")
 
 @inline
 def tall_tiles(rows: int) -> tuple[int, int, int]:
-    """How many tiles of TILE_ROWS, of 5 and of 4 rows cover so many with the least waste."""
+    """Returns how many tiles of TILE_ROWS, of 5 and of 4 rows cover `rows` with the least waste."""
     short = -rows % TILE_ROWS
     fours = min(short // 2, (rows + 3) // 4)
     fives = short % 2 if rows > 4 * fours else 0
@@ -23,9 +23,11 @@ def tall_tiles(rows: int) -> tuple[int, int, int]:
 def covering(
     sweep: Callable[[Block, Product, Panel, int, int], None],
 ) -> Callable[[Product, Panel, int, int, int], None]:
-    """sweep(blank, product, panel, top, tiles) computes so many tiles shaped like `blank`, from row `top`.
+    """Returns cover(product, panel, top, bottom, columns), which computes rows [top, bottom) for a panel.
 
-    The result does so for rows [top, bottom) of a panel, when so many `columns` of the product are left.
+    `columns` counts the product's columns from this panel on. `cover` picks the shapes of the tiles, and
+    calls sweep(blank, product, panel, top, tiles) to compute `tiles` tiles shaped like `blank`, from row
+    `top` down.
     """
 
     def cover(p: Product, panel: Panel, top: int, bottom: int, columns: int) -> None:

@@ -1,4 +1,4 @@
-"""A network on the CPU: its parameters, and a plan for each pass."""
+"""Runs a network on the CPU. It holds the parameters, and a plan for each pass."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -18,27 +18,35 @@ from ..runtime.plan import Plan, Stage
 from ..runtime.sink import Sink
 from .pass_planner import PassPlanner, State
 
-Steps = list[tuple[str, list[Stage]]]  # the stages of each step, under its layer's name
+Steps = list[tuple[str, list[Stage]]]  # Each entry is a layer's name, and the stages of one of its steps.
 
-_CACHED = 1 << 21  # floats in the largest tensor of the images that one thread does together
-_RELEASED = 1 << 14  # floats in the smallest filters that are worth pages of their own
+_CACHED_FLOATS = (
+    1 << 21
+)  # For the images that one thread does together, no tensor should exceed this many floats.
+_FEWEST_RELEASED_FLOATS = 1 << 14  # Smaller filters than this are not worth pages of their own.
 
 
 def _images_at_a_time(network: Network, threads: int) -> int:
-    """Where an image's tensors outweigh the weights, it is they that should stay in the cache."""
+    """Returns how many images go through the network together.
+
+    In inference, if one image's tensors outweigh the weights, a few images at a time keep those in the cache.
+    """
     sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
     if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
         return network.batch
-    most = min(max(_CACHED // max(sizes), 1) * threads, network.batch)
+    most = min(max(_CACHED_FLOATS // max(sizes), 1) * threads, network.batch)
     dividing = (images for images in range(most, most // 4, -1) if network.batch % images == 0)
     return next(dividing, network.batch)
 
 
 class Executor:
-    """`arrays` holds the data, parameters and outputs, as views in the layout that `problems` describes.
+    """Plans the passes of a network once, and runs them any number of times.
 
-    The `fw` pass works from prepared weights. Write parameters with `load`, or call `weights_changed` after.
-    Without `keep_weights`, large filters that no pass needs once they are prepared are left out of `arrays`.
+    `arrays` holds the data, parameters and outputs, as views in the layout that `problems` describes.
+
+    The `fw` pass works from prepared weights. So write parameters with `load`, or call `weights_changed`
+    after writing them. Without `keep_weights`, large filters that no pass needs once they are prepared are
+    left out of `arrays`.
     """
 
     def __init__(
@@ -59,10 +67,11 @@ class Executor:
         self._steps: dict[Pass, Steps] = {}
         self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
         self._preparations: dict[str, list[Stage]] = {}
-        for name in sorted(passes, reverse=True):  # training first: fw then fits in its memory
+        for name in sorted(passes, reverse=True):  # Plan training first, so that fw fits in its memory.
             self._plan(name)
         self._plans = {name: self._joined(steps) for name, steps in self._steps.items()}
-        self._released: dict[str, tuple[Array, Plan]] = {}  # filters, and what prepares them
+        # Each entry has filters that are freed once prepared, and the plan that prepares them.
+        self._released: dict[str, tuple[Array, Plan]] = {}
         for layer in filter(self._is_releasable, network.layers):
             if stages := self._preparations.pop(layer.name, None):
                 weight_name, _ = layer.parameters
@@ -93,6 +102,7 @@ class Executor:
         self._state.rate[0] = -size
 
     def poison(self) -> None:
+        """Fill the outputs with NaN, so that any that a run leaves unwritten will show."""
         for output in self._outer["logits"], self._state.loss, self._outer.get("ddata"):
             if output is not None:
                 output.fill(np.nan)
@@ -130,6 +140,7 @@ class Executor:
         return {name: describe(each) for name, each in self._chosen.items()}
 
     def _begin(self, name: Pass) -> None:
+        """Prepare the weights for `fw` if they have changed. Training changes them again."""
         if name == "fw" and self._stale:
             self._preparation.run()
         self._stale = name != "fw"
@@ -139,7 +150,11 @@ class Executor:
 
     def _is_releasable(self, layer: Layer) -> bool:
         dense_conv = layer.op == "conv" and layer.groups == 1
-        return self._may_release and dense_conv and max(map(prod, layer.parameters.values())) >= _RELEASED
+        return (
+            self._may_release
+            and dense_conv
+            and max(map(prod, layer.parameters.values())) >= _FEWEST_RELEASED_FLOATS
+        )
 
     def _parameters(self, layer: Layer) -> tuple[Array, Array]:
         (weight_name, shape), (bias_name, bias_shape) = layer.parameters.items()
@@ -185,7 +200,7 @@ class Executor:
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 
     def _repeated(self, steps: Steps, data: Array, logits: Array) -> Steps:
-        """The steps for each part of the batch, which goes in through `data` and out through `logits`."""
+        """Repeats the steps for each part of the batch, which is copied into `data` and out of `logits`."""
         whole: Steps = []
         for first in range(0, self._network.batch, len(data)):
             images = np.s_[first : first + len(data)]
@@ -195,6 +210,7 @@ class Executor:
         return whole
 
     def _outer_array(self, key: str, tensor: Tensor) -> Array:
+        """Returns the array of a tensor that the caller reads or writes. All passes share it."""
         assert tensor.c == tensor.pitch
         if key not in self._outer:
             images = 1 if key in self._network.parameters else self._network.batch

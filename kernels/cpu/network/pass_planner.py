@@ -1,4 +1,4 @@
-"""One pass of a network's schedule: gives its tensors memory, and turns each step into kernel launches."""
+"""Plans one pass of a network's schedule: gives its tensors memory, and turns each step into launches."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -34,11 +34,11 @@ from .placement import place
 
 
 class State(NamedTuple):
-    """What outlasts a pass."""
+    """The arrays that live on from one pass to the next."""
 
-    parameters: Mapping[str, tuple[Array, Array]]  # the weights and bias of each conv and fc
+    parameters: Mapping[str, tuple[Array, Array]]  # Each conv and fc layer has its weights and its bias here.
     labels: Table
-    rate: Array  # minus the step size
+    rate: Array  # This holds the negative of the step size.
     loss: Array
 
 
@@ -48,7 +48,7 @@ class _LayerPlanners(NamedTuple):
 
 
 def _tensors(step: Step) -> Iterator[Tensor | None]:
-    """What the kernels of a step read or write."""
+    """Yields the tensors that the kernels of a step read or write."""
     match step:
         case Forward() | Gather() | Softmax():
             yield from (step.x, step.y)
@@ -59,7 +59,7 @@ def _tensors(step: Step) -> Iterator[Tensor | None]:
         case Loss():
             yield from (step.logits, step.gradient)
         case Backward():
-            if step.layer.op != "maxpool":  # its winners stand for x
+            if step.layer.op != "maxpool":  # A max pool reads its winners in place of x.
                 yield step.x
             yield from (step.dy, step.dx.tensor)
         case _:
@@ -67,7 +67,7 @@ def _tensors(step: Step) -> Iterator[Tensor | None]:
 
 
 class PassPlanner:
-    """`pinned` has the buffers that are read or written from outside. The others share one array."""
+    """Plans one pass. `pinned` holds the buffers that are used from outside. The others share one array."""
 
     def __init__(self, space: Workspace, order: Schedule, state: State, pinned: Mapping[str, Array]) -> None:
         self._space, self._order, self._state = space, order, state
@@ -82,7 +82,8 @@ class PassPlanner:
         self._pools = self._fusable_pools()
         self._steps = [step for step in (*order.forward, *order.backward) if step not in self._pools.values()]
         self.dense_algorithms: set[str] = set()
-        self.preparations: dict[str, list[Stage]] = {}  # of each layer that prepares its weights
+        # Layers that prepare their weights have their stages here.
+        self.preparations: dict[str, list[Stage]] = {}
         self._flattened: dict[str, Array] = {}
         self._winners: dict[str, Array] = {}
 
@@ -104,7 +105,10 @@ class PassPlanner:
         return steps
 
     def _fusable_pools(self) -> dict[str, Forward]:
-        """By the conv before it, each max pool that is its only reader and that it can do too."""
+        """Finds the max pools to fuse into the conv before them, and returns them by that conv's name.
+
+        Such a pool must be the only reader of the conv's result.
+        """
         order, pools = self._order, {}
         uses = Counter(tensor.buffer for step in order.forward for tensor in _tensors(step) if tensor)
         for conv, pool in zip(order.forward, order.forward[1:], strict=False):
@@ -124,6 +128,7 @@ class PassPlanner:
         return pools
 
     def _touched(self, step: Step) -> Iterator[Tensor | None]:
+        """Yields a step's tensors. A conv with a fused pool writes the pool's result in place of its own."""
         if isinstance(step, Forward) and step.layer.name in self._pools:
             return iter((step.x, self._pools[step.layer.name].y))
         return _tensors(step)
@@ -183,7 +188,7 @@ class PassPlanner:
         name, x = step.layer.name, self._view(step.x)
         convolution, (w, _) = self.convolutions[name], self._state.parameters[name]
         if pool := self._pools.get(name):
-            pooled = Pooled(pool.layer.window.kernel[0], *self._notes(pool))
+            pooled = Pooled(pool.layer.window.kernel[0], *self._winners_and_floor(pool))
             return convolution.forward(x, w, self._output(step, self._view(pool.y)), pooled)
         return convolution.forward(x, w, self._output(step, self._view(step.y)))
 
@@ -216,8 +221,8 @@ class PassPlanner:
         maps = np.moveaxis(dflat.reshape(as_nchw(dx.values).shape), 1, 3)
         return [*stages, [copy(self._space, maps, dx)]]
 
-    def _notes(self, pool: Forward) -> tuple[Array | None, float]:
-        """Where a max pool notes its winners, and the floor that a winner must pass.
+    def _winners_and_floor(self, pool: Forward) -> tuple[Array | None, float]:
+        """Returns the array in which a max pool records its winners, and the floor that a winner must exceed.
 
         After a ReLU, a window of zeros gets no winner. That applies the ReLU's derivative for free.
         """
@@ -228,7 +233,7 @@ class PassPlanner:
 
     def _max_pool(self, step: Forward) -> list[Stage]:
         window, x, y = step.layer.window, self._view(step.x), Sink(self._view(step.y))
-        return [[pooling.max_pool(self._space, window, x, y, *self._notes(step))]]
+        return [[pooling.max_pool(self._space, window, x, y, *self._winners_and_floor(step))]]
 
     def _max_pool_backward(self, step: Backward) -> list[Stage]:
         window, dy = step.layer.window, self._view(step.dy)

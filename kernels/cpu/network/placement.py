@@ -10,16 +10,17 @@ from ..simd.target import LINE
 @dataclass
 class _Slot:
     size: int
-    busy_until: int  # the last step that uses its present buffer
+    busy_until: int  # This is the last step that uses the slot's current buffer.
     buffers: list[str]
 
 
 def place(sizes: Mapping[str, int], uses: Sequence[Iterable[str]]) -> tuple[dict[str, int], int]:
-    """The offset of each buffer in `sizes` that some step uses, and the floats that they need in all.
+    """Returns the offset of each buffer in `sizes` that some step uses, and the floats that they need in all.
 
-    A buffer is live from the first step that uses it to the last. It takes the free slot nearest its size,
-    and lies in the middle. Threads share a buffer out from front to back, so each then writes mostly where it
-    wrote before, and need not take those cache lines from another core.
+    `uses` names the buffers of each step. A buffer is live from the first step that uses it to the last. It
+    takes the free slot nearest its size, and lies in the middle of that slot. Threads share a buffer out from
+    front to back, so each then writes mostly where it wrote before, and need not take those cache lines from
+    another core.
     """
     last = {name: index for index, names in enumerate(uses) for name in names if name in sizes}
     lines = {name: round_up(sizes[name], 2 * LINE) for name in last}

@@ -1,4 +1,4 @@
-"""Compiles all the kernels that a plan lacks at once, on several cores. numba compiles one at a time."""
+"""Compiles the kernels that a plan lacks on several cores at once, since numba itself uses only one."""
 
 from collections.abc import Callable
 
@@ -7,9 +7,9 @@ from .compiler import postponed
 
 
 def compile_missing(plan: Callable[[], object], cores: int) -> None:
-    """`plan` is called to learn which kernels it uses, and must run none.
+    """Calls `plan` to learn which kernels it needs, and compiles them. `plan` must not run any kernel.
 
-    This forks, so it is for a process that has no work going on in other threads.
+    This forks, so call it only in a process whose other threads are idle.
     """
     with postponed() as sizes:
         plan()

@@ -26,20 +26,20 @@ Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
 Compilation = Callable[[], object]
 
 # Kernels hold no arrays and raise nothing, so they need neither reference counts nor checked division.
-_BARE = {"_nrt": False, "error_model": "numpy"}
+_KERNEL_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 _CPU = Path(__file__).parents[1]
 FOLDER = cache_folder(
     "cpu",
     [*_CPU.rglob("*.py"), *_CPU.parent.glob("*.py")],
-    __package__,  # cached code names the classes of its arguments
+    __package__,  # Cached code refers to the classes of its arguments by their full names.
     (sys.version, numba.__version__, llvmlite.__version__),
     (MACHINE, LANES, REGISTERS, int(numba.config.OPT)),
 )
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]
-    """One function's compiled code behind its checksum. A file that fails the check is compiled again."""
+    """Keeps one function's compiled code in a file, with a checksum. A damaged file is compiled again."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         # The module's folder is part of the name, since two folders may hold files of the same name.
@@ -56,14 +56,15 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Ir, context: Ir) -> Ir:
         if not (payload := self.payload()):
             return None
-        # numba's own cache refreshes the context, which imports its whole library and SciPy's BLAS: 55 MB.
+        # numba's own cache refreshes the context here, which imports numba's whole library and SciPy's BLAS.
+        # That would take 55 MB.
         rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Ir, result: Ir) -> None:
         payload = serialize.dumps(result._reduce())
         draft = FOLDER / f".{secrets.token_hex(8)}.part"
-        with contextlib.suppress(OSError):  # a full disk costs only another compilation
+        with contextlib.suppress(OSError):  # A full disk only costs another compilation later.
             FOLDER.mkdir(parents=True, exist_ok=True)
             try:
                 draft.write_bytes(hashlib.sha256(payload).digest() + payload)
@@ -77,9 +78,9 @@ _postponed: dict[Compilation, int] | None = None
 
 @contextlib.contextmanager
 def postponed() -> Iterator[dict[Compilation, int]]:
-    """Collects the compilations that the block would need, with their sizes, instead of doing them.
+    """Within this context, missing kernels are not compiled. They are collected, with their sizes.
 
-    If there are any, nothing that the block has planned may be run.
+    If any were collected, the plans that were made within the context must not be run.
     """
     global _postponed
     _postponed = {}
@@ -89,8 +90,8 @@ def postponed() -> Iterator[dict[Compilation, int]]:
         _postponed = None
 
 
-def is_put_off(function: Callable[..., Any], compilation: Compilation, size: int) -> bool:
-    """Whether `function` is missing from the cache while compilations are `postponed`. It is then noted."""
+def postpone_if_missing(function: Callable[..., Any], compilation: Compilation, size: int) -> bool:
+    """Within `postponed`, notes the compilation of a function that is not cached. Tells whether it did."""
     if _postponed is None or (compilation not in _postponed and _DiskCache(function).payload()):
         return False
     _postponed[compilation] = size
@@ -98,9 +99,12 @@ def is_put_off(function: Callable[..., Any], compilation: Compilation, size: int
 
 
 def inline(function: Function) -> Function:
-    """A part of a kernel. It is compiled once for each combination of argument types, block shapes too."""
+    """Decorates a part of a kernel that is inlined into its callers.
+
+    It is compiled once for each combination of argument types, and a block's shape is part of its type.
+    """
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**_BARE, **options)(function))
+    return cast(Function, numba.njit(**_KERNEL_OPTIONS, **options)(function))
 
 
 def macro(function: Function) -> Function:
@@ -108,18 +112,18 @@ def macro(function: Function) -> Function:
 
     Unlike an `inline` function, it is never optimised alone, so its caller's constants shape its loops.
     """
-    return cast(Function, numba.njit(**_BARE, inline="always")(function))
+    return cast(Function, numba.njit(**_KERNEL_OPTIONS, inline="always")(function))
 
 
 def outline(function: Function) -> Function:
-    """A large part of a kernel. It is compiled once, and has the registers to itself."""
+    """Decorates a large part of a kernel that stays a function, so that it has the registers to itself."""
     # A function inherits `forceinline` from its caller unless it says otherwise.
     options = {"forceinline": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**_BARE, **options)(function))
+    return cast(Function, numba.njit(**_KERNEL_OPTIONS, **options)(function))
 
 
 def specialised(function: Function, constants: object) -> Function:
-    """A closure over some constants. Compiled code goes by its function's name, so each needs another."""
+    """Renames a closure after its constants. Compiled code is found by name, so names must be unique."""
     function.__name__ = function.__qualname__ = (
         f"{function.__name__}_{zlib.crc32(repr(constants).encode()):08x}"
     )
@@ -129,15 +133,15 @@ def specialised(function: Function, constants: object) -> Function:
 def entry_point(
     function: Callable[[int], None], *, parallel: bool, nogil: bool = False
 ) -> Callable[[int], None]:
-    """Compile a function of one address, for Python to call."""
+    """Compiles a function that takes one address, for Python to call."""
     dispatcher = numba.njit(parallel=parallel, nogil=nogil, error_model="numpy")(function)
     dispatcher._cache = _DiskCache(function)
     return cast(Callable[[int], None], dispatcher.compile((types.int64,)))
 
 
 def c_function(function: Callable[..., None], *arguments: Ir) -> Ir:
-    """Compile a function for compiled code to call by its `address`."""
-    compiled: Ir = ccallback.CFunc(function, (arguments, types.void), {}, _BARE)
+    """Compiles a function for other compiled code to call through its `address`."""
+    compiled: Ir = ccallback.CFunc(function, (arguments, types.void), {}, _KERNEL_OPTIONS)
     compiled._cache = _DiskCache(function)
     compiled.compile()
     return compiled
@@ -145,7 +149,10 @@ def c_function(function: Callable[..., None], *arguments: Ir) -> Ir:
 
 @cache
 def record_type(annotation: Any) -> Ir:
-    """The numba type of an int, a bool, a float, a pointer, or a NamedTuple of these. Each takes 8 bytes."""
+    """Returns the numba type of an int, a bool, a float, a pointer, or a NamedTuple of these.
+
+    Every field that is not itself a tuple takes 8 bytes.
+    """
     if annotation in (int, bool):
         return types.int64
     if annotation is float:
@@ -157,13 +164,13 @@ def record_type(annotation: Any) -> Ir:
 
 
 class Launch(NamedTuple):
-    """Tasks 0 to `tasks` − 1 of a kernel. They may run in any order, or at once."""
+    """A request to run tasks 0 to `tasks` − 1 of a kernel. They may run in any order, or at the same time."""
 
     kernel: "Kernel[Any]"
     arguments: tuple[Any, ...]
     tasks: int
-    weight: int = 1  # how many of the smallest tasks one of these is worth
-    memory: object = None  # kept alive with the launch
+    weight: int = 1  # One task is worth this many of the smallest tasks, of about TASK_CYCLES each.
+    memory: object = None  # The launch keeps this alive, since raw addresses in its arguments point into it.
 
 
 class Kernel(Generic[Arguments]):
@@ -181,12 +188,14 @@ class Kernel(Generic[Arguments]):
 
     @cached_property
     def record(self) -> Ir:
+        """The numba type of the kernel's arguments."""
         return record_type(next(iter(get_type_hints(self._function).values())))
 
     @property
     def address(self) -> int:
+        """The address of the machine code, or 0 if its compilation has been `postponed`."""
         size = len(self._function.__code__.co_code)
-        if not self._compiled and is_put_off(self._entry, self._compile, size):
+        if not self._compiled and postpone_if_missing(self._entry, self._compile, size):
             return 0
         return int(self.compiled.address)
 
@@ -200,7 +209,7 @@ class Kernel(Generic[Arguments]):
 
     @cached_property
     def _entry(self) -> Callable[..., None]:
-        # numba's inline="always" would compile sooner, but some kernels then spill.
+        # With `macro` in place of `inline`, this would compile sooner, but some kernels would spill.
         body, read = inline(self._function), reader(self.record)
 
         def entry(arguments: int, task: int, scratch: Floats) -> None:

@@ -1,4 +1,4 @@
-"""Copies between strided arrays, through a sink: concat, sum, padding and changes of layout."""
+"""Copies strided arrays into a sink. This serves concat, sum, padding and changes of layout."""
 
 from math import prod
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from .compiler import Kernel, Launch
 from .memory import Array, Table, Workspace, ceil_div, round_up, steps
 from .sink import Sink, emit
 
-_PIECE = 4096  # a long row is cut into pieces, so that threads can share it
+_PIECE = 4096  # A long row is cut into pieces of this many floats, so that threads can share it.
 _ZERO = np.zeros(1, np.float32)
 
 
@@ -67,10 +67,10 @@ def _copy(p: _Copy, task: int, scratch: Floats) -> None:
 
 
 def copy(space: Workspace, source: Array, sink: Sink) -> Launch:
-    """sink ← source, which is broadcast to its shape. At most four axes, and no bias."""
+    """Copies the source, broadcast to the sink's shape. The sink has at most four axes, and no bias."""
     target = sink.values
     source_steps = steps(np.broadcast_to(source, target.shape))
-    axes = [_Axis(1, 1, 1)]  # the innermost first; neighbours merge where both arrays allow it
+    axes = [_Axis(1, 1, 1)]  # The innermost axis comes first. Neighbours merge where both arrays allow it.
     for axis in reversed(
         [_Axis(*each) for each in zip(target.shape, source_steps, steps(target), strict=True)]
     ):
@@ -92,7 +92,7 @@ def clear(space: Workspace, target: Array) -> Launch:
 
 
 def clear_around(space: Workspace, padded: Array, corner: Pair, size: Pair) -> list[Launch]:
-    """Zero all of padded(n, h, w, channels) but a rectangle of pixels."""
+    """Zeroes padded(n, h, w, channels), except for the rectangle of `size` pixels at `corner`."""
     (top, left), (h, w) = corner, size
     middle = padded[:, top : top + h]
     borders = padded[:, :top], padded[:, top + h :], middle[:, :, :left], middle[:, :, left + w :]
@@ -100,7 +100,7 @@ def clear_around(space: Workspace, padded: Array, corner: Pair, size: Pair) -> l
 
 
 def surround(space: Workspace, maps: Array, padded: Array, corner: Pair) -> list[Launch]:
-    """padded ← zeros, with maps (n, h, w, channels) at the corner."""
+    """Copies maps(n, h, w, channels) into `padded` at `corner`, and zeroes the rest of `padded`."""
     (top, left), (_, h, w, _) = corner, maps.shape
     inside = Sink(padded[:, top : top + h, left : left + w])
     return [copy(space, maps, inside), *clear_around(space, padded, corner, (h, w))]
@@ -108,7 +108,7 @@ def surround(space: Workspace, maps: Array, padded: Array, corner: Pair) -> list
 
 class _Reorder(NamedTuple):
     source: Floats
-    order: Integers  # whole vectors of it
+    order: Integers  # It is padded to a whole number of vectors.
     sink: Sink
     images: _Axis
     down: _Axis
@@ -138,7 +138,7 @@ def _reorder(p: _Reorder, task: int, scratch: Floats) -> None:
 
 
 def reorder(space: Workspace, source: Array, order: Table, sink: Sink) -> Launch:
-    """sink ← source[..., order], on four axes."""
+    """Copies source[..., order] into the sink. Both have four axes."""
     n, h, w, channels = sink.values.shape
     images, down, across = (
         _Axis(*each) for each in zip((n, h, w), steps(source), steps(sink.values), strict=False)
@@ -174,7 +174,10 @@ def _swap(p: _Swap, task: int, scratch: Floats) -> None:
 
 
 def swap_last_axes(source: Array, target: Array) -> Launch:
-    """target(r, s, k, c) ← source(r, s, c, k), in one task. The target has room for whole squares."""
+    """Copies source(r, s, c, k) to target(r, s, k, c) in one task.
+
+    It writes whole squares of LANES × LANES floats, so the target must have room for c and k rounded up.
+    """
     (r, s, c, k), (_, source_step, source_pitch, _), (_, target_step, target_pitch, _) = (
         source.shape,
         steps(source),

@@ -1,4 +1,4 @@
-"""Arrays for kernels to work on. All of them are made while planning; running a plan allocates none."""
+"""Makes the arrays that kernels work on. All are made while planning, so running a plan allocates nothing."""
 
 import mmap
 from collections.abc import Iterable
@@ -17,13 +17,13 @@ from ..simd.target import LINE
 Array = NDArray[np.float32]
 Table = NDArray[np.int64]
 
-_SLAB = 1 << 22  # floats
-_WORTH_THREADS = 1 << 20  # floats
-_NOTHING = np.empty(0, np.float32)
+_SLAB_FLOATS = 1 << 22
+_THREADED_COPY_FLOATS = 1 << 20
+_NO_FLOATS = np.empty(0, np.float32)
 
 
 def empty(shape: Shape) -> Array:
-    """Starts on a cache line, so that whole vectors do not straddle two."""
+    """Returns an array that starts on a cache line, so that no whole vector straddles two lines."""
     size = prod(shape)
     spare = np.empty(size + LINE, np.float32)
     start = -spare.ctypes.data // spare.itemsize % LINE
@@ -37,9 +37,9 @@ def zeros(shape: Shape) -> Array:
 
 
 def assign(target: Array, values: Array, threads: int) -> None:
-    """target[...] = values. A large copy is split among the threads."""
+    """Sets target[...] = values. A large copy is split among the threads."""
     values = np.broadcast_to(values, target.shape)
-    if threads < 2 or target.size < _WORTH_THREADS:
+    if threads < 2 or target.size < _THREADED_COPY_FLOATS:
         target[...] = values
         return
     with ThreadPoolExecutor(threads) as pool:
@@ -47,21 +47,21 @@ def assign(target: Array, values: Array, threads: int) -> None:
 
 
 def releasable(shape: Shape) -> Array:
-    """An array on pages of its own, which `release` can hand back whatever the allocator's policy."""
-    pages = mmap.mmap(-1, prod(shape) * _NOTHING.itemsize, mmap.MAP_PRIVATE)
-    with suppress(AttributeError, OSError):  # not every system has huge pages
+    """Returns an array on pages of its own, which `release` can hand back whatever the allocator's policy."""
+    pages = mmap.mmap(-1, prod(shape) * _NO_FLOATS.itemsize, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # Not every system has huge pages.
         pages.madvise(mmap.MADV_HUGEPAGE)
     return np.ndarray(shape, np.float32, pages)
 
 
 def release(array: Array) -> None:
-    """A `releasable` array loses its values and keeps its address. It takes no memory until it is written."""
+    """Frees the pages of a `releasable` array. It loses its values, but can be written again in place."""
     assert isinstance(array.base, mmap.mmap)
     array.base.madvise(mmap.MADV_DONTNEED)
 
 
 def steps(array: NDArray[Any]) -> tuple[int, ...]:
-    """Strides, in elements."""
+    """Returns an array's strides, counted in elements."""
     return tuple(stride // array.itemsize for stride in array.strides)
 
 
@@ -74,36 +74,36 @@ def round_up(a: int, multiple: int) -> int:
 
 
 def carve(memory: Array, sizes: Iterable[int]) -> list[Array]:
-    """Consecutive parts of a flat array."""
+    """Cuts a flat array into consecutive parts of the given sizes."""
     return [memory[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
 class Workspace:
-    """What the steps of one plan share: the threads, and arrays that no step needs once it is over.
+    """Holds what the steps of one plan share: the number of threads, and their temporary arrays.
 
-    If the weights are `fixed`, steps may add stages to `preparation`, to be run after weights change.
-    A step that does so reads its weights nowhere else.
+    `fixed` says that the weights stay the same from run to run. A step may then add stages to `preparation`,
+    which is run only after the weights change. Such a step must read its weights nowhere else.
     """
 
     def __init__(self, threads: int, *, fixed: bool = False) -> None:
         self.threads, self.fixed = threads, fixed
         self.preparation: list[list[Any]] = []
         self._arrays: dict[str, Array] = {}
-        self._idle: set[str] = set()  # roles that only earlier passes have asked for
-        self._spare = _NOTHING
+        self._idle: set[str] = set()  # Only earlier passes have asked for these roles.
+        self._spare = _NO_FLOATS
 
     def lasting(self, shape: Shape) -> Array:
-        """An array of the caller's own. Small ones lie side by side, so that they need few pages."""
+        """Returns an array that no other step uses. Small ones lie side by side, so they need few pages."""
         size = prod(shape)
-        if size > _SLAB // 2:
+        if size > _SLAB_FLOATS // 2:
             return empty(shape)
         if size > self._spare.size:
-            self._spare = empty((_SLAB,))
+            self._spare = empty((_SLAB_FLOATS,))
         array, self._spare = self._spare[:size], self._spare[round_up(size, LINE) :]
         return array.reshape(shape)
 
     def temporary(self, role: str, shape: Shape) -> Array:
-        """An array that other steps overwrite if they ask for the same role."""
+        """Returns an array that is shared with every other step that asks for the same role."""
         size = prod(shape)
         self._idle.discard(role)
         if role not in self._arrays or self._arrays[role].size < size:
@@ -111,13 +111,15 @@ class Workspace:
         return self._arrays[role][:size].reshape(shape)
 
     def begin_pass(self) -> None:
-        """No step so far runs together with a later one, so its temporaries may serve other roles."""
+        """Declares that later steps never run together with earlier ones, so may reuse their temporaries."""
         self._idle = set(self._arrays)
 
     def _room_for(self, size: int) -> Array:
+        """Returns memory from the end of the largest idle temporary if it fits there, or else new memory."""
         donor = max(sorted(self._idle), key=lambda role: self._arrays[role].size, default=None)
         if donor is None or self._arrays[donor].size < size:
-            # An outgrown array lives on in earlier steps, while pages that are never touched cost nothing.
+            # Allocate a little extra: an outgrown array stays alive in the steps that already use it, while
+            # pages that are never touched cost nothing.
             return empty((size + size // 32,))
         whole = self._arrays[donor]
         start = (whole.size - size) // LINE * LINE
@@ -125,7 +127,7 @@ class Workspace:
         return whole[start:]
 
     def share(self, items: int, cost: float) -> int:
-        """How many items to give each task, when one takes about `cost` cycles."""
+        """Returns how many items to give each task, when one item takes about `cost` cycles."""
         worthwhile = int(TASK_CYCLES / max(cost, 1)) + 1
         tasks = min(TASKS_PER_THREAD * self.threads, max(items // worthwhile, 1))
         if tasks > self.threads:
@@ -133,5 +135,5 @@ class Workspace:
         return max(ceil_div(items, tasks), 1)
 
 
-TASK_CYCLES = 10_000  # less work than this is not worth moving to another core
-TASKS_PER_THREAD = 8  # enough that a thread which is held up does not keep the others waiting long
+TASK_CYCLES = 10_000  # Less work than this is not worth moving to another core.
+TASKS_PER_THREAD = 8  # With this many, a thread that is held up does not keep the others waiting long.

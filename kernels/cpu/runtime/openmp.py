@@ -1,4 +1,4 @@
-"""Direct calls to the OpenMP library behind numba's pool, which start its threads sooner than `prange`."""
+"""Calls the OpenMP library behind numba's pool directly, which starts its threads sooner than `prange`."""
 
 import ctypes
 from functools import cache
@@ -17,8 +17,8 @@ thread_number = types.ExternalFunction("benchbook_omp_get_thread_num", types.int
 
 @cache
 def link() -> bool:
-    """Let compiled code call the two functions, if numba's pool is OpenMP's and has them."""
-    numba.get_num_threads()  # starts the pool
+    """Makes the two functions above callable. Returns False unless numba's pool is OpenMP and has both."""
+    numba.get_num_threads()  # This starts the pool.
     if numba.threading_layer() != "omp":
         return False
     pool = ctypes.CDLL(import_module("numba.np.ufunc.omppool").__file__)

@@ -16,44 +16,55 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from ..simd.pointers import Floats, Integers, Ir, advance, increment, observe, reader, yield_core
+from ..simd.pointers import (
+    Floats,
+    Integers,
+    Ir,
+    increment,
+    increment_if_equal,
+    read_counter,
+    reader,
+    yield_core,
+)
 from . import openmp
-from .compiler import Launch, c_function, entry_point, inline, is_put_off, record_type
+from .compiler import Launch, c_function, entry_point, inline, postpone_if_missing, record_type
 from .memory import Array, empty
 from .tasks import TASK_WORDS, arguments_of, run_task, words
 
-Stage = list[Launch]  # launches that do not depend on each other
+Stage = list[Launch]  # The launches of a stage are independent. A stage starts when the one before has ended.
 
-SCRATCH = 1 << 17  # floats for each thread
+SCRATCH = 1 << 17  # Each thread has this many floats of scratch memory.
 
 _HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
-_PATIENCE = 4_000  # spins, about two microseconds, after which a waiting thread helps the others
-_SPINS = 20_000  # after which it offers its core to other processes
-_WAKE_TASKS = 2  # waking the threads takes about as long as this many of the smallest tasks
-_APART = 16  # words between two counters: a pair of cache lines
-_ENTRY = TASK_WORDS + 1  # a task, and how many tasks there are in earlier stages
+_SPINS_BEFORE_HELPING = 4_000  # A thread that has waited this long, about two microseconds, helps the others.
+_SPINS_BEFORE_YIELDING = 20_000  # A thread that has waited this long offers its core to other processes.
+_WAKE_TASKS = 2  # Waking the threads takes about as long as this many of the smallest tasks.
+_COUNTER_SPACING = 16  # Counters lie a pair of cache lines apart, so that threads do not contend for lines.
+_ENTRY_WORDS = TASK_WORDS + 1  # A queue's entry is a task, and the number of tasks in all earlier stages.
 
 
 class _Team(NamedTuple):
-    entries: Integers  # the queues, one after another
-    starts: Integers  # of each queue, and the end of the last
+    """The state that all the threads of a running plan share."""
+
+    entries: Integers  # The queues lie here one after another.
+    starts: Integers  # Queue q has the entries from starts[q] up to starts[q + 1].
     threads: int
-    counters: Integers  # tasks done, and then the next entry of each queue
+    counters: Integers  # The first counts finished tasks. Each later one is the next entry of a queue.
     scratch: Floats
-    member: int  # the address of `_member`, if OpenMP starts the threads
-    members: int  # how many it starts
+    openmp_thread: int  # This is the address of `_openmp_thread`, if OpenMP starts the threads.
+    team_size: int  # OpenMP starts this many threads.
 
 
 _read_team = reader(record_type(_Team))
 
 
 @inline
-def _take(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
-    """Run the queue's next task, if its turn has come once `done` tasks are over."""
-    counter = team.counters + (queue + 1) * _APART
-    index = observe(counter)
-    entry = team.entries + index * _ENTRY
-    if index == team.starts[queue + 1] or done < entry[TASK_WORDS] or not advance(counter, index):
+def _run_next_task(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
+    """Runs the queue's next task if it may start once `done` tasks are finished. Tells whether it ran."""
+    counter = team.counters + (queue + 1) * _COUNTER_SPACING
+    index = read_counter(counter)
+    entry = team.entries + index * _ENTRY_WORDS
+    if index == team.starts[queue + 1] or done < entry[TASK_WORDS] or not increment_if_equal(counter, index):
         return False
     run_task(entry, scratch)
     increment(team.counters)
@@ -62,70 +73,75 @@ def _take(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
 
 @inline
 def _work(address: int, thread: int) -> None:
+    """Runs tasks on one thread until the whole plan is finished."""
     team = _read_team(address)
     scratch, done, spins = team.scratch + thread * SCRATCH, 0, 0
     while done < team.starts[team.threads]:
-        if _take(team, thread, done, scratch):
+        if _run_next_task(team, thread, done, scratch):
             spins = 0
             continue
         spins += 1
-        if spins > _PATIENCE and _take(team, spins % team.threads, done, scratch):
-            spins = _PATIENCE
-        elif spins > _SPINS:
+        if spins > _SPINS_BEFORE_HELPING and _run_next_task(team, spins % team.threads, done, scratch):
+            spins = _SPINS_BEFORE_HELPING
+        elif spins > _SPINS_BEFORE_YIELDING:
             yield_core()
-        done = observe(team.counters)
+        done = read_counter(team.counters)
 
 
 @inline
 def _reset(address: int) -> int:
+    """Rewinds the counters for a new run, and returns the number of queues."""
     team = _read_team(address)
     team.counters[0] = 0
     for queue in range(team.threads):
-        team.counters[(queue + 1) * _APART] = team.starts[queue]
+        team.counters[(queue + 1) * _COUNTER_SPACING] = team.starts[queue]
     threads: int = team.threads
     return threads
 
 
-def _alone(address: int) -> None:
+def _run_alone(address: int) -> None:
     _reset(address)
     _work(address, 0)
 
 
-def _together(address: int) -> None:
+def _run_with_prange(address: int) -> None:
     for thread in numba.prange(_reset(address)):
         _work(address, thread)
 
 
-def _member(address: int) -> None:
+def _openmp_thread(address: int) -> None:
     _work(address, openmp.thread_number())
 
 
-def _with_openmp(address: int) -> None:
+def _run_with_openmp(address: int) -> None:
     team = _read_team(address)
     _reset(address)
-    openmp.parallel(team.member, address, team.members, 0)
+    openmp.parallel(team.openmp_thread, address, team.team_size, 0)
 
 
 @cache
-def _compiled_member() -> Ir:
-    return c_function(_member, numba.int64)
+def _compiled_openmp_thread() -> Ir:
+    return c_function(_openmp_thread, numba.int64)
 
 
 @cache
 def _runner(parallel: bool) -> Callable[[int], None]:
+    """Returns the compiled function that runs a plan, given the address of its `_Team`."""
     if parallel and openmp.link():
-        return entry_point(_with_openmp, parallel=False, nogil=True)
-    return entry_point(_together if parallel else _alone, parallel=parallel)
+        return entry_point(_run_with_openmp, parallel=False, nogil=True)
+    return entry_point(_run_with_prange if parallel else _run_alone, parallel=parallel)
 
 
-def _is_runner_put_off(parallel: bool) -> bool:
-    """While compilations are `postponed`, the runner is compiled beside the kernels and not before them."""
+def _postpone_runner_if_missing(parallel: bool) -> bool:
+    """Within `postponed`, has the runner compiled alongside the kernels. Tells whether it was missing."""
     needs: dict[Callable[[int], None], Callable[[], object]]
     if parallel and openmp.link():
-        needs = {_member: _compiled_member, _with_openmp: partial(_runner, True)}
+        needs = {_openmp_thread: _compiled_openmp_thread, _run_with_openmp: partial(_runner, True)}
     else:
-        needs = {_together if parallel else _alone: partial(_runner, parallel)}
-    missing = [function for function, compilation in needs.items() if is_put_off(function, compilation, 0)]
+        needs = {_run_with_prange if parallel else _run_alone: partial(_runner, parallel)}
+    missing = [
+        function for function, compilation in needs.items() if postpone_if_missing(function, compilation, 0)
+    ]
     return bool(missing)
 
 
@@ -135,33 +151,37 @@ def _scratch(threads: int) -> Array:
 
 
 class _Pool:
-    """Plans run one at a time: they share scratch, and numba's fallback pool aborts if entered twice."""
+    """The state of numba's thread pool in this process.
+
+    Plans run one at a time, because they share scratch memory and numba's fallback pool aborts if it is
+    entered twice.
+    """
 
     lock = threading.Lock()
     used = False
-    lost = False  # GNU OpenMP aborts in a process forked after it has started
+    lost_in_fork = False  # A process forked after GNU OpenMP has started must not use it, or it aborts.
 
     @classmethod
     def after_fork(cls) -> None:
-        cls.lock, cls.lost = threading.Lock(), cls.used
+        cls.lock, cls.lost_in_fork = threading.Lock(), cls.used
 
 
 os.register_at_fork(after_in_child=_Pool.after_fork)
 
 
 def allowed_threads() -> int:
-    _Pool.used = True  # asking starts the pool
-    return 1 if _Pool.lost else int(numba.get_num_threads())
+    _Pool.used = True  # Asking numba for the number starts its pool.
+    return 1 if _Pool.lost_in_fork else int(numba.get_num_threads())
 
 
 def _shareable(stage: Stage) -> int:
-    """The work that other threads could take, in the smallest tasks."""
+    """Returns how much of a stage other threads could take on, counted in the smallest tasks."""
     heaviest = max((launch.weight for launch in stage), default=0)
     return sum(launch.tasks * launch.weight for launch in stage) - heaviest
 
 
 class Plan:
-    """Stages, compiled and ready to run any number of times. It keeps their arrays alive."""
+    """A list of stages, compiled and ready to run any number of times. It keeps their arrays alive."""
 
     def __init__(self, stages: Iterable[Stage], threads: int) -> None:
         self._stages = [[launch for launch in stage if launch.tasks] for stage in stages if stage]
@@ -173,31 +193,34 @@ class Plan:
         addresses = (base + 8 * start for start in starts)
         queues: list[list[int]] = [[] for _ in range(self.threads)]
         for stage, after in zip(self._stages, accumulate(sizes, initial=0), strict=False):
-            first = 0  # the queue that gets the launch's first task; odd tasks go round
+            first = 0  # Each launch starts at another queue, so that small launches spread over the threads.
             for launch in stage:
                 function, arguments = launch.kernel.address, next(addresses)
-                hands = min(self.threads, launch.tasks)
+                workers = min(self.threads, launch.tasks)
                 for task in range(launch.tasks):
-                    queue = (first + task * hands // launch.tasks) % self.threads
+                    queue = (first + task * workers // launch.tasks) % self.threads
                     queues[queue] += function, arguments, task, after
                 first += launch.tasks
 
         entries = np.array([word for queue in queues for word in queue], np.int64)
-        ends = np.array([0, *accumulate(len(queue) // _ENTRY for queue in queues)], np.int64)
-        counters = np.zeros((self.threads + 2) * _APART, np.int64)[_APART // 2 :]
-        if _is_runner_put_off(self.threads > 1):
+        ends = np.array([0, *accumulate(len(queue) // _ENTRY_WORDS for queue in queues)], np.int64)
+        counters = np.zeros((self.threads + 2) * _COUNTER_SPACING, np.int64)[_COUNTER_SPACING // 2 :]
+        if _postpone_runner_if_missing(self.threads > 1):
             return
-        member, members = 0, 1
+        openmp_thread, team_size = 0, 1
         if self.threads > 1 and openmp.link():
-            member, members = _compiled_member().address, min(self.threads, allowed_threads())
-        self._team = _Team(entries, ends, self.threads, counters, _scratch(self.threads), member, members)
+            openmp_thread, team_size = _compiled_openmp_thread().address, min(self.threads, allowed_threads())
+        self._team = _Team(
+            entries, ends, self.threads, counters, _scratch(self.threads), openmp_thread, team_size
+        )
         self._header = np.array(list(words(self._team, record_type(_Team))), np.int64)
         self._address = self._header.ctypes.data
         self._run = _runner(self.threads > 1)
 
     def run(self) -> None:
-        if self.threads == 1 and _HAS_GIL:  # it keeps the GIL, which guards its scratch at no cost
+        # This run holds the GIL, which guards its scratch memory at no cost.
+        if self.threads == 1 and _HAS_GIL:
             self._run(self._address)
             return
         with _Pool.lock:
-            (_runner(False) if _Pool.lost else self._run)(self._address)
+            (_runner(False) if _Pool.lost_in_fork else self._run)(self._address)

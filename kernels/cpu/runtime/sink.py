@@ -1,4 +1,4 @@
-"""The last step of every kernel: scale, bias, mask, accumulate and clip, fused into the store."""
+"""A sink is where a kernel's results go. It fuses scale, bias, mask, sum and clip into the store."""
 
 from math import inf
 from typing import Any, NamedTuple
@@ -15,33 +15,35 @@ ONE = np.ones(1, np.float32)
 
 
 class Sink(NamedTuple):
-    """values = clip(beta × values + (alpha × result + bias, or 0 where mask <= 0)).
+    """Storing a result sets values = clip(beta × values + term, low, high).
 
-    Channels are the last axis, and adjacent. With beta = 0 the old values are not read.
+    The term is alpha × result + bias, or 0 where mask <= 0. With beta = 0 the old values are not read.
+    Channels are the last axis, and are adjacent in memory.
     """
 
     values: Floats
-    alpha: Floats = ONE  # in memory, so that a step size can change without a new plan
+    alpha: Floats = ONE  # This is an array, so that a step size can change without a new plan.
     beta: float = 0.0
-    bias: Floats = None  # one for each channel
-    mask: Floats = None  # with the shape and strides of `values`
-    low: float = -inf  # 0 for a ReLU
+    bias: Floats = None  # It has one value for each channel.
+    mask: Floats = None  # It has the shape and strides of `values`.
+    low: float = -inf  # A ReLU sets this to 0.
     high: float = inf
 
 
 def channels_of(sink: Sink, channels: range) -> Sink:
+    """Returns the sink for a range of the channels."""
     some = slice(channels.start, channels.stop)
     return part_of(sink, (..., some))._replace(bias=None if sink.bias is None else sink.bias[some])
 
 
 def part_of(sink: Sink, index: Any) -> Sink:
-    """The sink for values[index], where the index keeps every channel."""
+    """Returns the sink for values[index]. The index must keep every channel."""
     return sink._replace(values=sink.values[index], mask=None if sink.mask is None else sink.mask[index])
 
 
 @inline
-def anticipate(sink: Sink, at: int) -> None:
-    """Start fetching what `emit` will touch at an offset."""
+def prefetch_sink(sink: Sink, at: int) -> None:
+    """Prefetches what `emit` will touch for one row of a register tile at offset `at`."""
     for line in range(0, TILE_COLUMNS, LINE):
         prefetch_to_write(sink.values + (at + line))
         if present(sink.mask):
@@ -50,7 +52,7 @@ def anticipate(sink: Sink, at: int) -> None:
 
 @inline
 def clipped(value: Block, low: float, high: float) -> Block:
-    """NaN stays NaN."""
+    """Limits the values to [low, high]. NaN stays NaN."""
     if low > -inf:
         value = where_greater(low, value, low, value)
     if high < inf:
@@ -60,7 +62,7 @@ def clipped(value: Block, low: float, high: float) -> Block:
 
 @inline
 def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first: bool, last: bool) -> Block:
-    """Like `emit`, for a result that arrives as a sum of terms."""
+    """Stores one term of a result that arrives as a sum. The first applies bias and beta; the last clips."""
     blank = zeros_like(term)
     value = term * sink.alpha[0]
     if first and present(sink.bias):
@@ -78,5 +80,5 @@ def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first:
 
 @inline
 def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> Block:
-    """Deliver one row of at most `count` results to offset `at`, which is in the given channel."""
+    """Stores one row of at most `count` results at offset `at`, which lies in `channel`, and returns it."""
     return emit_term(sink, result, at, channel, count, True, True)

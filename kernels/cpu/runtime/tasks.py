@@ -1,4 +1,4 @@
-"""Launches as tables of tasks, which compiled code can run without Python."""
+"""Turns launches into tables of tasks, which compiled code can run without Python."""
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +12,12 @@ from ..simd.pointers import Floats, Integers, Ir, call
 from .compiler import Kernel, Launch, inline
 from .memory import Table
 
-TASK_WORDS = 3  # a kernel's address, that of its arguments, and the task's number
-_LANE_WEIGHT = 8  # work is cut into lanes only where each is worth a thread
+TASK_WORDS = 3  # A task is its kernel's address, the address of its arguments, and its number.
+_SERIES_WEIGHT = 8  # Work is cut into series only where each is worth a thread, so each counts as heavy.
 
 
 def words(record: tuple[Any, ...], kind: Ir) -> Iterator[int]:
-    """A NamedTuple as it lies in memory."""
+    """Yields the 64-bit words of a NamedTuple, as compiled code expects to find them in memory."""
     for value, field in zip(record, kind.types, strict=True):
         if field is types.int64:
             yield value
@@ -33,7 +33,7 @@ def words(record: tuple[Any, ...], kind: Ir) -> Iterator[int]:
 
 
 def arguments_of(launches: Sequence[Launch]) -> tuple[Table, list[int]]:
-    """The launches' arguments one after another, and the word at which each starts."""
+    """Returns the launches' arguments in one array of words, and the index where each launch's begin."""
     records = [list(words(launch.arguments, launch.kernel.record)) for launch in launches]
     starts = list(accumulate(map(len, records), initial=0))
     return np.array([word for record in records for word in record], np.int64), starts[:-1]
@@ -45,13 +45,13 @@ def run_task(task: Integers, scratch: Floats) -> None:
 
 
 class Series(NamedTuple):
-    """Tasks for one thread to run in order."""
+    """A list of tasks that one thread runs in order."""
 
     tasks: Table  # (count, TASK_WORDS)
-    memory: object  # what their addresses point to
+    memory: object  # This keeps alive what the tasks' addresses point to.
 
 
-_NOTHING = np.zeros((0, TASK_WORDS), np.int64)
+_NO_TASKS = np.zeros((0, TASK_WORDS), np.int64)
 
 
 def series(launches: Sequence[Launch]) -> Series:
@@ -59,18 +59,21 @@ def series(launches: Sequence[Launch]) -> Series:
 
 
 def repeated(body: Callable[[int], Sequence[Launch]], rounds: range) -> Series:
-    """The launches of body(i) for each i, at a planning cost that does not grow with the rounds.
+    """Returns the launches of body(i) for each round i, without calling `body` for every round.
 
-    The first and the last round are free to differ. Over the others, every argument must be linear in i.
+    The first and the last round may be anything. Over the rounds between, every argument must be linear in i.
     """
     if len(rounds) > 5:
-        return joined([repeated(body, rounds[:1]), _linear(body, rounds[1:-1]), repeated(body, rounds[-1:])])
+        return joined(
+            [repeated(body, rounds[:1]), _extrapolated(body, rounds[1:-1]), repeated(body, rounds[-1:])]
+        )
     launches = [launch for i in rounds for launch in body(i)]
     arguments, starts = arguments_of(launches)
     return Series(_tasks(launches, starts, arguments.ctypes.data), (launches, arguments))
 
 
-def _linear(body: Callable[[int], Sequence[Launch]], rounds: range) -> Series:
+def _extrapolated(body: Callable[[int], Sequence[Launch]], rounds: range) -> Series:
+    """Plans rounds by extrapolating the arguments of the first two, and checks that against the last."""
     samples = [body(rounds[i]) for i in (0, 1, -1)]
     (first, starts), (second, _), (last, _) = map(arguments_of, samples)
     each = np.arange(len(rounds))
@@ -91,22 +94,22 @@ def _tasks(launches: Sequence[Launch], starts: list[int], address: int) -> Table
 
 
 def joined(parts: Sequence[Series]) -> Series:
-    return Series(np.concatenate([_NOTHING, *(part.tasks for part in parts)]), parts)
+    return Series(np.concatenate([_NO_TASKS, *(part.tasks for part in parts)]), parts)
 
 
-class _Lanes(NamedTuple):
+class _SeriesTable(NamedTuple):
     tasks: Integers
     starts: Integers
 
 
 @Kernel
-def _run_lane(p: _Lanes, lane: int, scratch: Floats) -> None:
-    for task in range(p.starts[lane], p.starts[lane + 1]):
+def _run_series(p: _SeriesTable, part: int, scratch: Floats) -> None:
+    for task in range(p.starts[part], p.starts[part + 1]):
         run_task(p.tasks + task * TASK_WORDS, scratch)
 
 
-def in_parallel(lanes: Sequence[Series]) -> Launch:
-    """One task for each series. What a series writes and reads again stays in one core's cache."""
-    whole = joined(lanes)
-    starts = np.array([0, *accumulate(len(lane.tasks) for lane in lanes)], np.int64)
-    return Launch(_run_lane, _Lanes(whole.tasks, starts), len(lanes), _LANE_WEIGHT, whole.memory)
+def in_parallel(parts: Sequence[Series]) -> Launch:
+    """Returns a launch with one task for each series, so that a series' data stays in one core's cache."""
+    whole = joined(parts)
+    starts = np.array([0, *accumulate(len(part.tasks) for part in parts)], np.int64)
+    return Launch(_run_series, _SeriesTable(whole.tasks, starts), len(parts), _SERIES_WEIGHT, whole.memory)

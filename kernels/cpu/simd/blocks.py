@@ -2,6 +2,8 @@
 
 A `Block` is rows × vectors registers, of LANES floats each. Arithmetic on blocks broadcasts as NumPy's does,
 over scalars too, so `tile += column * row` is a rank-1 update. A product that is added becomes an FMA.
+
+A block's shape is part of its type. Kernels pass a filled block, named `blank`, to say what shape they want.
 """
 
 import operator
@@ -17,10 +19,10 @@ from .pointers import I32, I64, Ir, instruction, register_array_model
 from .target import LANES
 
 Block = Any
-Grid = list[list[Ir]]  # a block's vectors, by row
+Grid = list[list[Ir]]  # This holds the LLVM values of a block's vectors, row by row.
 
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
-ROUNDER = 1.5 * 2**23  # adding it rounds a small float to an integer, which then lies in the low bits
+ROUNDER = 1.5 * 2**23  # Adding this rounds a small float to an integer, which then lies in the low bits.
 
 
 class BlockType(types.Type):  # type: ignore[misc]
@@ -46,12 +48,13 @@ def _shuffle(builder: Ir, a: Ir, b: Ir, lanes: Any) -> Ir:
 
 
 def splat(builder: Ir, scalar: Ir) -> Ir:
+    """Emits a vector that has the scalar in every lane."""
     vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
     return _shuffle(builder, vector, vector, [0] * LANES)
 
 
 def _grid(context: Ir, builder: Ir, value: Ir, kind: Ir, shape: BlockType) -> Grid:
-    """A block or a scalar, broadcast to a shape."""
+    """Broadcasts a block or a scalar to a shape, and returns its vectors."""
     if isinstance(kind, BlockType):
         grid = unpack(builder, value, kind)
     else:
@@ -64,7 +67,7 @@ def _grid(context: Ir, builder: Ir, value: Ir, kind: Ir, shape: BlockType) -> Gr
 
 @instruction
 def full(typing: Ir, rows: Ir, vectors: Ir, value: Ir) -> Ir:
-    """A block of a constant shape, filled with a scalar."""
+    """Returns a block of a constant shape, filled with a scalar."""
     shape = BlockType(rows.literal_value, vectors.literal_value)
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
@@ -80,24 +83,25 @@ def zeros_like(typing: Ir, block: Ir) -> Ir:
 
 @instruction
 def width(typing: Ir, block: Ir) -> Ir:
-    """Floats in one row of a block."""
+    """Returns the number of floats in one row of a block."""
     return types.int64(block), lambda *_: I64(block.vectors * LANES)
 
 
 @instruction
 def rows_of(typing: Ir, block: Ir) -> Ir:
-    """A block's height, as a constant that can shape other things."""
+    """Returns a block's number of rows, as a constant that can give another block its shape."""
     return types.literal(block.rows)(block), lambda *_: I64(block.rows)
 
 
 @instruction
 def vectors_of(typing: Ir, block: Ir) -> Ir:
+    """Returns the number of vectors in one row of a block, as a constant."""
     return types.literal(block.vectors)(block), lambda *_: I64(block.vectors)
 
 
 @instruction
 def signs(typing: Ir, bits: Ir) -> Ir:
-    """A vector of +1 where an integer's low bits are set and −1 where they are clear."""
+    """Returns a vector with +1 in lane i if bit i of the integer is set, and −1 if it is clear."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         is_set = builder.bitcast(
@@ -108,7 +112,7 @@ def signs(typing: Ir, bits: Ir) -> Ir:
     return BlockType(1, 1)(types.int64), emit
 
 
-# Lane by lane
+# Operations on each lane separately
 
 
 def add(builder: Ir, a: Ir, b: Ir) -> Ir:
@@ -132,7 +136,7 @@ def _choose(comparison: str, builder: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
 
 
 def _extreme(comparison: str, builder: Ir, a: Ir, b: Ir) -> Ir:
-    """NaN if either is NaN."""
+    """Emits the larger or the smaller of a and b in each lane, or NaN where either is NaN."""
     return builder.select(builder.fcmp_unordered("uno", a, a), a, _choose(comparison, builder, a, b, a, b))
 
 
@@ -140,6 +144,7 @@ _larger, _smaller = partial(_extreme, ">"), partial(_extreme, "<")
 
 
 def _common_shape(*operands: Ir) -> BlockType | None:
+    """Returns the shape to which the operands broadcast, or None if they clash or none is a block."""
     blocks = [each for each in operands if isinstance(each, BlockType)]
     if not blocks:
         return None
@@ -184,6 +189,7 @@ def minimum(typing: Ir, a: Ir, b: Ir) -> Ir:
 
 @instruction
 def where_greater(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
+    """Returns `yes` in the lanes where a > b, and `no` elsewhere, including where either is NaN."""
     return _lanewise_instruction(partial(_choose, ">"), a, b, yes, no)
 
 
@@ -194,7 +200,7 @@ def where_equal(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
 
 @instruction
 def two_to(typing: Ir, rounded: Ir) -> Ir:
-    """2ⁿ, given n + ROUNDER for an integer n from −126 to 127."""
+    """Returns 2ⁿ, given n + ROUNDER for an integer n from −126 to 127."""
 
     def power(builder: Ir, value: Ir) -> Ir:
         integers = ir.VectorType(I32, LANES)
@@ -204,11 +210,11 @@ def two_to(typing: Ir, rounded: Ir) -> Ir:
     return _lanewise_instruction(power, rounded)
 
 
-# Across rows and lanes
+# Operations that combine or move rows and lanes
 
 
 def rearrangement(block: Ir, shape: BlockType, rearrange: Callable[[Ir, Grid], Grid]) -> Ir:
-    """The signature and the emitter of an instruction that makes one block from another."""
+    """Returns the signature and the emitter of an instruction that makes one block from another."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         return pack(builder, rearrange(builder, unpack(builder, args[0], block)))
@@ -216,8 +222,8 @@ def rearrangement(block: Ir, shape: BlockType, rearrange: Callable[[Ir, Grid], G
     return shape(block), emit
 
 
-def _deal(builder: Ir, vectors: list[Ir]) -> tuple[list[Ir], list[Ir]]:
-    """The even lanes and the odd lanes of each pair of vectors. A vector left over pairs with itself."""
+def _deinterleave(builder: Ir, vectors: list[Ir]) -> tuple[list[Ir], list[Ir]]:
+    """Returns the even lanes and the odd lanes of each pair of vectors. An odd one out pairs with itself."""
     pairs = list(zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False))
     evens, odds = ([_shuffle(builder, a, b, range(i, 2 * LANES, 2)) for a, b in pairs] for i in (0, 1))
     return evens, odds
@@ -225,19 +231,19 @@ def _deal(builder: Ir, vectors: list[Ir]) -> tuple[list[Ir], list[Ir]]:
 
 @instruction
 def flip(typing: Ir, block: Ir) -> Ir:
-    """Rows become vectors and vectors rows. No lane moves."""
+    """Turns a block of rows × vectors into one of vectors × rows. Each vector keeps its lanes as they are."""
     shape = BlockType(block.vectors, block.rows)
     return rearrangement(block, shape, lambda _, grid: [list(row) for row in zip(*grid, strict=True)])
 
 
 @instruction
 def transpose(typing: Ir, block: Ir) -> Ir:
-    """The transpose of LANES rows of one vector."""
+    """Transposes a square of floats, which is a block of LANES rows with one vector in each."""
 
     def rearrange(builder: Ir, grid: Grid) -> Grid:
         vectors = [row[0] for row in grid]
         for _ in range(LANES.bit_length() - 1):
-            evens, odds = _deal(builder, vectors)
+            evens, odds = _deinterleave(builder, vectors)
             vectors = evens + odds
         return [[vector] for vector in vectors]
 
@@ -245,9 +251,11 @@ def transpose(typing: Ir, block: Ir) -> Ir:
 
 
 def _folds(operation: Callable[[Ir, Ir, Ir], Ir]) -> tuple[Callable[..., Block], Callable[..., Block]]:
+    """Returns two instructions that reduce a block with an operation: over its rows, and over its lanes."""
+
     @instruction
     def of_rows(typing: Ir, block: Ir) -> Ir:
-        """One row, which combines all the rows."""
+        """Combines all the rows of a block into one row."""
 
         def fold(builder: Ir, grid: Grid) -> Grid:
             return [[reduce(partial(operation, builder), column) for column in zip(*grid, strict=True)]]
@@ -256,11 +264,11 @@ def _folds(operation: Callable[[Ir, Ir, Ir], Ir]) -> tuple[Callable[..., Block],
 
     @instruction
     def of_lanes(typing: Ir, block: Ir) -> Ir:
-        """One vector per row, whose lane v combines the lanes of the row's vector v."""
+        """Returns one vector per row, whose lane v combines all the lanes of that row's vector v."""
 
         def fold(builder: Ir, grid: Grid) -> Grid:
             for _ in range(LANES.bit_length() - 1):
-                grid = [list(map(partial(operation, builder), *_deal(builder, row))) for row in grid]
+                grid = [list(map(partial(operation, builder), *_deinterleave(builder, row))) for row in grid]
             return grid
 
         return rearrangement(block, BlockType(block.rows, 1), fold)

@@ -1,4 +1,4 @@
-"""Small linear maps as straight-line code on vectors."""
+"""Applies small constant matrices to vectors, as straight-line code without loops."""
 
 from collections.abc import Callable
 from math import copysign
@@ -10,14 +10,14 @@ from .target import LANES
 
 
 def linear_map(*factors: Matrix) -> Callable[[Block], Block]:
-    """An instruction that multiplies a block of one vector per row by each matrix in turn."""
+    """Returns an instruction that multiplies a block of one vector per row by each matrix in turn."""
 
     @instruction
     def apply(typing: Ir, block: Ir) -> Ir:
         def rearrange(builder: Ir, grid: Grid) -> Grid:
             vectors = [vector for (vector,) in grid]
             for matrix in factors:
-                twins = _twins(matrix)
+                twins = _twin_columns(matrix)
                 vectors = [_dot(builder, row, vectors, twins) for row in matrix]
             return [[vector] for vector in vectors]
 
@@ -27,7 +27,10 @@ def linear_map(*factors: Matrix) -> Callable[[Block], Block]:
 
 
 def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
-    """An instruction for blocks of one vector per row: sums[i] + Σ_t values[i × stride + t] × weights[t]."""
+    """Returns an instruction that gives sums[i] + Σ_t values[i × stride + t] × weights[t] for each row i.
+
+    Each of its three arguments is a block of one vector per row.
+    """
 
     @instruction
     def apply(typing: Ir, sums: Ir, values: Ir, weights: Ir) -> Ir:
@@ -43,8 +46,8 @@ def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
     return apply
 
 
-def _twins(matrix: Matrix) -> list[int]:
-    """The first of each two adjacent columns that differ only in their signs."""
+def _twin_columns(matrix: Matrix) -> list[int]:
+    """Finds the pairs of adjacent columns that differ only in signs, and returns the first index of each."""
     magnitudes = [[abs(entry) for entry in column] for column in transposed(matrix)]
     twins: list[int] = []
     for j in range(len(magnitudes) - 1):
@@ -54,7 +57,11 @@ def _twins(matrix: Matrix) -> list[int]:
 
 
 def _dot(builder: Ir, row: tuple[float, ...], vectors: list[Ir], twins: list[int]) -> Ir:
-    """Winograd's matrices evaluate polynomials at ±p. Terms are grouped so that the two signs share work."""
+    """Emits Σ row[j] × vectors[j].
+
+    Winograd's matrices evaluate polynomials at both p and −p. The terms are grouped so that the two signs
+    share their partial sums, which LLVM then computes once.
+    """
     terms = list(zip(row, vectors, strict=True))
     for j in twins:
         pair = (add if row[j] == row[j + 1] else subtract)(builder, vectors[j], vectors[j + 1])
@@ -66,7 +73,7 @@ def _dot(builder: Ir, row: tuple[float, ...], vectors: list[Ir], twins: list[int
 
 
 def _total(builder: Ir, terms: list[tuple[float, Ir]]) -> tuple[float, Ir]:
-    """Σ factor × vector, as a sign and a vector. Zeros are skipped."""
+    """Emits Σ factor × vector without the zero terms. Returns a sign, and the vector that it multiplies."""
     terms = sorted((term for term in terms if term[0]), key=lambda term: (abs(term[0]) != 1, term[0] < 0))
     if not terms:
         return 0, None

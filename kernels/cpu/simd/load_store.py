@@ -14,7 +14,7 @@ from .blocks import VECTOR, BlockType, Grid, add, pack, splat, unpack
 from .pointers import I32, I64, Ir, RowsType, call_llvm, instruction, pointers_in
 from .target import LANES
 
-ALL = 1 << 30  # as a `count`: every lane
+ALL = 1 << 30  # Pass this as a `count` to touch every lane.
 
 
 def _height(at: Ir) -> int:
@@ -35,13 +35,13 @@ def _masks(builder: Ir, count: Ir, vectors: int) -> list[Ir]:
 
 
 def _is_whole(builder: Ir, count: Ir, vectors: int) -> Ir:
-    """Masked moves are slow without AVX-512, so whole rows branch around them."""
+    """Emits a branch on whether `count` covers the row, since masked moves are slow without AVX-512."""
     return builder.if_else(builder.icmp_signed(">=", count, I64(vectors * LANES)), likely=True)
 
 
 @instruction
 def load(typing: Ir, at: Ir, count: Ir, blank: Ir) -> Ir:
-    """A block as wide as `blank`, whose values stand in the lanes past `count`."""
+    """Loads a block as wide as `blank`. The lanes past `count` take their values from `blank`."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         addresses, fill = _addresses(builder, args[0], blank.vectors), unpack(builder, args[2], blank)[0]
@@ -65,7 +65,7 @@ def load(typing: Ir, at: Ir, count: Ir, blank: Ir) -> Ir:
 
 @instruction
 def add_stored(typing: Ir, at: Ir, count: Ir, block: Ir) -> Ir:
-    """block + load(at, count, 0), a vector at a time, so that a large block need not leave the registers."""
+    """Returns block + load(at, count, 0). It loads one vector at a time, so a large block does not spill."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         addresses, grid = _addresses(builder, args[0], block.vectors), unpack(builder, args[2], block)
@@ -134,7 +134,7 @@ def store_columns(typing: Ir, at: Ir, step: Ir, block: Ir, accumulate: Ir) -> Ir
 
 @instruction
 def gather(typing: Ir, base: Ir, offsets: Ir) -> Ir:
-    """One vector, of base[offsets[lane]]."""
+    """Returns one vector whose lane i is base[offsets[i]]."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         vector = VECTOR(None)
@@ -148,7 +148,7 @@ def gather(typing: Ir, base: Ir, offsets: Ir) -> Ir:
 
 @instruction
 def broadcast(typing: Ir, at: Ir) -> Ir:
-    """A block of one vector per row, filled with the float that the row points to."""
+    """Returns one vector for each row, filled with the float that the row points to."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         return pack(builder, [[splat(builder, builder.load(row))] for row in pointers_in(builder, args[0])])

@@ -11,14 +11,14 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-Ir = Any  # an llvmlite value, type or builder, or a numba type
-Rows = Any  # a fixed number of pointers to floats, which `+` moves together
+Ir = Any  # This stands for an llvmlite value, type or builder, or for a numba type.
+Rows = Any  # This is a fixed number of pointers to floats, which `+` moves together.
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
 class PointerType(types.CPointer):  # type: ignore[misc]
-    """A class of our own, so that `+` is not defined on the pointers of other numba code."""
+    """A pointer type of our own, so that defining `+` does not affect the pointers of other numba code."""
 
 
 class RowsType(types.Type):  # type: ignore[misc]
@@ -35,6 +35,8 @@ Integers = Annotated[Any, INTEGERS]
 
 
 def register_array_model(numba_type: type, element: Ir, length: Callable[[Ir], int]) -> None:
+    """Tells numba to hold values of this type as an LLVM array of `length(type)` elements."""
+
     class Model(extending.models.PrimitiveModel):  # type: ignore[misc]
         def __init__(self, manager: Ir, instance: Ir) -> None:
             super().__init__(manager, instance, ir.ArrayType(element, length(instance)))
@@ -57,7 +59,7 @@ def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def pointers_in(builder: Ir, value: Ir) -> list[Ir]:
-    """The pointers of a `Rows`, or a lone pointer as a list."""
+    """Returns the pointers of a `Rows` as a list. A lone pointer gives a list of one."""
     return list(cgutils.unpack_tuple(builder, value)) if isinstance(value.type, ir.ArrayType) else [value]
 
 
@@ -85,6 +87,7 @@ for _operator in (operator.add, operator.iadd):
 
 
 def _rows(count: Ir, spacing: Ir, offset: Callable[[Ir, Ir, Ir], Ir]) -> Ir:
+    """Defines an instruction that gives `count` pointers, where pointer i is base + offset(i)."""
     if not isinstance(count, types.IntegerLiteral):
         return None
 
@@ -101,19 +104,19 @@ def _rows(count: Ir, spacing: Ir, offset: Callable[[Ir, Ir, Ir], Ir]) -> Ir:
 
 @instruction
 def spaced(typing: Ir, base: Ir, stride: Ir, available: Ir, count: Ir) -> Ir:
-    """The `count` rows base + i × stride. Past the `available` ones, the last is repeated."""
+    """Returns the `count` rows base + i × stride. Rows past the `available` ones repeat the last of those."""
     return _rows(count, types.int64, lambda builder, stride, i: builder.mul(stride, i))
 
 
 @instruction
 def listed(typing: Ir, base: Ir, table: Ir, available: Ir, count: Ir) -> Ir:
-    """The `count` rows base + table[i]. Past the `available` ones, the last is repeated."""
+    """Returns the `count` rows base + table[i]. Rows past the `available` ones repeat the last of those."""
     return _rows(count, INTEGERS, lambda builder, table, i: builder.load(builder.gep(table, [i])))
 
 
 @instruction
 def bounded(typing: Ir, base: Ir, stride: Ir, start: Ir, end: Ir, other: Ir, count: Ir) -> Ir:
-    """The `count` rows base + i × stride, with `other` for those where i is not in [start, end)."""
+    """Returns the `count` rows base + i × stride, but `other` wherever i is not in [start, end)."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         rows = []
@@ -127,7 +130,7 @@ def bounded(typing: Ir, base: Ir, stride: Ir, start: Ir, end: Ir, other: Ir, cou
 
 @instruction
 def present(typing: Ir, pointer: Ir) -> Ir:
-    """Whether the argument was an array, and not None."""
+    """Tells whether the kernel was given an array for this pointer, and not None."""
     return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])
 
 
@@ -148,7 +151,7 @@ def prefetch(typing: Ir, at: Ir) -> Ir:
 
 @instruction
 def prefetch_to_write(typing: Ir, at: Ir) -> Ir:
-    """Like `prefetch`, and take the line from any other core that holds it."""
+    """Prefetch as `prefetch` does, and also take the line from any other core that holds it."""
     return _prefetch(at, write=True)
 
 
@@ -158,7 +161,7 @@ def call_llvm(builder: Ir, name: str, result: Ir, *args: Ir) -> Ir:
 
 
 def reader(record: Ir) -> Callable[..., Any]:
-    """An instruction that reads a value of the given numba type from an address."""
+    """Returns an instruction that reads a value of the given numba type from an address."""
 
     @instruction
     def read(typing: Ir, address: Ir) -> Ir:
@@ -184,7 +187,7 @@ def call(typing: Ir, function: Ir, arguments: Ir, task: Ir, scratch: Ir) -> Ir:
 
 @instruction
 def increment(typing: Ir, counter: Ir) -> Ir:
-    """Add one atomically, publishing this thread's writes. Gives the value from before."""
+    """Add one atomically, and make this thread's writes visible to others. Returns the earlier value."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         return builder.atomic_rmw("add", args[0], I64(1), "acq_rel")
@@ -193,8 +196,8 @@ def increment(typing: Ir, counter: Ir) -> Ir:
 
 
 @instruction
-def advance(typing: Ir, counter: Ir, value: Ir) -> Ir:
-    """Add one atomically, unless the counter has moved on from `value`. Tells whether it was added."""
+def increment_if_equal(typing: Ir, counter: Ir, value: Ir) -> Ir:
+    """Add one atomically if the counter still equals `value`. Returns whether it did."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
         outcome = builder.cmpxchg(args[0], args[1], builder.add(args[1], I64(1)), "monotonic")
@@ -204,13 +207,15 @@ def advance(typing: Ir, counter: Ir, value: Ir) -> Ir:
 
 
 @instruction
-def observe(typing: Ir, counter: Ir) -> Ir:
-    """Read a counter, and see the writes of the threads that incremented it."""
+def read_counter(typing: Ir, counter: Ir) -> Ir:
+    """Read a counter atomically, and see the writes of the threads that incremented it."""
     return types.int64(INTEGERS), lambda context, builder, _, args: builder.load_atomic(args[0], "acquire", 8)
 
 
 @instruction
 def yield_core(typing: Ir) -> Ir:
+    """Let the system run another thread on this core."""
+
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
         call_llvm(builder, "sched_yield", I32)
 

@@ -1,11 +1,11 @@
-"""The vector width and register tile of the CPU that numba compiles for."""
+"""Finds the vector width of the CPU that numba compiles for, and the register tile that suits it."""
 
 import os
 
 from llvmlite import binding
 from numba.core.registry import cpu_target
 
-# (triple, CPU name, features). numba has already applied NUMBA_CPU_NAME and NUMBA_CPU_FEATURES.
+# This is (triple, CPU name, features), with NUMBA_CPU_NAME and NUMBA_CPU_FEATURES already applied.
 MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 
 _PROBE = """
@@ -17,14 +17,17 @@ define <16 x float> @probe(<16 x float> %x) {
 
 
 def native_lanes(triple: str, cpu: str, features: str) -> int:
-    """Floats per vector register. LLVM is asked, as a CPU's name implies features that are not listed."""
+    """Returns the floats in a vector register. It asks LLVM, since a CPU's name implies unlisted features."""
     machine = binding.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features)
     assembly = machine.emit_assembly(binding.parse_assembly(_PROBE))
     return 16 if "zmm" in assembly else 8 if "ymm" in assembly else 4
 
 
 def _register_file() -> tuple[int, int]:
-    """Floats per vector register, and how many there are. A forced width imitates NEON, AVX2 or AVX-512."""
+    """Returns the number of floats in a vector register, and the number of such registers.
+
+    A width that is forced with BENCHBOOK_CPU_LANES imitates NEON (4), AVX2 (8) or AVX-512 (16).
+    """
     forced = os.environ.get("BENCHBOOK_CPU_LANES")
     if not forced:
         lanes = native_lanes(*MACHINE)
@@ -41,4 +44,4 @@ TILE_ROWS = 6
 TILE_VECTORS = REGISTERS // 8
 TILE_COLUMNS = TILE_VECTORS * LANES
 
-LINE = 16  # floats in a cache line
+LINE = 16  # A cache line holds this many floats.

@@ -1,4 +1,4 @@
-"""The compile cache, tried on a copy of the kernels under another package name."""
+"""Tests the compile cache on a copy of the kernels, which has another package name."""
 
 import shutil
 from pathlib import Path

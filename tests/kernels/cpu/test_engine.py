@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from networks import builtin, every_layer
 
-STEP = 2.0**20  # so large that the update, and not the old weight, fills a float32
+STEP = 2.0**20  # With so large a step, a float32 weight holds the digits of the update and not the old value.
 
 
 def prepare(problem, *passes):
@@ -45,7 +45,7 @@ def check_training(network, seed=0):
 
 
 def chain(batch, shape, *layers):
-    """A network from (op, outputs or None, window, relu) for each layer."""
+    """Builds a network from a tuple (op, outputs or None, window, relu) for each layer."""
     built, name, input_shape = [], "data", shape
     for index, (op, outputs, window, relu) in enumerate(layers):
         out = (outputs,) if op == "fc" else (outputs or shape[0], *window.output_size(*shape[1:]))

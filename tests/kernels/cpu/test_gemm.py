@@ -110,7 +110,7 @@ thread_counts = st.sampled_from([1, 2, 3, 16])
 
 
 def run_on_fenced(plan, threads, b, c, beta, at_end):
-    """The result of plan(space, b, sink), cut for so many threads. It runs on one."""
+    """Plans plan(space, b, sink) for `threads` threads, runs it on one, and returns the result."""
     out = fenced(c if beta else np.full_like(c, np.nan), at_end=at_end)
     Plan(plan(Workspace(threads), b, Sink(out, np.float32([-2]), beta)), 1).run()
     return out

@@ -18,7 +18,7 @@ from networks import builtin, every_inference_layer
 
 def check(network, threads=2, seed=0, draws=(0, 1)):
     executor = Executor(network, threads, ("fw",))
-    for draw in draws:  # the second has other weights
+    for draw in draws:  # The second draw has other weights.
         inputs = make_inputs(network, seed, draw)
         for name, array in inputs.items():
             executor.arrays[name][...] = array

@@ -17,8 +17,8 @@ from cpu_checks import assert_close
 
 
 def planned_bytes(plan):
-    """Planning touches few of the arrays that it makes, so large problems cost little here."""
-    plan()  # compiles
+    """Returns the bytes that planning allocates, and the plan. Most are never touched, so cost little."""
+    plan()  # The first call compiles.
     tracemalloc.start()
     try:
         planned = plan()
@@ -73,7 +73,7 @@ def test_huge_filters_are_not_prepared_at_four_times_their_size_for_a_slight_gai
 def test_filters_leave_memory_once_they_are_prepared():
     network = one_conv(2048, 4, Window((1, 1)))
     inputs, program, process = make_inputs(network, 0), prepare(network), psutil.Process()
-    before = process.memory_info().rss  # with the prepared copy, which planning clears
+    before = process.memory_info().rss  # This includes the prepared copy, which planning zeroes.
     program.load(inputs)
     assert process.memory_info().rss - before < inputs["only.weight"].nbytes / 2
 

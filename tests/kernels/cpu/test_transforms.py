@@ -29,7 +29,7 @@ cuts = st.builds(
 
 
 def nhwc(array, spare_channels=0):
-    """As a slice of a wider buffer, whose other channels must be neither read nor written."""
+    """Returns the array in NHWC as a slice of a wider buffer, whose other channels must not be touched."""
     n, c, h, w = array.shape
     buffer = np.full((n, h, w, c + spare_channels), np.nan, np.float32)
     buffer[..., :c] = array.transpose(0, 2, 3, 1)
@@ -47,7 +47,7 @@ class Forced(Convolution):
 
 
 def check_fused_step(conv, name, cut, seed):
-    """y with bias and ReLU, dx masked and accumulated, and the parameters updated in place."""
+    """Checks y with a bias and a ReLU, dx masked and accumulated, and the parameters updated in place."""
     x, w, bias, dy, earlier = normal(seed, conv.x_shape, conv.w_shape, (conv.k,), conv.y_shape, conv.x_shape)
     maps, filters = (fenced(each, at_end=seed % 2) for each in (nhwc(x), w.transpose(2, 3, 1, 0)))
     y, dx, biases, rate = nhwc(dy, 3), nhwc(earlier), bias.copy(), np.full(1, -0.5, np.float32)
@@ -66,7 +66,7 @@ def check_fused_step(conv, name, cut, seed):
 
 
 def draw_conv(data, taps, most):
-    """At stride 1 it has a kernel of `taps`. At a larger stride, its phases do."""
+    """Draws a convolution whose filter has `taps` taps, after any stride is turned into phases."""
     stride = data.draw(st.sampled_from([(1, 1), (1, 1), (2, 2), (1, 3)]))
     kernel = tuple(
         each * step - data.draw(st.integers(0, step - 1)) for each, step in zip(taps, stride, strict=True)
