@@ -83,14 +83,14 @@ def _sweep(blank: Block, p: _Product, place: tuple[int, int], top: int, tiles: i
             prefetch_to_write(out + (p.c.point_step + line))
         panel, tile, first = b + j, zeros_like(blank), not p.accumulate
         for start in range(0, p.k, STRIP):
-            tile, (panel, _), (next_a, _), (next_b, _) = multiply_tile(
+            tile, (panel, _, _), (next_a, _, _), (next_b, _, _) = multiply_tile(
                 tile,
                 (rows, p.depth_step, start // STRIP * p.strip_step),
-                (panel, p.b.pitch),
+                (panel, p.b.pitch, 0),
                 0,
                 min(STRIP, p.k - start),
-                fetch_one=(next_a, p.a_pace),
-                fetch_two=(next_b, p.b_pace),
+                fetch_one=(next_a, p.a_pace, 0),
+                fetch_two=(next_b, p.b_pace, 0),
                 always_fetch_one=True,
             )
             if start + STRIP >= p.k or (start + STRIP) % _LONGEST_SUM == 0:

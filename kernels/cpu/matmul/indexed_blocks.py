@@ -106,7 +106,7 @@ def _pack(b: Floats, rows: Integers, columns: Integers, depth: int, n: int, pane
 @inline
 def _multiply(tile: Block, a: Rows, columns: Integers, panel: Floats, depth: int, out: Floats) -> None:
     """Stores a(TILE_ROWS, depth) times a panel as wide as `tile` in out(TILE_ROWS, TILE_COLUMNS)."""
-    tile = multiply_tile(tile, (a, columns), (panel, width(tile), 0), 0, depth)[0]
+    tile = multiply_tile(tile, (a, columns), (panel, width(tile)), 0, depth)[0]
     store(spaced(out, TILE_COLUMNS, ALL, TILE_ROWS), ALL, tile)
 
 

@@ -67,14 +67,14 @@ def _sweep(blank: Block, p: _Product, block: _Block, top: int, tiles: int) -> No
         for line in range(0, width(blank), LINE):
             prefetch_to_write(out + line)
         next_x = p.x + p.x_rows[min(i + height, block.bottom - 1)]
-        tile, _, _, (next_w, _) = multiply_tile(
+        tile, _, _, (next_w, _, _) = multiply_tile(
             bias,
             (rows, p.x_columns),
-            (weights, width(blank)),
+            (weights, width(blank), 0),
             near,
             far,
-            fetch_one=(next_x, p.x_pace),
-            fetch_two=(next_w, block.pace),
+            fetch_one=(next_x, p.x_pace, 0),
+            fetch_two=(next_w, block.pace, 0),
         )
         if near or p.y.beta != 0:
             tile = add_stored(out, block.columns, tile)

@@ -101,7 +101,7 @@ def _sweeper(
                     prefetch(out + line)
                 tile = multiply_tile(
                     tile,
-                    (a, s.a.column_step, 0),
+                    (a, s.a.column_step),
                     (b, s.b.row_step),
                     0,
                     s.depth,
