@@ -1,19 +1,19 @@
-"""Single operators with memory of their own, to be planned once and run many times."""
+"""Plans single operators with memory of their own, so that they can be run many times."""
 
 from dataclasses import dataclass, field
 
-from ..problems import Conv, Gemm, Pass, Reduce
-from . import gemm_plan
-from .convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
-from .memory import Array, Workspace, empty
-from .plan import Stage
-from .reduction import reduce
-from .sink import Sink
+from ..problems import Conv, Gemm, GemmBin, Pass, Reduce
+from .conv.convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
+from .layers.reduction import reduce
+from .matmul import binary, strided
+from .runtime.memory import Array, Table, Workspace, empty
+from .runtime.plan import Stage
+from .runtime.sink import Sink
 
 
 @dataclass(frozen=True)
 class Operator:
-    """Inputs and outputs are views in the layout that `problems` describes."""
+    """A planned operator. Its inputs and outputs are views in the layout that `problems` describes."""
 
     inputs: dict[str, Array]
     outputs: dict[str, Array]
@@ -25,7 +25,15 @@ def gemm_operator(gemm: Gemm, threads: int) -> Operator:
     a = empty((gemm.k, gemm.m)).T if gemm.trans_a else empty((gemm.m, gemm.k))
     b = empty((gemm.n, gemm.k)).T if gemm.trans_b else empty((gemm.k, gemm.n))
     c = empty((gemm.m, gemm.n))
-    return Operator({"a": a, "b": b}, {"c": c}, {"fw": gemm_plan.gemm(Workspace(threads), a, b, Sink(c))})
+    return Operator({"a": a, "b": b}, {"c": c}, {"fw": strided.gemm(Workspace(threads), a, b, Sink(c))})
+
+
+def gemm_bin_operator(problem: GemmBin, threads: int, bits: Table) -> Operator:
+    """Plans the product with the flags in `bits`, which the caller fills from `binary.pack_flags`."""
+    b, c = empty((problem.k, problem.n)), empty((problem.m, problem.n))
+    stages = binary.signed_product(Workspace(threads), bits, b, Sink(c))
+    algorithms = {"flags": "packed to bits", "product": binary.algorithm(bits, b)}
+    return Operator({"b": b}, {"c": c}, {"fw": stages}, algorithms)
 
 
 def reduce_operator(problem: Reduce, threads: int) -> Operator:
@@ -43,7 +51,7 @@ def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: 
     if conv.bias:
         inputs["bias"] = empty((conv.k,))
     forward, backward = [], []
-    if "bw" in passes or "fwbw" in passes:  # first, so that the forward pass fits in its memory
+    if "bw" in passes or "fwbw" in passes:  # Plan this first, so that the forward pass fits in its memory.
         dy, dx, dw, dbias = empty_maps(conv.y_shape), empty(x.shape), empty(w.shape), empty((conv.k,))
         inputs["dy"] = as_nchw(dy)
         outputs |= {"dx": as_nchw(dx), "dw": as_kcrs(dw), "dbias": dbias}

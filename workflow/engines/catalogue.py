@@ -40,7 +40,8 @@ class Declaration:
 
 
 _FUNCTIONS = "workflow/engines/functions.py"
-_KERNELS = tuple(f"kernels/{name}.py" for name in ("arguments", "atomic", "cache", "forking", "schedule"))
+_SHARED_BY_DEVICES = ("arguments", "atomic", "cache", "forking", "schedule", "toom_cook")
+_KERNELS = tuple(f"kernels/{name}.py" for name in _SHARED_BY_DEVICES)
 _CUDA_SEAM = ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
 _TORCH = Declaration(
     "cpu",

@@ -1,4 +1,4 @@
-"""The compile cache, tried on a copy of the kernels under another package name."""
+"""Tests the compile cache on a copy of the kernels, which has another package name."""
 
 import shutil
 from pathlib import Path
@@ -57,9 +57,9 @@ def test_compiling_ahead_leaves_nothing_to_compile(first_runs, tmp_path):
     copy = Copy(first_runs[0].folder)
     copy.cache = tmp_path / "cold"
     code = """
-from copied.cpu.ahead import compile_missing
+from copied.cpu.runtime.compile_ahead import compile_missing
 from copied.cpu.operators import reduce_operator
-from copied.cpu.plan import Plan
+from copied.cpu.runtime.plan import Plan
 from copied.problems import Reduce
 plan = lambda: Plan(reduce_operator(Reduce((300, 40), 0, "sum"), 1).stages["fw"], 1)
 """
@@ -80,9 +80,20 @@ def test_damaged_files_are_rebuilt(warm):
 
 
 def test_an_edit_to_a_helper_changes_the_code_that_runs(warm):
-    simd = warm.folder / "copied/cpu/simd.py"
+    simd = warm.folder / "copied/cpu/simd/blocks.py"
     simd.write_text(simd.read_text().replace("builder.fadd(", "builder.fmul("))
     assert output_of(warm.start()) == "0.0"
+
+
+@pytest.mark.parametrize("name", ["cpu/some/deep/folder/helper.py", "toom_cook.py"])
+def test_an_edit_to_any_source_gives_another_cache_folder(warm, name):
+    show = "from copied.cpu.runtime.compiler import FOLDER; print(FOLDER)"
+    source = warm.folder / "copied" / name
+    source.parent.mkdir(parents=True, exist_ok=True)
+    source.touch()
+    before = output_of(warm.start(show))
+    source.write_text(source.read_text() + "# edited\n")
+    assert output_of(warm.start(show)) != before
 
 
 def test_the_cache_setting_of_other_numba_code_is_left_alone(warm):

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cpu.network import Executor
-from benchbook.kernels.cpu.plan import allowed_threads
+from benchbook.kernels.cpu.network.executor import Executor
+from benchbook.kernels.cpu.runtime.plan import allowed_threads
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup, Unsupported
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from making import make_inputs
 from networks import builtin, every_layer
 
-STEP = 2.0**20  # so large that the update, and not the old weight, fills a float32
+STEP = 2.0**20  # With so large a step, a float32 weight holds the digits of the update and not the old value.
 
 
 def prepare(problem, *passes):
@@ -45,7 +45,7 @@ def check_training(network, seed=0):
 
 
 def chain(batch, shape, *layers):
-    """A network from (op, outputs or None, window, relu) for each layer."""
+    """Builds a network from a tuple (op, outputs or None, window, relu) for each layer."""
     built, name, input_shape = [], "data", shape
     for index, (op, outputs, window, relu) in enumerate(layers):
         out = (outputs,) if op == "fc" else (outputs or shape[0], *window.output_size(*shape[1:]))
@@ -182,6 +182,18 @@ def test_a_label_that_is_no_class_is_refused(label):
 def test_more_threads_than_the_pool_has_are_unsupported():
     with pytest.raises(Unsupported, match="threads"):
         numba_cpu.prepare(Gemm(1, 1, 1), Setup(allowed_threads() + 1, ("fw",)))
+
+
+def test_an_unknown_operator_is_unsupported_even_if_it_has_the_fields_of_a_known_one():
+    with pytest.raises(Unsupported, match="no kernel for the operator deconv"):
+        prepare(Conv(1, 2, 4, 4, 2, Window((3, 3)), op="deconv"), "fw")
+
+
+@pytest.mark.parametrize("op", ["lppool", "sigmoid"])
+def test_a_layer_that_cannot_be_trained_is_refused_and_not_run_as_a_pool(op):
+    network = chain(1, (2, 4, 4), (op, None, Window((1, 1)), False), ("fc", 3, None, False))
+    with pytest.raises(ValueError, match=f"layer {op}0: the CPU kernels cannot run {op}"):
+        prepare(network, "fwbw")
 
 
 def exact_outputs(problem, inputs):

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from benchbook.kernels import reference
-from benchbook.kernels.cpu import elementwise
-from benchbook.kernels.cpu.memory import Workspace
-from benchbook.kernels.cpu.network import Executor
-from benchbook.kernels.cpu.placement import place
-from benchbook.kernels.cpu.plan import Plan
+from benchbook.kernels.cpu.layers import elementwise
+from benchbook.kernels.cpu.network.executor import Executor
+from benchbook.kernels.cpu.network.placement import place
+from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.plan import Plan
 from benchbook.kernels.problems import Layer, Network, Window
 from cpu_checks import assert_close, examples, seeds
 from hypothesis import given
@@ -18,7 +18,7 @@ from networks import builtin, every_inference_layer
 
 def check(network, threads=2, seed=0, draws=(0, 1)):
     executor = Executor(network, threads, ("fw",))
-    for draw in draws:  # the second has other weights
+    for draw in draws:  # The second draw has other weights.
         inputs = make_inputs(network, seed, draw)
         for name, array in inputs.items():
             executor.arrays[name][...] = array
