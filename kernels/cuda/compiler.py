@@ -11,7 +11,6 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 from ..cache import cache_folder
 from . import toolchain
@@ -64,6 +63,7 @@ def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
     toolchain.restore_row_stack()
     try:
         from numba import cuda
+        from numba.cuda import dispatcher
         from numba.cuda.cudadrv.error import NvvmSupportError
     except ImportError as error:
         raise NoExtra(f"numba-cuda cannot be imported ({error}): {EXTRAS}") from None
@@ -71,14 +71,17 @@ def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
 
     module = import_module(f".device.{kernel.module}", __package__)
     function = getattr(module, kernel.factory)(*kernel.options)
-    # numba-cuda asks the current GPU for its capability whenever it meets a device function.
-    target = SimpleNamespace(compute_capability=capability)
+    # numba-cuda asks the current GPU for its capability whenever it meets a device function, and has no
+    # option to be told instead. So that there need be no GPU, the question is answered here while it compiles.
+    ask_the_gpu = dispatcher.get_current_device
+    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
     try:
-        with patch("numba.cuda.dispatcher.get_current_device", lambda: target):
-            bounds = (kernel.threads, kernel.resident)
-            ptx, _ = cuda.compile_ptx(function, signature(function), cc=capability, launch_bounds=bounds)
+        bounds = (kernel.threads, kernel.resident)
+        ptx, _ = cuda.compile_ptx(function, signature(function), cc=capability, launch_bounds=bounds)
     except NvvmSupportError as error:
         raise NoExtra(f"the CUDA compiler is missing ({error}): {EXTRAS}") from None
+    finally:
+        dispatcher.get_current_device = ask_the_gpu
     return str(ptx)
 
 

@@ -1,9 +1,7 @@
 """Compiles kernels with numba on first use, and keeps the machine code on disk."""
 
 import contextlib
-import hashlib
 import pickle
-import secrets
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,6 +15,7 @@ from numba import types
 from numba.core import caching, ccallback, compiler, serialize
 from numba.core.runtime import rtsys
 
+from ... import atomic
 from ...cache import cache_folder
 from ..simd.pointers import FLOATS, Floats, Ir, reader
 from ..simd.target import LANES, MACHINE, REGISTERS
@@ -46,12 +45,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         self._path = FOLDER / ".".join((*function.__module__.split(".")[-2:], function.__qualname__))
 
     def payload(self) -> bytes | None:
-        try:
-            content = self._path.read_bytes()
-        except OSError:
-            return None
-        checksum, payload = content[:32], content[32:]
-        return payload if hashlib.sha256(payload).digest() == checksum else None
+        return atomic.read_sealed(self._path)
 
     def load_overload(self, signature: Ir, context: Ir) -> Ir:
         if not (payload := self.payload()):
@@ -62,15 +56,8 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Ir, result: Ir) -> None:
-        payload = serialize.dumps(result._reduce())
-        draft = FOLDER / f".{secrets.token_hex(8)}.part"
         with contextlib.suppress(OSError):  # A full disk only costs another compilation later.
-            FOLDER.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(self._path)
-            finally:
-                draft.unlink(missing_ok=True)
+            atomic.write_sealed(self._path, serialize.dumps(result._reduce()))
 
 
 _postponed: dict[Compilation, int] | None = None
