@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from .problems import Conv, Gemm, GemmBin, Pair, Reduce, ReduceFn, Shape, Window
+from .problems import Conv, Gemm, GemmBin, Pair, Reduce, ReduceFn, Shape, Softmax, Window
 
 Array = Any  # This is anything that has a shape and a NumPy dtype, on the host or on a device.
 PerAxis = int | Sequence[int]
@@ -58,6 +58,11 @@ def reduce_problem(a: Array, axis: int, fn: ReduceFn) -> Reduce:
     if shape[axis] == 0 and fn in ("max", "min"):
         raise ValueError(f"axis {axis} is empty, so it has no {fn}")
     return Reduce(shape, axis, fn)
+
+
+def softmax_problem(x: Array, axis: int) -> Softmax:
+    shape = float32_shape("x", x)
+    return Softmax(shape, np.lib.array_utils.normalize_axis_index(_integer("axis", axis), len(shape)))
 
 
 def _shape(name: str, array: Array, ndim: int | None) -> Shape:

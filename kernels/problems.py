@@ -111,6 +111,19 @@ class Reduce:
 
 
 @dataclass(frozen=True)
+class Softmax:
+    """y = exp(x) / Σ exp(x) along an axis that is not negative, for a row-major x."""
+
+    shape: Shape
+    axis: int
+    op: Literal["softmax"] = "softmax"
+
+    @property
+    def extents(self) -> tuple[int, int, int]:
+        return Reduce(self.shape, self.axis).extents
+
+
+@dataclass(frozen=True)
 class Layer(fields.LayerFields):
     """One node of a network. Shapes leave out the batch, and are (c, h, w) or (features,)."""
 
@@ -164,4 +177,4 @@ class Network:
         return {name: shape for layer in self.layers for name, shape in layer.parameters.items()}
 
 
-Problem = Gemm | GemmBin | Conv | Reduce | Network
+Problem = Gemm | GemmBin | Conv | Reduce | Softmax | Network

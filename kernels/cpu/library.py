@@ -10,6 +10,7 @@ from .. import arguments
 from ..arguments import PerAxis
 from ..problems import Conv, Pass, ReduceFn
 from .layers import reduction
+from .layers.softmax import softmax as plan_softmax
 from .matmul import strided
 from .matmul.binary import pack_flags, signed_product
 from .operators import conv_operator
@@ -88,6 +89,17 @@ def reduce(a: Array, axis: int, fn: ReduceFn = "sum") -> Array:
     out, space = empty(problem.out_shape), Workspace(allowed_threads())
     _run(space, reduction.reduce(space, np.ascontiguousarray(a).reshape(problem.extents), out, fn))
     return out
+
+
+def softmax(x: Array, axis: int = -1) -> Array:
+    """Returns exp(x − max) / Σ exp(x − max) along one axis. NaN and infinity act as in that formula."""
+    problem = arguments.softmax_problem(x, axis)
+    x = _readable("x", x)
+    if x.flags.f_contiguous and not x.flags.c_contiguous:
+        return softmax(x.T, x.ndim - 1 - problem.axis).T
+    x, y, space = np.ascontiguousarray(x), empty(problem.shape), Workspace(allowed_threads())
+    _run(space, plan_softmax(space, x.reshape(problem.extents), y.reshape(problem.extents)))
+    return y
 
 
 def _run(space: Workspace, stages: list[Stage]) -> None:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from ..problems import Conv, Gemm, GemmBin, Pass, Reduce
+from ..problems import Conv, Gemm, GemmBin, Pass, Reduce, Softmax
 from .conv.convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
 from .layers.reduction import reduce
+from .layers.softmax import softmax
 from .matmul import binary, strided
 from .runtime.memory import Array, Table, Workspace, empty
 from .runtime.plan import Stage
@@ -40,6 +41,12 @@ def reduce_operator(problem: Reduce, threads: int) -> Operator:
     a, out = empty(problem.shape), empty(problem.out_shape)
     stages = reduce(Workspace(threads), a.reshape(problem.extents), out, problem.fn)
     return Operator({"a": a}, {"out": out}, {"fw": stages})
+
+
+def softmax_operator(problem: Softmax, threads: int) -> Operator:
+    x, y = empty(problem.shape), empty(problem.shape)
+    stages = softmax(Workspace(threads), x.reshape(problem.extents), y.reshape(problem.extents))
+    return Operator({"x": x}, {"y": y}, {"fw": stages})
 
 
 def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: bool = False) -> Operator:

@@ -48,7 +48,7 @@ _TORCH = Declaration(
     "torch_engine",
     ("workflow/engines/torch_*.py", "kernels/schedule.py"),
     libraries=("torch",),
-    ops=("gemm", "gemm_bin", "reduce", "conv", "network"),
+    ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network"),
     layers=FIRST_LAYERS,
     needs=("torch",),
     if_missing="PyTorch is not installed; install benchbook's extra torch",
@@ -61,7 +61,7 @@ BUILT_IN = {
         "numba_cpu",
         (*_KERNELS, "kernels/cpu/**/*.py"),
         libraries=NUMBA_LIBRARIES,
-        ops=("gemm", "gemm_bin", "reduce", "conv", "network"),
+        ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network"),
         layers=FIRST_LAYERS,
     ),
     "numba-cuda": Declaration(
@@ -92,7 +92,7 @@ BUILT_IN = {
         "numpy_engine",
         (_FUNCTIONS,),
         libraries=("numpy",),
-        ops=("gemm", "gemm_bin", "reduce"),
+        ops=("gemm", "gemm_bin", "reduce", "softmax"),
         forced_by=("OPENBLAS_CORETYPE", "NumPy"),
     ),
 }

@@ -32,6 +32,8 @@ def prepare(problem: Problem, setup: Setup) -> Program:
             return _OperatorProgram(operators.gemm_operator(problem, setup.threads), setup)
         case "reduce":
             return _OperatorProgram(operators.reduce_operator(problem, setup.threads), setup)
+        case "softmax":
+            return _OperatorProgram(operators.softmax_operator(problem, setup.threads), setup)
         case "conv":
             return _OperatorProgram(operators.conv_operator(problem, setup.threads, setup.passes), setup)
     raise Unsupported(f"this engine has no kernel for the operator {problem.op}")

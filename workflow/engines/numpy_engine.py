@@ -1,4 +1,4 @@
-"""NumPy as a peer, for products and reductions. Outputs are allocated outside the timing."""
+"""NumPy as a peer, for the operators that it has. Outputs are allocated outside the timing."""
 
 import sys
 from collections.abc import Callable
@@ -29,3 +29,14 @@ def prepare_gemm_bin(flags: Array, b: Array) -> Callable[[], Array]:
 
 def prepare_reduce(a: Array, axis: int, fn: str = "sum") -> Callable[[], Array]:
     return partial(getattr(a, fn), axis, out=np.empty(a.shape[:axis] + a.shape[axis + 1 :], np.float32))
+
+
+def prepare_softmax(x: Array, axis: int = -1) -> Callable[[], Array]:
+    y = np.empty_like(x)
+
+    def softmax() -> Array:
+        np.exp(np.subtract(x, x.max(axis, keepdims=True), y), y)
+        np.divide(y, y.sum(axis, keepdims=True), y)
+        return y
+
+    return softmax

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Pass, Problem, Reduce
+from ...kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Pass, Problem, Reduce, Softmax
 from .interface import Arrays
 from .torch_layers import bounded, compute
 
@@ -85,6 +85,14 @@ class ReduceModel(Model):
     def step(self, name: Pass) -> Callable[[], object]:
         p = self.problem
         return partial(_REDUCTIONS[p.fn], self.inputs["a"], p.axis, out=self.output("out", p.out_shape))
+
+
+class SoftmaxModel(Model):
+    problem: Softmax
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        p = self.problem
+        return partial(torch.softmax, self.inputs["x"], p.axis, out=self.output("y", p.shape))
 
 
 class ConvModel(Model):
@@ -185,6 +193,7 @@ MODELS: dict[str, type[Model]] = {
     "gemm": ProductModel,
     "gemm_bin": ProductModel,
     "reduce": ReduceModel,
+    "softmax": SoftmaxModel,
     "conv": ConvModel,
     "network": NetworkModel,
 }

@@ -1,4 +1,4 @@
-"""The simple layers of inference: broadcast arithmetic, activation functions, softmax and reordering."""
+"""The simple layers of inference: broadcast arithmetic, activation functions and reordering."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _FUNCTIONS: dict[Function | None, int] = {
     "silu": _SILU,
     "hardswish": _HARDSWISH,
 }
-_LARGEST_EXPONENT = 87.0  # Both eˣ and e⁻ˣ are normal float32 numbers up to this x.
+LARGEST_EXPONENT = 87.0  # Both eˣ and e⁻ˣ are normal float32 numbers up to this x.
 _LN2_HIGH = 355 / 512  # This part of ln 2 has so few bits that its multiples are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
@@ -50,15 +50,22 @@ class _Map(NamedTuple):
 
 
 @inline
-def _exp(x: Block) -> Block:
-    """Computes eˣ as 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to r⁶ is about as exact as float32."""
-    x = clipped(x, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+def exp_in_range(x: Block) -> Block:
+    """Returns eˣ where |x| ≤ LARGEST_EXPONENT, NaN for NaN, and any value elsewhere.
+
+    It computes 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to r⁶ is about as exact as float32.
+    """
     shifted = x * (1 / math.log(2)) + ROUNDER
     n = shifted - ROUNDER
     r = x - n * _LN2_HIGH - n * _LN2_LOW
     return two_to(shifted) * (
         1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     )
+
+
+@inline
+def _exp(x: Block) -> Block:
+    return exp_in_range(clipped(x, -LARGEST_EXPONENT, LARGEST_EXPONENT))
 
 
 @inline
@@ -138,37 +145,7 @@ def _gather(p: _Rows, task: int, scratch: Floats) -> None:
             y[j] = x[p.sources[j]]
 
 
-@inline
-def normalise(x: Floats, y: Floats, length: int, total_weight: float) -> float:
-    """Sets y = total_weight × softmax(x), and returns the logarithm of Σ eˣ."""
-    top = x[0]
-    for j in range(length):
-        top = x[j] if x[j] > top else top
-    total = 0.0
-    for j in range(length):
-        y[j] = math.exp(x[j] - top)
-        total += y[j]
-    scale = np.float32(total_weight / total)
-    for j in range(length):
-        y[j] *= scale
-    return math.log(total) + float(top)
-
-
-@Kernel
-def _softmax(p: _Rows, task: int, scratch: Floats) -> None:
-    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
-        normalise(p.x + row * p.length, p.y + row * p.length, p.length, 1.0)
-
-
 def gather(space: Workspace, x: Array, y: Array, sources: Table) -> Launch:
     """Plans y[image, i] ← x[image, sources[i]]. Both arrays must be contiguous."""
     each = space.share(len(y), 2 * len(sources))
     return _gather.launch(_Rows(x, y, sources, len(sources), len(y), each), ceil_div(len(y), each))
-
-
-def softmax(space: Workspace, x: Array, y: Array) -> Launch:
-    """Plans a softmax along the last axis. Both arrays must be contiguous."""
-    length = y.shape[-1]
-    rows = y.size // length
-    each = space.share(rows, 20 * length)
-    return _softmax.launch(_Rows(x, y, None, length, rows, each), ceil_div(rows, each))

@@ -1,5 +1,6 @@
 """Computes the softmax cross-entropy, averaged over the batch, and its gradient."""
 
+import math
 from typing import NamedTuple
 
 from ..matmul.indexed import batch_sums
@@ -8,9 +9,8 @@ from ..runtime.memory import Array, Table, Workspace, ceil_div, empty
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink
 from ..simd.pointers import Floats, Integers
-from .elementwise import normalise
-
-_CLASS_CYCLES = 20
+from ..simd.target import LANES
+from .softmax import VECTOR_CYCLES, exponentiate_row, scale_row
 
 
 class _Softmax(NamedTuple):
@@ -27,10 +27,11 @@ class _Softmax(NamedTuple):
 def _softmax(p: _Softmax, task: int, scratch: Floats) -> None:
     for i in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.n)):
         logits, gradient = p.logits + i * p.classes, p.gradient + i * p.classes
-        log_total = normalise(logits, gradient, p.classes, 1 / p.n)
+        maximum, total = exponentiate_row(logits, gradient, p.classes)
+        scale_row(gradient, p.classes, 1 / (p.n * total))
         label = p.labels[i]
         gradient[label] -= 1 / p.n
-        p.shares[i] = (log_total - logits[label]) / p.n
+        p.shares[i] = (math.log(total) + maximum - logits[label]) / p.n
 
 
 def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array, loss: Array) -> list[Stage]:
@@ -39,6 +40,6 @@ def softmax_loss(space: Workspace, logits: Array, labels: Table, gradient: Array
     All the arrays must be contiguous, `loss` has shape (1,), and every label must be one of the classes.
     """
     n, classes = logits.shape
-    shares, each = empty((n, 1)), space.share(n, classes * _CLASS_CYCLES)
+    shares, each = empty((n, 1)), space.share(n, ceil_div(classes, LANES) * VECTOR_CYCLES)
     launch = _softmax.launch(_Softmax(logits, labels, gradient, shares, n, classes, each), ceil_div(n, each))
     return [[launch], *batch_sums(space, shares, Sink(loss))]

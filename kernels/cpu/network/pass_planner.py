@@ -26,6 +26,7 @@ from ..conv.convolution import Convolution, as_nchw
 from ..conv.transform_basis import Pooled
 from ..layers import elementwise, fully_connected, pooling
 from ..layers.loss import softmax_loss
+from ..layers.softmax import softmax
 from ..runtime.copying import copy
 from ..runtime.memory import Array, Table, Workspace
 from ..runtime.plan import Stage
@@ -164,7 +165,8 @@ class PassPlanner:
                 sources = step.sources.astype(np.int64)
                 return [[elementwise.gather(space, self._view(step.x), self._view(step.y), sources)]]
             case Softmax():
-                return [[elementwise.softmax(space, self._view(step.x), self._view(step.y))]]
+                x, y = (self._view(each).reshape(-1, each.c, 1) for each in (step.x, step.y))
+                return softmax(space, x, y)
             case _:
                 assert_never(step)
 

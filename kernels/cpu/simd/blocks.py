@@ -250,6 +250,16 @@ def transpose(typing: Ir, block: Ir) -> Ir:
     return rearrangement(block, BlockType(LANES, 1), rearrange)
 
 
+@instruction
+def first_lane(typing: Ir, block: Ir) -> Ir:
+    """Returns the first float of a block as a scalar."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+        return builder.extract_element(unpack(builder, args[0], block)[0][0], I32(0))
+
+    return types.float32(block), emit
+
+
 def _folds(operation: Callable[[Ir, Ir, Ir], Ir]) -> tuple[Callable[..., Block], Callable[..., Block]]:
     """Returns two instructions that reduce a block with an operation: over its rows, and over its lanes."""
 

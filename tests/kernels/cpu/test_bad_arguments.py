@@ -35,6 +35,11 @@ READ_ONLY = np.frombuffer(bytes(16), np.float32).reshape(2, 2)
         (lambda: cpu.reduce(ones(2, 2), 2), ValueError, "axis 2 is out of bounds"),
         (lambda: cpu.reduce(ones(2, 2), 0, "median"), ValueError, "fn must be one of"),
         (lambda: cpu.reduce(ones(2, 2, dtype=int), 0), TypeError, "a must be float32"),
+        (lambda: cpu.softmax(ones(2, 2), -3), ValueError, "axis -3 is out of bounds"),
+        (lambda: cpu.softmax(ones()), ValueError, "axis -1 is out of bounds"),
+        (lambda: cpu.softmax(ones(2, 2), 0.5), TypeError, "axis must be an integer"),
+        (lambda: cpu.softmax(ones(2, dtype=float)), TypeError, "x must be float32"),
+        (lambda: cpu.softmax([1.0]), TypeError, "x must be an array"),
     ],
 )
 def test_is_refused_with_the_cause(call, error, message):

@@ -31,6 +31,7 @@ EXAMPLES = {
     "gemm": {"m": 3, "n": 4, "k": 5},
     "gemm_bin": {"m": 3, "n": 4, "k": 5},
     "reduce": {"shape": [3, 4, 5], "axis": 1},
+    "softmax": {"shape": [3, 4, 5]},
 }
 
 
