@@ -72,7 +72,7 @@ def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
     module = import_module(f".device.{kernel.module}", __package__)
     function = getattr(module, kernel.factory)(*kernel.options)
     # numba-cuda asks the current GPU for its capability whenever it meets a device function, and has no
-    # option to be told instead. So that there need be no GPU, the question is answered here while it compiles.
+    # option to be told instead. We answer for the GPU while it compiles, so that none is needed.
     ask_the_gpu = dispatcher.get_current_device
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
     try:
