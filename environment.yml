@@ -8,7 +8,7 @@ dependencies:
   - python=3.13
   - pip
   - pip:
-      - charset-normalizer==3.5.3
+      - chardet==7.8.0
       - filelock==4.7.0
       - jinja2==3.1.6
       - numba==0.68.1

@@ -60,6 +60,18 @@ def test_a_short_file_with_one_odd_character(before, name, encoding):
     assert (record.cell.platform, record.values("fw")) == (name, [5.8e-05])
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("name", ["Bob\u2019s Mac", "上海", "Intel® Core™ i7", "\u042c"])
+def test_wide_text_without_a_bom_keeps_its_names(name, encoding):
+    (record,) = read(f"platform,op,m,n,k,time_us\n{name},gemm,1,2,3,58".encode(encoding)).records
+    assert (record.cell.platform, record.values("fw")) == (name, [5.8e-05])
+
+
+def test_an_undefined_byte_spoils_no_other_character_of_windows_1252():
+    (record,) = read(b"\x81\n" + "platform,op,m,n,k,time_us\n€ – 1,gemm,1,2,3,58".encode("cp1252")).records
+    assert record.cell.platform == "€ – 1"
+
+
 @pytest.mark.parametrize("end", ["▁".encode()[:2], b"\xff", b"\x81", "▁▅█".encode() + b"\xc2"])
 def test_utf8_that_is_cut_off_or_has_a_stray_byte_keeps_its_times(end):
     assert read(JULIA.encode() + end).records == read(JULIA).records
@@ -69,7 +81,7 @@ def test_only_the_readers_load_the_library_for_encodings():
     script = """if True:
         import sys, benchbook.workflow.cli
         import benchbook.workflow.grid.run, benchbook.workflow.report.page.packing
-        assert "charset_normalizer" not in sys.modules
+        assert "chardet" not in sys.modules
         # These load SciPy, which loads the library for reasons of its own.
         import benchbook.workflow.replay.requests, benchbook.workflow.report.page.build
         assert "benchbook.workflow.exchange.readers.text" not in sys.modules

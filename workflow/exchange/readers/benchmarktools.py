@@ -12,7 +12,7 @@ from .text import NUMBER, UNIT, Text, seconds
 
 MARK = r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min"
 _TIME = rf"({NUMBER}) ?({UNIT})"
-_BETWEEN = r"(?: \S{1,9})? "  # This matches … and ±, even if a change of encoding has garbled or lost them.
+_BETWEEN = r" \S{1,9} "  # This matches … and ±, even if a change of encoding has garbled them.
 # For each kind of line that holds times: how it starts, what follows, and which statistics it gives.
 _LINES = [
     (re.compile(start), re.compile(" ?" + rest), names)

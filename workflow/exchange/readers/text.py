@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
-from math import inf
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from ...base.errors import printable
 
@@ -24,8 +23,8 @@ NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
 UNIT = r"[^\d\s.,][^\s,()]{0,11}"
 IN_UTC = "a date without a time zone is in UTC"
 
-# Latin-1 accepts any byte, so a log is still read if a byte is stray or its last character is cut off.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_ENCODINGS = ["utf-8", "utf-8-sig", *_WIDE, "cp1252"]
 _INVISIBLE = re.compile(r"[\x1b␛](?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\^\[\[[0-9;]{0,40}m|[\ufeff\u200b\0]")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 # `gh run view --log` puts the job and the step before the time.
@@ -43,12 +42,10 @@ class Text:
     def decode(cls, content: bytes) -> "Text":
         if len(content) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-        # The library would judge how much a sample looks like prose, and so misjudge tables and coloured
-        # logs. With a sample of one byte and no threshold, it obeys a BOM or takes the first that fits.
-        matches = from_bytes(
-            content, steps=1, chunk_size=1, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        )
-        text = re.sub(r"[^\S\t\r\n ]", " ", _INVISIBLE.sub("", str(matches.best()))).replace("−", "-")
+        # chardet names no encoding for 8-bit text with many control codes, such as a coloured log.
+        encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        text = content.decode(encoding or "cp1252", errors="replace")
+        text = re.sub(r"[^\S\t\r\n ]", " ", _INVISIBLE.sub("", text)).replace("−", "-")
         lines = re.split(r"\r{0,2}\n|\r", text)
         return cls([line[stamp.end() :] if (stamp := _TIMESTAMP.match(line)) else line for line in lines])
 
