@@ -1,8 +1,9 @@
 """The softmax y = exp(x) / Σ exp(x), where the sum runs along one axis."""
 
 from collections.abc import Iterator
-from math import prod
+from math import log, prod
 
+from ....kernels import lazy_numpy as np
 from ....kernels import reference
 from ....kernels.problems import Call, Pass, Softmax
 from ...base.document import Integer
@@ -38,13 +39,17 @@ class SoftmaxOperator(Operator[Softmax]):
         return passes == self.passes and has_axis(self.problem.shape, self.problem.axis)
 
     def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
-        """The second draw moves the rows far up and down in turn, which only a stable softmax survives."""
         x = streams.normal("x", self.problem.shape)
-        if streams.draw:
-            rows = x.reshape(self.problem.extents)
-            rows += 128
-            rows[1::2, :, ::2] -= 256
-            rows[::2, :, 1::2] -= 256
+        rows, length = x.reshape(self.problem.extents), self.problem.shape[self.problem.axis]
+        if not streams.draw:  # However long the axis, its ends get a share that is missed if it is left out.
+            rows[:, [0, -1]] += max(0, log(length) - 4)
+            return {"x": x}
+        # Each row lies far below zero, and has one peak far above the rest: at the end, the start or between.
+        # Subtracting anything but the true maximum then overflows or underflows.
+        rows -= 228
+        outer, inner = np.indices((len(rows), rows.shape[2]))
+        between = streams("peaks").integers(0, length, outer.shape)
+        rows[outer, np.choose((outer + inner) % 3, [length - 1, 0, between]), inner] = -128
         return {"x": x}
 
     def expected(self, inputs: Inputs, passes: tuple[Pass, ...]) -> Iterator[Expected]:
