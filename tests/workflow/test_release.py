@@ -12,12 +12,14 @@ from benchbook.workflow import load_results
 from benchbook.workflow.analysis import stopping
 from benchbook.workflow.analysis.comparison import outputs_agree
 from benchbook.workflow.analysis.verdict import EXIT_STATUS
+from benchbook.workflow.engines import registry
+from benchbook.workflow.engines.catalogue import BUILT_IN
 from benchbook.workflow.exchange.bundle import read_bundle
 from benchbook.workflow.grid.run import Run
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.replay import requests
 from benchbook.workflow.report.frames import read_summary
-from running import CHECKOUT, benchbook, stored
+from running import CHECKOUT, benchbook, measure, stored
 
 RELEASE = CHECKOUT / "tests/fixtures/release-386b199"
 with zipfile.ZipFile(RELEASE / "bundle.zip") as archive:
@@ -92,3 +94,14 @@ def test_a_better_translator_does_not_fail_an_old_record():
     done = benchbook("replay", older.id, "--budget", 1, "--json", status=EXIT_STATUS["other-machine"])
     assert "into other layers" in done.stderr and json.loads(done.stdout)["cells"][0]["outputs_agree"]
     assert stored()[-1].checked and stored()[-1].cell.problem == network
+
+
+def test_an_engine_that_runs_the_file_itself_needs_none_of_its_layers(monkeypatch):
+    """So a translator that gains a layer takes no model away from ONNX Runtime, or from its snapshots."""
+    network = next(each for each in stored() if each.id == MEASURED["onnxruntime-cpu tiny"]).cell.problem
+    monkeypatch.setitem(BUILT_IN, "onnxruntime-cpu", replace(BUILT_IN["onnxruntime-cpu"], layers=()))
+    source = registry.built_in("onnxruntime-cpu")
+    assert source.obstacle_to(network) is None
+    assert "no layer" in source.obstacle_to(replace(network, model=None))
+    (record,) = measure(networks=["tiny.onnx"], operators=None, engines=["onnxruntime-cpu"], batch_sizes=2)
+    assert (record.log or record.status, record.cell.engine.code_hash) == ("ok", source.snapshot.hash)

@@ -11,7 +11,7 @@ from ..workloads import operators
 
 AUTOMATIC = "numba"  # This name stands for our kernels on the GPU if one works, and otherwise on the CPU.
 NUMBA_LIBRARIES = ("numba", "llvmlite")
-# Every engine that runs networks has had these. One that gains another layer lists it after them.
+# Snapshots that list no layers are taken to have these, so never edit them: write `(*FIRST_LAYERS, "new")`.
 FIRST_LAYERS: tuple[LayerOp, ...] = (
     *("conv", "fc", "maxpool", "avgpool", "concat", "sum", "mul"),
     *("scale", "constant", "reshape", "sigmoid", "silu", "hardswish", "softmax"),

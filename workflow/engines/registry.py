@@ -38,7 +38,9 @@ class EngineSource:
     def obstacle_to(self, problem: Problem) -> str | None:
         """Says why the engine cannot run this problem here, if it cannot."""
         declared, network = declaration_of(self.engine), problem if problem.op == "network" else None
-        if network and network.model and network.model.lacking and not declared.runs_model_files:
+        if network and network.model and declared.runs_model_files:
+            return self.obstacle
+        if network and network.model and network.model.lacking:
             able = " and ".join(name for name, each in BUILT_IN.items() if each.runs_model_files)
             lacking = ", ".join(network.model.lacking)
             return f"benchbook has no layer for {lacking}; only {able} can run this model"

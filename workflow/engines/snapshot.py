@@ -106,12 +106,12 @@ class Imported:
     manifest: dict[str, Any]
     unsupported: type[Exception]  # the snapshot's own `interface.Unsupported`
 
-    def prepare(self, problem: Problem, setup: Setup) -> Program:
+    def prepare(self, problem: Problem, setup: Setup, runs_model_files: bool = False) -> Program:
         """Refuses a network that the code is too old for, since it might compute something else."""
         if problem.op == "network" and problem.inference and self.manifest["interface"] < 2:
             raise self.unsupported("this recorded code is older than networks for inference")
-        ops = {layer.op for layer in problem.layers} if problem.op == "network" else set()
-        if newer := ops - set(self.manifest.get("layers", FIRST_LAYERS)):
+        layers = () if problem.op != "network" or (problem.model and runs_model_files) else problem.layers
+        if newer := {layer.op for layer in layers} - set(self.manifest.get("layers", FIRST_LAYERS)):
             raise self.unsupported(f"this code has no layer {', '.join(sorted(newer))}")
         return self.adapter.prepare(problem, setup)
 

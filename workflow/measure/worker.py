@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..base.collector import collect_rarely
 from ..base.errors import ModelChanged
+from ..engines.catalogue import declaration_of
 from ..engines.interface import Program, Setup
 from ..engines.launching import WHY_NO_GRAPH
 from ..engines.snapshot import Imported, import_snapshot
@@ -105,7 +106,8 @@ def _repetition(request: Request, clock: Clock) -> Reply:
     def prepare() -> Program:
         assert imported
         options = {FALLBACK: str(request.fallback)} if request.fallback in fallbacks else {}
-        program = imported.prepare(cell.problem, replace(setup, options={**setup.options, **options}))
+        chosen = replace(setup, options={**setup.options, **options})
+        program = imported.prepare(cell.problem, chosen, declaration_of(cell.engine).runs_model_files)
         restore_collector()
         return program
 
