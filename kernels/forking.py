@@ -1,6 +1,5 @@
 """Runs compilations in parallel in forked processes, which leave their results in the cache on disk."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -29,7 +28,6 @@ def share_out(compilations: Sequence[Callable[[], object]], cores: int) -> None:
         for _ in range(min(cores, len(compilations), _MAX_PROCESSES)):
             children.append(os.fork())
             if not children[-1]:
-                gc.disable()  # the process exits soon, so collecting its garbage would waste time
                 try:
                     while number := os.read(numbers, 1):
                         compilations[number[0]]()

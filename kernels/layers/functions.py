@@ -36,6 +36,8 @@ class Hardswish(LayerType):
 class Softmax(LayerType):
     """Takes the softmax over the channels of each pixel."""
 
+    gives_shares = True
+
     def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
         return softmax(xs[0], 1)
 

@@ -30,6 +30,7 @@ class LayerType(ABC):
     optional: ClassVar[frozenset[str]] = frozenset()
     reads_input: ClassVar[bool] = True
     joins: ClassVar[bool] = False  # Only such a layer takes several inputs, or a constant.
+    gives_shares: ClassVar[bool] = False  # If it ends a network, its output is checked by its logarithms.
     strides_by_kernel: ClassVar[bool] = False  # Its default stride is the size of its window, not 1.
 
     def infer(self, layer: L, shapes: list[Shape], inference: bool) -> L:

@@ -107,7 +107,7 @@ def _multiplier(scores: Array) -> float:
     """Scales the intervals. Few points trust the model's Student's t, and many trust the errors seen."""
     count = len(scores)
     modelled = float(stdtrit(count - 1, (1 + COVERAGE) / 2))
-    seen = float(np.quantile(scores, COVERAGE, method="weibull"))  # the rank of conformal prediction
+    seen = float(np.quantile(scores, COVERAGE, method="weibull"))  # It takes rank COVERAGE × (n + 1).
     share = count / (count + _EQUAL_SAY)
     return share * seen + (1 - share) * modelled
 

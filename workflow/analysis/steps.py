@@ -28,7 +28,7 @@ def find_shifts(series: Sequence[Observation], threshold: float) -> list[Shift]:
     least, times = log(1 + threshold), np.log([each.seconds for each in series])
     paces = np.log([each.pace or np.nan for each in series])
     views = [times] if np.isnan(paces).any() else sorted([times, times - paces], key=_roughness)
-    cuts = find_cuts(views[0], least)  # The steadier view places a step better.
+    cuts = find_cuts(views[0], least)  # Raw or canary-scaled times: the less noisy place a step better.
     for view in views[1:]:
         cuts += [cut for cut in find_cuts(view, least) if not any(_overlap(cut, other) for other in cuts)]
     cuts.sort(key=lambda cut: cut.index)

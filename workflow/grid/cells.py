@@ -160,7 +160,7 @@ def _variants(
         return visible_gpu() if platform.has_our_gpu else gpu_under(platform.variables)
 
     def engine_on_other_gpu(engine: str) -> EngineSource:
-        """The grid resolved its engines for this process's GPU. With another, `numba` may mean another."""
+        """Resolves an engine for the platform's GPU, on which `numba` may mean another engine than here."""
         if engine == AUTOMATIC:
             engine = resolve_automatic(notify, gpu(), f"on {name}")
         source = grid.engines.get(engine) or registry.built_in(engine)

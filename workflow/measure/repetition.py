@@ -151,7 +151,11 @@ class Measurement:
                 self._projections[check.name] = projections(folded)
 
     def _check_training(self, network: NetworkDefinition, inputs: Inputs) -> None:
-        """Checks a step's gradients. Unlike a fault, a flip recurs on the same inputs but not on others."""
+        """Checks the gradients of a training step.
+
+        A close call that went the other way fails again on the same inputs, and passes on others. A faulty
+        engine does not do both.
+        """
         answers = self._answers[0]
         for draw in range(1, _DRAWS + 1):
             if (doubt := self._check_step(inputs, answers)) is None:

@@ -131,7 +131,7 @@ class Method(Model):
 
     @classmethod
     def current(cls, cold_cache: bool) -> Self:
-        """Version 2 of measuring differs only in cold samples: it omits the launch."""
+        """Only cells with a cold cache have version 2, whose samples leave out the time to launch."""
         return cls(measuring=2 if cold_cache else 1)
 
 

@@ -7,6 +7,7 @@ from math import prod, sqrt
 
 from ...kernels import lazy_numpy as np
 from ...kernels import reference
+from ...kernels.layers import LAYER_TYPES
 from ...kernels.lazy_numpy import Array
 from ...kernels.problems import DATA, Layer, Network, Shape
 from .answers import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold, logarithms
@@ -65,7 +66,7 @@ def forward_answers(network: Network, streams: Streams, weights: Inputs | None) 
     logits = reference.logits(distinct, network_inputs(distinct, streams, weights))
     if not np.all(np.abs(logits) <= np.finfo(np.float32).max):
         raise ValueError("the network's output overflows float32")
-    if network.layers[-1].op == "softmax":
+    if LAYER_TYPES[network.layers[-1].op].gives_shares:
         values = logarithms(logits)
         yield Expected("logits", shape, values[sources], typical=max(1.0, values.std()), is_logarithmic=True)
     else:

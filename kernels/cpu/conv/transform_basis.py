@@ -75,7 +75,7 @@ class Role(Enum):
 
 
 class Basis(Hashable, Protocol):
-    """A set of transforms that turn the sum in `Role` into one product of three values at each point."""
+    """Transforms, Winograd's or Fourier's, after which a convolution is one multiplication at each point."""
 
     @property
     def name(self) -> str: ...

@@ -53,7 +53,7 @@ class Watch(logging.Handler):
         self._batches: dict[str, Batch] = {}
         self._targets: set[str] = set()
         self._relayed: dict[Path, int] = {}  # how many bytes of each batch's messages have been printed
-        self._heartbeats: dict[str, tuple[bytes, float]] = {}  # each batch's last, and when it was seen
+        self._heartbeats: dict[str, tuple[bytes, float]] = {}  # each batch's latest beat, and when it came
         self._ended: set[str] = set()  # the batches that ended without their output
         self._noticed: set[str] = set()  # the batches whose end Snakemake has noticed
         self._busy_at, self._over = time.monotonic(), threading.Event()

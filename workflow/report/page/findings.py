@@ -46,7 +46,7 @@ def proxies(records: Sequence[Record], left_out: list[str]) -> list[dict[str, An
     pairs, room, unfitted = [], MOST_LEARNT, 0
     for i in order[:_MOST_PAIRS]:
         pairs.append(_pair(*apart[i]))
-        cost = counts[i] + len(apart[i][0].times) // 10  # Estimating is cheaper than learning.
+        cost = counts[i] + len(apart[i][0].times) // 10  # Predicting a time costs a tenth of fitting one.
         if counts[i] >= LEAST_SHARED and cost <= room:
             pairs[-1] |= _prediction(*apart[i])
             room -= cost
