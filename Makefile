@@ -8,14 +8,25 @@ CUDA_EXTRA := $(BIN)/python -P -m benchbook.workflow.engines.cuda_support
 TEST_CUDA = $(or $(shell $(CUDA_EXTRA)),$(if $(filter Linux,$(shell uname)),cu13))
 TEST_EXTRAS ?= dev,page,torch,onnx,slurm$(addprefix $(COMMA),$(TEST_CUDA))
 COMMA := ,
+# The quick tests start no Snakemake, Slurm or browser, and compile for no other CPU.
+QUICK_TESTS := $(addprefix tests/,test_packaging.py platforms kernels/test_*.py \
+	$(foreach name,gemm conv engine reduce softmax tasks,kernels/cpu/test_$(name).py) \
+	$(foreach name,engine library,kernels/cuda/test_$(name).py) \
+	$(addprefix workflow/,analysis exchange records/test_index.py records/test_store.py cli/test_import.py \
+		$(foreach name,network_file operators softmax,workloads/test_$(name).py) workloads/onnx/test_translation.py \
+		$(foreach name,checks sampling,measure/test_$(name).py) $(foreach name,config plan,grid/test_$(name).py) \
+		report/test_tables.py))
 
-.PHONY: run test lint bench scale calibrate cuda-report gpu-check gpu-wheels schema
+.PHONY: run test test-quick lint bench scale calibrate cuda-report gpu-check gpu-wheels schema
 
 run: .venv/installed  ## Measure the default grid.
 	$(BIN)/snakemake --cores $(CORES) results/summary.csv
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+test-quick: .venv/installed-dev  ## A selection, for use while editing.
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(QUICK_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

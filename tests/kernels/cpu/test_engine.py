@@ -192,7 +192,7 @@ def test_an_unknown_operator_is_unsupported_even_if_it_has_the_fields_of_a_known
 @pytest.mark.parametrize("op", ["lppool", "sigmoid"])
 def test_a_layer_that_cannot_be_trained_is_refused_and_not_run_as_a_pool(op):
     network = chain(1, (2, 4, 4), (op, None, Window((1, 1)), False), ("fc", 3, None, False))
-    with pytest.raises(ValueError, match=f"layer {op}0: the CPU kernels cannot run {op}"):
+    with pytest.raises(ValueError, match=f"layer '{op}0': the op '{op}' cannot be scheduled for training"):
         prepare(network, "fwbw")
 
 

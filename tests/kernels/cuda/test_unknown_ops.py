@@ -34,4 +34,4 @@ def test_a_layer_that_is_scheduled_but_has_no_kernels_is_not_planned_as_a_pool(m
     planning = import_module("benchbook.kernels.cuda.plans.network")
     monkeypatch.setattr(planning, "schedule", lambda *_, **__: replace(steps, forward=(unknown,)))
     with pytest.raises(ValueError, match="layer 'only': there are no CUDA kernels for the op 'fft'"):
-        plan_problem(PLANNER, one_layer("fft"), ["fw"])
+        plan_problem(PLANNER, one_layer("maxpool"), ["fw"])
