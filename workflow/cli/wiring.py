@@ -44,9 +44,7 @@ class Wiring:
         self.folder = f"results/{RUNS}/{self._run.folder.path.name}"
         with exits_cleanly():
             self.jobs = "results/jobs" if asked.is_submitter and markers.claim() else f"{self.folder}/jobs"
-        self._inputs: dict[
-            str, list[str]
-        ] = {}  # the input files of each target, and of each wait for a probe
+        self._inputs: dict[str, list[str]] = {}  # the input files of each target and each wait for a probe
         self._waits: dict[str, tuple[str, Grid, str]] = {}  # a target, its grid and the probe it awaits
         self._finished: set[str] = set()
         self._seconds: dict[str, float] = {}  # the estimated time of each local job that has work to do

@@ -31,9 +31,8 @@ _L1_STRIP, _L2_STRIP = 2048, 16_384  # The totals of a strip of this many column
 # These amounts of work are counted in floats read.
 _RESULT_COST = 64
 _WORK_PER_THREAD = 32_000  # Less work than this is not worth another thread.
-_WORK_PER_TASK = (
-    1 << 19
-)  # A thread with more work gets several tasks, which others can take if it is held up.
+# A thread with more work gets several tasks, which others can take if it is held up.
+_WORK_PER_TASK = 1 << 19
 
 
 @inline

@@ -20,9 +20,8 @@ from .pass_planner import PassPlanner, State
 
 Steps = list[tuple[str, list[Stage]]]  # Each entry is a layer's name, and the stages of one of its steps.
 
-_CACHED_FLOATS = (
-    1 << 21
-)  # For the images that one thread does together, no tensor should exceed this many floats.
+# For the images that one thread does together, no tensor should exceed this many floats.
+_CACHED_FLOATS = 1 << 21
 _FEWEST_RELEASED_FLOATS = 1 << 14  # Smaller filters than this are not worth pages of their own.
 
 
