@@ -1,7 +1,7 @@
 """Stands in for NumPy, and imports it on first use: `from . import lazy_numpy as np`.
 
 An operator's or a layer's file holds both its shapes, which planning needs, and its reference, which needs
-NumPy. Importing NumPy would add a quarter to the time of a short command.
+NumPy. Importing NumPy would slow every short command, such as `show`.
 """
 
 from importlib import import_module

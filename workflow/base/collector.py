@@ -4,8 +4,8 @@ import atexit
 import gc
 from collections.abc import Callable
 
-# Imports, plans and rows are many small objects that stay alive. Python's default of 700 would spend up to
-# a third of a large command on searching them for garbage.
+# Imports, plans and rows are many small objects that stay alive. At Python's default of 700, searching
+# them for garbage takes an eighth of the time of a large import.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
