@@ -72,7 +72,8 @@ def _reference(request: Request) -> Reply:
     cell = request.task.cell
     assert request.answers is not None
     answers = definition_of(cell.problem, request.task.model).answers(cell.passes, request.task.settings.seed)
-    request.answers.write_bytes(pickle.dumps(answers))
+    with request.answers.open("wb") as file:
+        pickle.dump(answers, file)
     return Reply(status="ok")
 
 
