@@ -7,7 +7,7 @@ from math import exp, log
 
 import numpy as np
 
-from ..base.errors import InputError, unknown
+from ..base.errors import InputError, counted, unknown
 from .features import Features, features_of
 from .regression import Array, fit
 from .setups import Measurement, Setup, called, shared
@@ -63,7 +63,7 @@ def predict(proxy: Setup, target: Setup) -> Prediction:
     pairs = sorted(shared(proxy, target), key=lambda pair: (pair[0].seconds, pair[0].title))
     if len(pairs) < LEAST_SHARED:
         raise InputError(
-            f"{proxy.label} and {target.label} share {len(pairs)} measurement{'s' * (len(pairs) != 1)}, "
+            f"{proxy.label} and {target.label} share {counted(len(pairs), 'measurement')}, "
             f"and a prediction needs at least {LEAST_SHARED}; measure more of the same workloads on both"
         )
     wanted = [each for work, each in proxy.times.items() if work not in target.times]

@@ -1,4 +1,4 @@
-"""Errors that a user sees as one message, without a traceback."""
+"""Errors that a user sees as one message, without a traceback, and helpers that word any message."""
 
 import difflib
 import shutil
@@ -34,6 +34,11 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     choices = list(by_lower.values())
     listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return f"unknown {kind} {name!r}; " + (f"the choices are {listed}" if choices else "there are none")
+
+
+def counted(number: int, noun: str, grouped: bool = False) -> str:
+    """Writes "1 point" or "1200 points", or with `grouped`, "1,200 points"."""
+    return f"{number:{',' * grouped}} {noun}{'s' * (number != 1)}"
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ..base.errors import BenchbookError, InputError, notify
+from ..base.errors import BenchbookError, InputError, counted, notify
 from ..base.files import write_whole
 
 if TYPE_CHECKING:
@@ -84,9 +84,7 @@ def export(
                 "export fewer records, or send the models apart"
             )
     write_whole(output, pack_bundle(store, records, snapshots, to_markdown(list(map(row, records))), models))
-    print_lines(
-        [*dict.fromkeys(lines), f"wrote {output}, with {len(records)} record{'s' * (len(records) != 1)}"]
-    )
+    print_lines([*dict.fromkeys(lines), f"wrote {output}, with {counted(len(records), 'record')}"])
 
 
 def _is_export(path: Path) -> bool:
@@ -106,4 +104,4 @@ def _write_gbench(output: Path, records: "list[Record]") -> None:
     if not (timed := [each for each in newest if each.status == "ok"]):
         raise InputError("no cell's newest record has a time, so there is nothing to write")
     write_whole(output, to_gbench(newest))
-    print_lines([f"wrote {output}, with the newest record of {len(timed)} cell{'s' * (len(timed) != 1)}"])
+    print_lines([f"wrote {output}, with the newest record of {counted(len(timed), 'cell')}"])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..base.errors import InputError, notify
+from ..base.errors import InputError, counted, notify
 from ..base.files import write_whole
 
 
@@ -39,4 +39,4 @@ def report(
     if not rows:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
     write_whole(output, to_latex(rows), durable=False)
-    print(f"wrote {output}, with {len(rows)} row{'s' * (len(rows) != 1)}")
+    print(f"wrote {output}, with {counted(len(rows), 'row')}")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..analysis.rows import index_of
 from ..base.collector import collect_rarely
-from ..base.errors import BenchbookError, exits_cleanly, notify, printable, wrapped
+from ..base.errors import BenchbookError, counted, exits_cleanly, notify, printable, wrapped
 from ..base.files import write_whole
 from ..grid.durations import LIKELY, seconds
 from ..grid.leftovers import sweep
@@ -129,7 +129,7 @@ def _measured_rows(run: RunFolder, target: str) -> tuple[PlannedRow, ...]:
     rows = run.rows(target)
     if lost := [job for job in dict.fromkeys(row.job for row in rows) if job and not run.is_done(job)]:
         log = run.results / "logs" / f"{lost[0]}.log"
-        count = f"{len(lost)} job{'s' * (len(lost) != 1)}"
+        count = counted(len(lost), "job")
         raise BenchbookError(f"{count} did not finish, as {log} shows; the same command resumes")
     return rows
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..analysis.rows import index_of
-from ..base.errors import notify
+from ..base.errors import counted, notify
 from ..engines.registry import EngineSource
 from ..measure.messages import Job, Site
 from ..records.store import Store
@@ -44,7 +44,7 @@ class Plan:
 
     def count(self, where: str = "the grid") -> str:
         missing = sum(len(job.tasks) for job in self.jobs.values())
-        return f"{len(self.rows)} cell{'s' * (len(self.rows) != 1)} in {where}, {missing} to measure"
+        return f"{counted(len(self.rows), 'cell')} in {where}, {missing} to measure"
 
     def describe(self) -> None:
         """Prints what a real run would measure and submit."""

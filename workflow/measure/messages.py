@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...platforms.facts import Machine
+from ..base.errors import counted
 from ..records.caveats import Caveats
 from ..records.schema import Cell, Model, Peaks, Repetition, Settings, Software, measurement_key
 
@@ -65,7 +66,7 @@ class Job(Model):
     @property
     def title(self) -> str:
         cell = self.tasks[0].cell
-        return f"{cell.title}, {self.threads} thread{'s' * (self.threads != 1)} on {cell.platform}"
+        return f"{cell.title}, {counted(self.threads, 'thread')} on {cell.platform}"
 
 
 class Request(Model):

@@ -20,6 +20,7 @@ from pydantic import (
 from ...kernels.problems import Pass, Problem
 from ...platforms.facts import Machine
 from ...platforms.nvml import GpuState
+from ..base.errors import counted
 from .caveats import Caveats
 from .identity import content_id
 
@@ -94,7 +95,7 @@ class AnyCell(Model):
 
     @property
     def threads_text(self) -> str | None:
-        return f"{self.threads} thread{'s' * (self.threads != 1)}" if self.threads else None
+        return counted(self.threads, "thread") if self.threads else None
 
     @cached_property
     def workload_id(self) -> str:

@@ -6,10 +6,10 @@ from math import floor, log10
 
 from ...kernels.problems import Pass
 from ..analysis.rows import is_unchecked, statistics_in, timed_passes
-from ..base.errors import printable
+from ..base.errors import counted, printable
 from ..records.index import Row
 from .marks import Legend
-from .text import counted, figure
+from .text import figure
 
 _LABELS = {
     "ID": "id",

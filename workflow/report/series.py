@@ -5,8 +5,9 @@ from datetime import UTC
 from typing import Any
 
 from ..analysis.history import Point, Series, Step
+from ..base.errors import counted
 from .terminal import ID_SHOWN, print_lines, print_table
-from .text import counted, duration
+from .text import duration
 
 _COMMIT_SHOWN = 12
 _MOST_SHOWN_WHOLE = 20  # A series with more points is shown only around its steps and at its ends.

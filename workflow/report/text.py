@@ -30,11 +30,6 @@ def times(statistics: Statistics, kind: Statistic | None = None) -> str:
     return duration(value, statistics.std) if kind == "mean" else f"{kind} {duration(value)}"
 
 
-def counted(number: int, noun: str, grouped: bool = False) -> str:
-    """Writes "1 point" or "1200 points", or with `grouped`, "1,200 points"."""
-    return f"{number:{',' * grouped}} {noun}{'s' * (number != 1)}"
-
-
 def span(ordered: Sequence[object]) -> str:
     """Writes "first to last", or one value if those are the same."""
     return " to ".join(map(str, dict.fromkeys([ordered[0], ordered[-1]])))

@@ -11,11 +11,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...analysis.rows import PASSES
 from ...analysis.statistics import statistics_of
-from ...base.errors import printable
+from ...base.errors import counted, printable
 from ...base.files import write_whole
 from ...records.schema import Record
 from ...records.store import Store
-from ..text import counted, span, times
+from ..text import span, times
 from . import findings, libraries
 from .packing import pack, pack_records
 from .reading import read_store
