@@ -24,7 +24,7 @@ from ..base.errors import counted
 from .caveats import Caveats
 from .identity import content_id
 
-FORMAT = 2
+FORMAT = 3
 IMPORTED = "imported"  # the origin of every result of another tool
 UNKNOWN_ENGINE = "unknown"
 FALLBACK = "fallback"  # An engine that could not run its fastest way has this key in `algorithms`.
@@ -32,6 +32,7 @@ STAND_IN_GPU = "benchbook stand-in"  # the GPU that the tests' stand-in for NVID
 
 Device = Literal["cpu", "cuda"]
 Status = Literal["ok", "failed", "skipped"]
+Turn = Literal["sample", "process"]  # how often two engines, or two versions of one, took turns
 Id = Annotated[str, Field(pattern=r"^[a-f][0-9a-f]{15}$")]
 Seconds = Annotated[float, Field(ge=0)]
 Time = Annotated[float, Field(ge=1e-15)]
@@ -132,8 +133,18 @@ class Method(Model):
 
     @classmethod
     def current(cls, cold_cache: bool) -> Self:
-        """Only cells with a cold cache have version 2, whose samples leave out the time to launch."""
-        return cls(measuring=2 if cold_cache else 1)
+        """Cells with a cold cache have version 4, whose samples leave out the time to launch."""
+        return cls(measuring=4 if cold_cache else 3)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Says whether inputs changed between samples, and layers were timed warm. Version 3 began both."""
+        return self.measuring >= 3
+
+    @property
+    def timing(self) -> tuple[int, int, int]:
+        """Methods that agree in this give an honest engine the same time. So 3 is like 1, and 4 like 2."""
+        return {3: 1, 4: 2}.get(self.measuring, self.measuring), self.inputs, self.canary
 
 
 class Settings(Model):
@@ -177,9 +188,9 @@ class Timing(Model):
     warmup_s: Seconds
     canary_s: Seconds | None = None
     other_cpus: float | None = Field(None, description="How many CPUs other processes took from this one.")
-    own_cpus: float | None = Field(None, description="This process's CPU time over the wall time.")
+    own_cpus: float | None = Field(None, description="This process's CPU time over the samples' time.")
     gpu: GpuState | None = None
-    layers_s: dict[str, float] = Field({}, description="Each layer's time, from a step outside the samples.")
+    layers_s: dict[str, float] = Field({}, description="Each layer's median over steps between the samples.")
 
     @property
     def value(self) -> float:
@@ -208,6 +219,21 @@ class Repetition(Model):
     algorithms: dict[str, str] = {}
     thread_pools: dict[str, int] = {}
     peak_memory_bytes: int | None = Field(None, description="The worker's peak resident size, with inputs.")
+
+
+class Ratio(Model):
+    """One pass's time over a rival's, from the repetitions in which the two took turns."""
+
+    value: PositiveFloat
+    interval: tuple[PositiveFloat, PositiveFloat] | None = Field(description="95%; null from one repetition.")
+    by: Turn
+
+
+class Contest(Model):
+    """How a cell did against the other engines of its job."""
+
+    id: Id = Field(description="The records that were measured together share this.")
+    ratios: dict[Id, dict[Pass, Ratio]] = Field(description="Its time over each rival's, by their keys.")
 
 
 class Peaks(Model):
@@ -272,6 +298,7 @@ class Record(Model):
     peaks: Peaks | None = None
     reference_s: Seconds | None = Field(None, description="The reference's time, spent once for all engines.")
     repetitions: tuple[Repetition, ...] = Field((), description="Empty unless we timed it, and it is ok.")
+    contest: Contest | None = None
     log: str | None = None
     imported: Imported | None = None
 
