@@ -31,6 +31,10 @@ class Kind(StrEnum):
     THROUGHPUT_DISAGREES = "throughput disagrees"
 
 
+# A time with one of these may be no measure of the work, so it wins no ranking and passes no gate.
+DISQUALIFYING = frozenset({Kind.IMPLAUSIBLE, Kind.UNPROVEN_WORK})
+
+
 @dataclass(frozen=True)
 class Caveat:
     """A reason to doubt a record's times. The detail gives the figure and the remedy."""
