@@ -3,14 +3,16 @@
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from math import dist, hypot
+from statistics import median
 
 from ...kernels.problems import Pass
-from ..records.schema import Record, Repetition, Settings
+from ..records.caveats import DISQUALIFYING
+from ..records.schema import Record, Repetition, Settings, Turn
 from .statistics import Statistic, shared_statistic, statistics_of
 from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
 _OUTPUT_TOLERANCE = 1e-3  # relative to the projections' size; each side is within 1e-4 of the truth
-# A layer is timed only a few times, so its change counts only past this ratio and this share of the pass.
+# Layers are not timed in turns, so a change counts only past this ratio and this share of the pass.
 _LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
 OTHER_FALLBACK = "the engine missed the error limits on one side and fell back to a slower way to run"
 _NO_VERDICT = "so the ratio is no verdict on the code; `replay --paired` runs both versions alike"
@@ -23,6 +25,14 @@ class Comparison:
     judgements: Mapping[Pass, Judgement]
     # The times of `new` were compared with this: `old` itself, or its code as it ran again beside `new`.
     baseline: Record
+    turns: Turn | None = None  # how the two sides' code took turns, if both ran
+    against_stored: Mapping[Pass, Judgement] | None = None  # given if `baseline` is not `old`
+    notes: tuple[str, ...] = ()  # how the comparison was made, where a user would expect another way
+
+    @property
+    def stored(self) -> Mapping[Pass, Judgement]:
+        """Judges the new times against those that `old` holds."""
+        return self.judgements if self.against_stored is None else self.against_stored
 
     def moved(self, name: Pass) -> dict[str, float]:
         """Returns the layers that moved, but none unless the whole pass changed: it may be noise."""
@@ -98,7 +108,7 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
     if not is_same_machine(old, new):
         verdict = "other-machine"
         reason = "these are two machines, so the ratio is no verdict on the code; --paired runs both here"
-    elif old.settings.method != new.settings.method:
+    elif old.settings.method.timing != new.settings.method.timing:
         reason = "the measuring method has changed; --paired runs both alike"
     elif (
         len({old.cell.threads, new.cell.threads} - {None}) > 1
@@ -114,8 +124,36 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
         remedy = f"put them in platforms/{old.cell.platform}.yaml"
         reason = f"variables differ ({', '.join(names)}; for a replay, {remedy}), {_NO_VERDICT}"
     else:
-        return dict(judgements)
+        judgements = disqualify(judgements, old, new)
+        if "fwbw" in judgements and _loops_halves(old) != _loops_halves(new):
+            reason = "one side looped the forward and backward calls apart; --paired runs both alike"
+            judgements["fwbw"] = replace(judgements["fwbw"], verdict=verdict, reason=reason)
+        return judgements
     return {name: replace(each, verdict=verdict, reason=reason) for name, each in judgements.items()}
+
+
+def disqualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
+    """Withdraws the verdicts, but keeps the ratios, if a side's time may be no measure of the work."""
+    for side, record in ("new", new), ("old", old):
+        if doubt := next((each for each in record.warnings if each.kind in DISQUALIFYING), None):
+            reason = f"the {side} time is in doubt ({doubt})"
+            return {
+                name: replace(each, verdict="inconclusive", reason=reason)
+                for name, each in judgements.items()
+            }
+    return dict(judgements)
+
+
+def _is_guarded(record: Record) -> bool:
+    return bool(record.settings and record.settings.method.is_guarded)
+
+
+def _loops_halves(record: Record) -> bool:
+    """Before method 3, a user's convolution made all of a sample's forward calls first."""
+    engine = record.cell.engine
+    is_users = bool(engine.code_hash) and engine.version == (engine.code_hash or "")[:8]
+    is_looped = any(each.timings["fwbw"].calls_per_sample > 1 for each in record.repetitions)
+    return is_users and engine.device == "cpu" and is_looped and not _is_guarded(record)
 
 
 def _differing_variables(old: Settings, new: Settings) -> list[str]:
@@ -128,7 +166,7 @@ def outputs_agree(old: Record, new: Record) -> bool | None:
     """Returns None if the two had different inputs, or if one has no output."""
     if not (old.settings and new.settings):
         return None
-    if (old.settings.seed, old.settings.method) != (new.settings.seed, new.settings.method):
+    if (old.settings.seed, old.settings.method.inputs) != (new.settings.seed, new.settings.method.inputs):
         return None
     before, after = (each.repetitions[0].projections if each.repetitions else {} for each in (old, new))
     pairs = [(before[name], after[name]) for name in before if len(after.get(name, ())) == len(before[name])]
@@ -153,6 +191,8 @@ def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
     """Maps each layer that moved to new time over old, largest move first, but only if the code changed."""
     if old.cell.engine.code_hash == new.cell.engine.code_hash or not is_same_machine(old, new):
         return {}
+    if _is_guarded(old) != _is_guarded(new):  # Only one side's layers were timed warm.
+        return {}
     before, after = _layer_times(old, name), _layer_times(new, name)
     moves = {
         layer: abs(after[layer] - before[layer]) for layer in before if before[layer] and after.get(layer)
@@ -166,7 +206,7 @@ def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
 
 def _layer_times(record: Record, name: Pass) -> dict[str, float]:
     steps = [each.timings[name].layers_s for each in record.repetitions if each.timings[name].layers_s]
-    return {layer: min(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
+    return {layer: median(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
 
 
 def _settings_facts(settings: Settings) -> dict[str, object]:

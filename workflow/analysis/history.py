@@ -108,7 +108,7 @@ def _in_order(records: list[Record], by: Order) -> list[Record]:
 
 def _cell_of(record: Record) -> tuple[object, ...]:
     cell, settings = record.cell, record.settings
-    how = settings and (settings.method, settings.cold_cache, settings.cpus, cell.trains)
+    how = settings and (settings.method.timing, settings.cold_cache, settings.cpus, cell.trains)
     where = record.origin, record.fingerprint, cell.platform, cell.gpu, cell.threads
     return cell.workload_id, cell.batch_size, cell.engine.name, record.source, where, how
 

@@ -6,8 +6,8 @@ from ...kernels.problems import Pass
 from .verdict import Judgement, Observation, Rule, judge_apart, judge_pairs
 
 APART_LOOKS = (3, 6, 10)
-PAIRED_LOOKS = (6, 10, 15, 22, 33, 50, 75, 120, 200, 400)
-LEAST_PAIRS = 10  # This many are measured even if the budget has run out.
+PAIRED_LOOKS = (5, 7, 10, 14, 20, 30, 45, 75, 150, 400)
+LEAST_PAIRS = 5  # This many are measured even if the budget has run out.
 
 Judgements = dict[Pass, Judgement]
 

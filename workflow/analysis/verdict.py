@@ -23,7 +23,8 @@ EXIT_STATUS: dict[Verdict, int] = {
 # runs differ. This share of their variance is added for that, and no number of repetitions removes it.
 _DRIFT_SHARE = 0.5
 PACE_GAIN = 2.0  # A kernel may feel a change of pace this many times as much as the canary does.
-_TRIMMED = 0.2  # This share of the pairs is dropped at each end.
+# This share of the pairs beyond the first few is dropped at each end. Trimming a few would leave no spread.
+_TRIMMED, _UNTRIMMED = 0.2, 4
 _WIDEST_LOG = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
 _USE_PAIRED = "use --paired, which cancels the machine's drift"
 
@@ -90,7 +91,7 @@ def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Ru
 def judge_pairs(ratios: Sequence[float], rule: Rule) -> Judgement:
     """Judges alternated repetitions by the trimmed mean of their log ratios, with its winsorized error."""
     logs, count = sorted(map(log, ratios)), len(ratios)
-    cut = int(_TRIMMED * count)
+    cut = int(_TRIMMED * max(0, count - _UNTRIMMED))
     kept = logs[cut : count - cut]
     if len(kept) < 2:
         return Judgement("inconclusive", exp(fmean(kept)), None, "one pair is no evidence", is_final=False)
@@ -118,5 +119,7 @@ def _decide(centre: float, error: float, freedom: int, rule: Rule, advice: str) 
     if high < 1 and ratio <= 1 / (1 + rule.threshold):
         return Judgement("faster", ratio, (low, high))
     if 1 - rule.tolerance <= low and high <= 1 + rule.tolerance:
-        return Judgement("same", ratio, (low, high))
+        # While the interval holds a change that would count, more data may yet show one.
+        is_final = 1 / (1 + rule.threshold) < low and high < 1 + rule.threshold
+        return Judgement("same", ratio, (low, high), is_final=is_final)
     return Judgement("inconclusive", ratio, (low, high), f"the evidence is too thin {advice}", is_final=False)

@@ -10,8 +10,9 @@ from ..records.schema import Record, Timing
 from ..workloads.definitions import definition_of
 from .statistics import rates, summarise
 
-# An engine of functions notes this in its `algorithms`. Snapshots hold the same words, so they must stay.
-IGNORES_INPUTS = "prepared outside the timing, from copies of all its inputs"
+# An engine of functions notes these in its `algorithms`. Snapshots hold the same words, so they must stay.
+PREPARED = "prepared outside the timing"
+IGNORES_INPUTS = f"{PREPARED}, from copies of all its inputs"
 STANDARD_ERROR = 0.10  # the largest standard error that passes, as a share of the mean
 DRIFT = 0.10  # how far a repetition's later samples may differ from its earlier ones
 PACE = 0.15  # how far the canary's time may vary before a spread is blamed on the machine

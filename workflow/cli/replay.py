@@ -13,6 +13,7 @@ def replay(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="IDs, or their starts.")] = None,
     baseline: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Replay a bundle's cells.")] = None,
     paired: Paired = False,
+    stored: Annotated[bool, typer.Option("--stored", help="Only compare with the stored times.")] = False,
     engine: Annotated[str | None, typer.Option(help="Run on this engine, or this Python file.")] = None,
     trust: Trust = False,
     threshold: Threshold = 0.05,
@@ -25,5 +26,5 @@ def replay(
     from ..records.store import Store
     from ..replay import requests
 
-    options = requests.Options(paired, trust, engine, budget, Rule(threshold, tolerance))
+    options = requests.Options(paired, trust, engine, budget, Rule(threshold, tolerance), stored)
     conclude(requests.replay(Store(), ids or [], baseline, options), as_json)

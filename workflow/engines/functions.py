@@ -31,9 +31,7 @@ class FunctionProgram:
     def load(self, inputs: Arrays) -> None:
         prepared = [name for name in self._results if self._function(name)[1]]
         answers = {name: self.read(self._used[name].outputs[0]).copy() for name in prepared}
-        # New values go into the same arrays, which exposes an engine that remembers answers by address.
-        for name, values in inputs.items():
-            self._inputs[name] = self._put(values, self._inputs.get(name))
+        self.rewrite(inputs)
         for name, answer in answers.items():
             self._results[name] = self._calls[name]()
             if np.array_equal(self.read(self._used[name].outputs[0]), answer):
@@ -46,13 +44,22 @@ class FunctionProgram:
             if not callable(self._calls[name]):
                 raise TypeError(f"prepare_{name} must return the function to time")
 
+    def rewrite(self, inputs: Arrays) -> None:
+        """Writes new values into the same arrays, and calls no `prepare_` function."""
+        for name, values in inputs.items():
+            self._inputs[name] = self._put(values, self._inputs.get(name))
+
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
+        """A pass of several functions calls them in turn, as training does, so they share the caches."""
+        functions = self._functions[name]
+
         def run() -> None:
-            for function in self._functions[name]:
-                call, result = self._timed_call(function), None
-                for _ in repeat(None, calls):
-                    result = call()
-                self._results[function] = result
+            steps = [self._timed_call(function) for function in functions]
+            call = steps[0] if len(steps) == 1 else lambda: [step() for step in steps]
+            for _ in repeat(None, calls):
+                result = call()
+            for function, each in zip(functions, [result] if len(steps) == 1 else result, strict=True):
+                self._results[function] = self._settled(function, each)
 
         return run
 
@@ -84,15 +91,20 @@ class FunctionProgram:
         return {}
 
     def _timed_call(self, name: str) -> Callable[[], Any]:
+        call = self._calls[name]
+        return (lambda: self._settled(name, call())) if name in self._lazy else call
+
+    def _settled(self, name: str, result: Any) -> Any:
         """Some libraries return a promise and do the work when it is read, so reading it is timed too."""
-        call, several = self._calls[name], len(self._used[name].outputs) > 1
-        last = self._results.get(name)
-        outputs = [] if last is None else last if several else [last]
-        if not all(isinstance(each, np.ndarray) for each in outputs):
-            self._lazy.add(name)
-        if name not in self._lazy:
-            return call
-        return (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(call())
+        if len(self._used[name].outputs) > 1 and isinstance(result, tuple | list):
+            return [self._array(name, each) for each in result]
+        return self._array(name, result)
+
+    def _array(self, name: str, output: Any) -> Any:
+        if output is None or type(output) is np.ndarray:
+            return output
+        self._lazy.add(name)
+        return np.asarray(output)
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         held = np.empty_like(values) if held is None else held  # A transposed operand stays transposed.

@@ -8,6 +8,9 @@ A network takes data, labels (int32), step_size, <layer>.weight and <layer>.bias
 loss. Its `fwbw` also gives ddata, and takes step_size × gradient off every parameter.
 A network for inference has no labels, step_size or loss. If `fw` is a network's only pass, its parameters
 change only in `load` and are never read back, so they may be packed there.
+
+Between samples the harness loads single inputs, so the next call must not be the slower for it. A program
+that sets itself up anew in `load` also has `rewrite(inputs)`, which only writes into the arrays it holds.
 """
 
 from collections.abc import Callable, Mapping
@@ -62,7 +65,7 @@ class Program(Protocol):
         """Names the choices that were made, such as a layout, or a tile for each layer."""
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        """Runs the pass once more, and returns the seconds of each layer. An operator has none."""
+        """Runs the pass once more, and returns each layer's share of its seconds. An operator has none."""
 
 
 def looped(call: Callable[[], object], calls: int) -> Callable[[], None]:

@@ -28,10 +28,12 @@ from ..base.files import write_whole
 from ..records.identity import canonical, content_id
 from .catalogue import FIRST_LAYERS
 from .interface import Program, Setup
+from .older_functions import OlderFunctions
 
 # Raise this when interface.py changes so that snapshots and harnesses of different ages would not fit.
 # Version 2 added networks for inference. Version 3 added `Setup.calls`, and left `problems` to the harness.
-INTERFACE = 3
+# Version 4 added `rewrite`.
+INTERFACE = 4
 MANIFEST = "engine.json"
 _MAX_BYTES = 128 << 20
 _PACKAGE = "benchbook_snapshot"
@@ -113,7 +115,14 @@ class Imported:
         layers = () if problem.op != "network" or (problem.model and runs_model_files) else problem.layers
         if newer := {layer.op for layer in layers} - set(self.manifest.get("layers", FIRST_LAYERS)):
             raise self.unsupported(f"this code has no layer {', '.join(sorted(newer))}")
-        return self.adapter.prepare(problem, setup)
+        program = self.adapter.prepare(problem, setup)
+        if (
+            self.manifest["interface"] < 4
+            and setup.device == "cpu"
+            and hasattr(self.adapter, "FunctionProgram")
+        ):
+            return OlderFunctions(program, setup)
+        return program
 
     def fallbacks(self, problem: Problem, device: str) -> list[str]:
         """Lists the engine's slower ways to run, for when its fastest misses the error limits.

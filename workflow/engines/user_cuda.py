@@ -210,8 +210,8 @@ class DeviceFunctionProgram(FunctionProgram):
         self._graphs.clear()
         return prepare(stream=self._library.stream) if _takes_stream(prepare.func) else prepare()
 
-    def _timed_call(self, name: str) -> Callable[[], Any]:
-        return self._calls[name]  # The harness waits for the device.
+    def _settled(self, name: str, result: Any) -> Any:
+        return result  # The harness waits for the device.
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         view = arrays.like(self._gpu, values) if held is None else self._view(held)

@@ -1,13 +1,14 @@
-"""Runs single repetitions of cells, and turns them into records. The caller holds the machine lock."""
+"""Runs rounds of repetitions of cells, and turns them into records. The caller holds the machine lock."""
 
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.util import cache_from_source
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,14 @@ from ..engines.snapshot import Snapshot
 from ..records.caveats import Caveat, Kind
 from ..records.identity import content_id
 from ..records.provenance import scrub
-from ..records.schema import Peaks, Record, Repetition
+from ..records.schema import Peaks, Record, Repetition, Turn
 from ..records.store import Store
 from ..workloads.definitions import definition_of
 from . import references
 from .child import Worker
-from .memory import room_for_idle_workers, shortage
+from .memory import fit_together, room_for_idle_workers, shortage
 from .messages import Action, Reply, Request, Site, Task
+from .turns import Extra, Side, take_turns
 
 _OK = Reply(status="ok")
 _PEAKS_FRESH_S = 600
@@ -43,6 +45,8 @@ class Trial:
     scratch: Path
     last: Reply = _OK
     repetitions: list[Repetition] = field(default_factory=list)
+    # For each repetition, its round and its group. The workers of a group took turns sample by sample.
+    meetings: list[tuple[int, int]] = field(default_factory=list)
     reference_s: float | None = None
     fallback: str | None = None  # the engine's slower way to run, once a faster one has been wrong
     miss: str | None = None  # how the engine's fastest way was wrong
@@ -51,6 +55,18 @@ class Trial:
     @property
     def is_sound(self) -> bool:
         return self.last.status == "ok"
+
+    def pairs_with(self, rival: "Trial") -> list[tuple[Repetition, Repetition, Turn]]:
+        """Returns the rival's repetition and this trial's from each round that both were in."""
+        theirs = {
+            number: (place, each)
+            for (number, place), each in zip(rival.meetings, rival.repetitions, strict=True)
+        }
+        return [
+            (theirs[number][1], own, "sample" if theirs[number][0] == place else "process")
+            for (number, place), own in zip(self.meetings, self.repetitions, strict=True)
+            if number in theirs
+        ]
 
 
 class Bench:
@@ -66,12 +82,11 @@ class Bench:
         scratch: Path,
         shared: Path,
         tick: Callable[[], None],
-        every_layer_time: bool = False,
         starts_ahead: bool = False,
     ) -> None:
         self._starts_ahead, self._workers = starts_ahead, ExitStack()
         self._trials: list[Trial] = []
-        self._every_layer_time = every_layer_time  # Otherwise only the first repetition times the layers.
+        self._rounds = count()
         self._site, self._scratch, self._shared, self._tick = site, scratch, shared, tick
         self._references: dict[Path, tuple[Reply, float]] = {}
 
@@ -86,31 +101,21 @@ class Bench:
 
     def probe(self, trial: Trial) -> None:
         """Finds out whether the engine skips the cell, without the cost of the reference."""
-        trial.last = self._ask_engine("probe", trial)
+        worker = self._engine_worker("probe", trial)
+        worker.get_ready()
+        side = Side(worker, self._turn("probe", trial))
+        with side.turn():
+            side.ask(side.request)
+        assert side.reply
+        self._hear(trial, side.reply)
 
-    def repeat(self, trial: Trial) -> None:
-        answers = self._scratch / references.name_of(trial.task)
-        if self._starts_ahead and not trial.waiting:
-            self._start_ahead(trial)
-        if answers not in self._references:
-            start = time.perf_counter()
-            self._references[answers] = self._reference(trial, answers), time.perf_counter() - start
-        for worker in trial.waiting:
-            worker.get_ready(rivals=len(trial.waiting))
-        reference, trial.reference_s = self._references[answers]
-        if reference.status != "ok":
-            trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
-            return
-        while True:
-            with_layers = self._every_layer_time or not trial.repetitions
-            trial.last = self._ask_engine("repetition", trial, answers=answers, with_layers=with_layers)
-            if not trial.last.fallback:
-                break
-            # A row is measured in one way throughout, so its repetitions start over.
-            trial.fallback, trial.miss = trial.last.fallback, trial.miss or trial.last.reason
-            trial.repetitions.clear()
-        if trial.last.repetition:
-            trial.repetitions.append(trial.last.repetition)
+    def repeat(self, trials: Sequence[Trial], extra: Extra | None = None) -> None:
+        """Measures a round: one repetition of each trial, together as far as the memory allows."""
+        number = next(self._rounds)
+        for place, group in enumerate(self._groups(trials)):
+            while group := self._with_references(group):
+                self._repeat_together(group, extra or Extra(), (number, place))
+                group = [trial for trial in group if trial.last.fallback]
 
     def record(self, trial: Trial) -> Record:
         """Makes the trial's record, without storing it. One bad repetition leaves no time at all."""
@@ -156,15 +161,66 @@ class Bench:
             references.keep(answers)
         return reply
 
-    def _start_ahead(self, trial: Trial) -> None:
-        """Starts the workers of the next repetitions. A GPU gets none, as each would hold a context."""
-        cell = trial.task.cell
-        if cell.engine.device == "cpu" and self._cores(trial) > 1:
+    def _groups(self, trials: Sequence[Trial]) -> list[list[Trial]]:
+        """A GPU's cell is alone in its group, since what a second context needs there is not known."""
+        groups: list[list[Trial]] = []
+        for trial in trials:
+            for group in groups:
+                cells = [each.task.cell for each in (*group, trial)]
+                if all(cell.engine.device == "cpu" for cell in cells) and fit_together(
+                    cells, self._site.machine
+                ):
+                    group.append(trial)
+                    break
+            else:
+                groups.append([trial])
+        return groups
+
+    def _with_references(self, group: list[Trial]) -> list[Trial]:
+        """Starts the group's workers, and returns the trials whose reference is there."""
+        for trial in group:
+            if not trial.waiting:
+                self._start_workers(trial, group)
+            if (answers := self._answers(trial)) not in self._references:
+                start = time.perf_counter()
+                self._references[answers] = self._reference(trial, answers), time.perf_counter() - start
+            reference, trial.reference_s = self._references[answers]
+            trial.last = _OK
+            if reference.status != "ok":
+                trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
+            # A job may have many engines, so each is ready before the next one starts.
+            if self._starts_ahead:
+                _get_ready([trial])
+        _get_ready(group)
+        return [trial for trial in group if trial.is_sound]
+
+    def _repeat_together(self, group: list[Trial], extra: Extra, meeting: tuple[int, int]) -> None:
+        sides = [
+            Side(each.waiting.pop(0), self._turn("repetition", each, self._answers(each))) for each in group
+        ]
+        for trial, reply in zip(group, take_turns(sides, extra), strict=True):
+            self._hear(trial, reply)
+            if reply.fallback:  # A row is measured in one way throughout, so its repetitions start over.
+                trial.fallback, trial.miss = reply.fallback, trial.miss or reply.reason
+                trial.repetitions.clear()
+                trial.meetings.clear()
+            elif reply.repetition:
+                trial.repetitions.append(reply.repetition)
+                trial.meetings.append(meeting)
+
+    def _answers(self, trial: Trial) -> Path:
+        return self._scratch / references.name_of(trial.task)
+
+    def _start_workers(self, trial: Trial, group: Sequence[Trial]) -> None:
+        """Starts the next repetition's worker, and maybe later ones'. On a GPU each would hold a context."""
+        workers = 1
+        if self._starts_ahead and trial.task.cell.engine.device == "cpu" and self._cores(trial) > 1:
             wanted = trial.task.settings.repetitions - len(trial.repetitions)
             idle = sum(len(each.waiting) for each in self._trials)
-            room = room_for_idle_workers(cell, self._site.machine) - idle
-            for _ in range(min(wanted, _MOST_AHEAD, room)):
-                trial.waiting.append(self._engine_worker("repetition", trial))
+            room = room_for_idle_workers([each.task.cell for each in group], self._site.machine) - idle
+            workers = max(1, min(wanted, _MOST_AHEAD, room))
+        for _ in range(workers):
+            trial.waiting.append(self._engine_worker("repetition", trial))
 
     def _engine_worker(self, action: Action, trial: Trial) -> Worker:
         is_first = action == "repetition" and not (trial.repetitions or trial.waiting)
@@ -172,21 +228,22 @@ class Bench:
         worker = Worker(request.changed(cores=self._cores(trial) if is_first else 1), self._tick)
         return self._workers.enter_context(closing(worker))
 
-    def _ask_engine(self, action: Action, trial: Trial, **more: Any) -> Reply:
-        engine, files = trial.task.cell.engine, trial.task.user_files
+    def _turn(self, action: Action, trial: Trial, answers: Path | None = None) -> Request:
+        """Makes the request on which a worker imports a user's files, and sets the engine up."""
         # Bytecode is trusted by size and date, so a quick edit could run old code.
-        for path in files.values():
+        for path in trial.task.user_files.values():
             with suppress(OSError):
                 Path(cache_from_source(str(path.with_suffix(".py")))).unlink()
-        worker = trial.waiting.pop(0) if trial.waiting else self._engine_worker(action, trial)
-        worker.get_ready()
-        reply = _unless_fault(worker.reply(self._request(action, trial, fallback=trial.fallback, **more)))
+        return self._request(action, trial, fallback=trial.fallback, answers=answers)
+
+    def _hear(self, trial: Trial, reply: Reply) -> None:
+        engine, files = trial.task.cell.engine, trial.task.user_files
+        trial.last = _unless_fault(reply)
         if files and (changed := self._snapshot(trial).changed(files)):
             raise BenchbookError(
                 f"{', '.join(changed)} changed during the run, so the engine {engine.name} is no longer "
                 "the one that was planned; run the same command again"
             )
-        return reply
 
     def _ask(self, action: Action, trial: Trial, **more: Any) -> Reply:
         return _unless_fault(Worker(self._request(action, trial, **more), self._tick).reply())
@@ -219,6 +276,12 @@ class Bench:
                 peaks = reply.peaks and best_so_far(reply.peaks, kept)
             write_whole(path, _OK.changed(peaks=peaks).model_dump_json().encode(), durable=False)
         return Reply.model_validate_json(path.read_bytes())
+
+
+def _get_ready(trials: Sequence[Trial]) -> None:
+    workers = [worker for trial in trials for worker in trial.waiting]
+    for worker in workers:
+        worker.get_ready(rivals=len(workers) - 1)
 
 
 def _unless_fault(reply: Reply) -> Reply:

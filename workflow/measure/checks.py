@@ -23,13 +23,21 @@ class MaybeFlipped(WrongAnswer):
     """A gradient is off, but one ReLU or max-pool that rightly decided the other way could explain it."""
 
 
+class FalseTime(Exception):
+    """The answers may be right, but the time is not that of computing them."""
+
+
+def require_form(expected: Expected, got: NDArray[Any]) -> None:
+    if got.shape != expected.shape:
+        raise WrongAnswer(f"{expected.name} has shape {got.shape}, not {expected.shape}")
+    if got.dtype != np.float32:
+        raise WrongAnswer(f"{expected.name} is {got.dtype}, not float32")
+
+
 def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
     """Returns the errors and the folded output. Raises WrongAnswer if they are past the limits."""
     name, axis = expected.name, expected.folded_axis
-    if got.shape != expected.shape:
-        raise WrongAnswer(f"{name} has shape {got.shape}, not {expected.shape}")
-    if got.dtype != np.float32:
-        raise WrongAnswer(f"{name} is {got.dtype}, not float32")
+    require_form(expected, got)
     with np.errstate(invalid="ignore"):
         folded = fold(got, axis)
     if not np.isfinite(folded).all():
@@ -40,14 +48,14 @@ def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
         )
     errors = np.abs((logarithms(folded) if expected.is_logarithmic else folded) - expected.values)
     gain = 1.0 if axis is None else sqrt(got.shape[axis] / folded.shape[axis])
-    rms = max(_rms(expected.values) / gain, expected.typical if errors.size < FEW else 0.0, 1e-30)
-    rms = expected.typical if expected.is_logarithmic else rms
+    size = max(rms(expected.values) / gain, expected.typical if errors.size < FEW else 0.0, 1e-30)
+    size = expected.typical if expected.is_logarithmic else size
     check = Check(
         kind=expected.kind,
         name=name,
-        rel_error=_rms(errors) / gain / rms,
+        rel_error=rms(errors) / gain / size,
         limit=expected.limit,
-        max_error=errors.max() / rms if expected.kind == "output" else None,  # Gradients have heavy tails.
+        max_error=errors.max() / size if expected.kind == "output" else None,  # Gradients have heavy tails.
     )
     if not check.rel_error <= check.limit:
         cause = f"{name} has a relative error of {check.rel_error:.2g}, past the limit of {check.limit:.2g}"
@@ -79,7 +87,7 @@ def doubts(found: list[Answers]) -> tuple[Caveat, ...]:
     return (Caveat(Kind.WEAK_CHECK, f"{cause}; use trained weights"),)
 
 
-def _rms(values: Exact) -> float:
+def rms(values: Exact) -> float:
     return sqrt(float(np.square(values).mean()))
 
 

@@ -1,5 +1,6 @@
 """Estimates whether a cell fits in this machine's memory."""
 
+from collections.abc import Sequence
 from math import prod
 
 import psutil
@@ -17,7 +18,7 @@ _INTERPRETER = 400 << 20  # the bytes that Python takes with numba or PyTorch
 def estimate(cell: Cell) -> int:
     """Returns the bytes of host memory that a worker or the reference needs, whichever is more."""
     problem = cell.problem
-    if problem.op != "network":  # The harness and the engine each hold the arrays, and reading copies them.
+    if problem.op != "network":  # The harness and the engine each hold the arrays, and varying copies them.
         return _INTERPRETER + 3 * definition_of(problem).least_bytes() * (1 if cell.passes == ("fw",) else 2)
     weights = 4 * parameter_count(problem)
     image = 4 * elements(problem.input_shape, *(layer.out_shape for layer in problem.layers))
@@ -28,9 +29,14 @@ def estimate(cell: Cell) -> int:
     return _INTERPRETER + max(worker, reference)
 
 
-def room_for_idle_workers(cell: Cell, machine: Machine) -> int:
-    """Counts the workers that may wait beside the cell's worker and its reference, with a wide margin."""
-    return max(0, (_available(machine) - 2 * estimate(cell)) // (2 * _INTERPRETER))
+def fit_together(cells: Sequence[Cell], machine: Machine) -> bool:
+    """Says whether the cells' workers may be alive at once, with a wide margin."""
+    return 2 * sum(map(estimate, cells)) <= _available(machine)
+
+
+def room_for_idle_workers(cells: Sequence[Cell], machine: Machine) -> int:
+    """Counts the workers that may wait beside those of the cells, with a wide margin."""
+    return max(0, (_available(machine) - 2 * sum(map(estimate, cells))) // (2 * _INTERPRETER))
 
 
 def _available(machine: Machine) -> int:

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from ...kernels.problems import Pass
 from ...platforms.facts import Machine
 from ..base.errors import counted
 from ..records.caveats import Caveats
@@ -78,9 +79,23 @@ class Request(Model):
     answers: Path | None = None  # The reference writes this file, and repetitions read it.
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
-    with_layers: bool = False
     cores: int = 1  # With several, the worker first compiles the engine's missing kernels on them all.
     fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
+
+
+class Order(Model):
+    """One step of a repetition. The worker takes it, answers, and waits for the next."""
+
+    step: Literal["warm_up", "lead_in", "sample", "close", "finish"]
+    name: Pass | None = None  # the pass to warm up, which the steps up to `close` then work on
+    keep: int | None = None  # On `close`, only this many of the first samples are recorded.
+
+
+class Done(Model):
+    """A worker's answer to a step. It answers its last step, or any that fails, with a `Reply`."""
+
+    timed_s: float = 0.0  # how long a sample's calls took together, by the worker's clock
+    cpu_s: float = 0.0  # the worker's CPU time so far
 
 
 class Reply(Model):

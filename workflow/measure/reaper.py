@@ -13,19 +13,24 @@ MARK = "BENCHBOOK_WORKER"  # A worker's descendants inherit this variable, which
 
 def reap(token: str) -> None:
     deadline = time.monotonic() + 10
-    while (marked := _marked(token)) and time.monotonic() < deadline:
-        for pid in marked:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(os.getpgid(pid), signal.SIGKILL)
+    while (marked := groups(token)) and time.monotonic() < deadline:
+        signal_groups(marked, signal.SIGKILL)
         time.sleep(0.01)
 
 
-def _marked(token: str) -> list[int]:
-    found = []
+def signal_groups(marked: set[int], number: signal.Signals) -> None:
+    for group in marked:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+
+
+def groups(token: str) -> set[int]:
+    """Finds the process groups of a worker and of all that it started."""
+    found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.environ().get(MARK) == token:
-                found.append(process.pid)
+                found.add(os.getpgid(process.pid))
     return found
 
 

@@ -1,37 +1,54 @@
-"""One repetition of a cell: set up, check, warm up, time, and check again."""
+"""One repetition of a cell, in the steps that the supervisor orders: set up, warm up, sample, check again."""
 
 import resource
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from math import ceil
 from pathlib import Path
+from statistics import median
 
-import numpy as np
 from threadpoolctl import threadpool_info
 
-from ...kernels.problems import DATA, Pass, Problem
-from ...platforms.load import Load
+from ...kernels.problems import Pass, Problem
 from ..engines.interface import Program
 from ..engines.launching import FROM_PYTHON, LAUNCH
-from ..records.schema import Cell, Check, Repetition, Settings, Timing
-from ..workloads.answers import Answers, Expected
+from ..records.schema import Cell, Repetition, Settings, Timing
+from ..workloads.answers import Answers
 from ..workloads.definitions import definition_of
 from ..workloads.interface import Inputs
-from ..workloads.network import NetworkDefinition
-from ..workloads.network_answers import CHECK_STEP, STEP_SIZE
-from ..workloads.streams import Streams
 from .canary import Canary
-from .checks import MaybeFlipped, WrongAnswer, compare, projections
-from .sampling import Clock, warm_up
+from .examiner import Examiner
+from .messages import Done, Order
+from .remembering import Lone, require_no_memory
+from .sampling import LONG_CALL_S, Clock, Run, Warm, warm_up
 
-_DRAWS = 3
+_LEAD_IN = 0.25  # On a CPU, this share of a sample's calls comes before it, untimed.
+# Layers are timed for this long before a sample, and for this long in all, but at least once.
+_LAYERS_AT_A_TIME_S, _LAYERS_S = 0.02, 0.15
+
+
+@dataclass
+class _Pass:
+    """A pass that is being timed."""
+
+    name: Pass
+    clock: Clock
+    warm: Warm
+    lead: Run | None  # It wakes the threads and fills the caches. A long call needs none.
+    canary_s: float
+    samples: list[float] = field(default_factory=list)
+    layers: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    layers_left_s: float = _LAYERS_S
 
 
 class Measurement:
-    """Checks and times one cell in this process. `run` raises WrongAnswer, or whatever the engine raises."""
+    """Checks and times one cell here. It raises WrongAnswer, FalseTime, or whatever the engine raises."""
 
     def __init__(
         self,
@@ -45,60 +62,66 @@ class Measurement:
         self._definition = definition_of(cell.problem, model)
         self._cell, self._settings, self._answers = cell, settings, answers
         self._clock, self._announce = clock, announce
-        self._worst: dict[str, Check] = {}
-        self._projections: dict[str, tuple[float, ...]] = {}
-        self._check_s = 0.0
+        self._started, self._canary = datetime.now(UTC), Canary(cell.threads or 1)
+        self._first_calls: dict[Pass, float] = {}
+        self._timings: dict[Pass, Timing] = {}
+        self._setup_s = self._wall_s = self._cpu_s = 0.0
         self._program: Program
+        self._examiner: Examiner
+        self._pass: _Pass
 
-    def run(self, prepare: Callable[[], Program], with_layers: bool) -> Repetition:
-        started, passes = datetime.now(UTC), self._cell.passes
-        problem, canary = self._cell.problem, Canary(self._cell.threads or 1)
-        trains = self._cell.trains
+    def begin(self, prepare: Callable[[], Program]) -> None:
+        """Sets the engine up, and makes and checks the first call of each pass."""
         self._announce("setting up")
         start = time.perf_counter()
         self._program = prepare()
-        setup_s = time.perf_counter() - start
-        inputs = self._inputs(0)
+        self._setup_s = time.perf_counter() - start
+        cell, seed = self._cell, self._settings.seed
+        self._examiner = Examiner(self._program, self._definition, cell, seed, self._answers, self._call)
         start = time.perf_counter()
-        # A network's first step has size zero, so the fw after it shows that the update keeps the weights.
-        self._program.load(inputs | _step_size(0.0) if trains else inputs)
-        setup_s += time.perf_counter() - start
-
-        first_calls = {}
-        for name in reversed(passes):
+        self._examiner.load()
+        self._setup_s += time.perf_counter() - start
+        for name in reversed(cell.passes):
             self._announce(f"making the first call of {name}")
-            first_calls[name] = self._call(name)
-            self._check(name, 0, "on the first call")
-        if trains:
-            self._program.load(_step_size(STEP_SIZE))
-        else:
-            self._check_unaltered(inputs)
-        timings = {name: self._time(name, first_calls[name], canary, with_layers) for name in passes}
-        pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
+            self._first_calls[name] = self._call(name)
+            self._examiner.check_first_call(name)
+        self._examiner.get_ready()
 
+    def obey(self, order: Order) -> Done:
+        """Takes any step but the last."""
+        timed_s = 0.0
+        match order.step:
+            case "warm_up":
+                assert order.name
+                self._warm_up(order.name)
+            case "lead_in":
+                self._lead_in()
+            case "sample":
+                timed_s = self._sample()
+            case "close":
+                self._close(order.keep)
+        return Done(timed_s=timed_s, cpu_s=time.process_time())
+
+    def finish(self) -> Repetition:
+        pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
+        self._announce("timing lone calls on new inputs")
+        for name in ("fw",) if self._cell.trains else self._cell.passes:  # A training step repeats nothing.
+            self._require_no_memory(name)
         self._announce("checking again")
-        if isinstance(self._definition, NetworkDefinition) and trains:
-            self._check_training(self._definition, inputs)
-        else:
-            self._check_unaltered(inputs)
-            inputs.clear()
-            self._check_new_inputs()
+        self._examiner.check_again(self._announce)
         return Repetition(
-            started=started,
+            started=self._started,
             finished=datetime.now(UTC),
-            setup_s=setup_s,
-            check_s=self._check_s,
-            timings=timings,
-            checks=tuple(self._worst.values()),
-            unchecked=_why_unchecked(problem),
-            projections=self._projections,
-            algorithms=self._program.algorithms(),
+            setup_s=self._setup_s,
+            check_s=self._examiner.spent_s,
+            timings=self._timings,
+            checks=self._examiner.checks,
+            unchecked=_why_unchecked(self._cell.problem),
+            projections=self._examiner.projections,
+            algorithms=self._examiner.algorithms(),
             thread_pools=pools,
             peak_memory_bytes=peak_memory,
         )
-
-    def _inputs(self, draw: int) -> Inputs:
-        return self._definition.inputs(Streams(self._settings.seed, draw), self._cell.passes)
 
     def _call(self, name: Pass) -> float:
         """Makes one call on poisoned outputs, and returns its time on the host, with any compilation."""
@@ -107,110 +130,90 @@ class Measurement:
         self._clock.time(self._program.runner(name, 1))
         return time.perf_counter() - start
 
-    def _time(self, name: Pass, first_call_s: float, canary: Canary, with_layers: bool) -> Timing:
-        self._announce(f"timing {name}")
+    def _sample_clock(self) -> Clock:
         from_python = self._program.algorithms().get(LAUNCH) == FROM_PYTHON
-        clock = self._clock if from_python else self._clock.for_graphs()
-        self._program.poison()  # This spoils the answer of an engine that only hands back an earlier one.
-        pace = canary.time()
-        load = Load()
-        warm = warm_up(partial(self._program.runner, name), clock)
-        samples = tuple(warm.sample(clock) for _ in range(self._settings.num_batches))
-        gpu, (own_cpus, other_cpus) = self._clock.gpu_state(), load.cpus()
-        pace = (pace + canary.time()) / 2
-        if self._cell.problem.op != "network" or name == "fw":
-            self._check(name, 0, "on the last timed call")
-        elif not np.isfinite(self._program.read("loss")):  # The timed steps have moved the weights by now.
-            raise WrongAnswer("on the last timed call, the loss is NaN or infinite")
-        return Timing(
-            samples_s=samples,
-            calls_per_sample=warm.calls,
-            first_call_s=first_call_s,
-            warmup_s=warm.warmup_s,
+        return self._clock if from_python else self._clock.for_graphs()
+
+    def _warm_up(self, name: Pass) -> None:
+        self._announce(f"timing {name}")
+        clock, pace = self._sample_clock(), self._canary.time()
+        self._wall_s = self._cpu_s = 0.0
+        with self._counting_cpu():
+            warm = warm_up(partial(self._program.runner, name), clock)
+        lead: Run | None = warm.run  # On a GPU, another number of calls would need another graph.
+        if self._cell.engine.device == "cpu":
+            lead = self._program.runner(name, ceil(_LEAD_IN * warm.calls))
+        self._pass = _Pass(name, clock, warm, lead if warm.call_s < LONG_CALL_S else None, pace)
+
+    def _lead_in(self) -> None:
+        """Does all that comes before a sample, outside its time."""
+        current = self._pass
+        is_varied = self._examiner.vary(current.name)
+        if current.lead:
+            current.clock.time(current.lead)
+        if self._cell.problem.op == "network" and current.layers_left_s > 0:
+            self._time_layers(current)
+        if not is_varied:  # An answer from before would still be right, so it is spoilt.
+            self._program.poison()
+
+    def _time_layers(self, current: _Pass) -> None:
+        start, spent_s = time.perf_counter(), 0.0
+        while spent_s < _LAYERS_AT_A_TIME_S and (step := self._program.layer_times(current.name)):
+            for layer, seconds in step.items():
+                current.layers[layer].append(seconds)
+            spent_s = time.perf_counter() - start
+        current.layers_left_s -= spent_s
+
+    def _sample(self) -> float:
+        current = self._pass
+        with self._counting_cpu():
+            timed_s = current.clock.time(current.warm.run)
+        self._examiner.check_spots(current.name, "on a timed call")
+        current.samples.append(timed_s / current.warm.calls)
+        return timed_s
+
+    def _close(self, keep: int | None) -> None:
+        current, gpu = self._pass, self._clock.gpu_state()
+        pace = (current.canary_s + self._canary.time()) / 2
+        self._examiner.check_last_call(current.name)
+        self._timings[current.name] = Timing(
+            samples_s=tuple(current.samples[:keep]),
+            calls_per_sample=current.warm.calls,
+            first_call_s=self._first_calls[current.name],
+            warmup_s=current.warm.warmup_s,
             canary_s=pace,
-            other_cpus=other_cpus,
-            own_cpus=own_cpus,
+            own_cpus=self._cpu_s / self._wall_s if self._wall_s >= LONG_CALL_S else None,
             gpu=gpu,
-            layers_s=self._program.layer_times(name) if with_layers else {},
+            layers_s={layer: median(times) for layer, times in current.layers.items()},
         )
 
-    def _check(self, name: Pass, draw: int, when: str) -> None:
-        for expected in self._answers[draw].values():
-            if expected.kind == "output" and name in ("fwbw", expected.made_by):
-                self._compare(expected, when)
+    def _require_no_memory(self, name: Pass) -> None:
+        timing, clock, once = self._timings[name], self._sample_clock(), self._program.runner(name, 1)
+        lead = once
+        if self._cell.engine.device == "cpu":
+            lead = self._program.runner(name, ceil(_LEAD_IN * timing.calls_per_sample))
 
-    def _compare(self, expected: Expected, when: str) -> None:
-        with self._checking():
-            try:
-                check, folded = compare(expected, self._program.read(expected.name))
-            except WrongAnswer as error:
-                raise type(error)(f"{when}, {error}") from None
-            rival = self._worst.setdefault(check.kind, check)
-            self._worst[check.kind] = max(rival, check, key=lambda each: each.rel_error / each.limit)
-            if check.kind == "output" and check.name not in self._projections:
-                self._projections[check.name] = projections(folded)
+        def call(inputs: Inputs) -> Lone:
+            if timing.value < LONG_CALL_S:
+                clock.time(lead)
+            start = time.perf_counter()
+            self._examiner.rewrite(inputs)
+            writing_s = time.perf_counter() - start
+            return Lone(clock.time(once), writing_s)
 
-    def _check_training(self, network: NetworkDefinition, inputs: Inputs) -> None:
-        """Checks the gradients of a training step.
-
-        A close call that went the other way fails again on the same inputs, and passes on others. A faulty
-        engine does not do both.
-        """
-        answers = self._answers[0]
-        for draw in range(1, _DRAWS + 1):
-            if (doubt := self._check_step(inputs, answers)) is None:
-                return
-            if draw == _DRAWS or self._check_step(inputs, answers) is None:
-                raise doubt
-            self._announce("checking the gradients on other inputs")
-            inputs.clear()
-            with self._checking():
-                answers = network.training_answers(Streams(self._settings.seed, draw))
-                inputs = self._inputs(draw)
-
-    def _check_step(self, inputs: Inputs, answers: Answers) -> MaybeFlipped | None:
-        with self._checking():
-            self._program.load(inputs | _step_size(CHECK_STEP))
-            self._call("fwbw")
-        try:
-            for expected in answers.values():
-                self._compare(expected, "in a training step after the timing")
-        except MaybeFlipped as doubt:
-            return doubt
-        return None
-
-    def _check_unaltered(self, inputs: Inputs) -> None:
-        """Checks that the inputs are intact. Weights are left out: an engine may keep them only packed."""
-        with self._checking():
-            for name, values in inputs.items():
-                if self._cell.problem.op == "network" and name != DATA:
-                    continue
-                if not np.array_equal(self._program.read(name), values):
-                    raise WrongAnswer(f"the engine altered its input {name}")
-
-    def _check_new_inputs(self) -> None:
-        with self._checking():
-            inputs = self._inputs(1)
-            self._program.load(inputs)
-        for name in self._cell.passes:
-            with self._checking():
-                self._call(name)
-            self._check(name, 1, "on new inputs")
+        require_no_memory(timing.value, partial(self._examiner.fresh, name), call)
 
     @contextmanager
-    def _checking(self) -> Iterator[None]:
-        start = time.perf_counter()
+    def _counting_cpu(self) -> Iterator[None]:
+        wall, cpu = time.perf_counter(), time.process_time()
         yield
-        self._check_s += time.perf_counter() - start
+        self._wall_s += time.perf_counter() - wall
+        self._cpu_s += time.process_time() - cpu
 
 
 def _why_unchecked(problem: Problem) -> str | None:
     lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
     return f"the reference has no layer for {', '.join(lacking)}" if lacking else None
-
-
-def _step_size(size: float) -> Inputs:
-    return {"step_size": np.array(size, np.float32)}
 
 
 def _thread_pools(threads: int | None) -> dict[str, int]:

@@ -1,10 +1,10 @@
-"""Warms a call up until it is steady, then samples it. Clocks are passed in, so tests can fake them."""
+"""Warms a call up until it is steady. Clocks are passed in, so tests can fake them."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 from statistics import median
+from time import perf_counter
 from typing import Protocol
 
 from ...platforms.nvml import GpuState
@@ -34,9 +34,9 @@ class HostClock:
     least_sample_s = 0.01
 
     def time(self, run: Run) -> float:
-        start = time.perf_counter()
+        start = perf_counter()
         run()
-        return time.perf_counter() - start
+        return perf_counter() - start
 
     def for_graphs(self) -> Clock:
         return self
@@ -50,9 +50,7 @@ class Warm:
     run: Run
     calls: int
     warmup_s: float
-
-    def sample(self, clock: Clock) -> float:
-        return clock.time(self.run) / self.calls
+    call_s: float  # the time of a call when the warm-up ended
 
 
 def is_steady(times: Sequence[float]) -> bool:
@@ -75,4 +73,4 @@ def warm_up(runner: Callable[[int], Run], clock: Clock) -> Warm:
             run = runner(calls)
             clock.time(run)  # On a GPU, this builds the graph.
         elif spent >= MOST_WARMUP_S or (is_steady(times) and (spent >= LEAST_WARMUP_S or len(times) >= 200)):
-            return Warm(run, calls, spent)
+            return Warm(run, calls, spent, times[-1] / calls)

@@ -1,9 +1,12 @@
-"""Measures one job. Its engines' repetitions alternate, so that drift hits them alike."""
+"""Measures one job. Its engines take turns, so that changes in the machine's pace hit them alike."""
 
 import re
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 
-from ..records.schema import Record
+from ...kernels.problems import Pass
+from ..records.identity import content_id
+from ..records.schema import Contest, Ratio, Record
 from ..records.store import Store
 from .bench import Bench, Trial
 from .messages import Job
@@ -28,28 +31,40 @@ def measure_job(
             trials.append(trial := bench.start(task, job.threads))
             if earlier and trial.is_sound:
                 bench.probe(trial)
-    for trial in _alternate(trials, bench, say):
+    contest = content_id(secrets.token_hex())
+    for trial in _in_rounds(trials, bench, say):
         record = bench.record(trial)
         if record.status == "failed":
             before_failure()
+        if trial.is_sound and (rivals := [each for each in trials if each is not trial and each.is_sound]):
+            ratios = {job.site.key(rival.task): _ratios(trial, rival) for rival in rivals}
+            record = record.changed(contest=Contest(id=contest, ratios=ratios))
         earlier = known.get(record.planned_key or record.key)
         yield earlier if earlier and _gist(earlier) == _gist(record) else Store(job.site.results).add(record)
 
 
-def _alternate(trials: list[Trial], bench: Bench, say: Callable[[str], None]) -> Iterator[Trial]:
+def _in_rounds(trials: list[Trial], bench: Bench, say: Callable[[str], None]) -> Iterator[Trial]:
     """Yields each trial when it is over."""
-    while trials:
+    while True:
         going = []
         for trial in trials:
-            total = trial.task.settings.repetitions
-            if trial.is_sound:
-                say(f"{trial.task.cell.engine.name}: repetition {len(trial.repetitions) + 1} of {total}")
-                bench.repeat(trial)
-            if trial.is_sound and len(trial.repetitions) < total:
+            if trial.is_sound and len(trial.repetitions) < trial.task.settings.repetitions:
                 going.append(trial)
             else:
                 yield trial
+        if not going:
+            return
+        names, first = ", ".join(trial.task.cell.engine.name for trial in going), going[0]
+        say(f"{names}: repetition {len(first.repetitions) + 1} of {first.task.settings.repetitions}")
+        bench.repeat(going)
         trials = going[::-1]  # The order reverses each round, so that no engine is always first.
+
+
+def _ratios(trial: Trial, rival: Trial) -> dict[Pass, Ratio]:
+    from ..analysis.pairs import ratio_over  # This loads SciPy, which a job of one engine does without.
+
+    passes = [name for name in trial.task.cell.passes if name in rival.task.cell.passes]
+    return {name: ratio_over(pairs, name) for name in passes} if (pairs := trial.pairs_with(rival)) else {}
 
 
 def _gist(record: Record) -> tuple[str, str]:

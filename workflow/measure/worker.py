@@ -20,36 +20,51 @@ from ..engines.snapshot import Imported, import_snapshot
 from ..records.caveats import Caveat, Kind
 from ..records.schema import FALLBACK, Repetition
 from ..workloads.definitions import definition_of
-from .checks import WrongAnswer, doubts
-from .messages import STAGE, WAITING, Reply, Request, Task
+from .checks import FalseTime, WrongAnswer, doubts
+from .messages import STAGE, WAITING, Done, Order, Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
+from .seal import Seal
+
+
+class _Channel:
+    """The worker's ends of its pipes. Each answer to a step is a line, and the reply comes last."""
+
+    def __init__(self, reply_fd: int) -> None:
+        os.set_inheritable(reply_fd, False)
+        self._out, self._in = os.fdopen(reply_fd, "w"), os.fdopen(os.dup(0), "rb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # An engine that reads its input must not get an order.
+
+    def request(self) -> Request:
+        return Request.model_validate_json(self._in.readline())
+
+    def next_order(self, done: Done) -> Order:
+        print(done.model_dump_json(), file=self._out, flush=True)
+        return Order.model_validate_json(self._in.readline())
+
+    def reply(self, reply: Reply) -> None:
+        with self._out:
+            self._out.write(reply.model_dump_json())
 
 
 def main() -> None:
     faulthandler.enable()
-    reply_fd = int(sys.argv.pop(1))
-    os.set_inheritable(reply_fd, False)
-    reply = _serve(_read_request())
+    channel = _Channel(int(sys.argv.pop(1)))
+    reply = _serve(channel.request(), channel)
     with suppress(OSError, ValueError):
         sys.stdout.flush()
-    with os.fdopen(reply_fd, "w") as channel:
-        channel.write(reply.model_dump_json())
+    channel.reply(reply)
     os._exit(0)  # An engine's threads or exit handlers must not hold the process up.
 
 
-def _read_request() -> Request:
-    return Request.model_validate_json(sys.stdin.buffer.readline())
-
-
-def _serve(request: Request) -> Reply:
+def _serve(request: Request, channel: _Channel) -> Reply:
     try:
         with ExitStack() as stack:
             if request.action == "reference":
                 return _reference(request)
             if request.action == "peaks":
                 return _peaks(request)
-            return _repetition(request, _clock(request, stack))
+            return _repetition(request, _clock(request, stack), channel)
     except ModelChanged as error:
         return Reply(status="fault", reason=str(error))
     except SystemExit as error:
@@ -97,7 +112,7 @@ def _peaks(request: Request) -> Reply:
     return Reply(status="ok", peaks=peaks.of_cpu(request.threads))
 
 
-def _repetition(request: Request, clock: Clock) -> Reply:
+def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
     task, cell, code = request.task, request.task.cell, request.code
     assert code is not None
     imported: Imported | None = None
@@ -124,17 +139,25 @@ def _repetition(request: Request, clock: Clock) -> Reply:
         setup = Setup(request.threads, cell.passes, device, options, request.scratch, task.model, calls)
         if request.cores > 1:
             imported.compile_ahead(cell.problem, setup, request.cores)
-        ahead_s = time.perf_counter() - start
+        check_seal, ahead_s = Seal().check, time.perf_counter() - start
         _announce(WAITING)
-        request = _read_request()
+        request = channel.request()
         if request.answers is None:
             _announce("setting up")
             prepare()
             return Reply(status="ok")
         answers = pickle.loads(request.answers.read_bytes())
         measurement = Measurement(cell, task.settings, answers, clock, _announce, task.model)
-        repetition = measurement.run(prepare, request.with_layers)
+        measurement.begin(prepare)
+        check_seal()
+        done = Done(cpu_s=time.process_time())
+        while (order := channel.next_order(done)).step != "finish":
+            done = measurement.obey(order)
+        check_seal()
+        repetition = measurement.finish()
         repetition = repetition.changed(setup_s=repetition.setup_s + ahead_s)
+    except FalseTime as error:
+        return Reply(status="failed", reason=f"false time: {error}")
     except WrongAnswer as error:
         later = fallbacks[fallbacks.index(request.fallback) + 1 if request.fallback in fallbacks else 0 :]
         return Reply(status="failed", reason=f"wrong answer: {error}", fallback=next(iter(later), None))

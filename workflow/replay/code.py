@@ -78,6 +78,13 @@ class CodeFinder:
         )
         return EngineSource(here, snapshot, restored, registry.obstacle(engine), is_recorded=True)
 
+    def is_at_hand(self, record: Record) -> bool:
+        """Says whether the record's code is here and sound, and one that this user snapshotted."""
+        try:
+            return bool(authorship.note_of(self._snapshot(record).hash))
+        except InputError:
+            return False
+
     def _snapshot(self, record: Record) -> Snapshot:
         code_hash = record.cell.engine.code_hash or ""
         if code_hash in self.received:

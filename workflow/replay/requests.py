@@ -1,7 +1,8 @@
 """What `replay` and `compare` do. Everything is looked up and allowed before anything runs or is written."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ..analysis.comparison import Comparison, compare_stored, shared_passes
@@ -15,6 +16,7 @@ from ..exchange.models import locate
 from ..records.schema import Record
 from ..records.store import Store
 from .code import CodeFinder
+from .pairing import why_not_paired
 from .session import Session, Side
 
 
@@ -25,9 +27,12 @@ class Options:
     engine: str | None = None
     budget_s: float = 120.0
     rule: Rule = field(default_factory=Rule)
+    stored: bool = False  # With neither this nor `paired`, a record is paired if it can be.
 
 
 def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Options) -> Iterator[Comparison]:
+    if options.paired and options.stored:
+        raise InputError("--paired runs the record's code again and --stored does not, so give only one")
     bundle = read_bundle(baseline) if baseline else Bundle()
     records = {record.id: record for record in (*(_find(store, each) for each in ids), *_newest_good(bundle))}
     if not records:
@@ -48,14 +53,25 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
         is_gate = bool(baseline or (options.paired and note_of(record.cell.engine.code_hash)))
         return finder.today(record, is_gate)
 
-    sides = []
-    for record in records.values():
-        before = Side(record, finder.recorded(record), models[record.id]) if options.paired else None
-        sides.append((before, Side(record, todays_code(record), models[record.id])))
-    bundle.merge_into(store)
     tests = sum(len(record.cell.passes) for record in records.values())
     session = Session(store, options.rule.shared_by(tests), options.budget_s)
-    return (session.paired(before, after) if before else session.apart(after) for before, after in sides)
+
+    def plan(record: Record) -> Callable[[], Comparison]:
+        recorded = finder.recorded(record) if options.paired else None
+        after = Side(record, todays_code(record), models[record.id])
+        notes: tuple[str, ...] = ()
+        if not (options.paired or options.stored) and record.repetitions and session.is_here(record):
+            if why := why_not_paired(after, finder):
+                notes = (f"The verdict is on the stored times, since {why}.",)
+            else:
+                recorded = finder.recorded(record)
+        if recorded:
+            return partial(session.paired, Side(record, recorded, models[record.id]), after)
+        return lambda: replace(session.apart(after), notes=notes)
+
+    plans = [plan(record) for record in records.values()]
+    bundle.merge_into(store)
+    return (each() for each in plans)
 
 
 def compare(store: Store, first: str, second: str, options: Options) -> Comparison:

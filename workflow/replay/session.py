@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 
 from ...kernels.problems import Pass, Problem
@@ -16,11 +15,13 @@ from ..analysis.comparison import (
     OTHER_FALLBACK,
     Comparison,
     compare_stored,
+    disqualify,
     observations,
     observe,
     qualify,
     without_times,
 )
+from ..analysis.pairs import ratio_of, turns_of
 from ..analysis.verdict import Judgement, Observation, Rule
 from ..base.errors import notify
 from ..base.files import require_cache
@@ -31,6 +32,7 @@ from ..grid.leftovers import scratch
 from ..measure.bench import Bench, Trial
 from ..measure.lock import machine_lock
 from ..measure.messages import Site
+from ..measure.turns import Extra
 from ..records.caveats import Kind
 from ..records.provenance import origin
 from ..records.schema import Method, Record, Settings
@@ -41,6 +43,8 @@ from .place import Place, place_of
 # An imported record has no settings of ours, so it is replayed with a grid's defaults.
 _PLATFORM = "local"
 _SETTINGS = Settings(seed=0, repetitions=3, num_batches=5, timeout_s=900, method=Method())
+# Samples are cheap beside starting two processes, so a pair takes more of them than a grid does.
+_PAIRED_SAMPLES = Extra(most=40, seconds=1.5)
 
 
 class _NoTime(Exception):
@@ -90,6 +94,9 @@ class Session:
         token = origin()
         self._site = Site(results=store.results, machine=probe(), origin=token, user=token)
 
+    def is_here(self, record: Record) -> bool:
+        return (record.fingerprint, record.origin) == (self._site.fingerprint, self._site.origin)
+
     def apart(self, side: Side) -> Comparison:
         """Measures the record's cell, and judges the new repetitions against the stored ones."""
         old, passes = side.record, side.passes
@@ -98,13 +105,13 @@ class Session:
         with self._bench(old, side) as bench:
             trial = self._start(bench, side, passes)
             # Another machine gets only a ratio, so more repetitions would not change its verdict.
-            here = (old.fingerprint, old.origin) == (self._site.machine.fingerprint, self._site.origin)
-            has_time = self._timer() if here else lambda: False
+            has_time = self._timer() if self.is_here(old) else lambda: False
             judgements = None
 
             def repeat() -> dict[Pass, Observation]:
                 notify(f"  repetition {len(trial.repetitions) + 1}")
-                return _repeat(bench, trial)
+                _repeat(bench, [trial])
+                return {name: observe(trial.repetitions[-1], name) for name in passes}
 
             with suppress(_NoTime):
                 if old.status == "ok":
@@ -125,7 +132,7 @@ class Session:
             trial = self._start(bench, side, side.source.passes_of(problem, passes))
             while trial.is_sound and len(trial.repetitions) < side.settings.repetitions:
                 notify(f"  repetition {len(trial.repetitions) + 1}")
-                bench.repeat(trial)
+                bench.repeat([trial])
             new = self._finish(bench, trial, old)
         comparison = compare_stored(old, new, self._rule)
         lacking = Judgement("inconclusive", reason=f"{new.cell.engine.name} does not time this pass")
@@ -133,22 +140,28 @@ class Session:
         return replace(comparison, judgements=judgements)
 
     def paired(self, before: Side, after: Side) -> Comparison:
-        """Measures both sides in pairs of fresh processes, each pair in random order."""
+        """Measures both sides in pairs of fresh processes, which take turns sample by sample if they can."""
         passes = tuple(name for name in before.passes if name in after.passes)
+        is_one_engine = before.source.engine.name == after.source.engine.name
         with self._bench(before.record, before, after) as bench:
             old, new = (self._start(bench, side, passes) for side in (before, after))
-            numbers, judgements = count(1), None
+            if is_one_engine and old.threads == new.threads:
+                new.scratch = old.scratch  # An engine notes its choices there, such as PyTorch's layout.
+            judgements = None
 
             def pair() -> dict[Pass, float]:
-                notify(f"  pair {next(numbers)}")
-                times = {id(trial): _repeat(bench, trial) for trial in random.sample([old, new], 2)}
-                return {name: times[id(new)][name].seconds / times[id(old)][name].seconds for name in passes}
+                notify(f"  pair {len(new.repetitions) + 1}")
+                # The old side is first at first, since the new code can follow any choice that it makes.
+                _repeat(
+                    bench, random.sample([old, new], 2) if old.repetitions else [old, new], _PAIRED_SAMPLES
+                )
+                return {name: ratio_of(new.pairs_with(old)[-1], name) for name in passes}
 
             with suppress(_NoTime):
                 judgements = stopping.replay_pairs(pair, self._timer(), self._rule)
             for trial in (old, new):
-                if trial.is_sound and not trial.repetitions:  # The other side stopped it. Check it once.
-                    bench.repeat(trial)
+                if trial.is_sound and not trial.repetitions:  # The other side cannot run. Check it once.
+                    bench.repeat([trial])
             baseline, record = self._finish(bench, old, before.record), self._finish(bench, new, after.record)
         if judgements and (unhashed := [each for each in record.warnings if each.kind == Kind.UNHASHED_CODE]):
             doubt = f"both sides ran today's version of some code ({unhashed[0]})"
@@ -156,15 +169,18 @@ class Session:
                 name: replace(each, verdict="inconclusive", reason=doubt) if each.verdict == "same" else each
                 for name, each in judgements.items()
             }
-        is_one_engine = before.source.engine.name == after.source.engine.name
         # Each side starts with its record's fallback. One that falls back further was timed in two ways.
         if judgements and (old.miss or new.miss or (is_one_engine and baseline.fallback != record.fallback)):
             judgements = {
                 name: replace(each, verdict="inconclusive", reason=OTHER_FALLBACK)
                 for name, each in judgements.items()
             }
-        judgements = judgements or dict.fromkeys(passes, without_times(baseline, record))
-        return Comparison(before.record, record, judgements, baseline)
+        stored = compare_stored(before.record, record, self._rule).judgements
+        if not judgements:
+            judgements = dict.fromkeys(passes, without_times(baseline, record))
+            return Comparison(before.record, record, judgements, baseline, against_stored=stored)
+        judgements, turns = disqualify(judgements, baseline, record), turns_of(new.pairs_with(old))
+        return Comparison(before.record, record, judgements, baseline, turns, stored)
 
     @contextmanager
     def _bench(self, subject: Record, *sides: Side) -> Iterator[Bench]:
@@ -179,7 +195,7 @@ class Session:
         # A replay of the user's own record keeps that record's user name.
         site = self._site.changed(user=subject.user) if subject.origin == self._site.origin else self._site
         with machine_lock(f"a replay of {subject.id}", notify, _keep_going), scratch() as folder:
-            bench = Bench(site, folder, folder, _keep_going, every_layer_time=True)
+            bench = Bench(site, folder, folder, _keep_going)
             with closing(bench):
                 yield bench
 
@@ -198,12 +214,15 @@ class Session:
         platform = _PLATFORM if old.imported else old.cell.platform or _PLATFORM
         variant = Variant(platform, source, threads, gpu, settings, place.variables)
         task = variant.task(Workload(old.cell.workload, side.problem, passes, side.model), passes)
-        return replace(bench.start(task, threads), fallback=old.fallback)
+        trial = bench.start(task, threads)
+        trial.fallback = old.fallback
+        return trial
 
     def _finish(self, bench: Bench, trial: Trial, old: Record) -> Record:
         """Makes the trial's record and stores it, unless it is a skip, which says nothing about the cell."""
         if trial.is_sound:
-            settings = trial.task.settings.changed(repetitions=len(trial.repetitions))
+            samples = min(len(each.samples_s) for done in trial.repetitions for each in done.timings.values())
+            settings = trial.task.settings.changed(repetitions=len(trial.repetitions), num_batches=samples)
             trial = replace(trial, task=trial.task.changed(settings=settings))
         record = bench.record(trial).changed(replay_of=old.id)
         return record if record.status == "skipped" else self._store.add(record)
@@ -213,12 +232,11 @@ class Session:
         return lambda: time.monotonic() < deadline
 
 
-def _repeat(bench: Bench, trial: Trial) -> dict[Pass, Observation]:
-    if trial.is_sound:
-        bench.repeat(trial)
-    if not trial.is_sound:
+def _repeat(bench: Bench, trials: list[Trial], extra: Extra | None = None) -> None:
+    if all(trial.is_sound for trial in trials):
+        bench.repeat(trials, extra)
+    if not all(trial.is_sound for trial in trials):
         raise _NoTime
-    return {name: observe(trial.repetitions[-1], name) for name in trial.task.cell.passes}
 
 
 def _keep_going() -> None:

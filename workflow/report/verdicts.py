@@ -6,12 +6,18 @@ from typing import Any
 from ...kernels.problems import Pass
 from ..analysis.comparison import Comparison, compared_by, differences, outputs_agree
 from ..analysis.statistics import Statistic, statistics_of
-from ..analysis.verdict import Verdict, worst
+from ..analysis.verdict import Judgement, Verdict, worst
 from ..records.schema import Record
 from .terminal import print_lines, print_table
 from .text import times
 
 _OUTPUTS = {True: "The outputs agree.", False: "The outputs differ.", None: "The outputs cannot be compared."}
+_HOLDS = {
+    "same": "so it holds here",
+    "slower": "so it is not reached here",
+    "faster": "so it is beaten here",
+    "inconclusive": "but two separate runs cannot tell here whether it holds",
+}
 
 
 def overall(comparisons: Sequence[Comparison]) -> Verdict:
@@ -23,20 +29,34 @@ def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
         {
             "id": each.old.id,
             "pass": name,
-            "verdict": judgement.verdict,
-            "ratio": judgement.ratio,
-            "interval": judgement.interval,
-            "reason": judgement.reason,
+            **_fields(judgement),
             "checked": not (each.old.unchecked or each.new.unchecked),
             "new_id": each.new.id or None,
             "outputs_agree": outputs_agree(each.old, each.new),
             "differences": differences(each.old, each.new),
             "moved_layers": each.moved(name),
+            "turns": each.turns,
+            "stored": _fields(each.stored[name]),
+            "notes": _notes(each),
         }
         for each in comparisons
         for name, judgement in each.judgements.items()
     ]
-    return {"verdict": overall(comparisons), "cells": cells}
+    stored = worst(each.stored[name].verdict for each in comparisons for name in each.judgements)
+    return {"verdict": overall(comparisons), "stored": stored, "cells": cells}
+
+
+def _fields(each: Judgement) -> dict[str, Any]:
+    return {"verdict": each.verdict, "ratio": each.ratio, "interval": each.interval, "reason": each.reason}
+
+
+def _notes(comparison: Comparison) -> list[str]:
+    notes = list(comparison.notes)
+    if comparison.turns == "process":
+        on_gpu = "cuda" in (comparison.baseline.cell.engine.device, comparison.new.cell.engine.device)
+        cause = "a GPU is given to one worker at a time" if on_gpu else "both do not fit in memory at once"
+        notes.append(f"The two sides took turns by process, not sample by sample, since {cause}.")
+    return notes
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -47,7 +67,7 @@ def print_comparison(comparison: Comparison) -> None:
         kind = compared_by(baseline, new, name)
         before, after = _time(baseline, name, kind), _time(new, name, kind)
         ratio = each.ratio and f"{each.ratio:.3f}"
-        interval = each.interval and "{:.3g} to {:.3g}".format(*each.interval)
+        interval = each.interval and "{:.4g} to {:.4g}".format(*each.interval)
         rows.append([name, before, after, ratio, interval, each.verdict])
     heads = ["pass", "old" if baseline is old else "old, here", "new", "ratio", "interval", "verdict"]
     print_table(heads, rows, heads[1:-1])
@@ -57,7 +77,14 @@ def print_comparison(comparison: Comparison) -> None:
     marks = dict.fromkeys(
         f"{each.id} is unchecked: {each.unchecked}" for each in (old, new) if each.unchecked
     )
-    lines = ["", *marks, *reasons, _OUTPUTS[outputs_agree(old, new)]]
+    lines = [
+        "",
+        *marks,
+        *reasons,
+        *_notes(comparison),
+        *_on_stored(comparison),
+        _OUTPUTS[outputs_agree(old, new)],
+    ]
     for name in comparison.judgements:
         if moved := comparison.moved(name):
             layers = ", ".join(f"{layer} ×{ratio:.2f}" for layer, ratio in moved.items())
@@ -69,6 +96,17 @@ def print_comparison(comparison: Comparison) -> None:
     else:
         lines.append("Code, libraries and machine match.")
     print_lines([*lines, ""])
+
+
+def _on_stored(comparison: Comparison) -> list[str]:
+    """Says whether the recorded time holds here, if the verdict is on something else."""
+    lines = []
+    for name, each in (comparison.against_stored or {}).items():
+        if each.ratio and each.verdict != "other-machine":
+            stored = _time(comparison.old, name, compared_by(comparison.old, comparison.new, name))
+            finding = f"today's is {each.ratio:.2f} times that, {_HOLDS[each.verdict]}"
+            lines.append(f"The stored time of {name} is {stored}; {finding}.")
+    return lines
 
 
 def _time(record: Record, name: Pass, kind: Statistic | None) -> str | None:

@@ -1,10 +1,10 @@
 """The one interface through which the harness, the readers and the tables know what is computed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import prod
 from pathlib import Path
-from typing import Annotated, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import Field
 
@@ -16,6 +16,7 @@ from .streams import Streams
 
 P = TypeVar("P", bound=Problem)
 Inputs = dict[str, Array]
+Factors = Mapping[str, float]  # Each varies the input of its name. An input without one stays as it is.
 FLOAT_BYTES = 4
 _FULL_FLOPS, _FULL_BYTES = 2e9, 32 << 20  # Past either, an operator's outputs are checked folded.
 
@@ -24,6 +25,9 @@ class Definition(ABC, Generic[P]):
     """All that benchbook knows about one problem. `model` is the file of a network that has one."""
 
     has_shortcuts: ClassVar[bool] = False  # whether algorithms such as Winograd's do less work than `flops`
+    # For each output, the inputs that the harness may vary and still know the answer. Unless `varied` and
+    # `restored` are replaced, the output must be proportional to each of them.
+    follows: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     def __init__(self, problem: P, model: Path | None = None) -> None:
         self.problem, self.model = problem, model
@@ -63,6 +67,19 @@ class Definition(ABC, Generic[P]):
     def calls(self, name: Pass) -> tuple[Call, ...]:
         """Lists the calls that make up a pass, for an engine that is a module of functions."""
         return ()
+
+    def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
+        """Makes those inputs that differ from one call to the next in real use."""
+        return self.inputs(streams, passes)
+
+    def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
+        """Returns one input as the factors vary it. They may have any size and sign."""
+        return inputs[name] * factors[name] if name in factors else inputs[name]
+
+    def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
+        """Takes an output for varied inputs, and returns `[at]` of the output for the original ones."""
+        factor = prod(factors.get(each, 1.0) for each in self.follows.get(name, ()))
+        return got[at] if factor == 1 else got[at] / factor
 
 
 class OperatorKeys(Section):

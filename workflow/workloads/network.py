@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-from ...kernels.problems import Layer, Network, Pass
+from ...kernels.problems import DATA, Layer, Network, Pass
 from .answers import Answers
 from .interface import FLOAT_BYTES, Definition, Inputs, are_sizes, elements
 from .layers import Graph, LayerEntry, keys_of
@@ -44,6 +44,9 @@ class NetworkDefinition(Definition[Network]):
 
     def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
         return network_inputs(self.problem, streams, self._weights)
+
+    def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
+        return {DATA: streams.normal(DATA, (self.problem.batch, *self.problem.input_shape))}
 
     def answers(self, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
         """A network that is trained gets one draw, since its step already changes what it computes."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from math import prod, sqrt
+from types import MappingProxyType
+from typing import Any
 
 from ....kernels import lazy_numpy as np
 from ....kernels import reference
+from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Conv, Pair, Pass, Window
 from ...base.document import Count, Natural
 from ..answers import Expected, fold
-from ..interface import FLOAT_BYTES, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
+from ..interface import FLOAT_BYTES, Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
 from ..streams import Streams
 
 _DEFAULTS = {"pad": 0, "stride": 1, "dilation": 1}
@@ -51,6 +54,7 @@ class ConvOperator(Operator[Conv]):
     keys = ConvKeys
     passes = ("fw", "bw", "fwbw")
     has_shortcuts = True
+    follows = MappingProxyType({"y": ("x", "w"), "dx": ("w", "dy"), "dw": ("x", "dy"), "dbias": ("dy",)})
 
     def label(self) -> str:
         p = self.problem
@@ -118,6 +122,19 @@ class ConvOperator(Operator[Conv]):
         forward = Call("conv2d", ("x", "w", *["bias"] * p.bias), ("y",), options, "bias" if p.bias else None)
         backward = Call("conv2d_backward", ("x", "w", "dy"), ("dx", "dw", "dbias"), options)
         return {"fw": (forward,), "bw": (backward,), "fwbw": (forward, backward)}[name]
+
+    def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
+        """A bias that may vary keeps its proportion to the sums, so that neither drowns the other."""
+        if name == "bias" and name in factors:
+            return inputs[name] * (factors.get("x", 1.0) * factors.get("w", 1.0))
+        return super().varied(name, inputs, factors)
+
+    def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
+        values = super().restored(name, got, at, inputs, factors)
+        if name != "y" or "bias" in factors or not self.problem.bias:
+            return values
+        bias = np.broadcast_to(inputs["bias"][:, None, None], self.problem.y_shape)
+        return values + (bias[at] - super().restored(name, bias, at, inputs, factors))
 
     def _geometry(self) -> dict[str, Pair]:
         """Returns the pad, stride and dilation, as far as they differ from their defaults."""

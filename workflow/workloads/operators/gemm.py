@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import sqrt
+from types import MappingProxyType
 from typing import TypeVar
 
 from ....kernels import reference
@@ -51,6 +52,7 @@ class GemmKeys(ProductKeys):
 
 class GemmOperator(Product[Gemm]):
     keys = GemmKeys
+    follows = MappingProxyType({"c": ("a", "b")})
 
     def label(self) -> str:
         return super().label() + "-ta" * self.problem.trans_a + "-tb" * self.problem.trans_b

@@ -1,6 +1,7 @@
 """The product c(m, n) = s(m, k) b(k, n), where s is +1 for a nonzero entry of `flags` and −1 for zero."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 from ....kernels import lazy_numpy as np
 from ....kernels.problems import Call, GemmBin, Pass
@@ -17,6 +18,7 @@ class GemmBinKeys(ProductKeys):
 
 class GemmBinOperator(Product[GemmBin]):
     keys = GemmBinKeys
+    follows = MappingProxyType({"c": ("b",)})
 
     def least_bytes(self) -> int:
         p = self.problem

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from math import prod, sqrt
-from typing import Annotated
+from types import MappingProxyType
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from ....kernels import reference
+from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Pass, Reduce, ReduceFn, Shape
 from ...base.document import Count, Integer, Several, choice
 from ..answers import Expected
-from ..interface import FLOAT_BYTES, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
+from ..interface import FLOAT_BYTES, Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
 from ..streams import Streams
 
 _MOST_AXES = 16
@@ -47,6 +49,7 @@ class ReduceKeys(AxisKeys):
 
 class ReduceOperator(Operator[Reduce]):
     keys = ReduceKeys
+    follows = MappingProxyType({"out": ("a",)})
 
     def label(self) -> str:
         return f"{self.problem.fn}-{crossed(self.problem.shape)}-axis{self.problem.axis}"
@@ -85,6 +88,17 @@ class ReduceOperator(Operator[Reduce]):
     def calls(self, name: Pass) -> tuple[Call, ...]:
         p = self.problem
         return (Call("reduce", ("a", p.axis), ("out",), {} if p.fn == "sum" else {"fn": p.fn}),)
+
+    def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
+        return super().varied(name, inputs, self._usable(factors))
+
+    def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
+        return super().restored(name, got, at, inputs, self._usable(factors))
+
+    def _usable(self, factors: Factors) -> Factors:
+        """A negative factor would turn a maximum into a minimum."""
+        is_extreme = self.problem.fn in ("max", "min")
+        return {name: abs(factor) if is_extreme else factor for name, factor in factors.items()}
 
 
 OPERATOR = ReduceOperator

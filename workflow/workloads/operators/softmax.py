@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from math import log, prod
+from types import MappingProxyType
+from typing import Any
 
 from ....kernels import lazy_numpy as np
 from ....kernels import reference
+from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Pass, Softmax
 from ...base.document import Integer
 from ..answers import Expected, logarithms
-from ..interface import FLOAT_BYTES, Inputs, Operator, crossed
+from ..interface import FLOAT_BYTES, Factors, Inputs, Operator, crossed
 from ..streams import Streams
 from .reduce import AxisKeys, has_axis, sizes_around
+
+_SHIFT = 15  # With this, a factor of 1000 moves the inputs to where exp overflows.
 
 
 class SoftmaxKeys(AxisKeys):
@@ -22,6 +27,7 @@ class SoftmaxKeys(AxisKeys):
 
 class SoftmaxOperator(Operator[Softmax]):
     keys = SoftmaxKeys
+    follows = MappingProxyType({"y": ("x",)})
 
     def label(self) -> str:
         return f"softmax-{crossed(self.problem.shape)}-axis{self.problem.axis}"
@@ -60,6 +66,17 @@ class SoftmaxOperator(Operator[Softmax]):
     def calls(self, name: Pass) -> tuple[Call, ...]:
         is_last = self.problem.axis == len(self.problem.shape) - 1
         return (Call("softmax", ("x",), ("y",), {} if is_last else {"axis": self.problem.axis}),)
+
+    def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
+        """A factor's size shifts the inputs, which changes no share. Its sign reverses the axis."""
+        shift = _SHIFT * log(abs(factors.get("x", 1.0)))
+        return np.add(self._turned(inputs[name], factors), shift, order="C")
+
+    def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
+        return self._turned(got, factors)[at]
+
+    def _turned(self, array: Array, factors: Factors) -> Array:
+        return np.flip(array, self.problem.axis) if factors.get("x", 1.0) < 0 else array
 
 
 OPERATOR = SoftmaxOperator
