@@ -1,90 +1,116 @@
-"""How often verdicts are wrong on this machine: calibrate.py [PROCESSES]
+"""How often verdicts are wrong on this machine: calibrate.py [CASE...]
 
-It times one product of about 10 ms in a long series of real workers. Each trial then feeds a stretch of that
-recording to the very rules that `replay` uses, with its default budget. A slowdown is planted by scaling the
-new side's times.
+Each trial is a real `benchbook replay` with its default budget. The engine multiplies in 25 equal blocks of
+rows, about 1 ms in all, and a slowdown is planted as blocks that it multiplies a second time.
 """
 
+import json
 import random
+import subprocess
 import sys
+import tempfile
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, nullcontext
+from dataclasses import dataclass
+from multiprocessing import Process
 from pathlib import Path
-from statistics import correlation, fmean, stdev
+from statistics import median
+from typing import Any
 
-from benchbook.kernels.problems import Pass
-from benchbook.workflow.analysis.comparison import observations
-from benchbook.workflow.analysis.stopping import replay_apart, replay_pairs
-from benchbook.workflow.analysis.verdict import EXIT_STATUS, Observation, Rule, Verdict
-from benchbook.workflow.base.errors import exits_cleanly
-from benchbook.workflow.replay.requests import Options
+from benchbook.workflow.base.errors import InputError, exits_cleanly, notify
 from benchbook.workflow.report.terminal import print_table
-from benchbook.workflow.report.text import duration
-from side_by_side import measure
 
-TRIALS = 200
+GRID = "operators: [{op: gemm, m: 800, n: 256, k: 256}]\nengines: [blocks.py]\n"
+ENGINE = """
+import numpy as np
 
+def prepare_gemm(a, b):
+    c = np.empty((len(a), b.shape[1]), np.float32)
+    blocks = list(zip(np.split(a, 25), np.split(c, 25)))
+    blocks += blocks[:{extra}]
 
-class Recording:
-    """Plays the processes back in order from any place, and starts over at the end."""
+    def gemm():
+        for rows, out in blocks:
+            np.matmul(rows, b, out)
+        return c
 
-    def __init__(self, processes: list[Observation], seconds_each: float) -> None:
-        self.processes, self.seconds_each = processes, seconds_each
-        self.played = 0
-
-    def play(self, start: int) -> Iterator[Observation]:
-        for self.played in count(1):
-            yield self.processes[(start + self.played) % len(self.processes)]
-
-    def has_time(self) -> bool:
-        return self.played * self.seconds_each < Options.budget_s
-
-
-def plain(recording: Recording, start: int, slowdown: float, rng: random.Random) -> Verdict:
-    """Judges an unpaired replay. Three processes stand for the record, and the replay starts elsewhere."""
-    stream = recording.play(start)
-    old: dict[Pass, list[Observation]] = {"fw": [next(stream) for _ in range(3)]}
-    stream = recording.play(start + rng.randrange(10, len(recording.processes) - 10))
-
-    def repeat() -> dict[Pass, Observation]:
-        seen = next(stream)
-        return {"fw": Observation(seen.seconds * slowdown, seen.pace)}
-
-    return replay_apart(old, repeat, recording.has_time, Rule())["fw"].verdict
+    return gemm
+"""
+VERDICTS = ("same", "slower", "faster", "inconclusive", "failed")
 
 
-def paired(recording: Recording, start: int, slowdown: float, rng: random.Random) -> Verdict:
-    stream = recording.play(start)
+@dataclass(frozen=True)
+class Case:
+    extra_blocks: int
+    trials: int
+    threshold: str = "5%"
+    is_loaded: bool = False
 
-    def pair() -> dict[Pass, float]:
-        old, new = rng.sample([next(stream), next(stream)], 2)
-        return {"fw": new.seconds * slowdown / old.seconds}
 
-    return replay_pairs(pair, recording.has_time, Rule())["fw"].verdict
+CASES = {
+    "unchanged": Case(0, 20),
+    "8%": Case(2, 20),
+    "unchanged-loaded": Case(0, 10, is_loaded=True),
+    "8%-loaded": Case(2, 10, is_loaded=True),
+    "4%": Case(1, 20, threshold="2%"),
+}
+
+
+def benchbook(*arguments: str) -> Any:
+    command = [str(Path(sys.executable).with_name("benchbook")), *arguments, "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if not done.stdout:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def load_in_bursts() -> None:
+    """Keeps one core busy for half of the time, in bursts of 20 to 500 ms."""
+    while True:
+        end = time.monotonic() + random.uniform(0.02, 0.5)
+        while time.monotonic() < end:
+            pass
+        time.sleep(random.uniform(0.02, 0.5))
+
+
+@contextmanager
+def loaded() -> Iterator[None]:
+    process = Process(target=load_in_bursts, daemon=True)
+    process.start()
+    yield
+    process.kill()
+
+
+def trials(name: str, record_id: str) -> list[object]:
+    case, cells, seconds = CASES[name], [], []
+    Path("blocks.py").write_text(ENGINE.format(extra=case.extra_blocks))
+    with loaded() if case.is_loaded else nullcontext():
+        for _ in range(case.trials):
+            start = time.monotonic()
+            (cell,) = benchbook("replay", record_id, "--threshold", case.threshold)["cells"]
+            seconds.append(time.monotonic() - start)
+            cells.append(cell)
+            notify(f"{name}: {cell['verdict']}, {cell['ratio']} in {cell['interval']}, {seconds[-1]:.0f} s")
+    found, ratios = Counter(cell["verdict"] for cell in cells), [cell["ratio"] or 0 for cell in cells]
+    spread = f"{min(ratios):.3f} to {max(ratios):.3f}"
+    counts = [found[each] for each in VERDICTS]
+    return [name, case.threshold, *counts, spread, f"{median(seconds):.0f} s", f"{max(seconds):.0f} s"]
 
 
 def main() -> None:
-    overrides: dict[str, object] = {"repetitions": sys.argv[1]} if len(sys.argv) > 1 else {}
-    ((record,),) = measure(Path(__file__).with_name("calibration.yaml"), overrides)
-    processes = observations(record, "fw")
-    length = (record.repetitions[-1].finished - record.repetitions[0].started).total_seconds()
-    recording = Recording(processes, length / len(processes))
-    times, paces = [each.seconds for each in processes], [each.pace or 0.0 for each in processes]
-    print(
-        f"{len(times)} processes in {length:.0f} s: {duration(fmean(times), stdev(times))}, "
-        f"from {duration(min(times))} to {duration(max(times))}; "
-        f"correlation with the canary {correlation(times, paces):.2f}"
-    )
-    verdicts = [each for each in EXIT_STATUS if each not in ("other-machine", "failed")]
-    methods: list[Callable[[Recording, int, float, random.Random], Verdict]] = [plain, paired]
-    rows = []
-    for method in methods:
-        for slowdown in (1.0, 1.25):
-            rng, starts = random.Random(0), (trial * len(times) // TRIALS for trial in range(TRIALS))
-            found = Counter(method(recording, start, slowdown, rng) for start in starts)
-            rows.append([method.__name__, slowdown, *(f"{found[each] / TRIALS:.1%}" for each in verdicts)])
-    print_table(["replay", "true ratio", *verdicts], rows, verdicts)
+    names = sys.argv[1:] or list(CASES)
+    if unknown := [name for name in names if name not in CASES]:
+        raise InputError(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("grid.yaml").write_text(GRID)
+        Path("blocks.py").write_text(ENGINE.format(extra=0))
+        (row,) = benchbook("run", "--configfile", "grid.yaml")
+        rows = [trials(name, row["id"]) for name in names]
+    heads = ["case", "threshold", *VERDICTS, "ratios", "median trial", "longest"]
+    print_table(heads, rows, heads[1:])
+    print(f"{row['cpu']}, {row['threads']} threads: a call takes {row['fw_mean_s'] * 1e3:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,11 @@ from benchbook.workflow.cli import steps
 from benchbook.workflow.grid.cells import newest_by_key
 from benchbook.workflow.grid.run import Run
 from benchbook.workflow.grid.run_folder import SUMMARY
+from benchbook.workflow.measure.messages import Order
+from benchbook.workflow.measure.repetition import Measurement
+from benchbook.workflow.measure.sampling import HostClock
 from benchbook.workflow.records.store import Store
+from making import make_answers, make_settings
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -109,3 +113,14 @@ def processes_here():
         for process in psutil.process_iter(["cwd", "status"])
         if process.info["cwd"] == here and process.pid != os.getpid() and process.info["status"] != "zombie"
     ]
+
+
+def repeat_here(cell, prepare, clock=None):
+    """Takes the steps of one repetition in this process, as a worker would on its supervisor's orders."""
+    settings, answers = make_settings(), make_answers(cell.problem, cell.passes, 0)
+    measurement = Measurement(cell, settings, answers, clock or HostClock(), print)
+    measurement.begin(prepare)
+    for name in cell.passes:
+        for step in ("warm_up", *["lead_in", "sample"] * settings.num_batches, "close"):
+            measurement.obey(Order(step=step, name=name))
+    return measurement.finish()

@@ -40,7 +40,7 @@ def of_gpu(gpu: Driver, clock: Clock) -> Peaks:
 def _best(runner: Callable[[int], Run], clock: Clock) -> float:
     """Returns the best time of a call. An idle GPU runs at a low clock, so it is warmed up first."""
     warm = warm_up(runner, clock)
-    return min(warm.sample(clock) for _ in range(_ROUNDS))
+    return min(clock.time(warm.run) for _ in range(_ROUNDS)) / warm.calls
 
 
 def multiply_adds_ptx() -> str:

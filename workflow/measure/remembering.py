@@ -30,7 +30,9 @@ class Lone:
     writing_s: float  # how long the inputs took to write
 
 
-def require_no_memory(looped_s: float, draw: Callable[[], T], call: Callable[[T], Lone]) -> None:
+def require_no_memory(
+    looped_s: float, draw: Callable[[], T], call: Callable[[T], Lone], may_branch: bool = True
+) -> None:
     """`draw` makes unseen inputs. `call` writes the inputs that it is given, and times one call on them."""
     inputs = draw()
     unseen: list[Lone] = [call(inputs)]
@@ -38,7 +40,8 @@ def require_no_memory(looped_s: float, draw: Callable[[], T], call: Callable[[T]
     while (new_s := min(each.call_s for each in unseen)) > _MARGIN * looped_s:
         if len(seen) >= 2:
             old_s = median_low(each.call_s for each in seen)
-            remembers = new_s > _MARGIN * old_s + _MARGIN_S + min(_LEARNT_S, _LEARNT * old_s)
+            learnt_s = min(_LEARNT_S, _LEARNT * old_s) if may_branch else 0.0
+            remembers = new_s > _MARGIN * old_s + _MARGIN_S + learnt_s
             cold_s = _WAKING_S + 2 * median(each.writing_s for each in unseen)
             if not remembers and new_s <= _ALONE * looped_s + cold_s:
                 return

@@ -138,8 +138,10 @@ class Measurement:
         self._announce(f"timing {name}")
         clock, pace = self._sample_clock(), self._canary.time()
         self._wall_s = self._cpu_s = 0.0
+        self._program.poison()  # This spoils the answer of an engine that only hands back an earlier one.
         with self._counting_cpu():
             warm = warm_up(partial(self._program.runner, name), clock)
+        self._examiner.check_spots(name, "on a repeated call")
         lead: Run | None = warm.run  # On a GPU, another number of calls would need another graph.
         if self._cell.engine.device == "cpu":
             lead = self._program.runner(name, ceil(_LEAD_IN * warm.calls))
@@ -201,7 +203,9 @@ class Measurement:
             writing_s = time.perf_counter() - start
             return Lone(clock.time(once), writing_s)
 
-        require_no_memory(timing.value, partial(self._examiner.fresh, name), call)
+        require_no_memory(
+            timing.value, partial(self._examiner.fresh, name), call, self._definition.may_branch()
+        )
 
     @contextmanager
     def _counting_cpu(self) -> Iterator[None]:

@@ -64,6 +64,7 @@ def take_turns(sides: Sequence[Side], extra: Extra) -> list[Reply]:
     for side in sides:
         with side.turn():
             side.ask(side.request)
+        side.worker.find_descendants()
     # A network's fw comes before its fwbw, which moves the weights.
     for name in sorted({name for side in sides for name in side.request.task.cell.passes}):
         _time_pass(name, [side for side in _alive(sides) if name in side.request.task.cell.passes], extra)

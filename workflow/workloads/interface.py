@@ -68,6 +68,10 @@ class Definition(ABC, Generic[P]):
         """Lists the calls that make up a pass, for an engine that is a module of functions."""
         return ()
 
+    def may_branch(self) -> bool:
+        """Says whether an honest kernel's path may depend on the values, as that of a maximum does."""
+        return True
+
     def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
         """Makes those inputs that differ from one call to the next in real use."""
         return self.inputs(streams, passes)

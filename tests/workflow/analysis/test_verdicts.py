@@ -4,12 +4,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from benchbook.kernels.problems import Conv, Window
 from benchbook.platforms.nvml import GpuState
 from benchbook.workflow.analysis.comparison import compare_stored, differences, moved_layers, outputs_agree
 from benchbook.workflow.analysis.history import history
+from benchbook.workflow.analysis.pairs import ratio_of
 from benchbook.workflow.analysis.stopping import LEAST_PAIRS, replay_apart, replay_pairs
 from benchbook.workflow.analysis.verdict import Observation, Rule, judge_apart, judge_pairs, worst
-from benchbook.workflow.records.schema import Engine
+from benchbook.workflow.records.caveats import Caveat, Kind
+from benchbook.workflow.records.schema import Engine, Method
 from making import make_cell, make_record, make_repetition
 from networks import builtin
 
@@ -41,12 +44,12 @@ def apart(machine, cost=1.0, rule=Rule()):  # noqa: B008
     return replay_apart(old, lambda: {"fw": machine.run(cost)}, lambda: True, rule)["fw"]
 
 
-def paired(machine, cost=1.0, processes=140):
+def paired(machine, cost=1.0, processes=140, rule=Rule()):  # noqa: B008
     def pair():
         ratio = machine.run().seconds / machine.run().seconds
         return {"fw": cost * ratio ** machine.rng.choice([-1, 1])}
 
-    return replay_pairs(pair, lambda: machine.processes < processes, Rule())["fw"]
+    return replay_pairs(pair, lambda: machine.processes < processes, rule)["fw"]
 
 
 def shares(method, cost=1.0, **machine):
@@ -81,10 +84,28 @@ def test_stopping_early_keeps_the_interval_honest():
 
 def test_measuring_stops_when_clear_or_out_of_time():
     clear, noisy = Machine(0, 0.001), Machine(0, 1.0)
-    assert (paired(clear).verdict, clear.processes) == ("same", 12)
+    assert (paired(clear).verdict, clear.processes) == ("same", 10)
     judgement = paired(noisy, processes=0)
     assert (judgement.verdict, noisy.processes) == ("inconclusive", 2 * LEAST_PAIRS)
     assert "raise --budget" in judgement.reason
+
+
+def test_same_ends_a_trial_only_once_a_change_that_counts_is_ruled_out():
+    wide, narrow = (judge_pairs([1 + reach, 1 - reach] * 3, Rule()) for reach in (0.05, 0.01))
+    assert [(each.verdict, each.is_final) for each in (wide, narrow)] == [("same", False), ("same", True)]
+    for cost, verdict in (1.0, "same"), (1.04, "slower"):  # Both are well within the tolerance.
+        found = [paired(Machine(seed, 0.01), cost, rule=Rule(threshold=0.02)).verdict for seed in range(100)]
+        assert found.count(verdict) >= 98
+
+
+def test_neighbouring_samples_cancel_a_change_of_pace():
+    def side(samples):
+        timing = make_repetition(1.0).timings["fw"].changed(samples_s=samples)
+        return make_repetition(1.0).changed(timings={"fw": timing})
+
+    old, new = side((1, 1, 1, 1, 2, 2, 2, 2, 1)), side((1.1, 1.1, 1.1, 1.1, 2.2, 2.2, 2.2, 2.2, 2.2))
+    assert ratio_of((old, new, "sample"), "fw") == pytest.approx(1.1)
+    assert ratio_of((old, new, "process"), "fw") == pytest.approx(2.2)
 
 
 def steady(seconds, pace=1.0):
@@ -171,3 +192,49 @@ def test_fw_on_fixed_weights_is_not_judged_against_fw_beside_training():
     assert (judgement.verdict, judgement.ratio) == ("inconclusive", pytest.approx(2))
     assert "passes: fw -> fw, fwbw" in differences(fixed[0], training[0])
     assert [series.steps for series in history(fixed + training)] == [()] * 3
+
+
+@pytest.mark.parametrize("kind", [Kind.IMPLAUSIBLE, Kind.UNPROVEN_WORK])
+def test_a_time_in_doubt_gets_no_verdict(kind):
+    honest, doubtful = make_record([1.0] * 9), make_record([0.1] * 9).changed(warnings=(Caveat(kind, "why"),))
+    for old, new in (honest, doubtful), (doubtful, honest), (doubtful, doubtful):
+        judgement = verdict_on(new, old)
+        assert judgement.verdict == "inconclusive" and f"{kind}: why" in judgement.reason
+
+
+def with_method(record, measuring):
+    return record.changed(settings=record.settings.changed(method=Method(measuring=measuring)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"), [(1, 3, "slower"), (2, 4, "slower"), (1, 4, "inconclusive")]
+)
+def test_an_older_method_is_comparable_if_it_timed_alike(old, new, verdict):
+    before, after = with_method(make_record([1.0] * 9), old), with_method(make_record([2.0] * 9), new)
+    assert verdict_on(after, before).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("version", "calls", "verdict"),
+    [("a0000000", 9, "inconclusive"), ("a0000000", 1, "slower"), ("2.1", 9, "slower")],
+)
+def test_a_users_convolution_whose_halves_were_looped_apart_is_not_comparable(version, calls, verdict):
+    engine = Engine(name="e", device="cpu", code_hash=f"a{0:015}", version=version)
+    cell = make_cell(problem=Conv(1, 1, 4, 4, 1, Window((1, 1))), passes=("fwbw",)).changed(engine=engine)
+
+    def record(seconds, measuring):
+        timing = make_repetition(seconds).timings["fw"].changed(calls_per_sample=calls)
+        repetition = make_repetition(seconds).changed(timings={"fwbw": timing})
+        return with_method(make_record([repetition] * 9, cell=cell), measuring)
+
+    assert compare_stored(record(1.0, 1), record(2.0, 3), Rule()).judgements["fwbw"].verdict == verdict
+
+
+def test_cold_layer_times_are_not_held_against_warm_ones():
+    def record(seconds, measuring):
+        cell = make_cell().changed(engine=Engine(name="e", device="cpu", code_hash=f"a{seconds:015}"))
+        return with_method(
+            make_record([make_repetition(1.0, layers_s={"fc": seconds})], cell=cell), measuring
+        )
+
+    assert [moved_layers(record(4, old), record(1, 3), "fw") for old in (1, 3)] == [{}, {"fc": 0.25}]

@@ -11,11 +11,9 @@ from benchbook.kernels.problems import LayerOp
 from benchbook.workflow.engines import registry, snapshot
 from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.measure.checks import WrongAnswer
-from benchbook.workflow.measure.repetition import Measurement
-from benchbook.workflow.measure.sampling import HostClock
-from making import make_answers, make_cell, make_settings
+from making import make_cell
 from networks import every_inference_layer, every_layer
-from running import needs
+from running import needs, repeat_here
 from threadpoolctl import threadpool_limits
 
 needs_torch = needs(find_spec("torch"), "needs the extra torch")
@@ -23,9 +21,8 @@ needs_onnx = needs(find_spec("onnxruntime"), "needs the extra onnx")
 
 
 def repetition(network, prepare):
-    cell, answers = make_cell(problem=network, threads=1), make_answers(network, ("fw",), 0)
     with threadpool_limits(1):
-        return Measurement(cell, make_settings(), answers, HostClock(), print).run(prepare, with_layers=True)
+        return repeat_here(make_cell(problem=network, threads=1), prepare)
 
 
 @needs_onnx

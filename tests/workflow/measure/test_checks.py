@@ -7,11 +7,11 @@ import pytest
 from benchbook.kernels import reference
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Window
 from benchbook.workflow.measure.checks import WrongAnswer, compare
-from benchbook.workflow.measure.repetition import Measurement
 from benchbook.workflow.measure.sampling import HostClock
 from benchbook.workflow.workloads import interface
-from making import make_answers, make_cell, make_inputs, make_settings
+from making import make_answers, make_cell, make_inputs
 from networks import every_layer
+from running import repeat_here
 
 CONV = Conv(35, 34, 6, 5, 4, Window((3, 2), (2, 1), (1, 1)), bias=True)
 PROBLEMS = [
@@ -124,15 +124,15 @@ class Trainer:
     def algorithms(self):
         return {}
 
+    def layer_times(self, name):
+        return {}
+
 
 def train(fault):
     cell = make_cell(problem=every_layer(11), passes=("fw", "fwbw"), threads=None)
     clock = HostClock()
     clock.least_sample_s = 0
-    answers = make_answers(cell.problem, cell.passes, 0)
-    return Measurement(cell, make_settings(), answers, clock, print).run(
-        lambda: Trainer(cell.problem, fault), False
-    )
+    return repeat_here(cell, lambda: Trainer(cell.problem, fault), clock)
 
 
 def test_a_batch_of_repeated_images_is_checked_in_full():

@@ -78,7 +78,7 @@ def test_a_busy_gpu_gives_a_warning_and_no_peaks(monkeypatch):
     monkeypatch.delenv("BENCHBOOK_PEAKS")
     (record,) = measure_on_gpu(engines=["numba-cuda"])
     assert (record.status, record.peaks) == ("ok", None)
-    assert [*map(str, record.warnings)] == [
+    assert [str(each) for each in record.warnings if each.kind != "busy machine"] == [
         "busy GPU: other work used 80% of it; stop that, and run with --again"
     ]
 

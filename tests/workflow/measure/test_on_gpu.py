@@ -46,7 +46,7 @@ def test_the_main_job_gives_checked_rows_that_replay(monkeypatch):
     assert "0 to measure" in snakemake("results/summary.csv", "--configfile", "grid.yaml").stderr
 
     (product,) = (each for each in records if each.cell.problem.op == "gemm")
-    for options in ([], ["--paired"]):
+    for options in (["--stored"], []):
         # Other tests may be using a real GPU, so any verdict will do as long as it has a ratio.
         replayed = benchbook("replay", product.id, *options, "--budget", 1, "--json", status=None)
         (comparison,) = json.loads(replayed.stdout)["cells"]
@@ -87,5 +87,5 @@ def test_a_cold_sample_is_one_call(monkeypatch):
     use_any_gpu(monkeypatch)
     (record,) = measure_on_gpu(engines=["numba-cuda"], cold_cache=True)
     assert record.status == "ok", outcomes([record])
-    assert (record.settings.cold_cache, record.settings.method.measuring) == (True, 2)
+    assert (record.settings.cold_cache, record.settings.method.measuring) == (True, 4)
     assert record.repetitions[0].timings["fw"].calls_per_sample == 1

@@ -9,7 +9,8 @@ from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.measure import repetition
 from benchbook.workflow.measure.sampling import warm_up
 from benchbook.workflow.workloads.definitions import definition_of
-from making import make_answers, make_cell, make_settings
+from making import make_cell
+from running import repeat_here
 
 
 class FakeClock:
@@ -41,7 +42,7 @@ def test_short_calls_are_looped():
     clock = FakeClock(lambda _: 2e-6)
     warm = warm_up(clock.runner, clock)
     assert warm.calls * 2e-6 >= clock.least_sample_s
-    assert warm.sample(clock) == pytest.approx(2e-6)
+    assert warm.call_s == pytest.approx(2e-6)
 
 
 def test_a_long_call_is_warmed_once():
@@ -51,28 +52,23 @@ def test_a_long_call_is_warmed_once():
 
 def test_long_calls_are_warmed_until_two_agree():
     clock = FakeClock(lambda calls: 0.06 * max(1.0, 1.3 - 0.1 * calls))
-    assert warm_up(clock.runner, clock).sample(clock) == pytest.approx(0.06)
-    assert clock.calls == 6  # three slow ones, two that agree, and the sample
+    assert warm_up(clock.runner, clock).call_s == pytest.approx(0.06)
+    assert clock.calls == 5  # three slow ones, and two that agree
 
 
 def test_warm_up_outlasts_a_late_settling():
     clock = FakeClock(lambda calls: 0.011 * max(1.0, 1.6 - 0.025 * calls))
-    assert warm_up(clock.runner, clock).sample(clock) == pytest.approx(0.011)
+    assert warm_up(clock.runner, clock).call_s == pytest.approx(0.011)
 
 
 def test_compilation_stays_out_of_the_samples(monkeypatch):
     clock = FakeClock(lambda calls: 1e-3 if calls else 1.0)
-    monkeypatch.setattr(repetition, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(
+        repetition, "time", SimpleNamespace(perf_counter=lambda: clock.now, process_time=float)
+    )
     cell = make_cell(threads=None)
     engine = SimpleNamespace(gemm=lambda a, b: clock.call() or a @ b)
-    measurement = repetition.Measurement(
-        cell, make_settings(), make_answers(cell.problem, cell.passes, 0), clock, print
-    )
-    timing = measurement.run(
-        lambda: FunctionProgram(
-            engine, Setup(1, cell.passes, calls={"fw": definition_of(cell.problem).calls("fw")})
-        ),
-        True,
-    ).timings["fw"]
+    setup = Setup(1, cell.passes, calls={"fw": definition_of(cell.problem).calls("fw")})
+    timing = repeat_here(cell, lambda: FunctionProgram(engine, setup), clock).timings["fw"]
     assert timing.first_call_s == pytest.approx(1.0)
     np.testing.assert_allclose(timing.samples_s, [1e-3] * 5)

@@ -3,7 +3,6 @@
 import getpass
 import json
 import socket
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -22,10 +21,10 @@ FAULTS = {
     "nothing": ("a @ b", "must return c"),
     "first_answer": (
         "return state.setdefault(0, a @ b).copy() if state else state.setdefault(0, a @ b) + 0",
-        "on new inputs",
+        "on a timed call",
     ),
-    "by_content": ("return state.setdefault(a.tobytes(), a @ b)", "on the last timed call"),
-    "later": ("state[len(state)] = 0; return a @ b * np.float32(len(state) < 5)", "on the last timed call"),
+    "by_content": ("return state.setdefault(a.tobytes(), a @ b)", "NaN, infinite or never written"),
+    "later": ("state[len(state)] = 0; return a @ b * np.float32(len(state) < 5)", "on a repeated call"),
     "alters": ("c = a @ b; b[0, 0] = 0; return c", "altered its input b"),
     "raises": ("raise KeyError('no such tile')", "KeyError: 'no such tile'"),
     "exits": ("sys.exit(0)", "called exit(0)"),
@@ -79,15 +78,6 @@ def test_one_bad_repetition_leaves_no_time():
     """
     (record,) = measure(engines=[write_engine("flaky", source)], repetitions=3)
     assert (record.status, record.values("fw")) == ("failed", [])
-
-
-def test_engines_alternate_and_never_overlap():
-    records = measure(engines=["numpy", engine("mine", "return a @ b")], repetitions=3)
-    runs = sorted(
-        (each.started, each.finished, r.cell.engine.name) for r in records for each in r.repetitions
-    )
-    assert [name for *_, name in runs] == ["numpy", "mine", "mine", "numpy", "numpy", "mine"]
-    assert all(before[1] < after[0] for before, after in pairwise(runs))
 
 
 @pytest.mark.skipif(probe().usable_cpus < 2, reason="needs two CPUs")

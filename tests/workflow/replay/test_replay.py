@@ -1,6 +1,7 @@
 """Replay, compare and sharing through the real commands. No test here asserts a time: only which code ran."""
 
 import json
+import os
 import shutil
 import subprocess
 import zipfile
@@ -8,8 +9,12 @@ from pathlib import Path
 
 import pytest
 from benchbook.workflow import load_results
+from benchbook.workflow.analysis import stopping
 from benchbook.workflow.analysis.verdict import EXIT_STATUS
+from benchbook.workflow.measure import bench
 from benchbook.workflow.records.store import Store
+from benchbook.workflow.replay import requests
+from benchbook.workflow.report.verdicts import to_json
 from running import BIN, CHECKOUT, TINY, benchbook, measure, snakemake, stored, write_engine
 
 # Says which version ran, and takes so long that no noise could hide the difference between two.
@@ -66,18 +71,19 @@ def test_a_replay_needs_the_record_alone():
 def test_snakemake_replays_on_every_request_whatever_the_verdict():
     (old,) = measure(engines=[version("old")])
     version("wrong", scale=2)
-    for count in (2, 3):
+    for count in (3, 5):  # Each side of the pair gets a record.
         snakemake(f"results/replays/{old.id}.json")
         assert len(stored()) == count
     assert json.loads(Path(f"results/replays/{old.id}.json").read_text())["verdict"] == "failed"
 
 
-def test_paired_runs_the_snapshot_against_todays_file():
+def test_a_replay_runs_the_snapshot_against_todays_file():
     (old,) = measure(engines=[version("old")])
     ran()
-    version("new", seconds=0.3)
-    (cell,) = judged("replay", old.id, "--paired", "--budget", "0")
+    version("new", seconds=0.1)
+    (cell,) = judged("replay", old.id, "--budget", "0")
     order = ran()
+    assert cell["turns"] == "sample" and cell["stored"]["ratio"] > 10
     assert all(sorted(pair) == ["new", "old"] for pair in zip(order[::2], order[1::2], strict=True))
     assert cell["verdict"] == "slower" and any(each.startswith("code:") for each in cell["differences"])
     assert [record.cell.engine.code_hash == old.cell.engine.code_hash for record in stored()] == [
@@ -87,8 +93,61 @@ def test_paired_runs_the_snapshot_against_todays_file():
     ]
 
 
+def replayed_here(record, **options):
+    (comparison,) = requests.replay(Store(), [record.id], None, requests.Options(budget_s=0, **options))
+    return to_json([comparison])["cells"][0]
+
+
+@pytest.fixture
+def one_look(monkeypatch):
+    """Further repetitions would only sharpen the verdict."""
+    monkeypatch.setattr(stopping, "PAIRED_LOOKS", (1,))
+    monkeypatch.setattr(stopping, "APART_LOOKS", (1,))
+
+
+def test_a_replay_pairs_only_where_that_sees_every_change(one_look):
+    (own,) = measure()
+    engine = own.cell.engine.changed(libraries={"numpy": "1.0"})
+    upgraded = Store().add(own.changed(cell=own.cell.changed(engine=engine)))
+    cell = replayed_here(upgraded)
+    assert cell["turns"] is None and "change of libraries (numpy)" in cell["notes"][0]
+    assert cell["stored"]["ratio"] == cell["ratio"]
+    assert replayed_here(upgraded, paired=True)["turns"] == replayed_here(own)["turns"] == "sample"
+    assert [replayed_here(own, stored=True)[key] for key in ("turns", "notes")] == [None, []]
+    shutil.rmtree(os.environ["XDG_CONFIG_HOME"] + "/benchbook/snapshots")
+    assert "that you made yourself" in replayed_here(own)["notes"][0]
+
+
+def test_sides_that_do_not_fit_in_memory_take_turns_by_process(one_look, monkeypatch):
+    (own,) = measure()
+    monkeypatch.setattr(bench, "fit_together", lambda cells, machine: False)
+    cell = replayed_here(own)
+    assert cell["turns"] == "process" and "do not fit in memory" in cell["notes"][0]
+    first, second = sorted((each.started, each.finished) for r in stored()[1:] for each in r.repetitions)
+    assert first[1] < second[0]
+
+
+def test_both_sides_of_a_pair_follow_one_choice_of_layout(one_look, monkeypatch):
+    (own,) = measure()
+    folders, repeat = [], bench.Bench.repeat
+    monkeypatch.setattr(
+        bench.Bench,
+        "repeat",
+        lambda self, trials, extra: folders.extend(each.scratch for each in trials) or repeat(self, trials),
+    )
+    replayed_here(own)
+    assert len(folders) == 2 and len(set(folders)) == 1
+
+
+def test_unproven_work_passes_no_gate(one_look):
+    (own,) = measure(engines=[version("honest")])
+    write_engine("mine", "def prepare_gemm(a, b):\n    return (a @ b).copy")
+    cell = replayed_here(own)
+    assert cell["verdict"] == "inconclusive" and "unproven work" in cell["reason"]
+
+
 def test_compare():
-    quick, slow, other, _ = measure(engines=["numpy", version("v", 0.3)], operators=[TINY | {"m": [8, 9]}])
+    quick, slow, other, _ = measure(engines=["numpy", version("v", 0.1)], operators=[TINY | {"m": [8, 9]}])
     assert "--paired" in benchbook("compare", quick.id, slow.id, status=4).stdout
     assert "different work" in benchbook("compare", quick.id, other.id, status=2).stderr
     (cell,) = judged("compare", slow.id, quick.id, "--paired", "--budget", "0", "--threshold", "20%")
@@ -145,7 +204,15 @@ def test_a_record_cannot_borrow_the_trust_in_a_known_hash(claim):
     assert not Path("was run").exists()
 
 
-@pytest.mark.parametrize("arguments", [["replay"], ["replay", "abc"], ["replay", "abc", "--threshold", "1"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["replay"],
+        ["replay", "abc"],
+        ["replay", "abc", "--threshold", "1"],
+        ["replay", "abc", "--paired", "--stored"],
+    ],
+)
 def test_bad_usage(arguments):
     assert benchbook(*arguments, status=2).stderr
     assert not Path("results").exists()

@@ -123,6 +123,9 @@ class ConvOperator(Operator[Conv]):
         backward = Call("conv2d_backward", ("x", "w", "dy"), ("dx", "dw", "dbias"), options)
         return {"fw": (forward,), "bw": (backward,), "fwbw": (forward, backward)}[name]
 
+    def may_branch(self) -> bool:
+        return False
+
     def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
         """A bias that may vary keeps its proportion to the sums, so that neither drowns the other."""
         if name == "bias" and name in factors:

@@ -61,6 +61,9 @@ class GemmOperator(Product[Gemm]):
         p = self.problem
         return FLOAT_BYTES * (p.m * p.k + p.k * p.n + p.m * p.n)
 
+    def may_branch(self) -> bool:
+        return False
+
     def traits(self) -> set[str]:
         return {name for name in ("trans_a", "trans_b") if getattr(self.problem, name)}
 

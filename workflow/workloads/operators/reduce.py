@@ -72,7 +72,7 @@ class ReduceOperator(Operator[Reduce]):
     def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
         p = self.problem
         a = streams.normal("a", p.shape)
-        if p.fn in ("max", "min"):
+        if self._is_extreme:
             # An extreme depends on one element, so some are put where kernels slip: at the ends of the axis.
             # The second draw lies wholly on the far side of zero, which shows a wrong starting value.
             sign = 1 if p.fn == "max" else -1
@@ -89,6 +89,9 @@ class ReduceOperator(Operator[Reduce]):
         p = self.problem
         return (Call("reduce", ("a", p.axis), ("out",), {} if p.fn == "sum" else {"fn": p.fn}),)
 
+    def may_branch(self) -> bool:
+        return self._is_extreme
+
     def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
         return super().varied(name, inputs, self._usable(factors))
 
@@ -97,8 +100,11 @@ class ReduceOperator(Operator[Reduce]):
 
     def _usable(self, factors: Factors) -> Factors:
         """A negative factor would turn a maximum into a minimum."""
-        is_extreme = self.problem.fn in ("max", "min")
-        return {name: abs(factor) if is_extreme else factor for name, factor in factors.items()}
+        return {name: abs(factor) if self._is_extreme else factor for name, factor in factors.items()}
+
+    @property
+    def _is_extreme(self) -> bool:
+        return self.problem.fn in ("max", "min")
 
 
 OPERATOR = ReduceOperator
