@@ -82,7 +82,7 @@ def _doubtful(record: Record, timings: list[Timing]) -> Iterator[Caveat]:
         detail = f"it kept {own:.1f} CPUs busy, not {cell.threads}; have it obey OMP_NUM_THREADS"
         yield Caveat(Kind.EXTRA_THREADS, detail)
     if IGNORES_INPUTS in record.repetitions[0].algorithms.values():
-        detail = "the prepared call reads none of its inputs, so it could be repeating an answer"
+        detail = "the prepared call does not compute from its inputs, so it could be repeating an answer"
         yield Caveat(Kind.UNPROVEN_WORK, detail)
     gflops, _ = rates(record)
     if cell.problem.op != "other" and gflops and record.peaks:

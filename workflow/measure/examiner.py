@@ -113,9 +113,13 @@ class Examiner:
             return
         if self._definition.follows:
             self._check_other_scales()
-        self._inputs.clear()
+        if not self._copied:
+            self._inputs.clear()
         with self._checking():
-            self._program.load(self._definition.inputs(Streams(self._seed, 1), self._cell.passes))
+            others = self._definition.inputs(Streams(self._seed, 1), self._cell.passes)
+            if self._copied:
+                self._find_work_done_in_advance(others)
+            self._program.load(others)
         for name in self._cell.passes:
             with self._checking():
                 self._call(name)
@@ -159,15 +163,34 @@ class Examiner:
         }
         with self._checking():
             for varied in sorted(set().union(*copied.values())):
-                self._set({varied: -1.5})
+                self._set({varied: -2.0})
                 for name in passes:
-                    self._call(name)
-                    for each in self._outputs(name):
-                        with suppress(WrongAnswer):
-                            self._spots[each.name].check(self._read(each, self._spots[each.name].at))
-                            copied[each.name].discard(varied)
+                    for output in self._right_outputs(name):
+                        copied[output].discard(varied)
             self._set({})
         self._copied = {output: inputs for output, inputs in copied.items() if output in follows}
+
+    def _find_work_done_in_advance(self, others: Inputs) -> None:
+        """An input that the timed call really reads may hold other values while the call is prepared."""
+        follows, passes = self._definition.follows, self._cell.passes
+        read = {each for output, copied in self._copied.items() for each in set(follows[output]) - copied}
+        self._factors = {}
+        self._program.load(self._inputs | {name: others[name] for name in read})
+        self.rewrite({name: self._inputs[name] for name in read})
+        right = {output for name in passes for output in self._right_outputs(name)}
+        for output, copied in self._copied.items():
+            if output not in right and not copied & read:
+                copied.update(follows[output])
+
+    def _right_outputs(self, name: Pass) -> list[str]:
+        """Makes a call, and names the outputs that are right."""
+        self._call(name)
+        right = []
+        for each in self._outputs(name):
+            with suppress(WrongAnswer):
+                self._spots[each.name].check(self._read(each, self._spots[each.name].at))
+                right.append(each.name)
+        return right
 
     def _check_other_scales(self) -> None:
         floats = [name for name, values in self._inputs.items() if values.dtype.kind == "f"]

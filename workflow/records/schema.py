@@ -188,7 +188,7 @@ class Timing(Model):
     warmup_s: Seconds
     canary_s: Seconds | None = None
     other_cpus: float | None = Field(None, description="How many CPUs other processes took from this one.")
-    own_cpus: float | None = Field(None, description="This process's CPU time over the samples' time.")
+    own_cpus: float | None = Field(None, description="This process's CPU time over the wall time.")
     gpu: GpuState | None = None
     layers_s: dict[str, float] = Field({}, description="Each layer's median over steps between the samples.")
 

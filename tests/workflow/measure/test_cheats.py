@@ -207,6 +207,16 @@ def test_packed_inputs_are_honest_if_each_output_follows_another(in_forward, in_
     assert [name for name, note in done.algorithms.items() if note == IGNORES_INPUTS] == unproven
 
 
+def test_an_answer_that_is_prepared_and_only_rescaled_is_unproven():
+    def prepare_gemm(a, b):
+        c = a @ b / a[0, 0]
+        return lambda: c * a[0, 0]
+
+    cell = make_cell(threads=None)
+    done = repeat_here(cell, lambda: program_of(cell.problem, cell.passes, prepare_gemm=prepare_gemm))
+    assert done.algorithms == {"gemm": IGNORES_INPUTS}
+
+
 @pytest.mark.parametrize("is_older", [False, True])
 def test_forward_and_backward_calls_alternate(is_older):
     calls = []
