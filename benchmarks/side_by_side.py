@@ -1,7 +1,7 @@
 """Measures a grid afresh, and prints the fastest peer's time over ours: side_by_side.py GRID [KEY=VALUE...]
 
 It runs the workflow's own jobs, without Snakemake. The first engine in the grid is ours.
-The status is 1 unless every row of ours is ok and has a peer.
+The status is 1 unless every row of ours is ok and has a peer. A disqualified time counts as none.
 """
 
 import os
@@ -20,6 +20,7 @@ from benchbook.workflow.cli import steps
 from benchbook.workflow.grid.cells import newest_by_key
 from benchbook.workflow.grid.run import Run
 from benchbook.workflow.grid.run_folder import SUMMARY
+from benchbook.workflow.records.caveats import DISQUALIFYING
 from benchbook.workflow.records.schema import Cell, Record
 from benchbook.workflow.records.store import RESULTS, Store
 from benchbook.workflow.report.terminal import print_table
@@ -82,18 +83,23 @@ def matches(jobs: Iterable[Sequence[Record]]) -> tuple[list[Match], bool]:
     found, complete = [], True
     for ours, *others in jobs:
         for name in ours.cell.passes:
-            peers = sorted(
-                (each for each in others if each.values(name)), key=lambda each: median(each.values(name))
-            )
-            if ours.status != "ok" or not peers:
+            timed = (each for each in others if each.values(name) and not _objection(each))
+            peers = sorted(timed, key=lambda each: median(each.values(name)))
+            if _objection(ours) or not peers:
                 complete = False
                 for each in (ours, *others):
-                    print(
-                        f"{each.cell.title}, {each.cell.engine.name}: {each.reason or 'ok'}\n{each.log or ''}"
-                    )
+                    state = _objection(each) or "ok"
+                    print(f"{each.cell.title}, {each.cell.engine.name}: {state}\n{each.log or ''}")
                 break
             found.append(Match(name, ours, tuple(peers)))
     return found, complete
+
+
+def _objection(record: Record) -> str | None:
+    """Says why the record has no time that may be ranked, or returns None if it has."""
+    if record.status != "ok":
+        return record.reason or record.status
+    return next((str(each) for each in record.warnings if each.kind in DISQUALIFYING), None)
 
 
 def print_matches(found: Sequence[Match]) -> None:

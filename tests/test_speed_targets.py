@@ -26,6 +26,13 @@ def test_a_ratio_is_the_median_over_alternations_with_the_fastest_peer():
     assert (row.ratio, row.interval) == (2, (1, 3))
 
 
+def test_a_disqualified_time_is_neither_a_peer_nor_a_win():
+    ours, cheat, honest = job("a", ours=[2], cheat=[1], numpy=[4])
+    cheat = cheat.changed(warnings=["implausible: 9 times this machine's peak"])
+    assert rows([ours, cheat, honest])[0].ratio == 2
+    assert matches([[cheat, honest]]) == ([], False)
+
+
 def test_the_interval_of_twenty_is_the_sixth_and_the_fifteenth():
     (row,) = rows(job("a", ours=[1] * 20, numpy=range(1, 21)))
     assert row.interval == (6, 15)
