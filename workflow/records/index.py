@@ -58,6 +58,9 @@ class Entry(NamedTuple):
     fingerprint: str
     point: str
     series: str
+    replay_of: str | None
+    contest_id: str | None
+    contest: str | None  # This is JSON, since only rankings need it parsed.
     order: tuple[float, str]
     row: Row
 
@@ -74,6 +77,9 @@ class Entry(NamedTuple):
             record.fingerprint,
             repr(record.cell.point),
             repr(record.series),
+            record.replay_of,
+            record.contest.id if record.contest else None,
+            record.contest.model_dump_json() if record.contest else None,
             (date.timestamp(), tie),
             row,
         )
