@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from typing import TypeVar
 
 from ...kernels.problems import Pass
 from ...platforms.facts import Machine
 from ...platforms.probe import allowed_cpus
+from ..analysis.newest import Stored, is_failed_replay
 from ..base.errors import notify
 from ..engines import registry
 from ..engines.catalogue import AUTOMATIC
@@ -17,14 +17,12 @@ from ..engines.registry import EngineSource
 from ..measure.messages import Job, Site, Task
 from ..records.index import Entry
 from ..records.provenance import environment, scrub
-from ..records.schema import Cell, Method, Record, Settings
+from ..records.schema import Cell, Method, Settings
 from ..workloads.workload import Workload
 from .config import Grid
 from .names import job_name
 from .platform import cpu_list
 from .probing import Node, gpu_under
-
-Stored = TypeVar("Stored", Record, Entry)
 
 
 @dataclass(frozen=True)
@@ -114,8 +112,12 @@ def recorded_environment(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def newest_by_key(records: Iterable[Stored]) -> dict[str, Stored]:
-    """Takes records oldest first. A record from an unexpected node is also listed under its planned key."""
-    return {key: record for record in records for key in (record.key, record.planned_key) if key}
+    """Takes records oldest first. A record from an unexpected node is also listed under its planned key.
+
+    A failed replay is left out, so it neither displaces a row nor counts as having measured its cell.
+    """
+    counted = (record for record in records if not is_failed_replay(record))
+    return {key: record for record in counted for key in (record.key, record.planned_key) if key}
 
 
 def is_measured(task: Task, entry: Entry | None, retry_failed: bool) -> bool:

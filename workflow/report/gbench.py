@@ -11,6 +11,7 @@ from statistics import median
 from typing import Any
 
 from ...kernels.problems import Pass
+from ..analysis.newest import newest_of_each_series
 from ..analysis.statistics import Statistics, rates, statistics_of
 from ..records.schema import Record
 
@@ -18,8 +19,7 @@ _NS = 1e9
 
 
 def newest_of_each_cell(records: Iterable[Record]) -> list[Record]:
-    ordered = sorted(records, key=lambda record: record.order)
-    return list({each.series: each for each in ordered}.values())
+    return newest_of_each_series(sorted(records, key=lambda record: record.order))
 
 
 def to_gbench(records: Sequence[Record]) -> bytes:
