@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum, sqrt
-from statistics import fmean, median
+from statistics import fmean, median, quantiles
 from typing import Literal
 
 from ...kernels.problems import Pass
@@ -12,6 +12,11 @@ from ..workloads.definitions import definition_of
 
 Statistic = Literal["mean", "median", "min"]
 _BY_PREFERENCE: tuple[Statistic, ...] = ("mean", "median", "min")
+
+# Repetitions taken back to back share the machine's state, so their spread understates how far two separate
+# runs differ. This share of their variance is added for that, and no number of repetitions removes it.
+DRIFT_SHARE = 0.5
+WIDEST_LOG = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,16 @@ class Statistics:
         return self.known[self.kind]
 
 
+@dataclass(frozen=True)
+class Spread:
+    """How the samples of one pass vary, with those of all repetitions taken together."""
+
+    p5: float
+    median: float
+    p95: float
+    relative_std: float  # the std over the mean
+
+
 def statistics_of(record: Record, name: Pass) -> Statistics | None:
     """Returns None if the record has no time for this pass."""
     if measured := summarise(record.values(name)):
@@ -62,6 +77,25 @@ def summarise(values: Sequence[float]) -> Statistics | None:
     squares = fsum((value - mean) ** 2 for value in values) if min(values) < max(values) else 0.0
     std = sqrt(squares / freedom) if freedom else None
     return Statistics(min(values), median(values), mean, max(values), std)
+
+
+def spread_of(record: Record, name: Pass) -> Spread | None:
+    """Returns None unless the pass has two samples or more. Percentiles are interpolated, as in NumPy."""
+    timings = (each.timings[name] for each in record.repetitions if name in each.timings)
+    samples = [sample for timing in timings for sample in timing.samples_s]
+    if not (found := summarise(samples)) or found.std is None:
+        return None
+    p5, *_, p95 = quantiles(samples, n=20, method="inclusive")
+    return Spread(p5, median(samples), p95, found.std / found.typical)
+
+
+def layer_medians(record: Record, name: Pass) -> dict[str, float]:
+    """Returns each layer's median time in this pass, over the repetitions that have a time for it."""
+    times: dict[str, list[float]] = {}
+    for timing in (each.timings[name] for each in record.repetitions if name in each.timings):
+        for layer, seconds in timing.layers_s.items():
+            times.setdefault(layer, []).append(seconds)
+    return {layer: median(values) for layer, values in times.items()}
 
 
 def rates(record: Record) -> tuple[float, float] | tuple[None, None]:
