@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["SNAKEFILE", "load_results"]
+__all__ = ["SNAKEFILE", "load_results", "load_samples"]
 
 # Another workflow names this file to use ours as a module.
 SNAKEFILE = str(Path(__file__).resolve().parents[1] / "Snakefile")
@@ -17,3 +17,10 @@ def load_results(results: str | Path = "results", *, records: bool = False) -> "
     from .report import frames  # Importing it here keeps pandas out of workers.
 
     return frames.read_store(Path(results)) if records else frames.read_summary(Path(results))
+
+
+def load_samples(results: str | Path = "results", *, records: bool = False) -> "DataFrame":
+    """Returns a row for each sample of the summary's records, or with `records=True` of every record."""
+    from .report import frames  # Importing it here keeps pandas out of workers.
+
+    return frames.read_samples(Path(results), of_every_record=records)

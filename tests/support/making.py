@@ -1,14 +1,17 @@
 """Made-up records, and the inputs and answers of a problem."""
 
 from datetime import UTC, datetime, timedelta
+from statistics import fmean
 
 from benchbook.kernels.problems import Gemm
 from benchbook.platforms.facts import Machine
 from benchbook.workflow.records.schema import (
     Cell,
     Check,
+    Contest,
     Engine,
     Method,
+    Ratio,
     Record,
     Repetition,
     Settings,
@@ -57,6 +60,23 @@ def make_record(times=(1.0, 1.0, 1.0), day=0, **changes):
         "repetitions": [each if isinstance(each, Repetition) else make_repetition(each) for each in times],
     }
     return Record(**fields | changes)
+
+
+def make_contest(records, ratios=None, by="sample"):
+    """Makes the records rivals. A ratio is that of the means, unless `ratios` has it by engine names."""
+
+    def ratio(own, rival, name):
+        names, stated = (own.cell.engine.name, rival.cell.engine.name), ratios or {}
+        of_means = fmean(own.values(name)) / fmean(rival.values(name))
+        value = stated.get(names) or (1 / stated[names[::-1]] if names[::-1] in stated else of_means)
+        return Ratio(value=value, interval=(value / 1.25, value * 1.25), by=by)
+
+    def contest(own):
+        rivals = (each for each in records if each is not own)
+        found = {each.key: {name: ratio(own, each, name) for name in own.cell.passes} for each in rivals}
+        return Contest(id=records[0].key, ratios=found)
+
+    return [each.changed(contest=contest(each)) for each in records]
 
 
 def make_inputs(problem, seed, draw=0, model=None):

@@ -11,11 +11,13 @@ from textwrap import dedent
 
 import psutil
 import pytest
+from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.cli import steps
 from benchbook.workflow.grid.cells import newest_by_key
 from benchbook.workflow.grid.run import Run
-from benchbook.workflow.grid.run_folder import SUMMARY
+from benchbook.workflow.grid.run_folder import SUMMARY, PlannedRow
 from benchbook.workflow.records.store import Store
+from benchbook.workflow.report.summary import write_tables
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -71,6 +73,15 @@ def measure(config=None, cores=None, **keys):
     run.folder.remove()
     newest = newest_by_key(stored())
     return [newest[row.key] for row in run.plan.rows]
+
+
+def tabulate(own, others=()):
+    """Stores made-up records, and writes the tables of a grid that has the cells of `own`."""
+    store = Store()
+    for record in (*own, *others):
+        store.add(record)
+    rows = {each.key: PlannedRow(each.key, each.cell.workload, each.cell.workload_id) for each in own}
+    return write_tables(index_of(store).entries(pytest.fail), store, list(rows.values()), "mine")
 
 
 def stored():

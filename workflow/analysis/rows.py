@@ -1,7 +1,7 @@
 """A record as a row. Users script against these columns, so they may be added to but never renamed."""
 
 from ...kernels.problems import Pass
-from ..records.caveats import Caveat
+from ..records.caveats import DISQUALIFYING, Caveat
 from ..records.index import Index, Row
 from ..records.schema import Record
 from ..records.store import RESULTS, Store
@@ -9,6 +9,10 @@ from .statistics import Statistics, rates, statistics_of
 
 PASSES: tuple[Pass, ...] = ("fwbw", "fw", "bw")
 _STATISTICS = ("min", "median", "mean", "std")
+
+# A ratio depends on the other rows of its table, so `ranking.py` adds these columns to a record's own.
+_RATIO_TYPES = {"": "float64", "_low": "float64", "_high": "float64", "_by": "string", "_to": "string"}
+RATIO_COLUMNS = {f"{name}_ratio{end}": kind for name in PASSES for end, kind in _RATIO_TYPES.items()}
 
 # The columns in order, with their pandas types. Every type can hold a missing value.
 COLUMNS = {
@@ -23,11 +27,12 @@ COLUMNS = {
     **dict.fromkeys(["fingerprint", "origin", "code_hash", "commit", "project_commit"], "string"),
     "project_dirty": "boolean",
     "alias": "string",
+    **RATIO_COLUMNS,
 }
 
 
 def row(record: Record) -> Row:
-    """Returns the record's value for each column, with None for what is unknown."""
+    """Returns the record's value for each of its own columns, with None for what is unknown."""
     cell, machine, imported, project = record.cell, record.machine, record.imported, record.software.project
     sampling = imported or record.settings
     errors = [
@@ -102,6 +107,13 @@ def typical(each: Row, name: Pass) -> float | None:
 def statistics_in(each: Row, name: Pass) -> Statistics | None:
     known = {statistic: each[f"{name}_{statistic}_s"] for statistic in _STATISTICS}
     return Statistics(max=None, **known) if typical(each, name) else None
+
+
+def is_disqualified(each: Row) -> bool:
+    """Says whether the row's times may be no measure of the work, so that they must win nothing."""
+    if not (each["warnings"] and each["status"] == "ok"):
+        return False
+    return any(caveat.kind in DISQUALIFYING for caveat in warnings_in(each))
 
 
 def is_unchecked(each: Row) -> bool:

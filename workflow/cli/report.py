@@ -29,13 +29,13 @@ def report(
         return
     from ..report.latex import to_latex
     from ..report.page.reading import read_store
-    from ..report.page.rows import current, in_reading_order
+    from ..report.page.rows import current, in_reading_order, with_ratios
 
     if title:
         raise InputError("--title is for the page; the LaTeX table takes its caption from your document")
     shown = read_store(Store(), notify)
     cells = current(each.record for each in shown)
-    rows = [each.row for each in in_reading_order(shown) if each.record.id in cells]
+    rows = [each.row for each in in_reading_order(with_ratios(shown, cells)) if each.record.id in cells]
     if not rows:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
     write_whole(output, to_latex(rows), durable=False)

@@ -31,7 +31,9 @@ def run(
         bool, typer.Option("--again", help="Measure every cell, even if it has a record.")
     ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Measure failed cells again.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 5 if a row failed.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 5 if a row failed or is disqualified.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be measured.")] = False,
     as_json: AsJson = False,
     reprobe: Annotated[bool, typer.Option("--reprobe", help="Probe remote platforms again.")] = False,
@@ -66,7 +68,7 @@ def run(
         print_json(outcome.rows)
     else:
         outcome.show()
-    if strict and outcome.failed:
+    if strict and (outcome.failed or outcome.disqualified):
         raise typer.Exit(FAILED_ROWS)
 
 

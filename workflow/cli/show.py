@@ -17,12 +17,16 @@ def show(
     from ..records.store import Store
     from ..report.details import print_record
     from ..report.requirements import requirements
-    from ..report.terminal import print_lines
+    from ..report.terminal import ID_SHOWN, print_lines
 
-    record = index_of(Store()).find(record_id)
+    index = index_of(Store())
+    record = index.find(record_id)
     if pins:
         print_lines(requirements(record))
     elif as_json:
         print_json(record.model_dump(mode="json"))
+    elif record.contest:  # It knows its rivals only by their keys.
+        rivals = (each for each in index.entries(lambda _: None) if each.contest_id == record.contest.id)
+        print_record(record, {each.key: f"{each.row['engine']} ({each.id[:ID_SHOWN]})" for each in rivals})
     else:
         print_record(record)

@@ -1,10 +1,10 @@
 """Prints one record, or one machine, in full."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 from ...platforms.facts import Machine
-from ..analysis.statistics import rates, statistics_of, summarise
+from ..analysis.statistics import layer_medians, rates, spread_of, statistics_of, summarise
 from ..records.caveats import Kind
 from ..records.schema import Imported, Record, Settings
 from ..workloads.definitions import definition_of
@@ -16,13 +16,16 @@ _LAYERS_SHOWN = 12
 _NO_HEADS = ("", "")  # A table of facts has two columns and no heading.
 
 
-def print_record(record: Record) -> None:
+def print_record(record: Record, rivals: Mapping[str, str] | None = None) -> None:
+    """`rivals` names the records that this one took turns with, by their keys."""
     print_table(_NO_HEADS, _known(_about(record)))
     if record.imported:
         _print_imported(record, record.imported)
         return
     if record.repetitions:
         _print_times(record)
+        _print_samples(record)
+        _print_ratios(record, rivals or {})
         _print_evidence(record)
         _print_layers(record)
     _print_section(_NO_HEADS, _machine_facts(record.machine))
@@ -165,6 +168,34 @@ def _print_times(record: Record) -> None:
     _print_section(heads, rows, heads[1:])
 
 
+def _print_samples(record: Record) -> None:
+    rows = [
+        [name, *map(duration, (found.p5, found.median, found.p95)), f"{found.relative_std:.1%}"]
+        for name in record.cell.passes
+        if (found := spread_of(record, name))
+    ]
+    if rows:
+        heads = ["samples of", "p5", "median", "p95", "spread (std / mean)"]
+        _print_section(heads, rows, heads[1:])
+
+
+def _print_ratios(record: Record, rivals: Mapping[str, str]) -> None:
+    rows = [
+        [
+            rivals.get(key, "a record that is not here"),
+            name,
+            figure(ratio.value),
+            ratio.interval and " to ".join(map(figure, ratio.interval)),
+            ratio.by,
+        ]
+        for key, passes in (record.contest.ratios if record.contest else {}).items()
+        for name, ratio in passes.items()
+    ]
+    if rows:
+        heads = ["time over that of", "pass", "ratio", "95% interval", "turns by"]
+        _print_section(heads, rows, heads[2:4])
+
+
 def _print_evidence(record: Record) -> None:
     facts: Facts = []
     first, peaks = record.repetitions[0], record.peaks
@@ -186,14 +217,14 @@ def _print_evidence(record: Record) -> None:
     for check in first.checks:
         error = f"relative error {check.rel_error:.1e} in {check.name}, against a limit of {check.limit:.1e}"
         facts.append((f"worst {check.kind}", error))
-    layers = {name for timing in first.timings.values() for name in timing.layers_s}
+    layers = {layer for name in record.cell.passes for layer in layer_medians(record, name)}
     choices = [(name, choice) for name, choice in first.algorithms.items() if name not in layers]
     _print_section(_NO_HEADS, [*facts, *choices[:_LAYERS_SHOWN]])
 
 
 def _print_layers(record: Record) -> None:
     first = record.repetitions[0]
-    times = {name: timing.layers_s for name, timing in first.timings.items() if timing.layers_s}
+    times = {name: medians for name in record.cell.passes if (medians := layer_medians(record, name))}
     if not times:
         return
     longest = list(times.values())[-1]
@@ -204,3 +235,9 @@ def _print_layers(record: Record) -> None:
         rows.append([layer, *cells, first.algorithms.get(layer)])
     heads = [f"slowest {len(slowest)} of {len(longest)} layers", *times, "algorithm"]
     _print_section(heads, rows, list(times))
+    shares = (
+        f"{sum(each.values()) / median(record.values(name)):.0%} of {name}" for name, each in times.items()
+    )
+    print_lines([f"All layers add up to {', '.join(shares)}."])
+    if record.settings and not record.settings.method.is_guarded:
+        print_lines(["These are single cold timings, so they may overstate."])

@@ -1,13 +1,16 @@
 """Fits a table of results to the terminal's width. No cell is cut or folded."""
 
 from ..base.errors import wrapped
+from .ratios import head_of
 from .terminal import NUMERIC, Columns, cell_text, print_lines, table_lines, text_width
 
 # The ways to narrow the table, in the order in which they are tried. A "caption" takes a column out if all
 # its cells are alike, a "heading" puts its value above the rows that share it, and "drop" leaves it out.
+# "Shorten" takes the brief form of its cells.
 _STEPS = (
     ("caption", "threads"),
     ("drop", "GB/s"),
+    ("drop", head_of("bw")),
     ("heading", "cpu"),
     ("heading", "user"),
     ("heading", "source"),
@@ -17,18 +20,20 @@ _STEPS = (
     ("heading", "platform"),
     ("heading", "workload"),
     ("heading", "batch"),
+    ("shorten", head_of("fw")),
+    ("shorten", head_of("fwbw")),
+    ("drop", head_of("fw")),
+    ("drop", head_of("fwbw")),
     ("heading", "engine"),
     ("heading", "threads"),
 )
 
 
-def print_fitted(columns: Columns, width: int) -> None:
+def print_fitted(columns: Columns, width: int, brief: Columns) -> Columns:
+    """Prints the table, and returns the columns that it kept. `brief` has shorter cells for some columns."""
     columns, caption = dict(columns), []
     headings: Columns = {}
-    widths = {
-        head: max(text_width(cell_text(each)) for each in (head, *set(cells)))
-        for head, cells in columns.items()
-    }
+    widths = {head: _width(head, cells) for head, cells in columns.items()}
     for way, head in _STEPS:
         if sum(widths[each] + 2 for each in columns) - 2 <= width:
             break
@@ -36,6 +41,8 @@ def print_fitted(columns: Columns, width: int) -> None:
             continue
         if way == "drop":
             del columns[head]
+        elif way == "shorten":
+            columns[head], widths[head] = brief[head], _width(head, brief[head])
         elif len(set(columns[head])) == 1:
             caption.append(f"{head} {cell_text(columns.pop(head)[0])}")
         elif way == "heading":
@@ -51,3 +58,8 @@ def print_fitted(columns: Columns, width: int) -> None:
     for heading, members in groups.items():
         print_lines(["", wrapped(f"{heading or 'no ' + ' or '.join(headings)}:")] * bool(headings))
         print("\n".join(members))
+    return columns
+
+
+def _width(head: str, cells: list[object]) -> int:
+    return max(text_width(cell_text(each)) for each in (head, *set(cells)))

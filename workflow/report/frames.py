@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..analysis.ranking import contests, ranked
 from ..analysis.rows import COLUMNS, index_of
 from ..base.errors import printable
 from ..records.index import Row
@@ -15,6 +16,7 @@ from ..records.store import Store
 _TEXT = [name for name, kind in COLUMNS.items() if kind == "string"]
 _FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this, unless a ' precedes it.
 _STARTS_A_FORMULA = re.compile(_FORMULA).match
+_SAMPLE_COLUMNS = {"id": "string", "pass": "string", "repetition": "int64", "time_s": "float64"}
 _ROW_END = "\x1e"  # This marks the end of a row, since a cell may hold a line break but no control code.
 
 
@@ -23,12 +25,20 @@ def to_csv(rows: list[Row]) -> bytes:
 
 
 def to_csvs(*tables: list[Row]) -> list[bytes]:
-    """Returns a CSV file for each table. A row object that several tables share is formatted only once."""
-    distinct = {id(each): each for rows in tables for each in rows}
-    text = _table(list(distinct.values()), _defused).to_csv(index=False, lineterminator=f"\n{_ROW_END}")
+    """Returns a CSV file for each table. A row that several tables share is formatted only once."""
+    distinct: list[Row] = []
+    last: dict[str, int] = {}  # by a record's ID, the position of its last row in `distinct`
+
+    def position(each: Row) -> int:
+        if each["id"] not in last or distinct[last[each["id"]]] != each:
+            last[each["id"]] = len(distinct)
+            distinct.append(each)
+        return last[each["id"]]
+
+    positions = [list(map(position, rows)) for rows in tables]
+    text = _table(distinct, _defused).to_csv(index=False, lineterminator=f"\n{_ROW_END}")
     head, *lines, _ = text.split(_ROW_END)
-    line_of = dict(zip(distinct, lines, strict=True))
-    return ["".join([head, *(line_of[id(each)] for each in rows)]).encode() for rows in tables]
+    return ["".join([head, *(lines[each] for each in table)]).encode() for table in positions]
 
 
 def _defused(text: str) -> str:
@@ -59,7 +69,32 @@ def read_summary(results: Path) -> pd.DataFrame:
 
 
 def read_store(results: Path) -> pd.DataFrame:
+    entries = index_of(_store_in(results)).entries(warnings.warn)
+    return _table(ranked(entries, contests(entries)), printable)
+
+
+def read_samples(results: Path, of_every_record: bool) -> pd.DataFrame:
+    """Reads the samples of the summary's records, in its order, or those of all records, oldest first."""
+    if of_every_record:
+        store = _store_in(results)
+        ids = [entry.id for entry in index_of(store).entries(warnings.warn)]
+    else:
+        ids = list(read_summary(results)["id"])
+        # A table's own path may be given, and a cell target's lies some folders below the store.
+        folders = results.absolute().parents if results.suffix == ".csv" else ()
+        store = _store_in(next((each for each in folders if Store(each).records.is_dir()), results))
+    samples = [
+        (record.id, name, number, seconds)
+        for record in store.scan(warnings.warn, ids)
+        for name in record.cell.passes
+        for number, repetition in enumerate(record.repetitions, 1)
+        for seconds in repetition.timings[name].samples_s
+    ]
+    return pd.DataFrame(samples, columns=list(_SAMPLE_COLUMNS)).astype(_SAMPLE_COLUMNS)
+
+
+def _store_in(results: Path) -> Store:
     store = Store(results)
     if not store.records.is_dir():
         raise FileNotFoundError(f"there is no {store.records}: `benchbook run` makes it")
-    return _table([entry.row for entry in index_of(store).entries(warnings.warn)], printable)
+    return store

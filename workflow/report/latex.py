@@ -5,8 +5,10 @@ from functools import cache
 from itertools import groupby
 
 from ...kernels.problems import Pass
-from ..analysis.rows import is_unchecked, statistics_in, timed_passes
+from ..analysis.ranking import is_fastest
+from ..analysis.rows import is_disqualified, is_unchecked, statistics_in, timed_passes
 from ..records.index import Row
+from .marks import DISQUALIFIED
 from .text import figure, times
 
 _ROWS_ON_A_PAGE = 40
@@ -32,7 +34,7 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 
 
 def to_latex(rows: list[Row]) -> bytes:
-    """Needs the rows of one workload and batch size to be adjacent. Empty columns are left out."""
+    """Takes ranked rows, with those of one workload and batch size adjacent. Empty columns are left out."""
     passes = timed_passes(rows)
     groups = [list(group) for _, group in groupby(rows, lambda r: (r["workload_id"], r["batch_size"]))]
     cells = [[_cells(row, group, passes) for row in group] for group in groups]
@@ -44,10 +46,12 @@ def to_latex(rows: list[Row]) -> bytes:
     if len(seen["Machine"]) == 1 and (machine := min(seen["Machine"])):
         heads.remove("Machine")
         notes.append(f"Measured on {machine}.")
-    if any(_is_fastest(row, group, name) for group in groups for row in group for name in passes):
-        notes.append("Bold: the lowest checked mean on its machine and threads.")
+    if any(is_fastest(row, name) for row in rows for name in passes):
+        notes.append("Bold: the fastest checked time on its machine and threads.")
     if any(map(is_unchecked, rows)):
         notes.append("$^\\dagger$Not checked against a reference.")
+    if any(map(is_disqualified, rows)):
+        notes.append(DISQUALIFIED)
 
     kind = "longtable" if len(rows) > _ROWS_ON_A_PAGE else "tabular"
     align = "".join("l" if head in ("Workload", "Engine", "Machine", "Status") else "r" for head in heads)
@@ -75,24 +79,12 @@ def _cells(row: Row, group: list[Row], passes: list[Pass]) -> dict[str, str]:
         "Threads": escape(row["threads"]),
         "Machine": escape(row["gpgpu"] or row["cpu"] or row["machine"] or row["platform"]),
         "GFLOP/s": figure(row["gflops"]) + dagger if row["gflops"] else "",
-        "Status": "" if row["status"] == "ok" else row["status"],
+        "Status": "disqualified" * is_disqualified(row) if row["status"] == "ok" else row["status"],
     }
     for name in passes:
         text = escape(times(found)) if (found := statistics_in(row, name)) else ""
-        cells[name.upper()] = (
-            f"\\textbf{{{text}}}" if _is_fastest(row, group, name) else text and text + dagger
-        )
+        cells[name.upper()] = f"\\textbf{{{text}}}" if is_fastest(row, name) else text and text + dagger
     return cells
-
-
-def _is_fastest(row: Row, group: list[Row], name: Pass) -> bool:
-    place = ("origin", "fingerprint", "platform", "gpgpu", "threads")
-    rivals = [
-        each
-        for each in group
-        if each["checked"] and each[f"{name}_mean_s"] and all(each[key] == row[key] for key in place)
-    ]
-    return len(rivals) > 1 and row is min(rivals, key=lambda each: each[f"{name}_mean_s"])
 
 
 def escape(value: object) -> str:

@@ -5,10 +5,12 @@ from functools import lru_cache
 from math import floor, log10
 
 from ...kernels.problems import Pass
-from ..analysis.rows import is_unchecked, statistics_in, timed_passes
+from ..analysis.ranking import ranked_passes, standing_in
+from ..analysis.rows import is_disqualified, is_unchecked, statistics_in, timed_passes
 from ..base.errors import counted, printable
 from ..records.index import Row
-from .marks import Legend
+from . import ratios
+from .marks import DISQUALIFIED, Legend
 from .text import figure
 
 _LABELS = {
@@ -27,8 +29,9 @@ _AUTHOR = {"User": "user", "Source": "source"}
 
 def to_markdown(rows: list[Row]) -> bytes:
     """The table links to a folder records/ beside it, which both a results folder and a bundle have."""
-    passes, legend = timed_passes(rows), Legend(rows)
-    figures = [*(f"{name.upper()} (s)" for name in passes), "GFLOP/s", "GB/s"]
+    passes, ranked, legend = timed_passes(rows), ranked_passes(rows), Legend(rows)
+    figures = [f"{name.upper()} (s)" for name in passes]
+    figures += [*(f"{name.upper()} ratio" for name in ranked), "GFLOP/s", "GB/s"]
     heads = [*_LABELS, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
     table = [heads, ["---"] * len(heads)]
     for row in rows:
@@ -36,6 +39,7 @@ def to_markdown(rows: list[Row]) -> bytes:
             [_escape(row[key]) for key in keys.values()] for keys in (_LABELS, _PLACE, _AUTHOR)
         )
         figures = [_times(row, name) for name in passes]
+        figures += [ratios.worded(standing_in(row, name)) for name in ranked]
         figures += [figure(row["gflops"]), figure(row["gbytes_per_s"])]
         status = ": ".join(filter(None, [row["status"], _escape(row["reason"])]))
         raw, replay = f"[json](records/{row['id']}.json)", f"`{row['replay']}`" if row["replay"] else ""
@@ -43,6 +47,12 @@ def to_markdown(rows: list[Row]) -> bytes:
     lines = ["# Results", "", "Times are seconds per batch, as min (mean ± std) over repetitions.", ""]
     if any(map(is_unchecked, rows)):
         lines += ["An unchecked time is another tool's, or its outputs could not be checked.", ""]
+    if ranked:
+        lines += ["A ratio is the time over the fastest engine's, with its 95% interval.", ""]
+    for basis, text in ratios.doubts(rows, ranked).items():
+        lines += [f"*{ratios.WORDS[basis].capitalize()}:* {text}", ""]
+    if any(map(is_disqualified, rows)):
+        lines += [DISQUALIFIED, ""]
     lines += ["| " + " | ".join(cells) + " |" for cells in table]
     if legend.marks:
         entries = (f"- ({mark}) {_escape(text)}" for text, mark in legend.marks.items())
@@ -62,7 +72,7 @@ def _times(row: Row, name: Pass) -> str:
         parts = [f"{kind} {value:.{places}f}" for kind, value in reversed(found.known.items())]
         parts += [f"std {found.std:.{places}f}"] if found.std is not None else []
     parts += [counted(count, "repetition")] if count else []
-    return ", ".join(parts + ["unchecked"] * is_unchecked(row))
+    return ", ".join(parts + ["unchecked"] * is_unchecked(row) + ["disqualified"] * is_disqualified(row))
 
 
 @lru_cache(maxsize=1024, typed=True)  # Most cells of a long table repeat.

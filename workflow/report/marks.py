@@ -6,7 +6,7 @@ from itertools import count, product
 from string import ascii_lowercase
 
 from ..analysis.rows import warnings_in
-from ..records.caveats import Kind
+from ..records.caveats import DISQUALIFYING, Kind
 from ..records.index import Row
 
 # The legend has one entry for each of these kinds, whose texts differ only by a figure that `benchbook show`
@@ -22,6 +22,7 @@ _MEANINGS: dict[str, str] = {
     Kind.THROUGHPUT_DISAGREES: "the source states a rate that its shape and time do not give; go by the time",
     Kind.IMPLAUSIBLE: "it is far beyond the machine's peak; check that the work is in the timed call",
 }
+DISQUALIFIED = f"A time with the warning {' or '.join(sorted(DISQUALIFYING))} is disqualified from ranking."
 
 
 class Legend:

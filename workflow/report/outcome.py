@@ -5,19 +5,23 @@ from pathlib import Path
 
 from pydantic import SkipValidation
 
-from ..base.errors import wrapped
+from ..analysis.ranking import ranked_passes, standing_in
+from ..analysis.rows import is_disqualified
+from ..base.errors import counted, wrapped
 from ..base.files import write_whole
 from ..records.index import Row
 from ..records.schema import Model
+from . import ratios
 from .fitting import print_fitted
-from .marks import Legend
-from .terminal import ID_SHOWN, columns_of, print_lines, status_of
+from .marks import DISQUALIFIED, Legend
+from .terminal import ID_SHOWN, Columns, columns_of, print_lines, status_of
 
 
 class Outcome(Model):
-    rows: SkipValidation[list[Row]]  # Validation would copy them, and the tables match rows by identity.
+    rows: SkipValidation[list[Row]]  # Validation would copy them, which is slow for a large grid.
     changes: dict[str, str]  # by record ID, how the record differs from its cell's previous one
     failed: int  # the number of the grid's own cells that failed
+    disqualified: int  # the number of the grid's own cells whose times are disqualified
     summary: Path | None  # the file that holds these rows, if one does
 
     def deliver(self, report_to: Path | None) -> None:
@@ -32,7 +36,11 @@ class Outcome(Model):
         columns["status"] = [f"{status_of(row)} {legend.of(row)}".strip() for row in self.rows]
         columns.pop("warnings", None)
         print_lines([""])
-        print_fitted(columns, shutil.get_terminal_size().columns)
+        brief: Columns = {
+            ratios.head_of(name): [ratios.marked(standing_in(row, name), False) for row in self.rows]
+            for name in ranked_passes(self.rows)
+        }
+        shown = print_fitted(columns, shutil.get_terminal_size().columns, brief)
         notes: dict[str, list[Row]] = {}
         for row in self.rows:
             texts = [row["reason"] and f"{row['status']}: {row['reason']}", self.changes.get(row["id"])]
@@ -41,11 +49,24 @@ class Outcome(Model):
         lines = [f"({mark}) {text}" for text, mark in legend.marks.items()]
         lines += [f"{_subject(rows)}: {text}" for text, rows in notes.items()]
         lines = ["", *lines, *[""] * bool(lines)]
+        lines += self._about_ratios(shown)
+        if count := sum(map(is_disqualified, self.rows)):
+            lines.append(f"{DISQUALIFIED} The table has {counted(count, 'such row')}.")
         if self.failed:
             lines.append("`benchbook show ID` gives a failure's log; --retry-failed measures it again.")
         whole = f" The full table is {self.summary}." if self.summary else ""
         lines.append(f"Times are mean ± std per batch.{whole}")
         print_lines(map(wrapped, lines))
+
+    def _about_ratios(self, shown: Columns) -> list[str]:
+        """Explains the ratios in the columns that the terminal had room for."""
+        every = ranked_passes(self.rows)
+        if not (passes := [name for name in every if ratios.head_of(name) in shown]):
+            return ["A wider terminal also shows each row's ratio to the fastest."] * bool(every)
+        has_intervals = any("(" in str(cell) for name in passes for cell in shown[ratios.head_of(name)])
+        meaning = "× is the time over the fastest engine's" + ", with its 95% interval" * has_intervals
+        doubts = ratios.doubts(self.rows, passes)
+        return [f"{meaning}.", *(f"{ratios.MARKS[basis]} {text}" for basis, text in doubts.items())]
 
 
 def _subject(rows: list[Row]) -> str:

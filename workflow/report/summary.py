@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
-from math import inf
 from multiprocessing import get_context
 from pathlib import Path
 
-from ..analysis.rows import PASSES, index_of, typical
+from ..analysis.newest import newest_of_each_series
+from ..analysis.ranking import comparable, contests, fastest_first, ranked
+from ..analysis.rows import index_of, is_disqualified
 from ..base.errors import BenchbookError, notify
 from ..base.files import write_whole
 from ..grid.cells import newest_by_key
@@ -21,7 +22,6 @@ from .outcome import Outcome
 from .text import change
 
 _ROWS_FOR_A_FORK = 2000
-_STATUS_ORDER = {"ok": 0, "skipped": 1, "failed": 2}
 
 
 def tabulate_if_complete(run: Run) -> Outcome | None:
@@ -55,20 +55,31 @@ def _entries_at_planning(run: Run) -> list[Entry]:
 
 
 def own_rows(entries: list[Entry], cells: Sequence[PlannedRow]) -> list[Row]:
-    """Returns the newest row of each cell that has one, under the grid's name for its workload."""
+    return [entry.row for entry in _own(entries, cells)]
+
+
+def _own(entries: list[Entry], cells: Sequence[PlannedRow]) -> list[Entry]:
+    """Returns the newest entry of each cell that has one, under the grid's name for its workload."""
     newest = newest_by_key(entries)
-    return [_named(newest[cell.key].row, cell.workload) for cell in cells if cell.key in newest]
+    return [_named(newest[cell.key], cell.workload) for cell in cells if cell.key in newest]
 
 
 def _outcome(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], origin: str) -> Outcome:
-    newest, rows = newest_by_key(entries), own_rows(entries, cells)
-    failed = sum(each["status"] == "failed" for each in rows)
-    rows += _of_other_origins(entries, cells, origin)
+    newest, own = newest_by_key(entries), _own(entries, cells)
+    shown = own + _of_other_origins(entries, cells, origin)
+    rows = ranked(shown, comparable(shown))
     workloads = {name: index for index, name in enumerate(dict.fromkeys(cell.workload_id for cell in cells))}
-    rows.sort(key=lambda each: (workloads[each["workload_id"]], each["batch_size"] or 0, *_rank(each)))
+    rank = fastest_first(rows)
+    rows.sort(key=lambda each: (workloads[each["workload_id"]], each["batch_size"] or 0, *rank(each)))
     previous = {newest[cell.key].id: cell.previous for cell in cells if cell.previous and cell.key in newest}
     changes = _changes(store, {new: old for new, old in previous.items() if old != new})
-    return Outcome(rows=rows, changes=changes, failed=failed, summary=store.results / "summary.csv")
+    return Outcome(
+        rows=rows,
+        changes=changes,
+        failed=sum(entry.status == "failed" for entry in own),
+        disqualified=sum(is_disqualified(entry.row) for entry in own),
+        summary=store.results / "summary.csv",
+    )
 
 
 def write_tables(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], origin: str) -> Outcome:
@@ -85,7 +96,7 @@ def write_tables(entries: list[Entry], store: Store, cells: Sequence[PlannedRow]
     with _meanwhile(write_for_reading, len(rows) >= _ROWS_FOR_A_FORK):
         from .frames import to_csvs  # This loads pandas while the fork works.
 
-        everything, summary = to_csvs([entry.row for entry in entries], rows)
+        everything, summary = to_csvs(ranked(entries, contests(entries)), rows)
         write("records.csv", everything)
     write("summary.csv", summary)
     return outcome
@@ -118,20 +129,14 @@ def _changes(store: Store, previous: Mapping[str, str]) -> dict[str, str]:
     return {pair[1].id: change(*pair) for pair in pairs if len(pair) == 2}
 
 
-def _of_other_origins(entries: list[Entry], cells: Sequence[PlannedRow], origin: str) -> list[Row]:
-    """Returns other origins' newest row of each cell, for the grid's workloads and under the grid's names."""
+def _of_other_origins(entries: list[Entry], cells: Sequence[PlannedRow], origin: str) -> list[Entry]:
+    """Returns other origins' newest entry of each cell, for the grid's workloads and under its names."""
     names = {cell.workload_id: cell.workload for cell in cells}
-    theirs = {
-        entry.series: entry.row
-        for entry in entries
-        if entry.origin != origin and entry.row["workload_id"] in names
-    }
-    return [_named(each, names[each["workload_id"]]) for each in theirs.values()]
+    theirs = (entry for entry in entries if entry.origin != origin and entry.row["workload_id"] in names)
+    return [_named(entry, names[entry.row["workload_id"]]) for entry in newest_of_each_series(theirs)]
 
 
-def _named(each: Row, workload: str) -> Row:
-    return each if each["workload"] == workload else each | {"workload": workload}
-
-
-def _rank(each: Row) -> tuple[float, ...]:
-    return _STATUS_ORDER[each["status"]], *(typical(each, name) or inf for name in PASSES)
+def _named(entry: Entry, workload: str) -> Entry:
+    if entry.row["workload"] == workload:
+        return entry
+    return entry._replace(row=entry.row | {"workload": workload})

@@ -6,10 +6,12 @@ from rich.cells import cell_len
 from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
+from ..analysis.ranking import standing_in
 from ..analysis.rows import PASSES, is_unchecked, statistics_in, timed_passes, warnings_in
 from ..base.errors import printable
 from ..records.caveats import Kind
 from ..records.index import Row
+from . import ratios
 from .text import figure, times
 
 _STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
@@ -81,6 +83,7 @@ def columns_of(rows: list[Row], dated: bool = False) -> Columns:
     passes = timed_passes(rows)
     for name in passes:
         columns[name] = [(found := statistics_in(each, name)) and times(found) for each in rows]
+        columns[ratios.head_of(name)] = [ratios.marked(standing_in(each, name), True) for each in rows]
     columns["GFLOP/s"] = [figure(each["gflops"]) for each in rows]
     columns["GB/s"] = [figure(each["gbytes_per_s"]) for each in rows]
     columns["status"] = [status_of(each) for each in rows]

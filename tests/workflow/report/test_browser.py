@@ -9,7 +9,7 @@ from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.page import build
 from browser import CHROMIUM, chromium, settle
-from making import make_record
+from making import make_cell, make_contest, make_record
 from running import benchbook, needs, stored
 from showing import STEP_COMMIT, every_view, make_import, make_network_record
 
@@ -109,6 +109,20 @@ def test_the_table_has_collective_knowledges_columns(visit, full):
     assert {head: first[head].strip() for head in expected} == expected
     assert column(page, "Relative") == ["1.00×", "3.00×", "1.00×", "", "3.00×"]  # one thread has no rival
     assert re.search(r"fast 3\.0×\s+as fast as slow", page.inner_text("#highlights"))
+
+
+def test_rankings_follow_paired_ratios_and_pass_over_a_disqualified_time(visit):
+    cheat = make_record([0.1], cell=make_cell("cheat"), warnings=["implausible: 9 times the peak"])
+    honest = [make_record([time], cell=make_cell(name)) for name, time in (("a", 1.0), ("b", 1.1))]
+    page = visit(written(Path(), make_contest([cheat, *honest], {("a", "b"): 1.5})), "sort=fw")
+    assert column(page, "FW time") == ["1.00 s", "1.10 s", "100 ms"]
+    assert column(page, "Relative") == ["1.50×", "1.00×", ""]
+    assert not page.locator("#results tbody tr").last.locator("b").count()
+    highlights = page.inner_text("#highlights")
+    assert re.search(r"b 1\.5×\s+as fast as a", highlights) and "cheat" not in highlights
+    open_view(page, "Engines")
+    labels = page.locator(".annotation-text").all_text_contents()
+    assert [" ".join(each.split()) for each in labels] == ["1.10 s 1×", "1.00 s 1.50×", "100 ms disqualified"]
 
 
 def test_sorting_goes_by_value_across_units_and_survives_a_reload(visit, full):

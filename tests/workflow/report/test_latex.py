@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 from benchbook.kernels.problems import Gemm
+from benchbook.workflow.analysis.ranking import comparable, ranked
 from benchbook.workflow.analysis.rows import row
+from benchbook.workflow.records.index import Entry
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.latex import escape, to_latex
 from making import make_cell, make_record
@@ -15,7 +17,8 @@ AWKWARD = ["a_b & 50% #1 {x} $y$", r"\input{/etc/hostname} ~^<>|", "[2em]", "*",
 
 
 def latex(*records):
-    return to_latex([row(record) for record in records]).decode()
+    entries = [Entry.of(record, row(record)) for record in map(Store().add, records)]
+    return to_latex(ranked(entries, comparable(entries))).decode()
 
 
 def test_times_carry_their_unit_spread_and_standing():

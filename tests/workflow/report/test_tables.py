@@ -7,28 +7,24 @@ import pytest
 from benchbook.kernels.problems import Gemm
 from benchbook.workflow import load_results
 from benchbook.workflow.analysis.rows import index_of
-from benchbook.workflow.grid.run_folder import PlannedRow
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.details import print_record
-from benchbook.workflow.report.summary import write_tables
 from benchbook.workflow.report.text import duration
 from making import make_cell, make_record
+from running import tabulate
 
 CONTRACT = """id type engine engine_version workload batch_size num_batches repetitions threads
 fwbw_min_s fwbw_median_s fwbw_mean_s fwbw_std_s fw_min_s fw_median_s fw_mean_s fw_std_s
 bw_min_s bw_median_s bw_mean_s bw_std_s gflops gbytes_per_s platform machine cpu gpgpu os
 status reason warnings checked rel_error user date raw_file replay source dtype workload_id fingerprint origin
-code_hash commit project_commit project_dirty alias"""
+code_hash commit project_commit project_dirty alias
+fwbw_ratio fwbw_ratio_low fwbw_ratio_high fwbw_ratio_by fwbw_ratio_to
+fw_ratio fw_ratio_low fw_ratio_high fw_ratio_by fw_ratio_to
+bw_ratio bw_ratio_low bw_ratio_high bw_ratio_by bw_ratio_to"""
 
 
 def tables(own, others=()):
-    store = Store()
-    for record in (*own, *others):
-        store.add(record)
-    rows = {
-        r.key: PlannedRow(key=r.key, workload=r.cell.workload, workload_id=r.cell.workload_id) for r in own
-    }
-    outcome = write_tables(index_of(store).entries(pytest.fail), store, list(rows.values()), "mine")
+    outcome = tabulate(own, others)
     with Path("results/summary.csv").open(newline="") as file:
         return list(csv.DictReader(file)), outcome
 

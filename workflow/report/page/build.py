@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ...analysis.rows import PASSES
+from ...analysis.rows import PASSES, is_disqualified
 from ...analysis.statistics import statistics_of
 from ...base.errors import counted, printable
 from ...base.files import write_whole
@@ -19,7 +19,7 @@ from ..text import span, times
 from . import findings, libraries
 from .packing import pack, pack_records
 from .reading import read_store
-from .rows import Shown, current, in_reading_order, place, place_names
+from .rows import Shown, current, in_reading_order, place, place_names, with_ratios
 
 TITLE = "Benchmark results"
 MOST_BYTES = 18_000_000  # As an attachment the page grows by a third, and mail commonly takes 25 MB.
@@ -71,7 +71,7 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
             f"{_WHAT_STAYS} `benchbook list` has the rest."
         )
     kept = sorted((each.record for each in by_priority), key=lambda record: record.order)
-    names, rows = place_names(kept), in_reading_order(by_priority)
+    names, rows = place_names(kept), in_reading_order(with_ratios(by_priority, cells))
     places = {key: index for index, key in enumerate(names)}
     data = {
         "rows": [
@@ -88,11 +88,11 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
         "tables": pack(tables.script.encode()),
         "charts": pack(charts.script.encode()),
     }
-    newest = [each.record for each in rows if each.record.id in cells]
+    newest = [each for each in rows if each.record.id in cells]
     fields |= {
         "about": _about(kept, len(names)),
         "cells": len(newest),
-        "preview": [_preview(record, names[place(record)]) for record in newest[:_PREVIEW_ROWS]],
+        "preview": [_preview(each, names[place(each.record)]) for each in newest[:_PREVIEW_ROWS]],
         "style": tables.style + _read("page.css"),
         "libraries": [charts, tables],
         "script": script,
@@ -123,15 +123,17 @@ def _about(records: Sequence[Record], places: int) -> list[str]:
     ]
 
 
-def _preview(record: Record, machine: str) -> dict[str, object]:
+def _preview(shown: Shown, machine: str) -> dict[str, object]:
     """Returns a table row for a viewer that runs no scripts, such as a mail program's."""
+    record = shown.record
+    status = "unchecked" if record.unchecked else "checked" if record.checked else record.status
     mark = "†" * bool(record.unchecked)
     found = {name.upper(): statistics_of(record, name) for name in PASSES}
     return {
         "Workload": record.cell.title[:80],
         "Engine": record.cell.engine.name[:80],
         **{name: times(each) + mark if each else "" for name, each in found.items()},
-        "Status": "unchecked" if record.unchecked else "checked" if record.checked else record.status,
+        "Status": "disqualified" if is_disqualified(shown.row) else status,
         "Threads": record.cell.threads or "",
         "Machine": machine,
         "ID": record.id,

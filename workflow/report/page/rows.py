@@ -3,12 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from math import inf
 from typing import Any, NamedTuple
 
-from ...analysis.rows import PASSES, row, typical
+from ...analysis.newest import newest_of_each_series
+from ...analysis.ranking import comparable, fastest_first, ranked, standing_in, tier
+from ...analysis.rows import PASSES, is_disqualified, row
 from ...analysis.statistics import statistics_of
-from ...records.index import Row
+from ...records.index import Entry, Row
 from ...records.schema import Record
 from ...workloads.definitions import definition_of
 
@@ -45,7 +46,22 @@ def current(records: Iterable[Record]) -> set[str]:
     The old side of a paired replay says nothing of today's code, so it counts only if there is no other.
     """
     by_recency = sorted(records, key=lambda record: (not record.software.restored, record.order))
-    return set({record.series: record.id for record in by_recency}.values())
+    return {record.id for record in newest_of_each_series(by_recency)}
+
+
+def with_ratios(shown: Sequence[Shown], cells: set[str]) -> list[Shown]:
+    """Ranks the records whose IDs are in `cells`, as the summary does. Rivals share a number in `rivals`."""
+    entries = [Entry.of(each.record, each.row) for each in shown if each.record.id in cells]
+    groups = [group for group in comparable(entries) if len(group) > 1]
+    numbers = {entry.id: number for number, group in enumerate(groups) for entry in group}
+    rows = {each["id"]: each for each in ranked((entry for group in groups for entry in group), groups)}
+
+    def rival(record: Record, fields: dict[str, Any]) -> Shown:
+        standings = {name: standing_in(rows[record.id], name) for name in PASSES}
+        ratios = {name: _known(each._asdict() | {"to": None}) for name, each in standings.items() if each}
+        return Shown(record, rows[record.id], fields | {"rivals": numbers[record.id], "ratios": ratios})
+
+    return [rival(each.record, each.fields) if each.record.id in rows else each for each in shown]
 
 
 def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
@@ -56,12 +72,12 @@ def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
     records = (each.record for each in shown)
     ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
+    by_time = fastest_first(each.row for each in shown)
 
     def rank(each: Shown) -> tuple[object, ...]:
         cell, op = each.record.cell, each.record.cell.problem.op
         work = (op != "network", op == "other", op, workloads[cell.workload_id], cell.batch_size or 0)
-        standing = (("ok", "skipped", "failed").index(each.record.status), not each.row["checked"])
-        return *work, *standing, *(typical(each.row, name) or inf for name in PASSES)
+        return *work, *tier(each.row), not each.row["checked"], *by_time(each.row)
 
     return sorted(shown, key=rank)
 
@@ -95,18 +111,21 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
     """Returns the fields that the scripts read, without those that are unknown or false."""
     problem, project, peaks = record.cell.problem, record.software.project, record.peaks
     times = {name: found for name in PASSES if (found := statistics_of(record, name))}
-    first = record.repetitions[0].timings.values() if record.repetitions else ()
+    timings = (timing for repetition in record.repetitions for timing in repetition.timings.values())
+    layers = max((len(timing.layers_s) for timing in timings), default=0)
     fields = {key: each[key] for key in _COPIED} | {
         "op": problem.op,
         "passes": ", ".join(name for name in PASSES if name in record.cell.passes),
         "shape": None if problem.op == "network" or problem.op == "other" else definition_of(problem).label(),
         "imported": record.imported is not None,
         "unchecked": record.unchecked,
+        "disqualified": is_disqualified(each),
         "warnings": [_short(each.kind) for each in record.warnings],
         "commit": project.commit + "-dirty" * bool(project.dirty) if project else record.software.commit,
         "times": {name: _known(vars(found)) for name, found in times.items()},
         "peaks": peaks and [rounded(peaks.gflops), rounded(peaks.gbytes_per_s)],
-        "layers": max((len(timing.layers_s) for timing in first), default=0) or None,
+        "layers": layers or None,
+        "cold_layers": bool(layers and record.settings and not record.settings.method.is_guarded),
     }
     return _known(fields)
 

@@ -5,12 +5,15 @@ const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}"
 
 /** Draws bars from zero, or dots on a log axis if the range is wide. `name` gives a row's two-line label. */
 function barsCard({ rows, pass, name, ranked, ...rest }) {
-  const timed = rows.filter((row) => row.times[pass]);
-  if (ranked) timed.sort((a, b) => typical(a, pass) - typical(b, pass));
+  const given = rows.filter((row) => row.times[pass]);
+  const eligible = given.filter((row) => !row.disqualified);
+  const score = scorer(eligible, pass);
+  eligible.sort((a, b) => score(a) - score(b));
+  const timed = ranked ? [...eligible, ...given.filter((row) => row.disqualified)] : given;
   const ends = timed
     .flatMap((row) => [typical(row, pass), row.times[pass].min, row.times[pass].max])
     .filter(Boolean);
-  const base = timed.find((row) => row.checked) ?? timed[0];
+  const base = eligible.find(mayWin) ?? eligible[0];
   const log = isWide(timed.map((row) => typical(row, pass)));
   const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
 
@@ -37,9 +40,10 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       };
     });
     const value = (row) => {
-      const alike = timed.filter((each) => ranked && statistic(each, pass) === statistic(base, pass));
-      const ratio = alike.length > 1 && alike.includes(row) && typical(row, pass) / typical(base, pass);
+      const alike = eligible.filter((each) => ranked && statistic(each, pass) === statistic(base, pass));
+      const ratio = alike.length > 1 && alike.includes(row) && score(row) / score(base);
       const time = row.unchecked ? `<i>${timeText(row, pass, false)}</i>` : timeText(row, pass, false);
+      if (row.disqualified) return `${time}  ${minor("disqualified")}`;
       return time + (ratio ? `  ${minor(row === base ? "1×" : factor(ratio))}` : "");
     };
     const tick = (row) => {

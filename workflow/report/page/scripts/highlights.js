@@ -11,8 +11,8 @@ function ranking(groups) {
   const engines = counts.filter((own) => 2 * own.length > widest).map((own) => own[0].engine);
   const shared = groups.flatMap((rivals) => {
     const pass = commonPass(rivals);
-    const times = engines.map((engine) => rivals.find((row) => row.engine === engine)?.times[pass]?.mean);
-    return times.every(Boolean) ? [times] : [];
+    const rows = engines.map((engine) => rivals.find((row) => row.engine === engine));
+    return rows.every((row) => row?.times[pass]) ? [rows.map(scorer(rows, pass))] : [];
   });
   if (engines.length < 2 || !shared.length) return null;
   const means = engines.map((_, i) => geometricMean(shared.map((times) => times[i])));
@@ -49,7 +49,7 @@ function evidence(rows) {
 }
 
 function topRate(rows) {
-  const best = rows.filter((row) => row.checked && row.gflops).sort((a, b) => b.gflops - a.gflops)[0];
+  const best = rows.filter((row) => mayWin(row) && row.gflops).sort((a, b) => b.gflops - a.gflops)[0];
   return (
     best && {
       topic: "Highest effective rate",

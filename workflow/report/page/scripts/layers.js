@@ -21,8 +21,9 @@ async function drawLayers(rows, pass, width) {
     const [own, total] = [[...times[i]], sum([...times[i].values()])];
     const algorithms = new Map(Object.entries(records[i].repetitions[0].algorithms ?? {}));
     const text = (_, j) => [
-      `${own[j][0]}: ${duration(own[j][1])}, ${percent(own[j][1] / total)} of the pass`,
+      `${own[j][0]}: ${duration(own[j][1])}, ${percent(own[j][1] / total)} of all layers`,
       algorithms.get(own[j][0]),
+      row.cold_layers && "a single cold timing",
     ];
     const x = own.map(([layer]) => names.indexOf(layer));
     const y = own.map(([, time]) => time);
@@ -58,14 +59,16 @@ const hasLayers = (row) => row.layers && row.raw;
 const layersView = {
   name: "Layers",
   has: (rows) => rows.some(hasLayers),
-  lead: "Where the time goes, in running order. Layers are timed in an extra step outside the samples, so their sum can differ from the whole. A bar is the median over repetitions.",
+  lead: "Where the time goes, in running order. Layers are timed in extra steps between the samples. A bar is the median over repetitions.",
   menus: (rows) => passMenu(rows.filter(hasLayers)),
   show(rows) {
     const layered = rows.filter(hasLayers);
     const make = (own) => {
       const [pass, first] = [passFor(own), own[0]];
       const timed = own.filter((row) => row.times[pass]);
-      const subtitle = joined(PASS_NAMES[pass], first.place);
+      const cold = distinct(timed, (row) => row.cold_layers && row.engine).filter(Boolean);
+      const caution = cold.length > 0 && `single cold timings for ${cold.join(", ")}`;
+      const subtitle = joined(PASS_NAMES[pass], first.place, caution);
       const wide = first.layers > 32;
       return card({
         title: workTitle(first),

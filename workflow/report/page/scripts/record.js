@@ -163,7 +163,8 @@ function layersSection(row, record) {
   ];
   const others = facts([...algorithms].filter(([name]) => !names.includes(name)));
   const summary = `Times and algorithms of ${count(names.length, "layer")}`;
-  return section("Layers", folded(summary, plainTable(columns)), others);
+  const caution = row.cold_layers && h("p.muted", {}, "These are single cold timings, so they may overstate.");
+  return section("Layers", folded(summary, [caution, plainTable(columns)]), others);
 }
 
 function machineSection(row, { machine = {} } = {}) {

@@ -30,8 +30,10 @@ async function loadRows() {
   }
   groupBy(data.rows, (row) => row.work).forEach(splitByPasses);
   data.current = data.rows.filter((row) => row.current);
-  for (const rivals of contests(data.current)) {
-    for (const [row, ratio] of overLowest(rivals, commonPass(rivals))) row.relative = ratio;
+  const ranked = data.current.filter((row) => row.ratios);
+  for (const rivals of groupBy(ranked, (row) => row.rivals)) {
+    const pass = commonPass(rivals);
+    for (const row of rivals) row.relative = row.ratios[pass];
   }
 }
 
@@ -45,17 +47,25 @@ function splitByPasses(rows) {
   }
 }
 
+/** Returns what to compare these rows by: their ratios if they were ranked together, or else their times. */
+function scorer(rows, pass) {
+  const together = rows.every((row) => row.ratios?.[pass] && row.rivals === rows[0].rivals);
+  return (row) => (together ? row.ratios[pass].value : typical(row, pass));
+}
+
 /** Pairs each row that has this pass with its time over the lowest. A row without a rival is left out. */
 function overLowest(rivals, pass) {
   const timed = rivals.filter((row) => row.times[pass]);
-  const lowest = least(timed.map((row) => typical(row, pass)));
-  return timed.length > 1 ? timed.map((row) => [row, typical(row, pass) / lowest]) : [];
+  const score = scorer(timed, pass);
+  const lowest = least(timed.map(score));
+  return timed.length > 1 ? timed.map((row) => [row, score(row) / lowest]) : [];
 }
 
-/** Groups the checked rows that may be ranked together: the same work, on the same machine and threads. */
+const mayWin = (row) => row.checked && !row.disqualified;
+
+/** Groups the rivals that a chart or card sums up: the same work, on the same processor and threads. */
 function contests(rows) {
-  const checked = rows.filter((row) => row.checked);
-  return groupBy(checked, (row) => `${row.work} ${row.threads} ${row.place}`);
+  return groupBy(rows.filter(mayWin), (row) => `${row.work} ${row.threads} ${row.place}`);
 }
 
 /** Returns the pass that most of these rows have. A tie goes to FWBW, and then to FW. */
@@ -98,5 +108,6 @@ function statusBadges(row) {
   const proof = row.unchecked
     ? h("span.badge.unchecked", { title: row.unchecked }, "unchecked")
     : h("span.badge", {}, "✓ checked");
-  return [proof, kinds || null];
+  const barred = h("span.badge.failed", { title: warningKinds(row) }, "disqualified");
+  return [row.disqualified ? barred : proof, kinds || null];
 }

@@ -13,7 +13,7 @@ function timeCell(row, pass) {
   const cell = doubted(
     row,
     name !== "mean" && h("small", {}, `${name} `),
-    h("b", {}, value),
+    h(row.disqualified ? "span" : "b", {}, value),
     h("small", {}, spread),
     unit,
     dagger(row),
@@ -51,10 +51,20 @@ function engineCell(row) {
   );
 }
 
+function relativeCell({ relative: { value, low, high, by } }) {
+  const basis = { sample: "alternated by sample", process: "alternated by process", apart: "measured apart" };
+  const title = by ? joined(low && `95% interval ${figure(low)} to ${figure(high)}`, basis[by]) : "the fastest";
+  return h(by ? "span" : "b", { title }, `${value.toFixed(2)}×`);
+}
+
 const STATUS_ORDER = ["failed", "skipped", "unchecked", "warnings", "checked"];
 const field = (key, title, style, more) => ({ key, title, style, value: (row) => row[key], ...more });
 const rateField = (key, title) =>
-  field(key, title, "number", { show: (row) => doubted(row, figure(row[key]), dagger(row)), optional: true });
+  field(key, title, "number", {
+    show: (row) => doubted(row, figure(row[key]), dagger(row)),
+    optional: true,
+    ranks: true,
+  });
 const COLUMNS = [
   field("workload", "Workload", "", { show: workloadCell }),
   field("batch_size", "Batch", "number roomy"),
@@ -64,10 +74,12 @@ const COLUMNS = [
       value: (row) => typical(row, pass),
       show: (row) => timeCell(row, pass),
       optional: pass === "bw",
+      ranks: true,
     }),
   ),
   field("relative", "Relative", "number", {
-    show: (row) => h(row.relative === 1 ? "b" : "span", {}, `${row.relative.toFixed(2)}×`),
+    value: (row) => row.relative?.value,
+    show: relativeCell,
     optional: true,
   }),
   rateField("gflops", "GFLOP/s"),
@@ -93,14 +105,12 @@ const COLUMNS = [
 const table = { api: null, drawing: false };
 
 function buildTable() {
-  // What is unknown comes last in both directions.
-  const compare = (sign) => (a, b) => {
+  // In both directions, disqualified times come after the others, and what is unknown comes last.
+  function compare(sign, [a, aIsBarred], [b, bIsBarred]) {
     if (a == null || b == null) return (a == null) - (b == null);
-    return sign * (typeof a === "number" ? a - b : collate(a, b));
-  };
-  const rise = compare(1);
-  const fall = compare(-1);
-  DataTable.type("known", { order: { asc: (a, b) => rise(a[0], b[0]), desc: (a, b) => fall(a[0], b[0]) } });
+    return aIsBarred - bIsBarred || sign * (typeof a === "number" ? a - b : collate(a, b));
+  }
+  DataTable.type("known", { order: { asc: (a, b) => compare(1, a, b), desc: (a, b) => compare(-1, a, b) } });
 
   table.api = new DataTable(byId("results"), {
     data: [],
@@ -111,7 +121,7 @@ function buildTable() {
       data: null,
       render(row, purpose) {
         const value = column.value(row);
-        if (purpose !== "display") return [value];
+        if (purpose !== "display") return [value, Boolean(column.ranks && row.disqualified)];
         return value == null ? "" : (column.show?.(row) ?? clipped(String(value)));
       },
     })),
@@ -147,7 +157,9 @@ function buildTable() {
       "p.key",
       {},
       "Times are per batch, as mean ± standard deviation over repetitions. FW is the forward pass, BW the backward pass and FWBW both. ",
-      "Rates are of the forward pass, by the textbook count. Relative is the time over the lowest checked one for the same work, machine and threads. ",
+      "Rates are of the forward pass, by the textbook count. Relative is the time over the fastest checked one for the same work, machine and threads; point at it for its interval. ",
+      data.rows.some((row) => row.disqualified) &&
+        "A disqualified time may be no measure of the work, as its warning says, so it is not ranked. ",
       data.rows.some((row) => row.unchecked) && h("i", {}, "† Not checked against a reference by benchbook."),
     ),
   );
