@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import sqrt
+from types import MappingProxyType
 from typing import TypeVar
 
 from ....kernels import reference
@@ -51,6 +52,7 @@ class GemmKeys(ProductKeys):
 
 class GemmOperator(Product[Gemm]):
     keys = GemmKeys
+    follows = MappingProxyType({"c": ("a", "b")})
 
     def label(self) -> str:
         return super().label() + "-ta" * self.problem.trans_a + "-tb" * self.problem.trans_b
@@ -58,6 +60,9 @@ class GemmOperator(Product[Gemm]):
     def least_bytes(self) -> int:
         p = self.problem
         return FLOAT_BYTES * (p.m * p.k + p.k * p.n + p.m * p.n)
+
+    def may_branch(self) -> bool:
+        return False
 
     def traits(self) -> set[str]:
         return {name for name in ("trans_a", "trans_b") if getattr(self.problem, name)}
