@@ -3,12 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from math import dist, hypot
-from statistics import median
 
 from ...kernels.problems import Pass
 from ..records.caveats import DISQUALIFYING
 from ..records.schema import Record, Repetition, Settings, Turn
-from .statistics import Statistic, shared_statistic, statistics_of
+from .statistics import Statistic, layer_medians, shared_statistic, statistics_of
 from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
 _OUTPUT_TOLERANCE = 1e-3  # relative to the projections' size; each side is within 1e-4 of the truth
@@ -193,7 +192,7 @@ def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
         return {}
     if _is_guarded(old) != _is_guarded(new):  # Only one side's layers were timed warm.
         return {}
-    before, after = _layer_times(old, name), _layer_times(new, name)
+    before, after = layer_medians(old, name), layer_medians(new, name)
     moves = {
         layer: abs(after[layer] - before[layer]) for layer in before if before[layer] and after.get(layer)
     }
@@ -202,11 +201,6 @@ def moved_layers(old: Record, new: Record, name: Pass) -> dict[str, float]:
     return {
         k: ratio for k, ratio in ratios.items() if moves[k] > least and max(ratio, 1 / ratio) > _LAYER_MOVE
     }
-
-
-def _layer_times(record: Record, name: Pass) -> dict[str, float]:
-    steps = [each.timings[name].layers_s for each in record.repetitions if each.timings[name].layers_s]
-    return {layer: median(step.get(layer, 0.0) for step in steps) for layer in steps[0]} if steps else {}
 
 
 def _settings_facts(settings: Settings) -> dict[str, object]:

@@ -8,6 +8,8 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
+from .statistics import DRIFT_SHARE, WIDEST_LOG
+
 Verdict = Literal["same", "faster", "other-machine", "inconclusive", "slower", "failed"]
 # The verdicts are in order from best to worst, which `worst` relies on.
 EXIT_STATUS: dict[Verdict, int] = {
@@ -19,13 +21,9 @@ EXIT_STATUS: dict[Verdict, int] = {
     "failed": 5,
 }
 
-# Repetitions taken back to back share the machine's state, so their spread understates how far two separate
-# runs differ. This share of their variance is added for that, and no number of repetitions removes it.
-_DRIFT_SHARE = 0.5
 PACE_GAIN = 2.0  # A kernel may feel a change of pace this many times as much as the canary does.
 # This share of the pairs beyond the first few is dropped at each end. Trimming a few would leave no spread.
 _TRIMMED, _UNTRIMMED = 0.2, 4
-_WIDEST_LOG = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
 _USE_PAIRED = "use --paired, which cancels the machine's drift"
 
 
@@ -106,13 +104,13 @@ def _judge_logs(old: list[float], new: list[float], rule: Rule) -> Judgement:
         reason = f"one repetition has no spread to judge by; measure with more, or {_USE_PAIRED}"
         return Judgement("inconclusive", exp(difference), None, reason)
     pooled = ((len(old) - 1) * variance(old) + (len(new) - 1) * variance(new)) / freedom
-    error = sqrt(pooled * (1 / len(old) + 1 / len(new) + _DRIFT_SHARE))
+    error = sqrt(pooled * (1 / len(old) + 1 / len(new) + DRIFT_SHARE))
     advice = f"from {len(old)} and {len(new)} repetitions; {_USE_PAIRED}"
     return _decide(difference, error, freedom, rule, advice)
 
 
 def _decide(centre: float, error: float, freedom: int, rule: Rule, advice: str) -> Judgement:
-    reach = min(_WIDEST_LOG, float(stdtrit(freedom, 1 - rule.alpha / 2)) * error)
+    reach = min(WIDEST_LOG, float(stdtrit(freedom, 1 - rule.alpha / 2)) * error)
     ratio, low, high = exp(centre), exp(centre - reach), exp(centre + reach)
     if low > 1 and ratio >= 1 + rule.threshold:
         return Judgement("slower", ratio, (low, high))

@@ -6,7 +6,7 @@ from ..measure.messages import Job, Task
 from ..workloads.definitions import definition_of
 
 _MOST_THREADS = 16
-_CALLS_BESIDE_SAMPLES = 8
+_CALLS_BESIDE_SAMPLES = 10
 _COST_IN_FORWARD_PASSES = {"fw": 1, "bw": 2, "fwbw": 3}
 
 

@@ -9,8 +9,10 @@ from .checks import FalseTime
 
 _WORKFLOW = (__package__ or "").rpartition(".")[0]
 # All names of these packages are sealed. The last has the adapter, which makes the timed calls.
-_PACKAGES = (f"{_WORKFLOW}.measure.", f"{_WORKFLOW}.workloads.", f"{_WORKFLOW}.engines.")
-_PACKAGES += ("benchbook_snapshot.workflow.engines.",)
+_PACKAGES = (
+    *(f"{_WORKFLOW}.{name}." for name in ("measure", "workloads", "engines")),
+    "benchbook_snapshot.workflow.engines.",
+)
 # Honest libraries do patch others, so of those only what the times and the checks rest on is sealed.
 _BORROWED = {
     "time": ("perf_counter", "process_time"),

@@ -13,6 +13,7 @@ from typing import Any
 from ...kernels.problems import Pass
 from ..analysis.newest import newest_of_each_series
 from ..analysis.statistics import Statistics, rates, statistics_of
+from ..records.caveats import DISQUALIFYING
 from ..records.schema import Record
 
 _NS = 1e9
@@ -48,6 +49,7 @@ def _name(record: Record, name: Pass) -> str:
         cell.platform != "local" and cell.platform,
         cell.threads and f"threads:{cell.threads}",
         record.unchecked and "unchecked",
+        record.checked and any(each.kind in DISQUALIFYING for each in record.warnings) and "disqualified",
     ]
     return "/".join(part for part in parts if isinstance(part, str) and part)
 

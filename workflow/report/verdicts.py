@@ -7,6 +7,7 @@ from ...kernels.problems import Pass
 from ..analysis.comparison import Comparison, compared_by, differences, outputs_agree
 from ..analysis.statistics import Statistic, statistics_of
 from ..analysis.verdict import Judgement, Verdict, worst
+from ..base.errors import wrapped
 from ..records.schema import Record
 from .terminal import print_lines, print_table
 from .text import times
@@ -33,7 +34,7 @@ def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
             "checked": not (each.old.unchecked or each.new.unchecked),
             "new_id": each.new.id or None,
             "outputs_agree": outputs_agree(each.old, each.new),
-            "differences": differences(each.old, each.new),
+            "differences": _differences(each),
             "moved_layers": each.moved(name),
             "turns": each.turns,
             "stored": _fields(each.stored[name]),
@@ -48,6 +49,11 @@ def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
 
 def _fields(each: Judgement) -> dict[str, Any]:
     return {"verdict": each.verdict, "ratio": each.ratio, "interval": each.interval, "reason": each.reason}
+
+
+def _differences(comparison: Comparison) -> list[str]:
+    """A pair takes as many samples as suit it, on both sides."""
+    return differences(comparison.old, comparison.new, ["num_batches"] if comparison.against_stored else [])
 
 
 def _notes(comparison: Comparison) -> list[str]:
@@ -67,7 +73,9 @@ def print_comparison(comparison: Comparison) -> None:
         kind = compared_by(baseline, new, name)
         before, after = _time(baseline, name, kind), _time(new, name, kind)
         ratio = each.ratio and f"{each.ratio:.3f}"
-        interval = each.interval and "{:.4g} to {:.4g}".format(*each.interval)
+        interval = each.interval and " to ".join(
+            f"{end:.3f}" if end < 10 else f"{end:.3g}" for end in each.interval
+        )
         rows.append([name, before, after, ratio, interval, each.verdict])
     heads = ["pass", "old" if baseline is old else "old, here", "new", "ratio", "interval", "verdict"]
     print_table(heads, rows, heads[1:-1])
@@ -89,7 +97,7 @@ def print_comparison(comparison: Comparison) -> None:
         if moved := comparison.moved(name):
             layers = ", ".join(f"{layer} ×{ratio:.2f}" for layer, ratio in moved.items())
             lines.append(f"Layers that moved in {name}: {layers}")
-    if found := differences(old, new):
+    if found := _differences(comparison):
         lines += ["Differences:", *(f"  {each}" for each in found)]
     elif old.imported:
         lines.append("Nothing that is known differs.")
@@ -105,7 +113,7 @@ def _on_stored(comparison: Comparison) -> list[str]:
         if each.ratio and each.verdict != "other-machine":
             stored = _time(comparison.old, name, compared_by(comparison.old, comparison.new, name))
             finding = f"today's is {each.ratio:.2f} times that, {_HOLDS[each.verdict]}"
-            lines.append(f"The stored time of {name} is {stored}; {finding}.")
+            lines.append(wrapped(f"The stored time of {name} is {stored}; {finding}."))
     return lines
 
 

@@ -83,7 +83,8 @@ class Definition(ABC, Generic[P]):
     def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
         """Takes an output for varied inputs, and returns `[at]` of the output for the original ones."""
         factor = prod(factors.get(each, 1.0) for each in self.follows.get(name, ()))
-        return got[at] if factor == 1 else got[at] / factor
+        values: Array = got[at]
+        return values if factor == 1 else values / factor
 
 
 class OperatorKeys(Section):

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 from benchbook.workflow import load_results
+from benchbook.workflow.records.caveats import Caveat, Kind
 from benchbook.workflow.records.store import Store
+from benchbook.workflow.report.gbench import to_gbench
 from benchbook.workflow.report.page.rows import current
 from logs import invoke
 from making import make_record
@@ -60,3 +62,11 @@ def test_only_a_disqualified_time_of_our_own_fails_a_strict_run():
     plant([1e-9], day=1, warnings=warnings)
     assert "disqualified" in invoke(*run).out
     invoke(*run, "--strict", status=5)
+
+
+def test_a_dashboard_gets_a_disqualified_time_under_another_name():
+    doubtful = make_record([1.0], warnings=(Caveat(Kind.UNPROVEN_WORK, "why"),))
+    names = [
+        json.loads(to_gbench([each]))["benchmarks"][0]["name"] for each in (make_record([1.0]), doubtful)
+    ]
+    assert names[1] == f"{names[0]}/disqualified"

@@ -137,7 +137,8 @@ class ConvOperator(Operator[Conv]):
         if name != "y" or "bias" in factors or not self.problem.bias:
             return values
         bias = np.broadcast_to(inputs["bias"][:, None, None], self.problem.y_shape)
-        return values + (bias[at] - super().restored(name, bias, at, inputs, factors))
+        lacking: Array = bias[at] - super().restored(name, bias, at, inputs, factors)
+        return values + lacking
 
     def _geometry(self) -> dict[str, Pair]:
         """Returns the pad, stride and dilation, as far as they differ from their defaults."""

@@ -73,7 +73,8 @@ class SoftmaxOperator(Operator[Softmax]):
         return np.add(self._turned(inputs[name], factors), shift, order="C")
 
     def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
-        return self._turned(got, factors)[at]
+        shares: Array = self._turned(got, factors)[at]
+        return shares
 
     def _turned(self, array: Array, factors: Factors) -> Array:
         return np.flip(array, self.problem.axis) if factors.get("x", 1.0) < 0 else array
