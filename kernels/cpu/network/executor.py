@@ -3,19 +3,19 @@
 from collections import defaultdict
 from dataclasses import replace
 from math import prod
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...problems import Layer, Network, Pass
+from ...problems import DATA, Layer, Network, Pass
 from ...schedule import Tensor, schedule
 from ..conv.convolution import as_kcrs, as_nchw, describe, empty_filters
 from ..runtime.copying import copy
 from ..runtime.memory import Array, Workspace, assign, empty, releasable, release
 from ..runtime.plan import Plan, Stage
 from ..runtime.sink import Sink
+from ..runtime.stopwatch import Stopwatch
 from .pass_planner import PassPlanner, State
 
 Steps = list[tuple[str, list[Stage]]]  # Each entry is a layer's name, and the stages of one of its steps.
@@ -69,6 +69,7 @@ class Executor:
         for name in sorted(passes, reverse=True):  # Plan training first, so that fw fits in its memory.
             self._plan(name)
         self._plans = {name: self._joined(steps) for name, steps in self._steps.items()}
+        self._stopwatches: dict[Pass, Stopwatch] = {}
         # Each entry has filters that are freed once prepared, and the plan that prepares them.
         self._released: dict[str, tuple[Array, Plan]] = {}
         for layer in filter(self._is_releasable, network.layers):
@@ -107,7 +108,7 @@ class Executor:
                 output.fill(np.nan)
 
     def load(self, name: str, values: NDArray[Any]) -> None:
-        """Copy in the data or a parameter."""
+        """Copy in the data or a parameter. New data leaves the prepared weights as they are."""
         if name in self._released:
             filters, preparation = self._released[name]
             as_kcrs(filters)[...] = values
@@ -115,7 +116,8 @@ class Executor:
             release(filters)
         else:
             assign(self.arrays[name], values, self._space.threads)
-            self.weights_changed()
+            if name != DATA:
+                self.weights_changed()
 
     def weights_changed(self) -> None:
         self._stale = True
@@ -125,15 +127,11 @@ class Executor:
         self._plans[name].run()
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        """Run the steps one by one, and add up the seconds for each layer."""
-        plans = [(step[0], self._joined([step])) for step in self._steps[name]]
-        seconds: dict[str, float] = defaultdict(float)
+        """Run the pass as `run` does, and return the seconds that it spent on each layer."""
+        if name not in self._stopwatches:
+            self._stopwatches[name] = Stopwatch(self._plans[name], self._steps[name])
         self._begin(name)
-        for layer, plan in plans:
-            start = perf_counter()
-            plan.run()
-            seconds[layer] += perf_counter() - start
-        return dict(seconds)
+        return self._stopwatches[name].run()
 
     def algorithms(self) -> dict[str, str]:
         return {name: describe(each) for name, each in self._chosen.items()}

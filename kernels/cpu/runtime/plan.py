@@ -5,10 +5,11 @@ run to run. A thread that has waited a while takes tasks from the other queues, 
 its threads the system lets run.
 """
 
+import copy
 import os
 import sysconfig
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -22,13 +23,15 @@ from ..simd.pointers import (
     Ir,
     increment,
     increment_if_equal,
+    present,
+    read_clock,
     read_counter,
     reader,
     yield_core,
 )
 from . import openmp
 from .compiler import Launch, c_function, entry_point, inline, postpone_if_missing, record_type
-from .memory import Array, empty
+from .memory import Array, Table, empty
 from .tasks import TASK_WORDS, arguments_of, run_task, words
 
 Stage = list[Launch]  # The launches of a stage are independent. A stage starts when the one before has ended.
@@ -53,6 +56,10 @@ class _Team(NamedTuple):
     scratch: Floats
     openmp_thread: int  # This is the address of `_openmp_thread`, if OpenMP starts the threads.
     team_size: int  # OpenMP starts this many threads.
+    # The rest is set only in a plan that reads a clock as it goes.
+    rows: Integers = None  # The task that is the i-th to finish fills row rows[i] of `readings`, unless -1.
+    readings: Integers = None  # (count, 2): seconds and nanoseconds
+    clock: int = 0
 
 
 _read_team = reader(record_type(_Team))
@@ -67,7 +74,9 @@ def _run_next_task(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
     if index == team.starts[queue + 1] or done < entry[TASK_WORDS] or not increment_if_equal(counter, index):
         return False
     run_task(entry, scratch)
-    increment(team.counters)
+    finished = increment(team.counters)
+    if present(team.rows) and team.rows[finished] >= 0:
+        read_clock(team.clock, team.readings + 2 * team.rows[finished])
     return True
 
 
@@ -210,11 +219,9 @@ class Plan:
         openmp_thread, team_size = 0, 1
         if self.threads > 1 and openmp.link():
             openmp_thread, team_size = _compiled_openmp_thread().address, min(self.threads, allowed_threads())
-        self._team = _Team(
-            entries, ends, self.threads, counters, _scratch(self.threads), openmp_thread, team_size
+        self._set_team(
+            _Team(entries, ends, self.threads, counters, _scratch(self.threads), openmp_thread, team_size)
         )
-        self._header = np.array(list(words(self._team, record_type(_Team))), np.int64)
-        self._address = self._header.ctypes.data
         self._run = _runner(self.threads > 1)
 
     def run(self) -> None:
@@ -224,3 +231,20 @@ class Plan:
             return
         with _Pool.lock:
             (_runner(False) if _Pool.lost_in_fork else self._run)(self._address)
+
+    def reading_clock(self, clock: int, counts: Sequence[int], readings: Table) -> "Plan":
+        """Returns a twin of this plan, with the same queues and code, that also reads a POSIX clock.
+
+        It writes the seconds and nanoseconds to `readings[i]` once `counts[i]` tasks have finished.
+        """
+        assert readings.shape == (len(counts), 2) and readings.flags.c_contiguous
+        rows = np.full(self._team.starts[-1], -1, np.int64)
+        rows[np.array(counts, np.int64) - 1] = np.arange(len(counts))
+        twin = copy.copy(self)
+        twin._set_team(self._team._replace(rows=rows, readings=readings, clock=clock))
+        return twin
+
+    def _set_team(self, team: _Team) -> None:
+        self._team = team
+        self._header = np.array(list(words(team, record_type(_Team))), np.int64)
+        self._address = self._header.ctypes.data

@@ -220,3 +220,13 @@ def yield_core(typing: Ir) -> Ir:
         call_llvm(builder, "sched_yield", I32)
 
     return types.void(), emit
+
+
+@instruction
+def read_clock(typing: Ir, clock: Ir, reading: Ir) -> Ir:
+    """Write the seconds and nanoseconds of a POSIX clock to `reading[0]` and `reading[1]`."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        call_llvm(builder, "clock_gettime", I32, builder.trunc(args[0], I32), args[1])
+
+    return types.void(types.int64, INTEGERS), emit

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from benchbook.kernels import reference
 from benchbook.kernels.cpu.network.executor import Executor
-from benchbook.kernels.cpu.runtime.plan import allowed_threads
+from benchbook.kernels.cpu.runtime.plan import Plan, allowed_threads
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines import numba_cpu
 from benchbook.workflow.engines.interface import Setup, Unsupported
@@ -173,6 +173,36 @@ def test_layers_are_timed_and_their_algorithms_named():
     assert {"tile", "layout", "stem", "branch"} <= program.algorithms().keys()
 
 
+def test_timing_the_layers_takes_one_training_step_and_builds_nothing_again(monkeypatch):
+    network = every_layer(2)
+    inputs = make_inputs(network, 0) | {"step_size": np.array(STEP, np.float32)}
+    program = prepare(network, "fw", "fwbw")
+    monkeypatch.delattr(Plan, "__init__")
+    program.load(inputs)
+    first = program.layer_times("fwbw")
+    monkeypatch.delattr(Plan, "reading_clock")
+    program.load(inputs)
+    program.poison()
+    assert program.layer_times("fwbw").keys() == first.keys()
+    assert_one_step_was_taken(network, inputs, program.read)
+
+
+def test_weights_are_prepared_again_after_a_new_parameter_but_not_after_new_data(monkeypatch):
+    network = every_layer(2)
+    inputs, program = make_inputs(network, 0), prepare(network, "fw")
+    program.load(inputs)
+    program.runner("fw", 1)()
+    plans, run = [], Plan.run
+    monkeypatch.setattr(Plan, "run", lambda plan: plans.append(plan) or run(plan))
+    for name, expected in (("data", 1), ("stem.weight", 2)):
+        inputs[name] = make_inputs(network, 0, 1)[name]
+        program.load({name: inputs[name]})
+        plans.clear()
+        program.runner("fw", 1)()
+        assert len(plans) == expected
+        assert_close(program.read("logits"), reference.Evaluation(network, inputs).logits)
+
+
 @pytest.mark.parametrize("label", [-1, 10])
 def test_a_label_that_is_no_class_is_refused(label):
     with pytest.raises(ValueError, match="labels must be from 0 to 9"):
@@ -236,3 +266,10 @@ def test_operators_follow_new_inputs_and_leave_them_alone(problem):
             assert_close(program.read(name), expected)
         for name, array in inputs.items():
             np.testing.assert_array_equal(program.read(name), array, strict=True)
+    for name, array in make_inputs(problem, 0, 2).items():  # An input may also come alone.
+        inputs[name] = array
+        program.load({name: array})
+        for run in runners:
+            run()
+        for output, expected in exact_outputs(problem, inputs).items():
+            assert_close(program.read(output), expected)
