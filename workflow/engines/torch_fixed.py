@@ -14,6 +14,7 @@ from ...kernels.schedule import residuals
 from .interface import Arrays
 from .torch_layers import bounded, evenly_padded
 from .torch_model import Model, NetworkModel
+from .torch_stopwatch import Stopwatch
 
 _FUNCTIONS = {"sigmoid": "sigmoid", "silu": "swish", "hardswish": "hardswish"}  # our names, and oneDNN's
 
@@ -108,10 +109,11 @@ class FrozenModel(NetworkModel):
                 traced = jit.trace(_Module(super().logits).eval(), self.inputs[DATA], check_trace=False)
                 self._frozen = jit.optimize_for_inference(jit.freeze(traced))
 
-    def logits(self, data: Tensor, mark: Any = None) -> Tensor:
+    def logits(self, data: Tensor, stopwatch: Stopwatch | None = None) -> Tensor:
         return cast(Tensor, self._frozen(data))
 
     def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
+        """Returns no times, since the optimised graph runs as a whole and has no layers."""
         return {}
 
 

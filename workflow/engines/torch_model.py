@@ -1,12 +1,9 @@
 """Problems written in PyTorch."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +12,7 @@ from torch.nn import functional
 from ...kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Pass, Problem, Reduce, Softmax
 from .interface import Arrays
 from .torch_layers import bounded, compute
+from .torch_stopwatch import Stopwatch
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "sum": torch.sum,
@@ -135,48 +133,52 @@ class NetworkModel(Model):
         return partial(self._infer if name == "fw" else self._train, None)
 
     def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
-        marks: list[tuple[str, float]] = []
-        (self._infer if name == "fw" else self._train)(lambda label, *_: marks.append((label, now())))
-        times: dict[str, float] = defaultdict(float)
-        for (label, start), (_, end) in pairwise([*marks, ("", now())]):
-            times[label] += end - start
-        return dict(times)
+        """The first layer includes the start of the call, and the last part of the pass includes its end."""
+        run, stopwatch = self._infer if name == "fw" else self._train, Stopwatch(now)
+        stopwatch.begin(self.problem.layers[0].name)
+        run(stopwatch)
+        return stopwatch.stop()
 
-    def _infer(self, mark: Any) -> None:
+    def _infer(self, stopwatch: Stopwatch | None) -> None:
         with torch.inference_mode():
-            self._loss(mark)
+            self._loss(stopwatch)
 
-    def _train(self, mark: Any) -> None:
-        leaves = [self.inputs[name].requires_grad_() for name in (DATA, *self.problem.parameters)]
-        self.outputs["ddata"], *gradients = torch.autograd.grad(self._loss(mark), leaves)
-        if mark:
-            mark("update")
+    def _train(self, stopwatch: Stopwatch | None) -> None:
+        leaves = [self.inputs[name].requires_grad_() for name in self._leaves]
+        self.outputs["ddata"], *gradients = torch.autograd.grad(self._loss(stopwatch), leaves)
+        if stopwatch:
+            stopwatch.begin("update")
         with torch.no_grad():
             torch._foreach_add_(leaves[1:], gradients, alpha=-self.step_size)
 
-    def _loss(self, mark: Any) -> Tensor:
-        """`mark`, if given, is called with a layer's name as the work on it begins, in either direction."""
-        logits = self.logits(self.inputs[DATA], mark)
+    def _loss(self, stopwatch: Stopwatch | None) -> Tensor:
+        logits = self.logits(self.inputs[DATA], stopwatch)
         self.outputs["logits"] = logits.detach()
         if self.problem.inference:
             return logits
-        if mark:
-            mark("loss")
+        if stopwatch:
+            stopwatch.begin("loss")
+            stopwatch.follow_backward()
         loss = functional.cross_entropy(logits, self.inputs["labels"])
         self.outputs["loss"] = loss.detach()
         return loss
 
-    def logits(self, data: Tensor, mark: Any = None) -> Tensor:
+    def logits(self, data: Tensor, stopwatch: Stopwatch | None = None) -> Tensor:
         values = {DATA: data}
         for layer, finished in self._order:
-            if mark:
-                mark(layer.name)
+            if stopwatch:
+                stopwatch.begin(layer.name)
             y = values[layer.name] = self._layer(layer, values)
             for name in finished:
                 del values[name]
-            if mark and y.grad_fn:
-                y.grad_fn.register_prehook(partial(mark, layer.name))
+            if stopwatch:
+                stopwatch.note_output(layer.name, y)
         return y.flatten(1)
+
+    @cached_property
+    def _leaves(self) -> tuple[str, ...]:
+        """Names the inputs that get gradients."""
+        return (DATA, *self.problem.parameters)
 
     @cached_property
     def _order(self) -> list[tuple[Layer, set[str]]]:
