@@ -37,6 +37,7 @@ class CudaProgram:
     def __init__(self, gpu: driver.Driver, plan: Plan) -> None:
         self._driver, self._plan = gpu, plan
         self._memory = Memory(gpu, plan.buffers)
+        self._layer_graphs: dict[Pass, list[tuple[str, Graph]]] = {}
         for pointer, values in plan.tables.items():
             self._memory.upload(pointer, values)
 
@@ -65,18 +66,23 @@ class CudaProgram:
         return {"compiler": toolchain.describe(compiled.ptx), **self._plan.choices}
 
     def layer_times(self, name: Pass) -> dict[str, float]:
-        """Each layer runs alone here, so the times add up to more than a step, in which layers overlap."""
-        steps = [
-            (layer, list(group))
-            for layer, group in groupby(self._plan.passes[name], lambda each: each.layer)
-            if layer
-        ]
-        if not (steps and self._driver.real):
+        """Times each layer as a graph of its own, so the times add up to more than the pass.
+
+        They include the gaps between the graphs, and layers that overlap in the pass do not overlap here.
+        """
+        if name not in self._layer_graphs:
+            self._layer_graphs[name] = self._graphs_by_layer(name) if self._driver.real else []
+        if not (steps := self._layer_graphs[name]):
             return {}
-        graphs = [Graph(self._memory, launches) for _, launches in steps]
-        handles = [graph.handle for graph in graphs]
-        self._driver.time(handles)  # A graph's first replay also uploads it.
+        measured = self._driver.time([graph.handle for _, graph in steps])
         times: dict[str, float] = defaultdict(float)
-        for (layer, _), seconds in zip(steps, self._driver.time(handles), strict=True):
+        for (layer, _), seconds in zip(steps, measured, strict=True):
             times[layer] += seconds
         return dict(times)
+
+    def _graphs_by_layer(self, name: Pass) -> list[tuple[str, Graph]]:
+        groups = groupby(self._plan.passes[name], lambda each: each.layer)
+        steps = [(layer, Graph(self._memory, list(launches))) for layer, launches in groups if layer]
+        for _, graph in steps:
+            graph()  # A graph's first replay also uploads it, so that one is not timed.
+        return steps

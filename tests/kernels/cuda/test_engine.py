@@ -104,6 +104,29 @@ def test_inputs_read_back_as_they_were_loaded(device, problem):
         np.testing.assert_array_equal(program.read(name), array, strict=True)
 
 
+def test_one_input_may_be_loaded_alone(device):
+    problem = Gemm(5, 6, 7)
+    inputs, program = make_inputs(problem, seed=3), prepared(problem)
+    program.load(inputs)
+    run = program.runner("fw", 1)
+    for name, array in make_inputs(problem, seed=3, draw=1).items():
+        inputs[name] = array
+        program.load({name: array})
+        run()
+        assert_close(program.read("c"), reference.gemm(inputs["a"], inputs["b"]))
+
+
+def test_the_graphs_of_the_layers_are_built_once(device, monkeypatch):
+    program = numba_cuda.CudaProgram(device, plan_problem(Planner(device.device), every_layer(2), ["fwbw"]))
+    monkeypatch.setattr(device, "real", True)
+    monkeypatch.setattr(device, "replay", lambda graph: None)
+    monkeypatch.setattr(device, "time", lambda graphs: [1.0] * len(graphs))
+    first = program.layer_times("fwbw")
+    assert (first["stem"], first["loss"]) == (2.0, 1.0)
+    monkeypatch.setattr(device, "build_graph", None)
+    assert program.layer_times("fwbw") == first
+
+
 def test_the_backward_pass_alone_needs_no_forward_pass_before_it(device):
     conv = Conv(1, 8, 6, 6, 8, Window((3, 3)))
     planner = Planner(device.device, lambda task, names: max(names, key=lambda name: "winograd" in name))
