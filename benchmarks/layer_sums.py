@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import yaml
-from benchbook.kernels.problems import Pass
+from benchbook.workflow.analysis.statistics import layer_medians
 from benchbook.workflow.base.errors import exits_cleanly
 from benchbook.workflow.records.schema import Record
 from benchbook.workflow.report.terminal import print_table
@@ -27,13 +27,6 @@ LARGER_BATCH = {"mlp": 64, "mobilenet-v2": 8, "resnet18": 4, "alexnet": 4}
 TOLERANCE = 0.15
 
 
-def layer_sum(record: Record, name: Pass) -> float | None:
-    """Adds up each layer's median over the repetitions that timed layers. Returns None if none did."""
-    timed = [each.timings[name].layers_s for each in record.repetitions if each.timings[name].layers_s]
-    layers = {layer for times in timed for layer in times}
-    return sum(median(times[layer] for times in timed if layer in times) for layer in layers) or None
-
-
 def report(records: list[Record]) -> bool:
     """Prints a row for each record and pass, and then the range. Tells whether all is well."""
     rows: list[list[object]] = []
@@ -45,9 +38,9 @@ def report(records: list[Record]) -> bool:
             continue
         mode = record.repetitions[0].algorithms.get("mode")
         for name in cell.passes:
-            whole, parts = median(record.values(name)), layer_sum(record, name)
+            whole, parts = median(record.values(name)), sum(layer_medians(record, name).values())
             row = [cell.workload, cell.engine.name, mode, cell.batch_size, name, duration(whole)]
-            if parts is None:
+            if not parts:
                 rows.append([*row, "none", None])
             else:
                 shares.append(parts / whole)
