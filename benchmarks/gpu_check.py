@@ -155,9 +155,8 @@ def main_job(stage: Stage) -> Iterator[Step]:
     yield Step("the cuda rows", on_gpu, 330, interim=[*benchbook, "list"])
     yield Step("every row is ok", [PYTHON, "-c", _EVERY_ROW_IS_OK], 30)
     for record in stage.records()[-1:]:
-        yield Step(
-            "replay", [*benchbook, "replay", record.stem, "--budget", "15"], 60, passing=(0, _INCONCLUSIVE)
-        )
+        replay = [*benchbook, "replay", record.stem, "--stored", "--budget", "15"]
+        yield Step("replay", replay, 60, passing=(0, _INCONCLUSIVE))
     yield Step("the whole default grid", [*job, *(["--config", *small] if small else [])], STAGE_LIMIT_S)
 
 

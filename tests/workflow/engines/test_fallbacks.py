@@ -27,7 +27,7 @@ def test_the_peer_falls_to_the_next_way_that_is_right_and_says_so(monkeypatch):
 
     # A replay starts where its record ended up. If it must fall further, that is no verdict on the code.
     use_stand_in(monkeypatch, inexact="on")
-    replayed = benchbook("replay", record.id, "--budget", 1, "--json", status=None)
+    replayed = benchbook("replay", record.id, "--stored", "--budget", 1, "--json", status=None)
     (comparison,) = json.loads(replayed.stdout)["cells"]
     assert "algorithm cudnn: heuristic -> off" in comparison["differences"]
     assert comparison["verdict"] == "inconclusive"

@@ -11,6 +11,7 @@ from benchbook.workflow import load_results
 from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.grid.names import encoded
 from benchbook.workflow.grid.targets import narrowed
+from benchbook.workflow.records.store import Store
 from running import CHECKOUT, TINY, benchbook, command, planned, snakemake, stored, write_engine, write_grid
 
 JOB = ["results/summary.csv", "--configfile", "grid.yaml"]
@@ -100,7 +101,8 @@ def test_the_tables_list_what_other_targets_measure():
     write_grid()
     snakemake(*JOB)
     cell = "results/cells/local/sum-100x100-axis1/numpy.csv"
-    for targets in ([JOB[0], cell], [f"results/replays/{stored()[0].id}.json", JOB[0]]):
+    theirs = Store().add(stored()[0].changed(origin="elsewhere"))  # Its replay is brief, needing no verdict.
+    for targets in ([JOB[0], cell], [f"results/replays/{theirs.id}.json", JOB[0]]):
         before = len(stored())
         snakemake(*targets, *JOB[1:])
         assert len(pd.read_csv("results/records.csv")) == len(stored()) > before
