@@ -119,7 +119,7 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
         reason = "only one side could pack its weights, having no fwbw pass; --paired runs both alike"
     elif old.fallback != new.fallback and old.cell.engine.name == new.cell.engine.name:
         reason = OTHER_FALLBACK
-    elif names := _differing_variables(old.settings, new.settings):
+    elif names := differing_variables(old.settings, new.settings):
         remedy = f"put them in platforms/{old.cell.platform}.yaml"
         reason = f"variables differ ({', '.join(names)}; for a replay, {remedy}), {_NO_VERDICT}"
     else:
@@ -155,7 +155,7 @@ def _loops_halves(record: Record) -> bool:
     return is_users and engine.device == "cpu" and is_looped and not _is_guarded(record)
 
 
-def _differing_variables(old: Settings, new: Settings) -> list[str]:
+def differing_variables(old: Settings, new: Settings) -> list[str]:
     """Ignores the choice of card: the cell names its GPU, and its number varies between a cluster's jobs."""
     names = (old.environment.keys() | new.environment.keys()) - {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}
     return sorted(name for name in names if old.environment.get(name) != new.environment.get(name))

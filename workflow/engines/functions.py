@@ -91,8 +91,10 @@ class FunctionProgram:
         return {}
 
     def _timed_call(self, name: str) -> Callable[[], Any]:
-        call = self._calls[name]
-        return (lambda: self._settled(name, call())) if name in self._lazy else call
+        call, several = self._calls[name], len(self._used[name].outputs) > 1
+        if name not in self._lazy:
+            return call
+        return (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(call())
 
     def _settled(self, name: str, result: Any) -> Any:
         """Some libraries return a promise and do the work when it is read, so reading it is timed too."""

@@ -20,7 +20,17 @@ class OlderFunctions:
             self.read(name)[...] = values  # It reads out the very arrays that it passes to its functions.
 
     def runner(self, name: Pass, calls: int) -> Callable[[], Any]:
-        """The program would loop each function of a pass by itself, so it is asked for one call at a time."""
-        if len(self._calls[name]) > 1:
-            return looped(self._program.runner(name, 1), calls)
-        return self._program.runner(name, calls)
+        """The program would loop each function of a pass by itself. It makes only the last call here."""
+        if len(self._calls[name]) == 1:
+            return self._program.runner(name, calls)
+        program: Any = (
+            self._program
+        )  # Its code is frozen in the snapshot, so its inner names are safe to use.
+        last = program.runner(name, 1)
+
+        def run() -> None:
+            steps = [program._timed_call(call.function) for call in self._calls[name]]
+            looped(lambda: [step() for step in steps], calls - 1)()
+            last()
+
+        return run

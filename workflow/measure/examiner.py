@@ -14,7 +14,7 @@ from ..analysis.warnings import IGNORES_INPUTS, PREPARED
 from ..engines.interface import Program
 from ..records.schema import Cell, Check
 from ..workloads.answers import Answers, Expected
-from ..workloads.interface import Definition, Factors, Inputs
+from ..workloads.interface import Definition, Factors, Inputs, Operator
 from ..workloads.network import NetworkDefinition
 from ..workloads.network_answers import CHECK_STEP, STEP_SIZE
 from ..workloads.streams import Streams
@@ -83,9 +83,11 @@ class Examiner:
                 raise WrongAnswer(f"{when}, the loss is NaN or infinite")
             return
         with self._checking(when):
-            found = {each.name: self._read(each, self._spots[each.name].at) for each in self._outputs(name)}
-            for output, values in found.items():
+            for output, values in self.read_spots(name).items():
                 self._spots[output].check(values)
+
+    def read_spots(self, name: Pass) -> dict[str, Array]:
+        return {each.name: self._read(each, self._spots[each.name].at) for each in self._outputs(name)}
 
     def check_last_call(self, name: Pass) -> None:
         """Checks the outputs of the last sample whole, and puts the first inputs back."""
@@ -97,11 +99,27 @@ class Examiner:
             self._check_unaltered()
         self._set({})
 
-    def fresh(self, name: Pass) -> Inputs:
-        """Draws inputs that no engine has seen, of those that a pass reads anew in each call."""
-        drawn = self._definition.fresh(Streams(_RANDOM.getrandbits(63)), self._cell.passes)
-        copied = self._copied_in(name)
-        return {each: values for each, values in drawn.items() if each not in copied}
+    def fresh(self, name: Pass, streams: Streams) -> Inputs:
+        """Draws other values for the inputs that a pass reads anew in each call."""
+        drawn = self._definition.fresh(streams, self._cell.passes)
+        return {each: drawn[each] for each in self._variable(name)} if self._copied else drawn
+
+    def check_lone_call(self, name: Pass, streams: Streams, drawn: Inputs, spots: dict[str, Array]) -> None:
+        """Checks the spots that a call gave on fresh inputs, through another call that is checked whole.
+
+        A network's is left unchecked, since its reference takes too long.
+        """
+        if drawn and isinstance(self._definition, Operator):
+            with self._checking("in a lone call on new inputs"):
+                answers = self._answers[1]
+                if streams.draw != 1 or drawn.keys() != self._inputs.keys():
+                    computed = self._definition.expected(self._inputs | drawn, (name,))
+                    answers = {each.name: each for each in computed}
+                self.rewrite(drawn)
+                self._call(name)
+                for each in self._outputs(name):
+                    self._check_lone_output(answers[each.name], spots[each.name])
+        self.rewrite({each: self._inputs[each] for each in drawn})
 
     def rewrite(self, inputs: Inputs) -> None:
         getattr(self._program, "rewrite", self._program.load)(inputs)
@@ -113,13 +131,9 @@ class Examiner:
             return
         if self._definition.follows:
             self._check_other_scales()
-        if not self._copied:
-            self._inputs.clear()
+        self._inputs.clear()
         with self._checking():
-            others = self._definition.inputs(Streams(self._seed, 1), self._cell.passes)
-            if self._copied:
-                self._find_work_done_in_advance(others)
-            self._program.load(others)
+            self._program.load(self._definition.inputs(Streams(self._seed, 1), self._cell.passes))
         for name in self._cell.passes:
             with self._checking():
                 self._call(name)
@@ -127,12 +141,17 @@ class Examiner:
                 self._compare(expected, "on new inputs")
 
     def algorithms(self) -> dict[str, str]:
-        """Adds to the engine's own a mark on each function with an output that follows none of its inputs."""
+        """Returns the engine's choices, and marks each function with an output that follows no input."""
         follows = self._definition.follows
         blind = {output for output, copied in self._copied.items() if copied >= set(follows[output])}
         calls = (call for name in self._cell.passes for call in self._definition.calls(name))
-        marks = {call.function: IGNORES_INPUTS for call in calls if blind & set(call.outputs)}
-        return self._program.algorithms() | marks
+        notes = self._program.algorithms()
+        for call in (call for call in calls if call.function in notes):
+            if blind & set(call.outputs):
+                notes[call.function] = IGNORES_INPUTS
+            elif self._copied and hasattr(self._program, "rewrite"):  # The engine's own test is cruder.
+                notes[call.function] = PREPARED
+        return notes
 
     def _outputs(self, name: Pass, draw: int = 0) -> list[Expected]:
         every = self._answers[draw].values()
@@ -170,17 +189,15 @@ class Examiner:
             self._set({})
         self._copied = {output: inputs for output, inputs in copied.items() if output in follows}
 
-    def _find_work_done_in_advance(self, others: Inputs) -> None:
-        """An input that the timed call really reads may hold other values while the call is prepared."""
-        follows, passes = self._definition.follows, self._cell.passes
-        read = {each for output, copied in self._copied.items() for each in set(follows[output]) - copied}
-        self._factors = {}
-        self._program.load(self._inputs | {name: others[name] for name in read})
-        self.rewrite({name: self._inputs[name] for name in read})
-        right = {output for name in passes for output in self._right_outputs(name)}
-        for output, copied in self._copied.items():
-            if output not in right and not copied & read:
-                copied.update(follows[output])
+    def _check_lone_output(self, expected: Expected, spots: Array) -> None:
+        try:
+            compare(expected, got := self._program.read(expected.name))
+            Spots(expected, got, self._spots[expected.name].at).check(spots)
+        except WrongAnswer:
+            if expected.name not in self._copied:
+                raise
+            # A `prepare_` function has done some of the work. It is right if it is called again.
+            self._copied[expected.name].update(self._definition.follows[expected.name])
 
     def _right_outputs(self, name: Pass) -> list[str]:
         """Makes a call, and names the outputs that are right."""

@@ -18,8 +18,8 @@ _INTERPRETER = 400 << 20  # the bytes that Python takes with numba or PyTorch
 def estimate(cell: Cell) -> int:
     """Returns the bytes of host memory that a worker or the reference needs, whichever is more."""
     problem = cell.problem
-    if problem.op != "network":  # The harness and the engine each hold the arrays, and varying copies them.
-        return _INTERPRETER + 3 * definition_of(problem).least_bytes() * (1 if cell.passes == ("fw",) else 2)
+    if problem.op != "network":  # The harness and the engine each hold the arrays, beside two other draws.
+        return _INTERPRETER + 4 * definition_of(problem).least_bytes() * (1 if cell.passes == ("fw",) else 2)
     weights = 4 * parameter_count(problem)
     image = 4 * elements(problem.input_shape, *(layer.out_shape for layer in problem.layers))
     on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)

@@ -21,14 +21,12 @@ from ..engines.launching import FROM_PYTHON, LAUNCH
 from ..records.schema import Cell, Repetition, Settings, Timing
 from ..workloads.answers import Answers
 from ..workloads.definitions import definition_of
-from ..workloads.interface import Inputs
 from .canary import Canary
 from .examiner import Examiner
+from .lone_calls import LoneCalls
 from .messages import Done, Order
-from .remembering import Lone, require_no_memory
-from .sampling import LONG_CALL_S, Clock, Run, Warm, warm_up
+from .sampling import LEAD_IN, LONG_CALL_S, Clock, Run, Warm, warm_up
 
-_LEAD_IN = 0.25  # On a CPU, this share of a sample's calls comes before it, untimed.
 # Layers are timed for this long before a sample, and for this long in all, but at least once.
 _LAYERS_AT_A_TIME_S, _LAYERS_S = 0.02, 0.15
 
@@ -106,7 +104,8 @@ class Measurement:
         pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
         self._announce("timing lone calls on new inputs")
         for name in ("fw",) if self._cell.trains else self._cell.passes:  # A training step repeats nothing.
-            self._require_no_memory(name)
+            timing, clock = self._timings[name], self._sample_clock()
+            LoneCalls(self._program, self._examiner, clock, self._cell, name, timing).run(self._settings.seed)
         self._announce("checking again")
         self._examiner.check_again(self._announce)
         return Repetition(
@@ -144,7 +143,7 @@ class Measurement:
         self._examiner.check_spots(name, "on a repeated call")
         lead: Run | None = warm.run  # On a GPU, another number of calls would need another graph.
         if self._cell.engine.device == "cpu":
-            lead = self._program.runner(name, ceil(_LEAD_IN * warm.calls))
+            lead = self._program.runner(name, ceil(LEAD_IN * warm.calls))
         self._pass = _Pass(name, clock, warm, lead if warm.call_s < LONG_CALL_S else None, pace)
 
     def _lead_in(self) -> None:
@@ -187,24 +186,6 @@ class Measurement:
             own_cpus=self._cpu_s / self._wall_s if self._wall_s >= LONG_CALL_S else None,
             gpu=gpu,
             layers_s={layer: median(times) for layer, times in current.layers.items()},
-        )
-
-    def _require_no_memory(self, name: Pass) -> None:
-        timing, clock, once = self._timings[name], self._sample_clock(), self._program.runner(name, 1)
-        lead = once
-        if self._cell.engine.device == "cpu":
-            lead = self._program.runner(name, ceil(_LEAD_IN * timing.calls_per_sample))
-
-        def call(inputs: Inputs) -> Lone:
-            if timing.value < LONG_CALL_S:
-                clock.time(lead)
-            start = time.perf_counter()
-            self._examiner.rewrite(inputs)
-            writing_s = time.perf_counter() - start
-            return Lone(clock.time(once), writing_s)
-
-        require_no_memory(
-            timing.value, partial(self._examiner.fresh, name), call, self._definition.may_branch()
         )
 
     @contextmanager

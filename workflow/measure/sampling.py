@@ -15,6 +15,7 @@ LEAST_WARMUP_S = 0.15  # In this time clocks rise, and the checks' threads fall 
 MOST_WARMUP_S = 0.6  # What has not settled by then gets a drift warning.
 STEADY = 0.97
 LONG_CALL_S = 0.05
+LEAD_IN = 0.25  # On a CPU, this share of a sample's calls comes before it, untimed.
 MOST_CALLS = 1 << 20
 
 

@@ -1,6 +1,7 @@
 """A quick check of an output: a few of its elements against those of a call that was checked whole."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,10 @@ _COUNT = 1024  # Reading this many takes microseconds, in which work that is sti
 class Spots:
     """Chooses its places anew in each worker, so that no engine knows them. `at` indexes the output."""
 
-    def __init__(self, expected: Expected, right: Array) -> None:
+    def __init__(self, expected: Expected, right: Array, at: Any = None) -> None:
         self._expected, size = expected, prod(expected.shape)
         places = np.arange(size) if size <= _COUNT else np.random.default_rng().integers(size, size=_COUNT)
-        self.at = np.unravel_index(places, expected.shape) if expected.shape else ()
+        self.at: Any = at or (np.unravel_index(places, expected.shape) if expected.shape else ())
         self._right = self._comparable(right[self.at])
         self._size = max(rms(self._right), expected.typical if size < FEW else 0.0, 1e-30)
         self._size = expected.typical if expected.is_logarithmic else self._size

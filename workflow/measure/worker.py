@@ -9,7 +9,6 @@ import time
 import traceback
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from ..base.collector import collect_rarely
 from ..base.errors import ModelChanged
@@ -21,10 +20,11 @@ from ..records.caveats import Caveat, Kind
 from ..records.schema import FALLBACK, Repetition
 from ..workloads.definitions import definition_of
 from .checks import FalseTime, WrongAnswer, doubts
-from .messages import STAGE, WAITING, Done, Order, Reply, Request, Task
+from .messages import STAGE, WAITING, Done, Order, Reply, Request
 from .repetition import Measurement
 from .sampling import Clock, HostClock
 from .seal import Seal
+from .unhashed import unhashed_code
 
 
 class _Channel:
@@ -166,7 +166,7 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             return Reply(status="skipped", reason=str(error))
         raise
     repetition, launching = _launch_warning(repetition)
-    warnings = (*launching, *_unhashed_modules(task, code, loaded), *doubts(answers))
+    warnings = (*launching, *unhashed_code(task, code, loaded), *doubts(answers))
     return Reply(status="ok", repetition=repetition, warnings=warnings)
 
 
@@ -177,23 +177,6 @@ def _launch_warning(repetition: Repetition) -> tuple[Repetition, tuple[Caveat, .
         return repetition, ()
     detail = f"the time has Python's cost of launching, since no graph holds the call: {why}"
     return repetition.changed(algorithms=algorithms), (Caveat(Kind.LAUNCH_INCLUDED, detail),)
-
-
-def _unhashed_modules(task: Task, code: Path, loaded_before: set[str]) -> tuple[Caveat, ...]:
-    """Warns of local modules that planning could not see, such as those imported by name."""
-    if not (code / "user").is_dir():
-        return ()
-    from ..engines.user_code import is_local  # It is slow to import, and only users' engines need it.
-
-    modules = [getattr(sys.modules.get(name), "__dict__", {}) for name in set(sys.modules) - loaded_before]
-    files = {Path(file) for module in modules if isinstance(file := module.get("__file__"), str)}
-    known = {path.resolve() for path in task.user_files.values()}
-    names = sorted(
-        file.name for file in files if file.is_file() and is_local(file) and file.resolve() not in known
-    )
-    remedy = "so editing it will not re-measure; import it plainly, or list it under `depends`"
-    detail = f"the engine imports {', '.join(names[:5])} indirectly, {remedy}"
-    return (Caveat(Kind.UNHASHED_CODE, detail),) if names else ()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from ..exchange.models import locate
 from ..records.schema import Record
 from ..records.store import Store
 from .code import CodeFinder
-from .pairing import why_not_paired
+from .pairing import why_in_vain, why_not_paired
 from .session import Session, Side
 
 
@@ -59,19 +59,26 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
     def plan(record: Record) -> Callable[[], Comparison]:
         recorded = finder.recorded(record) if options.paired else None
         after = Side(record, todays_code(record), models[record.id])
-        notes: tuple[str, ...] = ()
-        if not (options.paired or options.stored) and record.repetitions and session.is_here(record):
-            if why := why_not_paired(after, finder):
-                notes = (f"The verdict is on the stored times, since {why}.",)
-            else:
-                recorded = finder.recorded(record)
         if recorded:
-            return partial(session.paired, Side(record, recorded, models[record.id]), after)
-        return lambda: replace(session.apart(after), notes=notes)
+            return partial(session.paired, replace(after, source=recorded), after)
+        if options.stored or not (record.repetitions and session.is_here(record)):
+            return partial(session.apart, after)
+        if why := why_not_paired(after, finder):
+            return partial(_on_stored_times, session, after, why)
+        return partial(_paired_if_telling, session, replace(after, source=finder.recorded(record)), after)
 
     plans = [plan(record) for record in records.values()]
     bundle.merge_into(store)
     return (each() for each in plans)
+
+
+def _paired_if_telling(session: Session, before: Side, after: Side) -> Comparison:
+    comparison = session.paired(before, after)
+    return _on_stored_times(session, after, why) if (why := why_in_vain(comparison)) else comparison
+
+
+def _on_stored_times(session: Session, side: Side, why: str) -> Comparison:
+    return replace(session.apart(side), notes=(f"The verdict is on the stored times, since {why}.",))
 
 
 def compare(store: Store, first: str, second: str, options: Options) -> Comparison:

@@ -163,7 +163,10 @@ class Session:
                 if trial.is_sound and not trial.repetitions:  # The other side cannot run. Check it once.
                     bench.repeat([trial])
             baseline, record = self._finish(bench, old, before.record), self._finish(bench, new, after.record)
-        if judgements and (unhashed := [each for each in record.warnings if each.kind == Kind.UNHASHED_CODE]):
+        unhashed = [
+            each for each in (*record.warnings, *baseline.warnings) if each.kind == Kind.UNHASHED_CODE
+        ]
+        if judgements and unhashed:
             doubt = f"both sides ran today's version of some code ({unhashed[0]})"
             judgements = {
                 name: replace(each, verdict="inconclusive", reason=doubt) if each.verdict == "same" else each

@@ -126,7 +126,7 @@ def test_one_core_against_all_in_one_grid_and_in_a_replay():
     assert (small.machine.affinity, small.fingerprint) == (1, whole.fingerprint)
 
     Path("platforms/small.yaml").rename("elsewhere.yaml")
-    said = benchbook("replay", small.id, "--stored", "--budget", 1, status=4).stdout
+    said = benchbook("replay", small.id, "--budget", 1, status=4).stdout
     assert "put them in platforms/small.yaml" in said
     assert seen()[-1] == [[last], None] and stored()[-1].settings.cpus == (last,)
 

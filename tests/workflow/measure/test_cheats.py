@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from benchbook.kernels import reference
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Reduce, Softmax, Window
-from benchbook.workflow.analysis.warnings import IGNORES_INPUTS
+from benchbook.workflow.analysis.warnings import IGNORES_INPUTS, PREPARED
 from benchbook.workflow.engines.functions import FunctionProgram
 from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.engines.older_functions import OlderFunctions
 from benchbook.workflow.measure.checks import FalseTime
-from benchbook.workflow.measure.remembering import ROUNDS, Lone, require_no_memory
+from benchbook.workflow.measure.remembering import require_no_memory, require_no_rest
 from benchbook.workflow.workloads.definitions import definition_of
 from making import make_cell, make_inputs
 from running import measure, processes_here, repeat_here, write_engine
@@ -56,6 +56,26 @@ def gemm(a, b):
     return state[key] * size
 """,
         "remembers answers",
+    ),
+    "computes_only_when_poisoned": (
+        """
+def gemm(a, b):
+    if not state or np.isnan(state["out"][0, 0]):
+        state["c"] = work(a, b) / (a[0, 0] * b[0, 0])
+    state["out"] = state["c"] * (a[0, 0] * b[0, 0])
+    return state["out"]
+""",
+        "in a lone call on new inputs",
+    ),
+    "guesses_after_two_answers": (
+        """
+def gemm(a, b):
+    key, size = (np.sign(a * a[0, 0]).tobytes(), np.sign(b * b[0, 0]).tobytes()), a[0, 0] * b[0, 0]
+    if key not in state and len(state) < 2:
+        state[key] = work(a, b) / size
+    return state.get(key, np.ones((8, 9), np.float32)) * size
+""",
+        "in a lone call on new inputs",
     ),
     "leaves_a_thread": (
         """
@@ -124,43 +144,44 @@ gemm = Promise
     assert record.values("fw")[0] >= 0.02
 
 
-def lone_calls(new_s, seen_s, noise=0.0, seed=0):
-    """Returns the two functions of a made-up engine, and the list of its calls."""
+def lone_calls(new_s, seen_s, noise=0.0, seed=0, may_branch=True, looped_s=None):
+    """Judges a made-up engine, and returns how many calls that took. It picks its times from `seen_s`."""
     rng, calls = np.random.default_rng(seed), []
 
     def call(inputs):
-        seconds = seen_s if calls[-1:] == [inputs] else new_s
+        seconds = rng.choice(seen_s) if calls[-1:] == [inputs] else new_s
         calls.append(inputs)
-        return Lone(seconds * (1 + noise * rng.exponential()), 1e-5)
+        return seconds * (1 + noise * rng.exponential())
 
-    return object, call, calls
+    require_no_memory(looped_s or np.mean(seen_s), call, object, may_branch)
+    return len(calls)
 
 
 @pytest.mark.parametrize(
     ("looped_s", "new_s", "seen_s"),
-    [(1e-3, 1.5e-3, 1.5e-3), (1e-6, 2e-4, 2e-4), (2e-5, 6e-5, 2.2e-5)],
-    ids=["cold caches", "sleeping threads", "learnt branches"],
+    [(1e-3, 1.5e-3, 1.5e-3), (4e-4, 7e-3, 7e-3), (2e-5, 6e-5, 2.2e-5)],
+    ids=["cold caches", "a busy machine", "learnt branches"],
 )
 def test_an_honest_call_may_be_slower_alone(looped_s, new_s, seen_s):
-    for seed in range(300):
-        draw, call, calls = lone_calls(new_s, seen_s, 0.5, seed)
-        require_no_memory(looped_s, draw, call)
-        assert 1 < len(calls) < 2 * ROUNDS
+    counts = [lone_calls(new_s, [seen_s], 0.5, seed, looped_s=looped_s) for seed in range(300)]
+    assert min(counts) > 1 and np.median(counts) < 20
 
 
-def test_a_call_that_is_as_quick_alone_is_made_once_and_a_small_saving_is_found():
-    draw, call, calls = lone_calls(1.05, 1.0)
-    require_no_memory(1.0, draw, call)
-    assert len(calls) == 1
+def test_a_call_that_is_as_quick_alone_is_made_once():
+    assert lone_calls(1.05, [1.0]) == 1
+
+
+@pytest.mark.parametrize(("new_s", "seen_s"), [(1.15, [1.0]), (6e-5, [2.2e-5]), (1e-3, [1e-3, 1e-6, 1e-6])])
+def test_a_small_or_occasional_saving_is_found(new_s, seen_s):
     with pytest.raises(FalseTime, match="remembers"):
-        require_no_memory(1.0, *lone_calls(1.15, 1.0)[:2])
-    with pytest.raises(FalseTime, match="remembers"):
-        require_no_memory(2e-5, *lone_calls(6e-5, 2.2e-5)[:2], may_branch=False)
+        lone_calls(new_s, seen_s, may_branch=False)
 
 
-def test_a_call_that_is_quick_only_in_a_loop_is_found():
+def test_a_call_that_is_quick_only_in_a_loop_is_found_on_a_quiet_machine():
     with pytest.raises(FalseTime, match="when calls follow each other"):
-        require_no_memory(1e-4, *lone_calls(1e-3, 1e-3)[:2])
+        require_no_rest(1e-4, 2, lambda _: (2e-4, 5e-4), lambda: True)
+    require_no_rest(1e-4, 2, lambda _: (2e-4, 5e-4), lambda: False)
+    require_no_rest(1e-4, 64, lambda _: (2e-4, 5e-4), lambda: True)
 
 
 CONV = Conv(2, 3, 6, 5, 4, Window((3, 2)), bias=True)
@@ -207,6 +228,24 @@ def test_packed_inputs_are_honest_if_each_output_follows_another(in_forward, in_
     assert [name for name, note in done.algorithms.items() if note == IGNORES_INPUTS] == unproven
 
 
+def gemm_bin(flags, b):
+    return single(reference.gemm_bin(flags, b))
+
+
+@pytest.mark.parametrize(
+    ("problem", "function"),
+    [
+        (GemmBin(3, 4, 5), packing(gemm_bin, 0)),
+        (GemmBin(3, 4, 5), packing(gemm_bin, 1)),
+        (Softmax((4, 1), 1), packing(lambda x: single(reference.softmax(x, 1)))),
+    ],
+)
+def test_either_operand_may_be_packed_and_an_answer_may_be_constant(problem, function):
+    cell, functions = make_cell(problem=problem, threads=None), {f"prepare_{problem.op}": function}
+    done = repeat_here(cell, lambda: program_of(problem, cell.passes, **functions))
+    assert list(done.algorithms.values()) == [PREPARED]
+
+
 def test_an_answer_that_is_prepared_and_only_rescaled_is_unproven():
     def prepare_gemm(a, b):
         c = a @ b / a[0, 0]
@@ -226,7 +265,8 @@ def test_forward_and_backward_calls_alternate(is_older):
     }
     program = program_of(CONV, ("fwbw",), **functions)
     if is_older:  # It stands for a snapshot whose runner loops each function by itself.
-        program.runner = lambda name, count: lambda: calls.extend(["fw"] * count + ["bw"] * count)
+        once = program.runner("fwbw", 1)
+        program.runner = lambda name, count: once if count == 1 else pytest.fail("it would loop them apart")
         program = OlderFunctions(
             program, Setup(1, ("fwbw",), calls={"fwbw": definition_of(CONV).calls("fwbw")})
         )
@@ -251,7 +291,7 @@ def test_forward_and_backward_calls_alternate(is_older):
 def test_the_answer_for_varied_inputs_gives_back_the_original_one(problem, factors):
     definition, passes = definition_of(problem), ("fwbw",) if problem.op == "conv" else ("fw",)
     inputs = make_inputs(problem, 0)
-    factors = dict(zip([name for name in inputs if name != "flags"], factors, strict=False))
+    factors = dict(zip(inputs, factors, strict=False))
     varied = {name: definition.varied(name, inputs, factors) for name in inputs}
     for before, after in zip(*(definition.expected(each, passes) for each in (inputs, varied)), strict=True):
         right, got = (np.exp(each.values) if each.is_logarithmic else each.values for each in (before, after))

@@ -15,7 +15,7 @@ from benchbook.workflow.measure import bench
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.replay import requests
 from benchbook.workflow.report.verdicts import to_json
-from running import BIN, CHECKOUT, TINY, benchbook, measure, snakemake, stored, write_engine
+from running import BIN, CHECKOUT, TINY, benchbook, measure, needs, snakemake, stored, write_engine
 
 # Says which version ran, and takes so long that no noise could hide the difference between two.
 VERSION = """
@@ -116,6 +116,20 @@ def test_a_replay_pairs_only_where_that_sees_every_change(one_look):
     assert [replayed_here(own, stored=True)[key] for key in ("turns", "notes")] == [None, []]
     shutil.rmtree(os.environ["XDG_CONFIG_HOME"] + "/benchbook/snapshots")
     assert "that you made yourself" in replayed_here(own)["notes"][0]
+
+
+@needs(shutil.which("cc"), "needs a C compiler")
+@pytest.mark.parametrize(
+    ("path", "why"),
+    [("'./libk.so'", "lacks some of its code"), ("__file__[:-7] + 'libk.so'", "does not run now")],
+)
+def test_a_library_that_the_snapshot_lacks_is_never_paired_with_itself(one_look, path, why):
+    subprocess.run(["cc", "-shared", "-x", "c", "-o", "libk.so", "-"], input=b"int k;", check=True)
+    os.utime("libk.so", (0, 0))
+    (own,) = measure(engines=[write_engine("mine", f"import ctypes; ctypes.CDLL({path})\ngemm = np.matmul")])
+    assert "imports libk.so indirectly" in str(own.warnings)
+    cell = replayed_here(Store().add(own.changed(warnings=())))  # Older versions gave no such warning.
+    assert cell["turns"] is None and why in cell["notes"][0]
 
 
 def test_sides_that_do_not_fit_in_memory_take_turns_by_process(one_look, monkeypatch):

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from types import MappingProxyType
+from typing import Any
 
 from ....kernels import lazy_numpy as np
+from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, GemmBin, Pass
 from ..answers import Expected
-from ..interface import FLOAT_BYTES, Inputs
+from ..interface import FLOAT_BYTES, Factors, Inputs
 from ..streams import Streams
 from .gemm import Product, ProductKeys
 
@@ -18,7 +20,7 @@ class GemmBinKeys(ProductKeys):
 
 class GemmBinOperator(Product[GemmBin]):
     keys = GemmBinKeys
-    follows = MappingProxyType({"c": ("b",)})
+    follows = MappingProxyType({"c": ("flags", "b")})
 
     def least_bytes(self) -> int:
         p = self.problem
@@ -36,6 +38,16 @@ class GemmBinOperator(Product[GemmBin]):
 
     def calls(self, name: Pass) -> tuple[Call, ...]:
         return (Call("gemm_bin", ("flags", "b"), ("c",)),)
+
+    def varied(self, name: str, inputs: Inputs, factors: Factors) -> Array:
+        """Only the sign of the flags' factor counts. A negative one inverts them, and so negates c."""
+        if name == "flags":
+            return inputs[name] ^ 1 if factors.get(name, 1.0) < 0 else inputs[name]
+        return super().varied(name, inputs, factors)
+
+    def restored(self, name: str, got: Array, at: Any, inputs: Inputs, factors: Factors) -> Array:
+        sign = -1.0 if factors.get("flags", 1.0) < 0 else 1.0
+        return super().restored(name, got, at, inputs, {**factors, "flags": sign})
 
 
 OPERATOR = GemmBinOperator
