@@ -68,7 +68,7 @@ def test_the_grid_names_the_same_cells():
 @pytest.mark.parametrize("cell", MEASURED)
 def test_each_snapshot_runs_paired_with_todays_code(cell, monkeypatch):
     monkeypatch.setattr(stopping, "PAIRED_LOOKS", (1,))  # Further pairs would only sharpen the verdict.
-    options = requests.Options(paired=True, trust=True)
+    options = requests.Options(paired=True, trust=True, budget_s=0)
     (comparison,) = requests.replay(Store(), [MEASURED[cell]], None, options)
     released, old, new = comparison.old, comparison.baseline, comparison.new
     assert [(each.log or each.status, each.checked) for each in (old, new)] == [("ok", True)] * 2

@@ -77,7 +77,6 @@ class Examiner:
         return bool(self._factors)
 
     def check_spots(self, name: Pass, when: str) -> None:
-        """Call this at once after a call, before work that the engine has left running can finish."""
         if self._cell.trains and name != "fw":  # The timed steps have moved the weights.
             if not np.isfinite(self._program.read("loss")):
                 raise WrongAnswer(f"{when}, the loss is NaN or infinite")
@@ -87,11 +86,14 @@ class Examiner:
                 self._spots[output].check(values)
 
     def read_spots(self, name: Pass) -> dict[str, Array]:
+        """At once after a call, this shows whether the engine has left work running."""
         return {each.name: self._read(each, self._spots[each.name].at) for each in self._outputs(name)}
 
     def check_last_call(self, name: Pass) -> None:
         """Checks the outputs of the last sample whole, and puts the first inputs back."""
-        if not (self._cell.trains and name != "fw"):
+        if self._cell.trains and name != "fw":
+            self.check_spots(name, "on the last timed call")
+        else:
             with self._checking("on the last timed call"):
                 for expected in self._outputs(name):
                     compare(expected, np.asarray(self._read(expected, ...)))

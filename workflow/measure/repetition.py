@@ -147,8 +147,10 @@ class Measurement:
         self._pass = _Pass(name, clock, warm, lead if warm.call_s < LONG_CALL_S else None, pace)
 
     def _lead_in(self) -> None:
-        """Does all that comes before a sample, outside its time."""
+        """Does all that comes between two samples, so that neither clock counts it."""
         current = self._pass
+        if current.samples:
+            self._examiner.check_spots(current.name, "on a timed call")
         is_varied = self._examiner.vary(current.name)
         if current.lead:
             current.clock.time(current.lead)
@@ -169,7 +171,6 @@ class Measurement:
         current = self._pass
         with self._counting_cpu():
             timed_s = current.clock.time(current.warm.run)
-        self._examiner.check_spots(current.name, "on a timed call")
         current.samples.append(timed_s / current.warm.calls)
         return timed_s
 

@@ -12,7 +12,7 @@ from ...platforms.load import Load
 from .child import Worker
 from .messages import Done, Order, Reply, Request
 
-# The supervisor's time for a sample includes two messages and a check, so it is a little longer than the
+# The supervisor's time for a sample includes two messages, so it is a little longer than the
 # worker's. If it is always longer than this, after this many further samples, the worker's clock is false.
 _CLOCK_MARGIN, _CLOCK_MARGIN_S, _CLOCK_TRIES = 1.05, 1.5e-3, 40
 

@@ -44,7 +44,8 @@ from .place import Place, place_of
 _PLATFORM = "local"
 _SETTINGS = Settings(seed=0, repetitions=3, num_batches=5, timeout_s=900, method=Method())
 # Samples are cheap beside starting two processes, so a pair takes more of them than a grid does.
-_PAIRED_SAMPLES = Extra(most=40, seconds=1.5)
+_MOST_SAMPLES, _SAMPLING_S = 40, 1.5
+_SAMPLING_SHARE = 0.05  # A pair spends at most this share of the budget on further samples of a pass.
 
 
 class _NoTime(Exception):
@@ -147,14 +148,13 @@ class Session:
             old, new = (self._start(bench, side, passes) for side in (before, after))
             if is_one_engine and old.threads == new.threads:
                 new.scratch = old.scratch  # An engine notes its choices there, such as PyTorch's layout.
+            extra = Extra(_MOST_SAMPLES, min(_SAMPLING_S, _SAMPLING_SHARE * self._budget_s))
             judgements = None
 
             def pair() -> dict[Pass, float]:
                 notify(f"  pair {len(new.repetitions) + 1}")
                 # The old side is first at first, since the new code can follow any choice that it makes.
-                _repeat(
-                    bench, random.sample([old, new], 2) if old.repetitions else [old, new], _PAIRED_SAMPLES
-                )
+                _repeat(bench, random.sample([old, new], 2) if old.repetitions else [old, new], extra)
                 return {name: ratio_of(new.pairs_with(old)[-1], name) for name in passes}
 
             with suppress(_NoTime):

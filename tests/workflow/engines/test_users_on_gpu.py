@@ -186,7 +186,8 @@ def test_a_graph_that_holds_less_than_the_work_has_no_time(monkeypatch):
         "host": "def gemm(a, b): return np.zeros((8, 9), 'f')",
     }
     records = measured(CUPY, sources)
-    causes = ["part of its work is not on the stream"] * 2 + ["on a timed call"] * 2 + ["arrays on the GPU"]
+    causes = ["part of its work is not on the stream"] * 2 + ["on a timed call", "far larger than usual"]
+    causes += ["arrays on the GPU"]
     for record, cause in zip(records, causes, strict=True):
         assert record.status == "failed" and cause in record.reason, outcomes([record])
 

@@ -51,7 +51,7 @@ def test_skips_are_retried_without_piling_up():
     keys = {"engines": [write_engine("idle", ""), "numpy"], "operators": [TINY | {"m": 1e7, "n": 1e7}, TINY]}
     first = measure(**keys)
     assert [record.status for record in first] == ["skipped", "skipped", "skipped", "ok"]
-    assert "it needs about 1,200,00" in first[0].reason
+    assert "it needs about 1,600,00" in first[0].reason
     assert first[2].reason == "this engine defines neither gemm nor prepare_gemm"
     assert len(missing(**keys)) == 3
     assert measure(**keys) == first
