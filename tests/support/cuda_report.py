@@ -15,6 +15,7 @@ import pytest
 from benchbook.kernels.cuda.catalogue import catalogue
 from benchbook.kernels.cuda.compiler import compile_kernel
 from benchbook.kernels.cuda.toolchain import installed_cuda
+from benchbook.workflow.base.collector import collect_rarely
 from ptx.testing import require_package
 
 # Pascal, which only the extra cu12 reaches. Otherwise Turing, Hopper and Blackwell.
@@ -52,7 +53,7 @@ def require_disassembler(capability):
 def compile_all(kernels):
     """(kernel, capability) -> Compiled, using every core for whatever is not in the product's cache."""
     jobs = list(product(kernels, CAPABILITIES))
-    with ProcessPoolExecutor(_CORES, mp_context=multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(_CORES, multiprocessing.get_context("spawn"), collect_rarely) as pool:
         return dict(zip(jobs, pool.map(compile_kernel, *zip(*jobs, strict=True)), strict=True))
 
 

@@ -12,6 +12,18 @@ from numpy.typing import NDArray
 from ...kernels.problems import Pass
 from .interface import Arrays, Setup, Unsupported
 
+_CACHE_LINE = 64
+
+
+def aligned_like(values: NDArray[Any]) -> NDArray[Any]:
+    """Allocates from the start of a cache line, as PyTorch does. A transposed operand stays transposed.
+
+    NumPy aligns to only 16 bytes, and where in a line an operand starts can change a product's time by 5%.
+    """
+    space = np.empty(values.nbytes + _CACHE_LINE, np.uint8)
+    flat = space[-space.ctypes.data % _CACHE_LINE :][: values.nbytes].view(values.dtype)
+    return flat.reshape(values.shape, order="F" if np.isfortran(values) else "C")
+
 
 class FunctionProgram:
     """Runs a module's `gemm` and so on, or the callables that its `prepare_gemm` and so on return."""
@@ -109,7 +121,7 @@ class FunctionProgram:
         return np.asarray(output)
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
-        held = np.empty_like(values) if held is None else held  # A transposed operand stays transposed.
+        held = aligned_like(values) if held is None else held
         held[...] = values
         return held
 

@@ -4,16 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from ...kernels.problems import Pass
-from .interface import Arrays, Program, Setup, looped
+from .interface import Arrays, Setup, looped
 
 
 class OlderFunctions:
-    """Wraps a snapshot's `FunctionProgram` on a CPU."""
+    """Wraps a snapshot's `FunctionProgram` on a CPU. It is frozen, so its inner names are safe to use."""
 
-    def __init__(self, program: Program, setup: Setup) -> None:
+    def __init__(self, program: Any, setup: Setup) -> None:
         self._program, self._calls = program, setup.calls
-        self.load, self.poison, self.read = program.load, program.poison, program.read
+        self.poison, self.read = program.poison, program.read
         self.algorithms, self.layer_times = program.algorithms, program.layer_times
+
+    def load(self, inputs: Arrays) -> None:
+        from .functions import aligned_like  # Planning imports this module, and does without NumPy.
+
+        held = self._program._inputs
+        held |= {name: aligned_like(values) for name, values in inputs.items() if name not in held}
+        self._program.load(inputs)
 
     def rewrite(self, inputs: Arrays) -> None:
         for name, values in inputs.items():
@@ -21,11 +28,10 @@ class OlderFunctions:
 
     def runner(self, name: Pass, calls: int) -> Callable[[], Any]:
         """The program would loop each function of a pass by itself. It makes only the last call here."""
+        program = self._program
         if len(self._calls[name]) == 1:
-            return self._program.runner(name, calls)
-        program: Any = (
-            self._program
-        )  # Its code is frozen in the snapshot, so its inner names are safe to use.
+            plain: Callable[[], Any] = program.runner(name, calls)
+            return plain
         last = program.runner(name, 1)
 
         def run() -> None:

@@ -1,6 +1,7 @@
 """Runs rounds of repetitions of cells, and turns them into records. The caller holds the machine lock."""
 
 import os
+import random
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -195,9 +196,12 @@ class Bench:
         return [trial for trial in group if trial.is_sound]
 
     def _repeat_together(self, group: list[Trial], extra: Extra, meeting: tuple[int, int]) -> None:
-        sides = [
-            Side(each.waiting.pop(0), self._turn("repetition", each, self._answers(each))) for each in group
+        # Four rounds in a row cover the four places in a cache line at which NumPy may put an array.
+        offset = 16 * (meeting[0] % 4) + 64 * random.randrange(64)
+        turns = [
+            self._turn("repetition", each, answers=self._answers(each), heap_offset=offset) for each in group
         ]
+        sides = [Side(each.waiting.pop(0), turn) for each, turn in zip(group, turns, strict=True)]
         for trial, reply in zip(group, take_turns(sides, extra), strict=True):
             self._hear(trial, reply)
             if reply.fallback:  # A row is measured in one way throughout, so its repetitions start over.
@@ -228,13 +232,13 @@ class Bench:
         worker = Worker(request.changed(cores=self._cores(trial) if is_first else 1), self._tick)
         return self._workers.enter_context(closing(worker))
 
-    def _turn(self, action: Action, trial: Trial, answers: Path | None = None) -> Request:
+    def _turn(self, action: Action, trial: Trial, **more: Any) -> Request:
         """Makes the request on which a worker imports a user's files, and sets the engine up."""
         # Bytecode is trusted by size and date, so a quick edit could run old code.
         for path in trial.task.user_files.values():
             with suppress(OSError):
                 Path(cache_from_source(str(path.with_suffix(".py")))).unlink()
-        return self._request(action, trial, fallback=trial.fallback, answers=answers)
+        return self._request(action, trial, fallback=trial.fallback, **more)
 
     def _hear(self, trial: Trial, reply: Reply) -> None:
         engine, files = trial.task.cell.engine, trial.task.user_files

@@ -79,6 +79,7 @@ class Request(Model):
     answers: Path | None = None  # The reference writes this file, and repetitions read it.
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
+    heap_offset: int | None = None  # where in a page the engine's arrays begin
     cores: int = 1  # With several, the worker first compiles the engine's missing kernels on them all.
     fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
 

@@ -23,6 +23,7 @@ from ..workloads.answers import Answers
 from ..workloads.definitions import definition_of
 from .canary import Canary
 from .examiner import Examiner
+from .heap import start_next_array_at
 from .lone_calls import LoneCalls
 from .messages import Done, Order
 from .sampling import LEAD_IN, LONG_CALL_S, Clock, Run, Warm, warm_up
@@ -68,7 +69,7 @@ class Measurement:
         self._examiner: Examiner
         self._pass: _Pass
 
-    def begin(self, prepare: Callable[[], Program]) -> None:
+    def begin(self, prepare: Callable[[], Program], heap_offset: int | None = None) -> None:
         """Sets the engine up, and makes and checks the first call of each pass."""
         self._announce("setting up")
         start = time.perf_counter()
@@ -76,6 +77,8 @@ class Measurement:
         self._setup_s = time.perf_counter() - start
         cell, seed = self._cell, self._settings.seed
         self._examiner = Examiner(self._program, self._definition, cell, seed, self._answers, self._call)
+        if heap_offset is not None and cell.problem.op != "network":  # Networks' engines align their memory.
+            start_next_array_at(heap_offset)
         start = time.perf_counter()
         self._examiner.load()
         self._setup_s += time.perf_counter() - start

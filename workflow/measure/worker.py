@@ -148,7 +148,7 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             return Reply(status="ok")
         answers = pickle.loads(request.answers.read_bytes())
         measurement = Measurement(cell, task.settings, answers, clock, _announce, task.model)
-        measurement.begin(prepare)
+        measurement.begin(prepare, request.heap_offset)
         check_seal()
         done = Done(cpu_s=time.process_time())
         while (order := channel.next_order(done)).step != "finish":

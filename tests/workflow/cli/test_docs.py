@@ -61,7 +61,7 @@ def test_the_regression_gate(tmp_path):
     shell(record)
     shutil.copytree(".", tmp_path / "ci", ignore=shutil.ignore_patterns("results"))
     (tmp_path / "ci/mine.py").write_text(
-        "import time\ndef gemm(a, b):\n    time.sleep(0.3)\n    return a @ b"
+        "import time\ndef gemm(a, b):\n    time.sleep(0.1)\n    return a @ b"
     )
     home = str(tmp_path / "fresh home")
     assert "verdict: slower" in shell(f"cd ../ci; {gate}", status=3, HOME=home, XDG_CONFIG_HOME=home)

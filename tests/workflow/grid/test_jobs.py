@@ -86,7 +86,10 @@ def test_cell_targets_measure_only_their_cells_and_share_a_job():
     snakemake(targets[0], *JOB, "--config", "operators=[{op: gemm, m: 8, n: 9, k: 10}]")
     summary = load_results()
     assert len(summary) == len(stored()) == 3
-    pd.testing.assert_frame_equal(summary.query("engine == 'numpy'").reset_index(drop=True), tables[0])
+    own = [name for name in summary if "_ratio" not in name]  # A ratio needs the table's other rows.
+    row = summary.query("engine == 'numpy'").reset_index(drop=True)
+    assert list(row) == list(tables[0])
+    pd.testing.assert_frame_equal(row[own], tables[0][own])
 
 
 def test_strict_and_json_cover_a_cell_target():

@@ -273,6 +273,7 @@ def test_forward_and_backward_calls_alternate(is_older):
     program.load(make_inputs(CONV, 0))
     program.runner("fwbw", 3)()
     assert calls == ["fw", "bw"] * 3
+    assert {program.read(name).ctypes.data % 64 for name in ("x", "w", "dy", "bias")} == {0}
 
 
 @pytest.mark.parametrize("factors", [(-1000.0,) * 4, (1e-5,) * 4, (-0.6, 1.7)])

@@ -1,5 +1,6 @@
 """The engines of a job take turns sample by sample, and one that is idle cannot use a CPU."""
 
+import platform
 from itertools import groupby
 from pathlib import Path
 
@@ -57,3 +58,19 @@ def test_a_rivals_turns_do_not_count_against_the_timeout():
 def test_an_engine_that_reads_its_input_gets_no_order():
     (record,) = measure(engines=[write_engine("reads", "assert sys.stdin.read() == ''\ngemm = np.matmul")])
     assert record.status == "ok"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_rivals_get_the_same_alignment_and_each_repetition_another():
+    source = """
+    clutter = [bytes(5000 + 16 * len(__name__)) for _ in range(99 * len(__name__))][::2]
+    def prepare_gemm(a, b):
+        c = np.empty((len(a), b.shape[1]), np.float32)
+        if not hasattr(prepare_gemm, "is_noted"):
+            prepare_gemm.is_noted = print(c.ctypes.data % 64, file=open(__name__, "a"))
+        return lambda: np.matmul(a, b, c)
+    """
+    engines = [write_engine(name, source) for name in ("one", "another")]
+    measure(engines=engines, operators=[{"op": "gemm", "m": 64, "n": 64, "k": 64}], repetitions=2)
+    offsets = Path("one").read_text().split()
+    assert offsets == Path("another").read_text().split() and len(set(offsets)) == 2
