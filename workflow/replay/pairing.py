@@ -1,8 +1,10 @@
 """Decides whether a replay that was not told how to compare can run the record's code beside today's."""
 
+import platform
+
 from ..analysis.comparison import Comparison, differing_variables
 from ..records.caveats import Kind
-from ..records.provenance import software, versions
+from ..records.provenance import versions
 from ..records.schema import Record
 from .code import CodeFinder
 from .session import Side
@@ -48,5 +50,5 @@ def _changed_libraries(today: Side) -> list[str]:
     """Both sides of a pair run on what is installed now."""
     record = today.record
     then = record.cell.engine.libraries | {"Python": record.software.python}
-    now = versions(record.cell.engine.libraries) | {"Python": software([]).python}
+    now = versions(record.cell.engine.libraries) | {"Python": platform.python_version()}
     return [name for name in then if then[name] != now.get(name) and name != "benchbook"]
