@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --editable
 CUDA_EXTRA := $(BIN)/python -P -m benchbook.workflow.engines.cuda_support
 # The CUDA kernels are compiled and interpreted in the tests, with or without a GPU.
 TEST_CUDA = $(or $(shell $(CUDA_EXTRA)),$(if $(filter Linux,$(shell uname)),cu13))
-TEST_EXTRAS ?= dev,page,torch,onnx,slurm$(addprefix $(COMMA),$(TEST_CUDA))
+TEST_EXTRAS ?= dev,page,torch,onnx,openvino,slurm$(addprefix $(COMMA),$(TEST_CUDA))
 COMMA := ,
 # The quick tests start no Snakemake, Slurm or browser, and compile for no other CPU.
 QUICK_TESTS := $(addprefix tests/,test_packaging.py platforms kernels/test_*.py \

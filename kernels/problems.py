@@ -20,8 +20,16 @@ Function = fields.Function
 LayerOp = fields.LayerOp
 Pass = Literal["fw", "bw", "fwbw"]
 ReduceFn = Literal["sum", "mean", "max", "min"]
+DType = Literal["float32", "float64", "float16", "bfloat16", "tf32"]
 
 DATA = "data"  # the name by which layers refer to a network's input
+
+
+@dataclass(frozen=True)
+class Given:
+    """An argument of a call that is not an array, and is passed as it is."""
+
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Call:
     """A call of one of the kernel library's functions, for an engine that is a module of such functions."""
 
     function: str
-    arguments: tuple[str | int, ...]  # A string is the name of an input array.
+    arguments: tuple[str | int | Given, ...]  # A string is the name of an input array.
     outputs: tuple[str, ...]
     options: Mapping[str, Any] = field(default_factory=dict)  # Only values other than the default are given.
     optional: str | None = None  # the name of the last argument, if a function may do without it
@@ -144,6 +152,15 @@ class Layer(fields.LayerFields):
 
 
 @dataclass(frozen=True)
+class Tensor:
+    """An input or an output of a workload that benchbook did not define."""
+
+    name: str
+    shape: Shape
+    dtype: str  # NumPy's name for the type
+
+
+@dataclass(frozen=True)
 class ModelFile:
     """The ONNX file that a network was read from, and that has its weights."""
 
@@ -167,6 +184,7 @@ class Network:
     op: Literal["network"] = "network"
     inference: bool = False
     model: ModelFile | None = None
+    sequence: int | None = None  # the length of its sequences, if the grid's `sequence_lengths` sets it
 
     @property
     def classes(self) -> int:
@@ -177,4 +195,28 @@ class Network:
         return {name: shape for layer in self.layers for name, shape in layer.parameters.items()}
 
 
-Problem = Gemm | GemmBin | Conv | Reduce | Softmax | Network
+@dataclass(frozen=True)
+class Outline:
+    """What running a workload file has shown about it, in one number type."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    flops: int = 0  # Zero means that there is no count.
+    least_bytes: int = 0
+    memory_bytes: int = 0  # an estimate of what the arrays of an engine's worker take
+
+
+@dataclass(frozen=True)
+class UserProblem:
+    """A user's workload: a `file` of NumPy functions, or a PyTorch `module`. Code and keys identify it."""
+
+    op: Literal["file", "module"]
+    code: str  # the hash that names its snapshot
+    keys: tuple[tuple[str, str], ...] = ()  # Each value is JSON text, which keeps 2.0 apart from 2.
+    file: str = field(default="", compare=False)  # the file's name, for messages
+    function: str = field(default="", compare=False)  # the name that a user's engine defines
+    libraries: tuple[str, ...] = field(default=(), compare=False)  # the distributions that it imports
+    outline: Outline | None = field(default=None, compare=False)  # Planning runs no code, so it has none.
+
+
+Problem = Gemm | GemmBin | Conv | Reduce | Softmax | Network | UserProblem

@@ -1,6 +1,6 @@
 """A network's output, loss and gradients in float64, straight from its layers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from .. import lazy_numpy as np
 from ..layers import LAYER_TYPES
@@ -18,17 +18,27 @@ def forward(layer: Layer, xs: list[Exact], inputs: Mapping[str, Array]) -> Exact
     return LAYER_TYPES[layer.op].forward(layer, xs, [inputs[name] for name in layer.parameters])
 
 
-def logits(network: Network, inputs: Mapping[str, Array]) -> Exact:
-    """Runs the forward pass alone, without the loss. It keeps no output past its last reader."""
+def logits(
+    network: Network, inputs: Mapping[str, Array], rounded: Callable[[Exact], Exact] = lambda y: y
+) -> Exact:
+    """Runs the forward pass alone, without the loss. It keeps no output past its last reader.
+
+    `rounded` is applied to each layer's output, to show what a narrow type does to the result.
+    """
     values = {DATA: np.asarray(inputs[DATA], np.float64)}
     batch = len(values[DATA])
     last_reader = {name: layer for layer in network.layers for name in layer.inputs}
     for layer in network.layers:
         y = forward(layer, [values[name] for name in layer.inputs], inputs)
-        y = np.minimum(np.maximum(y, layer.bounds[0]), layer.bounds[1])
+        y = rounded(np.minimum(np.maximum(y, layer.bounds[0]), layer.bounds[1]))
         values = {name: x for name, x in values.items() if last_reader.get(name) is not layer}
         values[layer.name] = np.broadcast_to(y, (batch, *layer.out_shape))
     return values[network.layers[-1].name].reshape(batch, -1)
+
+
+def log_shares(logits: Exact) -> Exact:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
 
 
 class Evaluation:
@@ -57,8 +67,7 @@ class Evaluation:
         batch = len(self._values[DATA])
         shares = np.full(batch, 1 / batch) if shares is None else shares
         self.logits = self._values[self._layers[-1].name].reshape(batch, -1)
-        shifted = self.logits - self.logits.max(axis=1, keepdims=True)
-        log_p = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        log_p = log_shares(self.logits)
         truth = np.arange(network.classes) == inputs["labels"][:, None]
         self.loss = float(-log_p[truth] @ shares)
         self._dlogits = (np.exp(log_p) - truth) * shares[:, None]

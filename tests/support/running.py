@@ -21,7 +21,8 @@ from benchbook.workflow.measure.repetition import Measurement
 from benchbook.workflow.measure.sampling import HostClock
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.summary import write_tables
-from making import make_answers, make_settings
+from benchbook.workflow.workloads.definitions import definition_of
+from making import make_settings
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -128,8 +129,9 @@ def processes_here():
 
 def repeat_here(cell, prepare, clock=None):
     """Takes the steps of one repetition in this process, as a worker would on its supervisor's orders."""
-    settings, answers = make_settings(), make_answers(cell.problem, cell.passes, 0)
-    measurement = Measurement(cell, settings, answers, clock or HostClock(), print)
+    settings, definition = make_settings(), definition_of(cell.problem, None, cell.dtype)
+    reference = definition.reference(cell.passes, 0)
+    measurement = Measurement(cell, settings, definition, reference, clock or HostClock(), print)
     measurement.begin(prepare)
     for name in cell.passes:
         for step in ("warm_up", *["lead_in", "sample"] * settings.num_batches, "close"):

@@ -72,7 +72,7 @@ def row(record: Record) -> Row:
         "raw_file": f"{RESULTS}/records/{record.id}.json",
         "replay": None if cell.problem.op == "other" else f"benchbook replay {record.id}",
         "source": record.source,
-        "dtype": imported.dtype if imported else "float32",
+        "dtype": record.dtype,
         "workload_id": cell.workload_id,
         "fingerprint": record.fingerprint,
         "origin": record.origin,

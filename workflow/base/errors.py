@@ -26,6 +26,14 @@ class ModelChanged(BenchbookError):
     """A model is no longer the one that was planned. That is no fault of the cell, so it is not recorded."""
 
 
+class Unfit(Exception):
+    """A workload cannot be measured on this machine or in this number type, so its cells are skipped."""
+
+
+class BadWorkload(Exception):
+    """A user's workload file is at fault, so its cells fail. The message has its file and line."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Words the error for an unknown name. It suggests the nearest name, or else lists the choices."""
     by_lower = {each.lower(): each for each in known}

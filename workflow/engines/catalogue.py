@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ...kernels.cuda import toolchain
-from ...kernels.problems import LayerOp, Pass
+from ...kernels.problems import DType, LayerOp, Pass
 from ..records.caveats import Caveat, Kind
 from ..records.schema import Device, Engine
 from ..workloads import operators
+from ..workloads.dtypes import TYPES
 
 AUTOMATIC = "numba"  # This name stands for our kernels on the GPU if one works, and otherwise on the CPU.
 NUMBA_LIBRARIES = ("numba", "llvmlite")
@@ -26,6 +28,9 @@ class Declaration:
     libraries: tuple[str, ...]  # The first gives the engine's version.
     ops: tuple[str, ...]
     layers: tuple[LayerOp, ...] = ()
+    dtypes: tuple[DType, ...] = ("float32",)
+    # It gets a PyTorch module as it is, as an exported ONNX file, or as that file translated into layers.
+    takes_modules_as: Literal["module", "export", "layers"] = "module"
     network_passes: tuple[Pass, ...] | None = None  # None stands for those that the workload asks for.
     runs_model_files: bool = False  # It runs an ONNX file itself, whatever layers benchbook has.
     needs: tuple[str, ...] = ()  # the optional distributions without which it cannot run
@@ -39,21 +44,38 @@ class Declaration:
         return [Caveat(Kind.FORCED_KERNELS, detail)] if environment.get(variable) else []
 
 
+CPU_DTYPES: tuple[DType, ...] = ("float32", "float64", "float16", "bfloat16")
 _FUNCTIONS = "workflow/engines/functions.py"
+_TENSORS = "workflow/engines/tensors.py"
 _SHARED_BY_DEVICES = ("arguments", "atomic", "cache", "forking", "schedule", "toom_cook")
 _KERNELS = tuple(f"kernels/{name}.py" for name in _SHARED_BY_DEVICES)
 _CUDA_SEAM = ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
 _TORCH = Declaration(
     "cpu",
     "torch_engine",
-    ("workflow/engines/torch_*.py", "kernels/schedule.py"),
+    ("workflow/engines/torch_*.py", _FUNCTIONS, _TENSORS, "kernels/schedule.py"),
     libraries=("torch",),
-    ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network"),
+    ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network", "module"),
     layers=FIRST_LAYERS,
+    dtypes=CPU_DTYPES,
     needs=("torch",),
     if_missing="PyTorch is not installed; install benchbook's extra torch",
 )
 _CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
+_TORCH_CUDA = replace(_TORCH, device="cuda", libraries=("torch", *_CUDA_PEERS), dtypes=tuple(TYPES))
+_ONNX_RUNTIME = Declaration(
+    "cpu",
+    "onnxruntime_cpu",
+    ("workflow/engines/onnx_*.py", "workflow/workloads/onnx/file.py", "workflow/workloads/onnx/signature.py"),
+    libraries=("onnxruntime", "onnx"),
+    ops=("network", "module"),
+    layers=FIRST_LAYERS,
+    takes_modules_as="export",
+    network_passes=("fw",),
+    runs_model_files=True,
+    needs=("onnxruntime", "onnx"),
+    if_missing="ONNX Runtime is not installed; install benchbook's extra onnx",
+)
 
 BUILT_IN = {
     "numba-cpu": Declaration(
@@ -61,48 +83,57 @@ BUILT_IN = {
         "numba_cpu",
         (*_KERNELS, "kernels/cpu/**/*.py"),
         libraries=NUMBA_LIBRARIES,
-        ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network"),
+        ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network", "module"),
         layers=FIRST_LAYERS,
+        takes_modules_as="layers",
     ),
     "numba-cuda": Declaration(
         "cuda",
         "numba_cuda",
         (*_KERNELS, "kernels/cuda/**/*.py"),
         libraries=(*toolchain.PACKAGES, *toolchain.COMPILER_WHEELS),
-        ops=("gemm", "gemm_bin", "reduce", "conv", "network"),
+        ops=("gemm", "gemm_bin", "reduce", "conv", "network", "module"),
         layers=FIRST_LAYERS,
+        takes_modules_as="layers",
         compiles_our_cuda=True,
     ),
     "torch-cpu": _TORCH,
-    "torch-cuda": replace(_TORCH, device="cuda", libraries=("torch", *_CUDA_PEERS)),
-    "onnxruntime-cpu": Declaration(
-        "cpu",
-        "onnxruntime_cpu",
-        ("workflow/engines/onnx_*.py", "workflow/workloads/onnx/file.py"),
-        libraries=("onnxruntime", "onnx"),
-        ops=("network",),
-        layers=FIRST_LAYERS,
-        network_passes=("fw",),
-        runs_model_files=True,
-        needs=("onnxruntime", "onnx"),
-        if_missing="ONNX Runtime is not installed; install benchbook's extra onnx",
+    "torch-cuda": _TORCH_CUDA,
+    "torch-compile-cpu": replace(_TORCH, adapter="torch_compiled"),
+    "torch-compile-cuda": replace(
+        _TORCH_CUDA, adapter="torch_compiled", libraries=(*_TORCH_CUDA.libraries, "triton")
+    ),
+    "onnxruntime-cpu": _ONNX_RUNTIME,
+    "openvino-cpu": replace(
+        _ONNX_RUNTIME,
+        adapter="openvino_cpu",
+        libraries=("openvino", "onnx"),
+        needs=("openvino", "onnx"),
+        if_missing="OpenVINO is not installed; install benchbook's extra openvino",
     ),
     "numpy": Declaration(
         "cpu",
         "numpy_engine",
         (_FUNCTIONS,),
         libraries=("numpy",),
-        ops=("gemm", "gemm_bin", "reduce", "softmax"),
+        ops=("gemm", "gemm_bin", "reduce", "softmax", "file"),
+        dtypes=CPU_DTYPES,
         forced_by=("OPENBLAS_CORETYPE", "NumPy"),
     ),
 }
 _USERS_CUDA = (
-    *(f"workflow/engines/{name}.py" for name in ("functions", "user_cpu", "gpu_libraries", "launching")),
+    *(
+        f"workflow/engines/{name}.py"
+        for name in ("functions", "tensors", "user_cpu", "gpu_libraries", "launching")
+    ),
     *(f"kernels/cuda/{name}.py" for name in _CUDA_SEAM),
 )
+_USERS_OPS = (*operators.NAMES, "file", "module")
 USERS = {
-    "cpu": Declaration("cpu", "user_cpu", (_FUNCTIONS,), (), operators.NAMES),
-    "cuda": Declaration("cuda", "user_cuda", _USERS_CUDA, toolchain.PACKAGES, operators.NAMES),
+    "cpu": Declaration("cpu", "user_cpu", (_FUNCTIONS, _TENSORS), (), _USERS_OPS, dtypes=tuple(TYPES)),
+    "cuda": Declaration(
+        "cuda", "user_cuda", _USERS_CUDA, toolchain.PACKAGES, _USERS_OPS, dtypes=tuple(TYPES)
+    ),
 }
 
 

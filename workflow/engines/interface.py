@@ -8,9 +8,13 @@ A network takes data, labels (int32), step_size, <layer>.weight and <layer>.bias
 loss. Its `fwbw` also gives ddata, and takes step_size × gradient off every parameter.
 A network for inference has no labels, step_size or loss. If `fw` is a network's only pass, its parameters
 change only in `load` and are never read back, so they may be packed there.
+A workload file or a PyTorch module names its arrays in its `outline`. A module's weights are not among them.
+
+Floats cross in the cell's dtype, both ways. bfloat16 is the type of `ml_dtypes`, and tf32 crosses as float32.
 
 Between samples the harness loads single inputs, so the next call must not be the slower for it. A program
 that sets itself up anew in `load` also has `rewrite(inputs)`, which only writes into the arrays it holds.
+A program that runs a graph compiler has the seconds that this took in the attribute `compile_s`.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,7 +23,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from ...kernels.problems import Call, Pass
+from ...kernels.problems import Call, DType, Pass
 
 if TYPE_CHECKING:  # Planning imports this module, and does without NumPy.
     from numpy.typing import NDArray
@@ -31,6 +35,19 @@ class Unsupported(Exception):
     """The engine cannot run this cell here, for the reason given. The cell is skipped, not failed."""
 
 
+class UserModule(Protocol):
+    """A user's PyTorch module, as the harness hands it to an engine."""
+
+    def build(self, kind: Callable[..., Any] | None = None) -> Any:
+        """Makes the module, or one of the class `kind`, with the reference's weights.
+
+        It is on the CPU, in evaluation mode and in the cell's dtype.
+        """
+
+    def outputs(self, result: Any) -> list[Any]:
+        """Lists the tensors in what `forward` returned, in the order of the outline's outputs."""
+
+
 @dataclass(frozen=True)
 class Setup:
     threads: int
@@ -39,8 +56,12 @@ class Setup:
     # The options are those of the manifest, and the paths of the `snapshot` and of a user's `folder`.
     options: Mapping[str, str] = field(default_factory=dict)
     scratch: Path | None = None  # a folder that all repetitions of the cell share
-    model: Path | None = None  # the file of a network that has a `model`
+    model: Path | None = None  # the ONNX file of a network that has a `model`, or a module's export
     calls: Mapping[Pass, tuple[Call, ...]] = field(default_factory=dict)  # each pass of an operator
+    dtype: DType = "float32"
+    params: Mapping[str, Any] = field(default_factory=dict)  # keyword arguments for a user's engine
+    reference: Callable[[], Callable[..., Any]] | None = None  # It returns a workload file's own function.
+    module: UserModule | None = None
 
 
 class Program(Protocol):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...kernels.problems import Pass, Problem
+from ...kernels.problems import DType, Pass, Problem
 from ..base.files import PACKAGE
 from ..records.provenance import software, version, versions
 from ..records.schema import Device, Engine, Software
@@ -35,9 +35,11 @@ class EngineSource:
     def user_files(self) -> dict[str, Path]:
         return self.code.files if self.code else {}
 
-    def obstacle_to(self, problem: Problem) -> str | None:
+    def obstacle_to(self, problem: Problem, dtype: DType = "float32") -> str | None:
         """Says why the engine cannot run this problem here, if it cannot."""
         declared, network = declaration_of(self.engine), problem if problem.op == "network" else None
+        if dtype not in declared.dtypes and problem.op in declared.ops:
+            return f"this engine has no {dtype}, only {', '.join(declared.dtypes)}"
         if network and network.model and declared.runs_model_files:
             return self.obstacle
         if network and network.model and network.model.lacking:

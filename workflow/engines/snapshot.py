@@ -21,7 +21,7 @@ from typing import Any, Protocol
 
 from ...kernels import problems
 from ...kernels.cache import cache_root
-from ...kernels.problems import Problem
+from ...kernels.problems import Problem, UserProblem
 from ..base import archives
 from ..base.errors import BenchbookError
 from ..base.files import write_whole
@@ -32,8 +32,8 @@ from .older_functions import OlderFunctions
 
 # Raise this when interface.py changes so that snapshots and harnesses of different ages would not fit.
 # Version 2 added networks for inference. Version 3 added `Setup.calls`, and left `problems` to the harness.
-# Version 4 added `rewrite`.
-INTERFACE = 4
+# Version 4 added `rewrite`. Version 5 added dtypes, params, workload files and modules.
+INTERFACE = 5
 MANIFEST = "engine.json"
 _MAX_BYTES = 128 << 20
 _PACKAGE = "benchbook_snapshot"
@@ -109,7 +109,9 @@ class Imported:
     unsupported: type[Exception]  # the snapshot's own `interface.Unsupported`
 
     def prepare(self, problem: Problem, setup: Setup, runs_model_files: bool = False) -> Program:
-        """Refuses a network that the code is too old for, since it might compute something else."""
+        """Refuses a problem that the code is too old for, since it might compute something else."""
+        if self.manifest["interface"] < 5 and (setup.dtype != "float32" or isinstance(problem, UserProblem)):
+            raise self.unsupported("this recorded code is older than dtypes and workload files")
         if problem.op == "network" and problem.inference and self.manifest["interface"] < 2:
             raise self.unsupported("this recorded code is older than networks for inference")
         layers = () if problem.op != "network" or (problem.model and runs_model_files) else problem.layers
@@ -124,13 +126,14 @@ class Imported:
             return OlderFunctions(program, setup)
         return program
 
-    def fallbacks(self, problem: Problem, device: str) -> list[str]:
+    def fallbacks(self, problem: Problem, setup: Setup) -> list[str]:
         """Lists the engine's slower ways to run, for when its fastest misses the error limits.
 
         An adapter names them, in order, with a function `fallbacks` of these arguments. It is then told
         which to use in the option `fallback`, and repeats that in its `algorithms`.
         """
-        return list(getattr(self.adapter, "fallbacks", lambda *_: ())(problem, device))
+        second = setup.device if self.manifest["interface"] < 5 else setup
+        return list(getattr(self.adapter, "fallbacks", lambda *_: ())(problem, second))
 
     def compile_ahead(self, problem: Problem, setup: Setup, cores: int) -> None:
         """Has the engine fill its cache of compiled code, if its adapter has a function of this name.

@@ -26,10 +26,10 @@ _TRIAL_BUDGET_S = 10.0
 _ONE_LAYOUT, _HEURISTIC, _NO_CUDNN = "channels_last alone", "cuDNN's heuristic choice", "no cuDNN"
 
 
-def fallbacks(problem: Problem, device: str) -> tuple[str, ...]:
+def fallbacks(problem: Problem, setup: Setup) -> tuple[str, ...]:
     layers = problem.layers if problem.op == "network" else [problem]
     convolves = any(each.op == "conv" for each in layers)
-    return (_ONE_LAYOUT, _HEURISTIC, _NO_CUDNN) if convolves and device == "cuda" else ()
+    return (_ONE_LAYOUT, _HEURISTIC, _NO_CUDNN) if convolves and setup.device == "cuda" else ()
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:

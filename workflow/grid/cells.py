@@ -47,12 +47,13 @@ class Variant:
             platform=self.platform,
             threads=None if source.engine.device == "cuda" else self.threads,
             gpu=self.gpu.name if isinstance(self.gpu, CudaDevice) else None,
+            dtype=workload.dtype,
         )
         return Task(
             cell=cell,
             settings=self.settings,
             software=source.software,
-            obstacle=source.obstacle_to(workload.problem) or self.obstacle,
+            obstacle=source.obstacle_to(workload.problem, workload.dtype) or self.obstacle,
             user_folder=source.user_folder,
             user_files=source.user_files,
             model=workload.model,
@@ -74,7 +75,8 @@ def expand(grid: Grid, site: Site, cores: int | None, node: Node | None) -> list
     """Lists the grid's cells on `node`, or on this machine. Of equal cells, only the first is kept."""
     variants = [each for name in grid.platforms for each in _variants(grid, name, site.machine, cores, node)]
     cells: dict[str, GridCell] = {}
-    for workload, variant in product(grid.workloads, variants):
+    typed = [each.in_type(dtype) for each, dtype in product(grid.workloads, grid.options.dtypes)]
+    for workload, variant in product(typed, variants):
         task = variant.task(workload, variant.source.passes_of(workload.problem, workload.passes))
         key = site.key(task)
         cells.setdefault(key, GridCell(task, key, variant, job_name(task.cell, variant.threads)))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from ...kernels.problems import DType
 from ..base.document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
 from ..base.errors import InputError, unknown
 from ..base.files import PACKAGE
@@ -16,6 +17,7 @@ from ..engines.catalogue import AUTOMATIC
 from ..engines.lookup import EngineEntry, find_engine
 from ..engines.registry import EngineSource
 from ..workloads import catalogue
+from ..workloads.dtypes import dtype_named
 from ..workloads.entries import find_network
 from ..workloads.sweeps import expand_operator
 from ..workloads.workload import Workload
@@ -50,6 +52,10 @@ class GridFile(Section):
     operators: Several[Any] = Field([])
     passes: Annotated[Several[Annotated[str, choice("pass", Literal["fw", "fwbw"])]], _HAS_FW] | None = None
     batch_sizes: Annotated[Several[Count], _NOT_EMPTY] = Field([1, 5])
+    sequence_lengths: Annotated[Several[Count], _NOT_EMPTY] = Field([128])
+    dtypes: Annotated[Several[Annotated[DType, BeforeValidator(dtype_named)]], _NOT_EMPTY] = Field(
+        ["float32"]
+    )
     engines: Annotated[Several[Any], _NOT_EMPTY] = Field([AUTOMATIC, "numba-cpu"])
     platforms: Annotated[Several[str], _NOT_EMPTY] = Field(["local"])
     threads: Annotated[Several[Count], _NOT_EMPTY] | None = None
@@ -64,7 +70,7 @@ class GridFile(Section):
 @dataclass(frozen=True)
 class Grid:
     options: GridFile
-    workloads: tuple[Workload, ...]  # A network is listed once for each batch size.
+    workloads: tuple[Workload, ...]  # A network is listed once for each batch size and sequence length.
     engines: dict[str, EngineSource]
     platforms: dict[str, PlatformFile]
     notices: tuple[str, ...]
@@ -128,7 +134,9 @@ class _Loader:
         platforms = self.platforms()
         if not any(each.has_our_gpu for each in platforms.values()):
             self.notices.clear()  # They say what `numba` means with this process's GPU.
-        per_workload = len(engines) * len(platforms) * len(set(options.threads or [1]))
+        per_workload = (
+            len(engines) * len(platforms) * len(set(options.threads or [1])) * len(set(options.dtypes))
+        )
         most = MAX_CELLS // per_workload
         workloads = list(islice(self._workloads(), most + 1))
         if len(workloads) > most:
@@ -155,7 +163,8 @@ class _Loader:
 
     def _workloads(self) -> Iterator[Workload]:
         for network in self._by_name("networks", self._networks()).values():
-            yield from map(network.at_batch, dict.fromkeys(self.options.batch_sizes))
+            for batch in dict.fromkeys(self.options.batch_sizes):
+                yield from network.at_batch(batch).at_sequences(self.options.sequence_lengths)
         problems: dict[str, object] = {}
         for document, place, entry in self._entries("operators"):
             if isinstance(entry, str):

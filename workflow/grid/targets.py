@@ -76,7 +76,7 @@ def _workloads(grid: Grid, target: Document, text: str, batch: str | None) -> tu
         raise ValueError(f"{name} is an operator with a shape of its own, so leave out batch-{batch}/")
     if not (batch.isascii() and batch.isdecimal() and 0 < int(batch[:17]) < 2**53):
         raise ValueError(f"the batch size must be a whole number from 1 up, not {batch!r}")
-    return (networks[0].at_batch(int(batch)),)
+    return tuple(networks[0].at_batch(int(batch)).at_sequences(grid.options.sequence_lengths))
 
 
 def _engine(grid: Grid, target: Document, name: str, notices: list[str]) -> EngineSource:

@@ -188,7 +188,8 @@ class Bench:
             reference, trial.reference_s = self._references[answers]
             trial.last = _OK
             if reference.status != "ok":
-                trial.last = reference.changed(reason=f"the reference failed: {reference.reason}")
+                prefix = "the reference failed: " * (reference.status == "failed")
+                trial.last = reference.changed(reason=f"{prefix}{reference.reason}")
             # A job may have many engines, so each is ready before the next one starts.
             if self._starts_ahead:
                 _get_ready([trial])
@@ -267,8 +268,8 @@ class Bench:
 
     def _peaks(self, trial: Trial) -> Reply:
         """Measures the peaks once a run for each device and thread count. Runs close in time share them."""
-        if os.environ.get("BENCHBOOK_PEAKS") == "off":
-            return _OK
+        if os.environ.get("BENCHBOOK_PEAKS") == "off" or trial.task.cell.dtype != "float32":
+            return _OK  # The peak of arithmetic is measured in float32, and says nothing of another type.
         cell, cpus = trial.task.cell, trial.task.settings.cpus or ()
         name = f"peaks-{content_id([self._site.fingerprint, cell.gpu, cell.threads, *cpus])}.json"
         path, kept = self._shared / name, cache_root() / name

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from ...kernels.lazy_numpy import Exact
 from ...kernels.problems import Shape
-from ..records.caveats import Caveat, Kind
 from ..records.schema import Check
-from ..workloads.answers import FEW, FOLD, FRAGILE_LIMIT, Answers, Expected, fold, fold_weights, logarithms
+from ..workloads.answers import ELEMENT_LIMIT, FOLD, FRAGILE_LIMIT, Expected, fold, fold_weights
+from ..workloads.dtypes import is_float, widened
+from ..workloads.limits import errors_of, rms
 
-ELEMENT_LIMIT = 1e-3  # the largest error of an output's single element, over the output's RMS
+_EXPLAINED = 0.25  # A narrower type explains an engine's errors if it leaves less than this share of them.
 
 
 class WrongAnswer(Exception):
@@ -30,65 +31,90 @@ class FalseTime(Exception):
 def require_form(expected: Expected, got: NDArray[Any]) -> None:
     if got.shape != expected.shape:
         raise WrongAnswer(f"{expected.name} has shape {got.shape}, not {expected.shape}")
-    if got.dtype != np.float32:
-        raise WrongAnswer(f"{expected.name} is {got.dtype}, not float32")
+    if got.dtype.name != expected.dtype and not {got.dtype.kind, expected.values.dtype.kind} <= {"i", "u"}:
+        raise WrongAnswer(f"{expected.name} is {got.dtype}, not {expected.dtype}")
 
 
 def compare(expected: Expected, got: NDArray[Any]) -> tuple[Check, Exact]:
     """Returns the errors and the folded output. Raises WrongAnswer if they are past the limits."""
     name, axis = expected.name, expected.folded_axis
     require_form(expected, got)
+    if not is_float(got):
+        return _compare_exactly(expected, got), np.asarray(got, np.float64)
     with np.errstate(invalid="ignore"):
         folded = fold(got, axis)
-    if not np.isfinite(folded).all():
-        bad = ~np.isfinite(got)
-        raise WrongAnswer(
-            f"{name} has {bad.sum()} of {got.size} elements NaN, infinite or never written, "
-            f"the first at {_index(bad.argmax(), got.shape)}"
-        )
-    errors = np.abs((logarithms(folded) if expected.is_logarithmic else folded) - expected.values)
     gain = 1.0 if axis is None else sqrt(got.shape[axis] / folded.shape[axis])
-    size = max(rms(expected.values) / gain, expected.typical if errors.size < FEW else 0.0, 1e-30)
-    size = expected.typical if expected.is_logarithmic else size
+    errors = errors_of(expected, folded, gain)
+    if not np.isfinite(errors).all() or (expected.is_logarithmic and not np.isfinite(folded).all()):
+        _refuse_infinities(expected, got, folded)
     check = Check(
         kind=expected.kind,
         name=name,
-        rel_error=rms(errors) / gain / size,
+        rel_error=rms(errors) / gain,
         limit=expected.limit,
-        max_error=errors.max() / size if expected.kind == "output" else None,  # Gradients have heavy tails.
+        max_error=errors.max(initial=0) if expected.kind == "output" else None,  # Gradients have heavy tails.
+        max_limit=None if expected.element_limit == ELEMENT_LIMIT else expected.element_limit,
     )
     if not check.rel_error <= check.limit:
         cause = f"{name} has a relative error of {check.rel_error:.2g}, past the limit of {check.limit:.2g}"
-    elif check.max_error is not None and not check.max_error <= ELEMENT_LIMIT:
-        cause = f"{name} has an element off by {check.max_error:.2g} of its RMS, against {ELEMENT_LIMIT}"
+    elif check.max_error is not None and not check.max_error <= expected.element_limit:
+        against = f"against {expected.element_limit:.2g}"
+        cause = f"{name} has an element off by {check.max_error:.2g} of its RMS, {against}"
     else:
         return check, folded
     kind = MaybeFlipped if expected.limit == FRAGILE_LIMIT else WrongAnswer
-    raise kind(f"{cause}; " + (_worst(expected, errors, got) if got.any() else "it is all zeros"))
+    worst = (
+        _worst(expected, errors, widened(got) if axis is None else got) if got.any() else "it is all zeros"
+    )
+    raise kind("; ".join(filter(None, [cause, worst, expected.hint])))
+
+
+def narrower_types(expected: Expected, got: NDArray[Any]) -> set[str]:
+    """Names the narrower types whose rounding of the operands explains the errors of a passing output."""
+    found = set()
+    for each in expected.narrowings:
+        errors = got.flat[each.places] - expected.values.flat[each.places]
+        if rms(errors - each.shifts) < _EXPLAINED * rms(each.shifts):
+            found.add(each.to)
+    return found
+
+
+def _compare_exactly(expected: Expected, got: NDArray[Any]) -> Check:
+    """The check's error and limit are shares of the elements."""
+    wrong, size = np.asarray(got != expected.values), max(got.size, 1)
+    if (count := int(wrong.sum())) > expected.misses:
+        index = _index(wrong.argmax(), got.shape)
+        raise WrongAnswer(
+            f"{expected.name} has {count} of {got.size} elements wrong; the first is {got[*index]} "
+            f"at {index}, where {expected.values[*index]} is right"
+        )
+    return Check(
+        kind="output",
+        name=expected.name,
+        rel_error=count / size,
+        limit=expected.misses / size,
+        max_error=None,
+    )
+
+
+def _refuse_infinities(expected: Expected, got: NDArray[Any], folded: Exact) -> None:
+    bad = ~np.isfinite(got)
+    if expected.folded_axis is None:
+        bad &= folded != expected.values
+    if not bad.any():
+        index = _index((np.isinf(expected.values) & np.isfinite(folded)).argmax(), got.shape)
+        right = expected.values[*index]
+        raise WrongAnswer(f"{expected.name} is {folded[*index]:.6g} at {index}, where {right} is right")
+    raise WrongAnswer(
+        f"{expected.name} has {bad.sum()} of {got.size} elements NaN, infinite or never written, "
+        f"the first at {_index(bad.argmax(), got.shape)}"
+    )
 
 
 def projections(folded: Exact) -> tuple[float, ...]:
     """Returns up to four seeded sums over an output, by which two runs can tell whether they agree."""
-    weighted = folded.ravel() * fold_weights(folded.size)
-    return tuple(float(part.sum()) for part in np.array_split(weighted, min(4, folded.size)))
-
-
-def doubts(found: list[Answers]) -> tuple[Caveat, ...]:
-    """Warns if the right answer for one draw of a network's input would also pass for the other."""
-    if len(found) < 2 or "logits" not in found[0]:
-        return ()
-    first, second = (each["logits"] for each in found)
-    values = np.exp(second.values) if second.is_logarithmic else second.values
-    try:
-        compare(first, values.astype(np.float32))
-    except WrongAnswer:
-        return ()
-    cause = "the output barely depends on the input, so a fault in an early layer would not show"
-    return (Caveat(Kind.WEAK_CHECK, f"{cause}; use trained weights"),)
-
-
-def rms(values: Exact) -> float:
-    return sqrt(float(np.square(values).mean()))
+    weighted = np.nan_to_num(folded.ravel(), posinf=0, neginf=0) * fold_weights(folded.size)
+    return tuple(float(part.sum()) for part in np.array_split(weighted, max(1, min(4, folded.size))))
 
 
 def _index(flat: Any, shape: Shape) -> list[int]:
@@ -98,7 +124,7 @@ def _index(flat: Any, shape: Shape) -> list[int]:
 def _worst(expected: Expected, errors: Exact, got: NDArray[Any]) -> str:
     index, axis = _index(errors.argmax(), errors.shape), expected.folded_axis
     if axis is None:
-        right = np.exp(expected.values[*index]) if expected.is_logarithmic else expected.values[*index]
+        right = expected.plain_values[*index]
         return f"the worst is {got[*index]:.6g} at {index}, where {right:.6g} is right"
     parts = [str(i) for i in index]
     parts[axis] = f"{index[axis] * FOLD}:{min((index[axis] + 1) * FOLD, got.shape[axis])}"

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...kernels.lazy_numpy import Array
-from ...kernels.problems import DATA, Pass
+from ...kernels.problems import Pass
 from ..analysis.warnings import IGNORES_INPUTS, PREPARED
 from ..engines.interface import Program
 from ..records.schema import Cell, Check
 from ..workloads.answers import Answers, Expected
-from ..workloads.interface import Definition, Factors, Inputs, Operator
+from ..workloads.interface import Definition, Factors, Function, Inputs
 from ..workloads.network import NetworkDefinition
 from ..workloads.network_answers import CHECK_STEP, STEP_SIZE
 from ..workloads.streams import Streams
@@ -40,7 +40,7 @@ class Examiner:
     ) -> None:
         self._program, self._definition, self._cell, self._seed = program, definition, cell, seed
         self._answers, self._call = answers, call
-        self._inputs = definition.inputs(Streams(seed), cell.passes)
+        self._inputs = definition.drawn(Streams(seed), cell.passes)
         self._factors: Factors = {}  # how the engine's inputs differ from those
         self._spots: dict[str, Spots] = {}
         self._copied: dict[str, set[str]] = {}  # for each output, the inputs whose changes it misses
@@ -48,6 +48,7 @@ class Examiner:
         self._sign = 1.0
         self.projections: dict[str, tuple[float, ...]] = {}
         self.spent_s = 0.0
+        self.unseen = Streams(seed, max(1, len(answers) - 1))  # No sample has it, but its answers are known.
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -111,12 +112,11 @@ class Examiner:
 
         A network's is left unchecked, since its reference takes too long.
         """
-        if drawn and isinstance(self._definition, Operator):
+        if drawn and isinstance(self._definition, Function):
             with self._checking("in a lone call on new inputs"):
                 answers = self._answers[1]
-                if streams.draw != 1 or drawn.keys() != self._inputs.keys():
-                    computed = self._definition.expected(self._inputs | drawn, (name,))
-                    answers = {each.name: each for each in computed}
+                if streams is not self.unseen or drawn.keys() != self._inputs.keys():
+                    answers = self._definition.answers_for(self._inputs | drawn, (name,))
                 self.rewrite(drawn)
                 self._call(name)
                 for each in self._outputs(name):
@@ -135,7 +135,7 @@ class Examiner:
             self._check_other_scales()
         self._inputs.clear()
         with self._checking():
-            self._program.load(self._definition.inputs(Streams(self._seed, 1), self._cell.passes))
+            self._program.load(self._definition.drawn(Streams(self._seed, 1), self._cell.passes))
         for name in self._cell.passes:
             with self._checking():
                 self._call(name)
@@ -229,7 +229,7 @@ class Examiner:
         with self._checking(when):
             check, folded = compare(expected, got := self._program.read(expected.name))
             rival = self._worst.setdefault(check.kind, check)
-            self._worst[check.kind] = max(rival, check, key=lambda each: each.rel_error / each.limit)
+            self._worst[check.kind] = max(rival, check, key=lambda each: each.rel_error / (each.limit or 1))
             if check.kind == "output" and check.name not in self.projections:
                 self.projections[check.name] = projections(folded)
         return got
@@ -264,9 +264,8 @@ class Examiner:
         return None
 
     def _check_unaltered(self) -> None:
-        """Checks that the inputs are intact. Weights are left out: an engine may keep them only packed."""
         with self._checking():
-            for name in [DATA] if self._cell.problem.op == "network" else self._inputs:
+            for name in self._definition.readable(self._inputs):
                 given = self._definition.varied(name, self._inputs, self._factors)
                 if not np.array_equal(self._program.read(name), given):
                     raise WrongAnswer(f"the engine altered its input {name}")

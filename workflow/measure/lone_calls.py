@@ -40,9 +40,8 @@ class LoneCalls:
         self._once, self._writing_s = program.runner(name, 1), 0.0
         self._held: dict[Streams, Inputs] = {}  # the last two draws at most
 
-    def run(self, seed: int) -> None:
-        """The first inputs are the second draw of `seed`, whose right answers are known."""
-        known = [Streams(seed, 1)]
+    def run(self) -> None:
+        known = [self._examiner.unseen]
 
         def draw() -> _Draw:
             drawn = _Draw(known.pop() if known else Streams(_RANDOM.getrandbits(63)))

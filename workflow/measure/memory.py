@@ -19,14 +19,15 @@ def estimate(cell: Cell) -> int:
     """Returns the bytes of host memory that a worker or the reference needs, whichever is more."""
     problem = cell.problem
     if problem.op != "network":  # The harness and the engine each hold the arrays, beside two other draws.
-        return _INTERPRETER + 4 * definition_of(problem).least_bytes() * (1 if cell.passes == ("fw",) else 2)
+        copies = 4 if cell.dtype == "float32" else 12  # Other types are checked whole, in float64.
+        return _INTERPRETER + copies * definition_of(problem).least_bytes() * (1 + (cell.passes != ("fw",)))
     weights = 4 * parameter_count(problem)
     image = 4 * elements(problem.input_shape, *(layer.out_shape for layer in problem.layers))
     on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)
     worker = 3 * weights + (2 if "fwbw" in cell.passes else 1) * problem.batch * on_host
     largest = 4 * max(map(prod, problem.parameters.values()), default=0)
     reference = weights + 4 * largest + 4 * min(problem.batch, DISTINCT_IMAGES) * image
-    return _INTERPRETER + max(worker, reference)
+    return _INTERPRETER + max(worker, reference) * (1 if cell.dtype == "float32" else 2)
 
 
 def fit_together(cells: Sequence[Cell], machine: Machine) -> bool:

@@ -67,7 +67,7 @@ class Job(Model):
     @property
     def title(self) -> str:
         cell = self.tasks[0].cell
-        return f"{cell.title}, {counted(self.threads, 'thread')} on {cell.platform}"
+        return f"{cell.job_title}, {counted(self.threads, 'thread')} on {cell.platform}"
 
 
 class Request(Model):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ...kernels import atomic
 from ...kernels.cache import cache_folder, cache_root
+from ...kernels.problems import UserProblem
 from ..base.files import PACKAGE, write_whole
 from ..records.identity import content_id
-from ..records.provenance import version
+from ..records.provenance import version, versions
 from .messages import Task
 
 MOST_BYTES = 1 << 30  # Past this, the answers that have gone unused for longest are dropped.
@@ -20,7 +21,10 @@ _CODE = ("kernels/*.py", "kernels/layers/**/*.py", "kernels/reference/**/*.py", 
 def name_of(task: Task) -> str:
     """Cells with the same name have the same right answers."""
     cell = task.cell
-    return content_id([cell.workload_id, cell.batch_size, cell.passes, task.settings.seed])
+    libraries = versions(cell.problem.libraries) if isinstance(cell.problem, UserProblem) else {}
+    return content_id(
+        [cell.workload_id, cell.batch_size, cell.passes, task.settings.seed, cell.dtype, libraries]
+    )
 
 
 def fetch(answers: Path) -> bool:

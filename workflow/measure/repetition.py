@@ -10,18 +10,19 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from math import ceil
-from pathlib import Path
 from statistics import median
+from typing import Any
 
 from threadpoolctl import threadpool_info
 
-from ...kernels.problems import Pass, Problem
+from ...kernels.problems import Pass
 from ..engines.interface import Program
 from ..engines.launching import FROM_PYTHON, LAUNCH
 from ..records.schema import Cell, Repetition, Settings, Timing
-from ..workloads.answers import Answers
-from ..workloads.definitions import definition_of
+from ..workloads.answers import Reference
+from ..workloads.interface import Definition
 from .canary import Canary
+from .draws import examiner_for
 from .examiner import Examiner
 from .heap import start_next_array_at
 from .lone_calls import LoneCalls
@@ -53,13 +54,12 @@ class Measurement:
         self,
         cell: Cell,
         settings: Settings,
-        answers: list[Answers],
+        definition: Definition[Any],
+        reference: Reference,
         clock: Clock,
         announce: Callable[[str], None],
-        model: Path | None = None,
     ) -> None:
-        self._definition = definition_of(cell.problem, model)
-        self._cell, self._settings, self._answers = cell, settings, answers
+        self._cell, self._settings, self._definition, self._reference = cell, settings, definition, reference
         self._clock, self._announce = clock, announce
         self._started, self._canary = datetime.now(UTC), Canary(cell.threads or 1)
         self._first_calls: dict[Pass, float] = {}
@@ -76,7 +76,8 @@ class Measurement:
         self._program = prepare()
         self._setup_s = time.perf_counter() - start
         cell, seed = self._cell, self._settings.seed
-        self._examiner = Examiner(self._program, self._definition, cell, seed, self._answers, self._call)
+        kind = examiner_for(self._definition)
+        self._examiner = kind(self._program, self._definition, cell, seed, self._reference.draws, self._call)
         if heap_offset is not None and cell.problem.op != "network":  # Networks' engines align their memory.
             start_next_array_at(heap_offset)
         start = time.perf_counter()
@@ -108,17 +109,18 @@ class Measurement:
         self._announce("timing lone calls on new inputs")
         for name in ("fw",) if self._cell.trains else self._cell.passes:  # A training step repeats nothing.
             timing, clock = self._timings[name], self._sample_clock()
-            LoneCalls(self._program, self._examiner, clock, self._cell, name, timing).run(self._settings.seed)
+            LoneCalls(self._program, self._examiner, clock, self._cell, name, timing).run()
         self._announce("checking again")
         self._examiner.check_again(self._announce)
         return Repetition(
             started=self._started,
             finished=datetime.now(UTC),
             setup_s=self._setup_s,
+            compile_s=getattr(self._program, "compile_s", None),
             check_s=self._examiner.spent_s,
             timings=self._timings,
             checks=self._examiner.checks,
-            unchecked=_why_unchecked(self._cell.problem),
+            unchecked=self._reference.unchecked,
             projections=self._examiner.projections,
             algorithms=self._examiner.algorithms(),
             thread_pools=pools,
@@ -198,11 +200,6 @@ class Measurement:
         yield
         self._wall_s += time.perf_counter() - wall
         self._cpu_s += time.process_time() - cpu
-
-
-def _why_unchecked(problem: Problem) -> str | None:
-    lacking = problem.model.lacking if problem.op == "network" and problem.model else ()
-    return f"the reference has no layer for {', '.join(lacking)}" if lacking else None
 
 
 def _thread_pools(threads: int | None) -> dict[str, int]:

@@ -6,32 +6,59 @@ from typing import Any
 import numpy as np
 
 from ...kernels.lazy_numpy import Array, Exact
-from ..workloads.answers import FEW, Expected, logarithms
-from .checks import ELEMENT_LIMIT, WrongAnswer, rms
+from ...kernels.problems import Shape
+from ..workloads.answers import Expected, logarithms
+from ..workloads.dtypes import is_float, widened
+from ..workloads.limits import rms, scale_of
+from .checks import WrongAnswer
 
 _COUNT = 1024  # Reading this many takes microseconds, in which work that is still running cannot finish.
+
+
+def spots_in(shape: Shape, shares: Exact | None = None) -> Any:
+    """Returns an index into an array of this shape: at these shares of its length, or else at random."""
+    size = prod(shape)
+    shares = random_shares() if shares is None else shares
+    places = np.arange(size) if size <= _COUNT else (shares * size).astype(np.intp)
+    return np.unravel_index(places, shape) if shape and size else ()
+
+
+def random_shares() -> Exact:
+    return np.random.default_rng().random(_COUNT)
+
+
+def _finite(values: Array) -> Exact:
+    finite = np.isfinite(values)
+    return np.asarray(values if finite.all() else values[finite], np.float64)
 
 
 class Spots:
     """Chooses its places anew in each worker, so that no engine knows them. `at` indexes the output."""
 
     def __init__(self, expected: Expected, right: Array, at: Any = None) -> None:
-        self._expected, size = expected, prod(expected.shape)
-        places = np.arange(size) if size <= _COUNT else np.random.default_rng().integers(size, size=_COUNT)
-        self.at: Any = at or (np.unravel_index(places, expected.shape) if expected.shape else ())
+        self._expected, self.at = expected, at or spots_in(expected.shape)
         self._right = self._comparable(right[self.at])
-        self._size = max(rms(self._right), expected.typical if size < FEW else 0.0, 1e-30)
-        self._size = expected.typical if expected.is_logarithmic else self._size
+        # The spots may miss the few large elements of a sparse output, so the limits keep the whole's scale.
+        whole = self._right if expected.folded_axis is not None else expected.values
+        self._size = scale_of(expected, _finite(whole))
+        self._own_size = max(self._size, scale_of(expected, _finite(self._right)))
 
     def check(self, got: Array) -> None:
         """Either call may be off by the limits, so the two may differ by twice as much."""
-        errors = np.abs(self._comparable(got) - self._right) / self._size
-        if rms(errors) <= 2 * self._expected.limit and errors.max() <= 2 * ELEMENT_LIMIT:
+        expected, got = self._expected, self._comparable(got)
+        if not is_float(got):
+            if (wrong := np.count_nonzero(got != self._right)) > 2 * expected.misses:
+                raise WrongAnswer(f"{expected.name} has at least {wrong} wrong elements")
             return
-        name = self._expected.name
+        with np.errstate(invalid="ignore"):
+            errors = np.where(got == self._right, 0, np.abs(got - self._right))
+        is_close = rms(errors) <= 2 * expected.limit * self._own_size
+        if is_close and errors.max(initial=0) <= 2 * expected.element_limit * self._size:
+            return
         if not np.isfinite(errors).all():
-            raise WrongAnswer(f"{name} has elements that are NaN, infinite or never written")
-        raise WrongAnswer(f"{name} has elements that are off by up to {errors.max():.2g} of its RMS")
+            raise WrongAnswer(f"{expected.name} has elements that are NaN, infinite or never written")
+        worst = errors.max() / self._size
+        raise WrongAnswer(f"{expected.name} has elements that are off by up to {worst:.2g} of its RMS")
 
-    def _comparable(self, values: Array) -> Exact:
-        return logarithms(values) if self._expected.is_logarithmic else np.asarray(values, np.float64)
+    def _comparable(self, values: Array) -> Array:
+        return logarithms(values) if self._expected.is_logarithmic else widened(np.array(values))

@@ -9,7 +9,7 @@ from ..records.identity import content_id
 from ..records.schema import Contest, Ratio, Record
 from ..records.store import Store
 from .bench import Bench, Trial
-from .messages import Job
+from .messages import Job, Task
 
 
 def measure_job(
@@ -24,6 +24,20 @@ def measure_job(
     `known` has, by key, the last skip of a cell, or what another run has measured since this one was planned.
     `before_failure` may raise, if the failure that is about to be stored need not be the cell's fault.
     """
+    rivals: dict[object, list[Task]] = {}  # Only cells that do the same work in the same type take turns.
+    for task in job.tasks:
+        rivals.setdefault((task.cell.workload_id, task.cell.dtype), []).append(task)
+    for tasks in rivals.values():
+        yield from _measure_rivals(job.changed(tasks=tasks), bench, known, say, before_failure)
+
+
+def _measure_rivals(
+    job: Job,
+    bench: Bench,
+    known: Mapping[str, Record],
+    say: Callable[[str], None],
+    before_failure: Callable[[], None],
+) -> Iterator[Record]:
     trials = []
     for task in job.tasks:
         earlier = known.get(task.planned_key or job.site.key(task))

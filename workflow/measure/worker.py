@@ -11,7 +11,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from ..base.collector import collect_rarely
-from ..base.errors import ModelChanged
+from ..base.errors import BadWorkload, ModelChanged, Unfit
+from ..base.values import decoded
 from ..engines.catalogue import declaration_of
 from ..engines.interface import Program, Setup
 from ..engines.launching import WHY_NO_GRAPH
@@ -19,7 +20,7 @@ from ..engines.snapshot import Imported, import_snapshot
 from ..records.caveats import Caveat, Kind
 from ..records.schema import FALLBACK, Repetition
 from ..workloads.definitions import definition_of
-from .checks import FalseTime, WrongAnswer, doubts
+from .checks import FalseTime, WrongAnswer
 from .messages import STAGE, WAITING, Done, Order, Reply, Request
 from .repetition import Measurement
 from .sampling import Clock, HostClock
@@ -67,6 +68,10 @@ def _serve(request: Request, channel: _Channel) -> Reply:
             return _repetition(request, _clock(request, stack), channel)
     except ModelChanged as error:
         return Reply(status="fault", reason=str(error))
+    except Unfit as error:
+        return Reply(status="skipped", reason=str(error))
+    except BadWorkload as error:
+        return Reply(status="failed", reason=str(error))
     except SystemExit as error:
         traceback.print_exc()
         return Reply(status="failed", reason=f"the engine called exit({error.code!r})")
@@ -86,9 +91,10 @@ def _reference(request: Request) -> Reply:
     _announce("computing the reference")
     cell = request.task.cell
     assert request.answers is not None
-    answers = definition_of(cell.problem, request.task.model).answers(cell.passes, request.task.settings.seed)
+    definition = definition_of(cell.problem, request.task.model, cell.dtype)
+    reference = definition.reference(cell.passes, request.task.settings.seed)
     with request.answers.open("wb") as file:
-        pickle.dump(answers, file)
+        pickle.dump(reference, file)
     return Reply(status="ok")
 
 
@@ -131,12 +137,21 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
         _announce("setting up")
         start = time.perf_counter()
         imported = import_snapshot(code)
-        fallbacks = imported.fallbacks(cell.problem, cell.engine.device)
         folders = {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
         options = imported.manifest["options"] | folders
-        calls = {name: definition_of(cell.problem).calls(name) for name in cell.passes}
-        device = cell.engine.device
-        setup = Setup(request.threads, cell.passes, device, options, request.scratch, task.model, calls)
+        definition = definition_of(cell.problem, task.model, cell.dtype)
+        setup = Setup(
+            request.threads,
+            cell.passes,
+            cell.engine.device,
+            options,
+            request.scratch,
+            task.model,
+            calls={name: definition.calls(name) for name in cell.passes},
+            dtype=cell.dtype,
+            params=decoded(cell.engine.params.items()),
+        )
+        fallbacks = imported.fallbacks(cell.problem, setup)
         if request.cores > 1:
             imported.compile_ahead(cell.problem, setup, request.cores)
         check_seal, ahead_s = Seal().check, time.perf_counter() - start
@@ -146,8 +161,8 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             _announce("setting up")
             prepare()
             return Reply(status="ok")
-        answers = pickle.loads(request.answers.read_bytes())
-        measurement = Measurement(cell, task.settings, answers, clock, _announce, task.model)
+        reference = pickle.loads(request.answers.read_bytes())
+        measurement = Measurement(cell, task.settings, definition, reference, clock, _announce)
         measurement.begin(prepare, request.heap_offset)
         check_seal()
         done = Done(cpu_s=time.process_time())
@@ -166,7 +181,8 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             return Reply(status="skipped", reason=str(error))
         raise
     repetition, launching = _launch_warning(repetition)
-    warnings = (*launching, *unhashed_code(task, code, loaded), *doubts(answers))
+    doubts = (Caveat(Kind.WEAK_CHECK, each) for each in reference.doubts)
+    warnings = (*launching, *unhashed_code(task, code, loaded), *doubts)
     return Reply(status="ok", repetition=repetition, warnings=warnings)
 
 

@@ -17,14 +17,15 @@ from pydantic import (
     model_validator,
 )
 
-from ...kernels.problems import Pass, Problem
+from ...kernels.problems import DType, Pass, Problem, UserProblem
 from ...platforms.facts import Machine
 from ...platforms.nvml import GpuState
 from ..base.errors import counted
+from ..base.values import spelt
 from .caveats import Caveats
 from .identity import content_id
 
-FORMAT = 3
+FORMAT = 4
 IMPORTED = "imported"  # the origin of every result of another tool
 UNKNOWN_ENGINE = "unknown"
 FALLBACK = "fallback"  # An engine that could not run its fastest way has this key in `algorithms`.
@@ -64,6 +65,17 @@ class AnyEngine(Model):
     libraries: dict[str, str] = {}
     file: str | None = Field(None, description="The user's engine file, if it lay in the run's folder.")
     depends: tuple[str, ...] = ()
+    params: dict[str, str] = Field({}, description="Its keyword arguments. Each value is JSON text.")
+
+    @property
+    def family(self) -> str:
+        """The name without the params, which all settings of one engine share."""
+        return self.name.removesuffix(f"[{self.setting}]") if self.params else self.name
+
+    @property
+    def setting(self) -> str:
+        """The params as the name has them in brackets, such as `block=64,unroll=true`."""
+        return spelt(self.params.items())
 
 
 class Engine(AnyEngine):
@@ -80,14 +92,25 @@ class AnyCell(Model):
     platform: str | None
     threads: PositiveInt | None = Field(description="Null on a GPU, or if an import does not say.")
     gpu: str | None = Field(None, description="The GPU that a cuda cell ran on.")
+    dtype: DType = Field("float32", description="An import has its source's word in `imported.dtype`.")
 
     @property
     def batch_size(self) -> int | None:
         return self.problem.batch if self.problem.op == "network" or self.problem.op == "other" else None
 
     @property
-    def title(self) -> str:
+    def sequence_length(self) -> int | None:
+        return self.problem.sequence if self.problem.op == "network" else None
+
+    @property
+    def job_title(self) -> str:
+        """Names what all the cells of a job share."""
         return self.workload + (f", batch {self.batch_size}" if self.batch_size else "")
+
+    @property
+    def title(self) -> str:
+        sequence = f", sequence {self.sequence_length}" if self.sequence_length else ""
+        return self.job_title + sequence + (f", {self.dtype}" if self.dtype != "float32" else "")
 
     @property
     def trains(self) -> bool:
@@ -100,15 +123,26 @@ class AnyCell(Model):
 
     @cached_property
     def workload_id(self) -> str:
-        """Identifies the problem, whatever its batch size. A field added with a default changes no ID."""
-        ignored: dict[str, Any] = {"problem": {"batch": True, "model": {"name"}}}
-        text = self.model_dump_json(include={"problem"}, exclude=ignored, exclude_defaults=True)
+        """Identifies the problem, whatever its batch size and dtype. A new field's default changes no ID."""
+        text = self.model_dump_json(include={"problem"}, exclude=_NO_PART_OF_IDENTITY, exclude_defaults=True)
         return _workload_id(self.problem.op, text)
 
     @property
     def point(self) -> tuple[object, ...]:
         """Identifies the cell's point in a grid, whatever its code and its workload's name."""
-        return self.workload_id, self.batch_size, self.passes, self.engine.name, self.platform, self.threads
+        point = self.workload_id, self.batch_size, self.passes, self.engine.name, self.platform, self.threads
+        # Stored keys were made without these parts, so each is left out where it has its old value.
+        dtype = [self.dtype] if self.dtype != "float32" else []
+        function = [self.problem.function] if isinstance(self.problem, UserProblem) else []
+        return *point, *dtype, *function
+
+
+_NO_PART_OF_IDENTITY: dict[str, Any] = {
+    "problem": {
+        "model": {"name"},
+        **dict.fromkeys(["batch", "file", "function", "libraries", "outline"], True),
+    }
+}
 
 
 @lru_cache(maxsize=256)  # Hashing a network is slow, and a store holds many records of each.
@@ -205,12 +239,14 @@ class Check(Model):
     rel_error: float
     limit: float
     max_error: float | None = Field(description="The largest single error over the output's RMS.")
+    max_limit: float | None = Field(None, description="The limit of max_error, if it is not 1e-3.")
 
 
 class Repetition(Model):
     started: AwareDatetime
     finished: AwareDatetime
     setup_s: Seconds = Field(description="The time to import, compile and tune the engine, and load inputs.")
+    compile_s: Seconds | None = Field(None, description="The part of setup_s that a graph compiler took.")
     check_s: Seconds
     timings: dict[Pass, Timing]
     checks: tuple[Check, ...]
@@ -237,7 +273,7 @@ class Contest(Model):
 
 
 class Peaks(Model):
-    """The best rates measured so far on this machine, with the same threads or GPU."""
+    """The best rates measured so far on this machine, in float32, with the same threads or GPU."""
 
     gflops: PositiveFloat
     gbytes_per_s: PositiveFloat = Field(description="The rate of a large copy, counting reads and writes.")
@@ -338,6 +374,10 @@ class Record(Model):
         """Groups the records of which tables show only the newest. Imports are also grouped by tool."""
         tool = (self.source, self.cell.engine.version) if self.imported else ()
         return self.origin, self.fingerprint, self.cell.gpu, self.cell.point, *tool
+
+    @property
+    def dtype(self) -> str | None:
+        return self.imported.dtype if self.imported else self.cell.dtype
 
     @property
     def alias(self) -> str | None:

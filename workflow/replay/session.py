@@ -216,7 +216,9 @@ class Session:
         )
         platform = _PLATFORM if old.imported else old.cell.platform or _PLATFORM
         variant = Variant(platform, source, threads, gpu, settings, place.variables)
-        task = variant.task(Workload(old.cell.workload, side.problem, passes, side.model), passes)
+        task = variant.task(
+            Workload(old.cell.workload, side.problem, passes, side.model, old.cell.dtype), passes
+        )
         trial = bench.start(task, threads)
         trial.fallback = old.fallback
         return trial

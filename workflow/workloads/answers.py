@@ -5,9 +5,10 @@ from typing import Literal
 
 from ...kernels import lazy_numpy as np
 from ...kernels.lazy_numpy import Array, Exact
-from ...kernels.problems import Pass, Shape
+from ...kernels.problems import Outline, Pass, Shape
 
 OUTPUT_LIMIT = 1e-4  # the relative L2 error of operators, logits and the loss
+ELEMENT_LIMIT = 1e-3  # the largest error of an output's single element, over the output's RMS
 GRADIENT_LIMIT = 1e-3  # the relative L2 error of a network's gradient
 FRAGILE_LIMIT = 2e-2  # the same, where a ReLU or a max-pool may rightly decide the other way
 # `fold` sums this many slices into one. A single wrong element passes through at full size, while rounding
@@ -15,6 +16,15 @@ FRAGILE_LIMIT = 2e-2  # the same, where a ReLU or a max-pool may rightly decide 
 FOLD = 32
 FEW = 32  # An output with fewer elements may be near zero by chance.
 _LEAST_SHARE = 1e-30  # float32 keeps its precision down to this share of a softmax
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """How some elements of an output move if the operands are first rounded to a narrower type."""
+
+    to: str
+    places: Array  # indices into the flattened output
+    shifts: Exact
 
 
 @dataclass(frozen=True)
@@ -29,9 +39,28 @@ class Expected:
     # The values are `logarithms` of a softmax, which show each logit as it is. Their scale is `typical`.
     is_logarithmic: bool = False
     made_by: Pass = "fw"  # `fwbw` makes every output.
+    dtype: str = "float32"  # the type of the engine's array. Integers of any width pass for each other.
+    element_limit: float = ELEMENT_LIMIT
+    misses: int = 0  # how many elements of an integer or boolean output may differ
+    narrowings: tuple[Narrowing, ...] = ()  # those that are too slight for the limits to catch
+    hint: str = ""  # It is added to the reason of an engine that misses the limits.
+
+    @property
+    def plain_values(self) -> Exact:
+        return np.exp(self.values) if self.is_logarithmic else self.values
 
 
 Answers = dict[str, Expected]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """All that the reference's process hands to the engines' workers."""
+
+    draws: list[Answers]  # one set for each draw of the inputs that is to be checked
+    doubts: tuple[str, ...] = ()  # reasons why passing the check proves little
+    unchecked: str | None = None  # why the sets are empty
+    outline: Outline | None = None
 
 
 def fold(array: Array, axis: int | None) -> Exact:

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from ...kernels.problems import Problem
+from ...kernels.problems import DType, Problem
 from .interface import Definition
 from .network import NetworkDefinition
 from .operators import operator
 
 
-def definition_of(problem: Problem, model: Path | None = None) -> Definition[Any]:
-    return NetworkDefinition(problem, model) if problem.op == "network" else operator(problem.op)(problem)
+def definition_of(problem: Problem, model: Path | None = None, dtype: DType = "float32") -> Definition[Any]:
+    if problem.op == "network":
+        return NetworkDefinition(problem, model, dtype)
+    return operator(problem.op)(problem, None, dtype)

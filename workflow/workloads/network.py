@@ -1,13 +1,15 @@
 """A network's costs, inputs and answers, behind the same interface as an operator's."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 from ...kernels.problems import DATA, Layer, Network, Pass
-from .answers import Answers
-from .interface import FLOAT_BYTES, Definition, Inputs, are_sizes, elements
+from .answers import Answers, Reference
+from .dtypes import FLOAT32
+from .interface import Definition, Inputs, are_sizes, elements
 from .layers import Graph, LayerEntry, keys_of
-from .network_answers import forward_answers, network_inputs, training_answers
+from .limits import would_pass
+from .network_answers import forward_answers, network_inputs, training_answers, typed_answers
 from .streams import Streams
 from .workload import passes_of
 
@@ -28,7 +30,7 @@ class NetworkDefinition(Definition[Network]):
     def least_bytes(self) -> int:
         network = self.problem
         image = elements(network.input_shape, *(layer.out_shape for layer in network.layers[-1:]))
-        return FLOAT_BYTES * (network.batch * image + elements(*network.parameters.values()))
+        return self.dtype.bytes * (network.batch * image + elements(*network.parameters.values()))
 
     def sizes(self) -> dict[str, int]:
         sizes = {
@@ -46,13 +48,29 @@ class NetworkDefinition(Definition[Network]):
         return network_inputs(self.problem, streams, self._weights)
 
     def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
-        return {DATA: streams.normal(DATA, (self.problem.batch, *self.problem.input_shape))}
+        return {
+            DATA: self.dtype.stored(streams.normal(DATA, (self.problem.batch, *self.problem.input_shape)))
+        }
+
+    def readable(self, inputs: Inputs) -> list[str]:
+        """Weights are left out, since an engine may keep them only packed."""
+        return [DATA]
+
+    def reference(self, passes: tuple[Pass, ...], seed: int) -> Reference:
+        draws, model = self.answers(passes, seed), self.problem.model
+        if model and model.lacking:
+            return Reference(draws, unchecked=f"the reference has no layer for {', '.join(model.lacking)}")
+        if len(draws) > 1 and would_pass(draws[0]["logits"], draws[1]["logits"].plain_values):
+            cause = "the output barely depends on the input, so a fault in an early layer would not show"
+            return Reference(draws, (f"{cause}; use trained weights",))
+        return Reference(draws)
 
     def answers(self, passes: tuple[Pass, ...], seed: int) -> list[Answers]:
         """A network that is trained gets one draw, since its step already changes what it computes."""
         if passes != ("fw",):
             return [self.training_answers(Streams(seed))]
-        draws = (forward_answers(self.problem, Streams(seed, draw), self._weights) for draw in (0, 1))
+        forward = forward_answers if self.dtype is FLOAT32 else partial(typed_answers, dtype=self.dtype)
+        draws = (forward(self.problem, Streams(seed, draw), self._weights) for draw in (0, 1))
         return [{each.name: each for each in answers} for answers in draws]
 
     def training_answers(self, streams: Streams) -> Answers:

@@ -10,8 +10,11 @@ from ...kernels import reference
 from ...kernels.layers import LAYER_TYPES
 from ...kernels.lazy_numpy import Array
 from ...kernels.problems import DATA, Layer, Network, Shape
+from ...kernels.reference.network import log_shares
 from .answers import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold, logarithms
+from .dtypes import NumberType, widened
 from .interface import Inputs
+from .limits import in_type, rms
 from .streams import Streams
 
 STEP_SIZE = 1e-8
@@ -71,6 +74,29 @@ def forward_answers(network: Network, streams: Streams, weights: Inputs | None) 
         yield Expected("logits", shape, values[sources], typical=max(1.0, values.std()), is_logarithmic=True)
     else:
         yield Expected("logits", shape, logits[sources], typical=sqrt(np.square(logits).mean()))
+
+
+def typed_answers(
+    network: Network, streams: Streams, weights: Inputs | None, dtype: NumberType
+) -> Iterator[Expected]:
+    """Yields the outputs of `fw` in another type than float32. The baseline rounds each layer's output."""
+    sources = _image_sources(network.batch, streams.seed)
+    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    drawn = network_inputs(distinct, streams, weights)
+
+    def rounded(values: Array) -> Array:
+        return widened(dtype.rounded(values), "float32" if dtype.is_narrow else "float64")
+
+    operands = {name: rounded(each) for name, each in drawn.items()}
+    logits = reference.logits(distinct, operands if dtype.name == dtype.stored_as else drawn)[sources]
+    baseline = reference.logits(distinct, operands, rounded)[sources] if dtype.is_narrow else logits
+    right = in_type(Expected("logits", logits.shape, logits, typical=rms(logits)), dtype, baseline)
+    yield right
+    if not network.inference:
+        loss = -log_shares(logits)[np.arange(network.batch), drawn["labels"][sources]].mean()
+        # One number's rounding error may be near zero by chance. It moves by as much as the logits do.
+        moved = np.asarray(loss + max(rms(baseline - logits), dtype.unit * loss))
+        yield in_type(Expected("loss", (), np.asarray(loss), typical=1.0), dtype, moved)
 
 
 def training_answers(network: Network, streams: Streams) -> Iterator[Expected]:

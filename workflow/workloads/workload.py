@@ -1,9 +1,10 @@
 """A problem with its label and the passes to time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...kernels.problems import Network, Pass, Problem
+from ...kernels.problems import DType, Network, Pass, Problem
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,21 @@ class Workload:
     problem: Problem
     passes: tuple[Pass, ...]
     model: Path | None = field(default=None, compare=False)  # where the problem's model file lies
+    dtype: DType = "float32"
+    code: Mapping[str, bytes] | None = field(default=None, compare=False, repr=False)  # a workload's snapshot
+
+    def in_type(self, dtype: DType) -> "Workload":
+        """A network is trained in float32 only, since a narrow type needs a recipe such as loss scaling."""
+        is_fixed = self.problem.op == "network" and dtype != "float32"
+        return replace(self, dtype=dtype, passes=("fw",) if is_fixed else self.passes)
+
+    def at_sequences(self, lengths: list[int]) -> list["Workload"]:
+        """Returns the network at each length, or just once if it has no sequences of an open length."""
+        if self.problem.op != "network" or self.problem.sequence is None:
+            return [self]
+        return [
+            replace(self, problem=replace(self.problem, sequence=each)) for each in dict.fromkeys(lengths)
+        ]
 
     def at_batch(self, batch: int) -> "Workload":
         assert self.problem.op == "network", "an operator carries its own shape"

@@ -109,6 +109,8 @@ def test_an_edit_changes_the_hash_of_its_own_engine_only(monkeypatch, tmp_path):
         "numba-cuda",
         "torch-cpu",
         "torch-cuda",
+        "torch-compile-cpu",
+        "torch-compile-cuda",
     }
     assert moved_by(tmp_path / "workflow/engines/numpy_engine.py") == {"numpy"}
     for name in ("workflow/analysis/rows", "workflow/workloads/operators/gemm", "kernels/problems"):

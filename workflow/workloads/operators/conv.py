@@ -11,7 +11,7 @@ from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Conv, Pair, Pass, Window
 from ...base.document import Count, Natural
 from ..answers import Expected, fold
-from ..interface import FLOAT_BYTES, Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
+from ..interface import Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
 from ..streams import Streams
 
 _DEFAULTS = {"pad": 0, "stride": 1, "dilation": 1}
@@ -67,7 +67,7 @@ class ConvOperator(Operator[Conv]):
 
     def least_bytes(self) -> int:
         p = self.problem
-        return FLOAT_BYTES * (elements(p.x_shape, p.w_shape, p.y_shape) + p.k * p.bias)
+        return self.dtype.bytes * (elements(p.x_shape, p.w_shape, p.y_shape) + p.k * p.bias)
 
     def sizes(self) -> dict[str, int]:
         p = self.problem

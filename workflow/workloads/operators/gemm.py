@@ -10,7 +10,7 @@ from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Gemm, GemmBin, Pass
 from ...base.document import Count
 from ..answers import Expected, fold
-from ..interface import FLOAT_BYTES, Inputs, Operator, OperatorKeys, are_sizes
+from ..interface import Inputs, Operator, OperatorKeys, are_sizes
 from ..streams import Streams
 
 P = TypeVar("P", Gemm, GemmBin)
@@ -59,7 +59,7 @@ class GemmOperator(Product[Gemm]):
 
     def least_bytes(self) -> int:
         p = self.problem
-        return FLOAT_BYTES * (p.m * p.k + p.k * p.n + p.m * p.n)
+        return self.dtype.bytes * (p.m * p.k + p.k * p.n + p.m * p.n)
 
     def may_branch(self) -> bool:
         return False

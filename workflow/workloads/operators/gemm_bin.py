@@ -8,7 +8,7 @@ from ....kernels import lazy_numpy as np
 from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, GemmBin, Pass
 from ..answers import Expected
-from ..interface import FLOAT_BYTES, Factors, Inputs
+from ..interface import Factors, Inputs
 from ..streams import Streams
 from .gemm import Product, ProductKeys
 
@@ -24,7 +24,7 @@ class GemmBinOperator(Product[GemmBin]):
 
     def least_bytes(self) -> int:
         p = self.problem
-        return FLOAT_BYTES * (p.k + p.m) * p.n + (p.m * p.k + 7) // 8  # A flag counts as one bit.
+        return self.dtype.bytes * (p.k + p.m) * p.n + (p.m * p.k + 7) // 8  # A flag counts as one bit.
 
     def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
         p = self.problem

@@ -12,7 +12,7 @@ from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Pass, Reduce, ReduceFn, Shape
 from ...base.document import Count, Integer, Several, choice
 from ..answers import Expected
-from ..interface import FLOAT_BYTES, Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
+from ..interface import Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
 from ..streams import Streams
 
 _MOST_AXES = 16
@@ -58,7 +58,7 @@ class ReduceOperator(Operator[Reduce]):
         return prod(self.problem.shape)
 
     def least_bytes(self) -> int:
-        return FLOAT_BYTES * elements(self.problem.shape, self.problem.out_shape)
+        return self.dtype.bytes * elements(self.problem.shape, self.problem.out_shape)
 
     def sizes(self) -> dict[str, int]:
         return sizes_around(self.problem.extents)

@@ -11,7 +11,7 @@ from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Call, Pass, Softmax
 from ...base.document import Integer
 from ..answers import Expected, logarithms
-from ..interface import FLOAT_BYTES, Factors, Inputs, Operator, crossed
+from ..interface import Factors, Inputs, Operator, crossed
 from ..streams import Streams
 from .reduce import AxisKeys, has_axis, sizes_around
 
@@ -36,7 +36,7 @@ class SoftmaxOperator(Operator[Softmax]):
         return 5 * prod(self.problem.shape)  # Each element is compared, shifted, raised, added and divided.
 
     def least_bytes(self) -> int:
-        return 2 * FLOAT_BYTES * prod(self.problem.shape)
+        return 2 * self.dtype.bytes * prod(self.problem.shape)
 
     def sizes(self) -> dict[str, int]:
         return sizes_around(self.problem.extents)

@@ -1,0 +1,1 @@
+"""Users' own workloads: files of NumPy functions, and PyTorch modules in KernelBench's form."""

@@ -1,0 +1,95 @@
+"""How closely an output must match the float64 reference, in each number type."""
+
+from dataclasses import replace
+from math import sqrt
+
+from ...kernels import lazy_numpy as np
+from ...kernels.lazy_numpy import Array, Exact
+from ..base.errors import Unfit
+from .answers import ELEMENT_LIMIT, FEW, OUTPUT_LIMIT, Expected, logarithms
+from .dtypes import FLOAT32, NumberType, is_float, widened
+
+FLOAT64_LIMIT = 1e-10
+BASELINE_FACTOR = 3  # A narrow type's error may be this many times that of its baseline.
+
+
+def rms(values: Exact) -> float:
+    return sqrt(float(np.square(values).mean())) if values.size else 0.0
+
+
+def scale_of(expected: Expected, values: Exact, gain: float = 1.0) -> float:
+    """Returns the size by which an output's errors are divided. `values` are its finite right values."""
+    if expected.is_logarithmic:
+        return expected.typical
+    return max(rms(values) / gain, expected.typical if expected.values.size < FEW else 0.0, 1e-30)
+
+
+def errors_of(expected: Expected, got: Array, gain: float = 1.0) -> Exact:
+    """Returns each element's error over the output's scale. `got` is folded as the right values are.
+
+    An infinity that is right has no error. Any other element that is not finite has NaN or infinity.
+    """
+    right, got = expected.values, logarithms(got) if expected.is_logarithmic else widened(got)
+    finite = np.isfinite(right)
+    with np.errstate(invalid="ignore"):
+        if finite.all():
+            return np.asarray(np.abs(got - right) / scale_of(expected, right, gain))
+        return np.where(got == right, 0, np.abs(got - right)) / scale_of(expected, right[finite], gain)
+
+
+def would_pass(expected: Expected, got: Array) -> bool:
+    """Says whether values are within the limits of an output that is not folded."""
+    if got.shape != expected.shape:
+        return False
+    if not is_float(expected.values):
+        return bool(np.count_nonzero(got != expected.values) <= expected.misses)
+    errors = errors_of(expected, got)
+    return bool(rms(errors) <= expected.limit and errors.max(initial=0) <= expected.element_limit)
+
+
+def exactly(name: str, values: Array, typical: float = 0.0) -> Expected:
+    """Takes any output of a float64 evaluation. Integers and booleans must be matched exactly."""
+    if is_float(values):
+        return Expected(name, values.shape, widened(values), typical=typical)
+    return Expected(name, values.shape, values, dtype=values.dtype.name)
+
+
+def in_type(expected: Expected, dtype: NumberType, baseline: Array | None = None) -> Expected:
+    """Gives an output the limits of a number type. Raises Unfit if the type cannot hold it.
+
+    `baseline` is what a sound computation in a narrow type gives. By default it is the right answer, rounded.
+    """
+    if not is_float(expected.values):
+        if baseline is None or not dtype.is_narrow:
+            return expected
+        misses = int(np.count_nonzero(baseline != expected.values))
+        return replace(expected, misses=BASELINE_FACTOR * misses)
+    if dtype is FLOAT32:
+        return expected
+    expected = replace(expected, dtype=dtype.stored_as)
+    if not dtype.is_narrow:
+        return replace(
+            expected, limit=FLOAT64_LIMIT, element_limit=FLOAT64_LIMIT * ELEMENT_LIMIT / OUTPUT_LIMIT
+        )
+    assert expected.folded_axis is None, "a fold of rounded values is not the rounded fold"
+    if expected.is_logarithmic:  # A narrow type rounds small shares to zero, whose logarithm says nothing.
+        expected = replace(expected, values=expected.plain_values, is_logarithmic=False, typical=0.0)
+    require_range(expected, dtype)
+    finite = np.isfinite(expected.values)
+    right = expected.values[finite]
+    errors = np.abs(widened(dtype.stored(expected.values) if baseline is None else baseline)[finite] - right)
+    if not np.isfinite(errors).all():
+        raise Unfit(f"computing {expected.name} in {dtype.name} overflows, so it has no error limit")
+    scale = scale_of(expected, right)
+    largest = max(np.abs(right).max(initial=0), scale)
+    return replace(
+        expected,
+        limit=max(BASELINE_FACTOR * rms(errors) / scale, dtype.unit),
+        element_limit=float(max(BASELINE_FACTOR * errors.max(initial=0), dtype.unit * largest) / scale),
+    )
+
+
+def require_range(expected: Expected, dtype: NumberType) -> None:
+    largest = np.max(np.abs(expected.values), where=np.isfinite(expected.values), initial=0)
+    if not np.isfinite(dtype.stored(np.asarray(largest))):
+        raise Unfit(f"the right {expected.name} reaches {largest:.3g}, which overflows {dtype.name}")
