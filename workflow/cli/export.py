@@ -17,7 +17,7 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="The default is all.")] = None,
     no_sources: Annotated[
-        bool, typer.Option("--no-sources", help="Leave your own engines' code out.")
+        bool, typer.Option("--no-sources", help="Leave your own engines and workload files out.")
     ] = False,
     form: Annotated[
         Literal["bundle", "gbench"],
@@ -28,6 +28,7 @@ def export(
     ] = False,
 ) -> None:
     """Write records, their code and a table into one file, for sending."""
+    from ...kernels.problems import UserProblem
     from ..analysis.rows import index_of, row
     from ..engines.snapshot import Snapshot
     from ..exchange import models as model_files
@@ -35,6 +36,7 @@ def export(
     from ..records.store import Store
     from ..report.markdown import to_markdown
     from ..report.terminal import print_lines
+    from ..workloads.files.source import MAIN
 
     store = Store()
     if with_models and form != "bundle":
@@ -53,20 +55,20 @@ def export(
         return
 
     snapshots, lines = {}, []
-    engines = {
-        each.cell.engine.code_hash: each.cell.engine.name
-        for each in records
-        if each.status != "skipped" and not each.imported
-    }
-    for code_hash, name in engines.items():
+    owners: dict[str | None, tuple[str, str]] = {}  # for each snapshot, whose it is and its file's name
+    for each in (each for each in records if each.status != "skipped" and not each.imported):
+        owners[each.cell.engine.code_hash] = f"the engine {each.cell.engine.family}", MAIN
+        if isinstance(problem := each.cell.problem, UserProblem):
+            owners[problem.code] = "a workload", problem.file
+    for code_hash, (owner, main) in owners.items():
         try:
             snapshot = Snapshot.read(store.source_path(code_hash or ""))
         except BenchbookError as error:
-            notify(f"leaving out the code of {name}: {error}")
+            notify(f"leaving out the code of {owner.removeprefix('the engine ')}: {error}")
             continue
-        files = ", ".join(snapshot.user_files())
+        files = ", ".join(snapshot.user_files()).replace(MAIN, main)
         if files:
-            lines.append(f"{'left out' if no_sources else 'packed'} the code of the engine {name}: {files}")
+            lines.append(f"{'left out' if no_sources else 'packed'} the code of {owner}: {files}")
         if not (files and no_sources):
             snapshots[snapshot.hash] = snapshot
     models: dict[str, bytes] = {}

@@ -9,6 +9,7 @@ from ..base.files import write_whole
 from ..records.schema import Model
 from ..records.store import Store
 from .registry import EngineSource
+from .snapshot import Snapshot
 
 
 class Note(Model):
@@ -18,10 +19,14 @@ class Note(Model):
 
 def keep(source: EngineSource, store: Store) -> None:
     """Stores the snapshot of code that this user chose to run, and notes it as theirs."""
-    source.snapshot.save(store.source_path(source.snapshot.hash))
     note = Note(file=source.code.file, depends=source.code.depends) if source.code else Note()
-    if note_of(source.snapshot.hash) != note:
-        write_whole(_path(source.snapshot.hash), note.model_dump_json().encode())
+    keep_snapshot(source.snapshot, store, note)
+
+
+def keep_snapshot(snapshot: Snapshot, store: Store, note: Note | None = None) -> None:
+    snapshot.save(store.source_path(snapshot.hash))
+    if note_of(snapshot.hash) != (note := note or Note()):
+        write_whole(_path(snapshot.hash), note.model_dump_json().encode())
 
 
 def note_of(code_hash: str | None) -> Note | None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -9,10 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.problems import Pass
+from ...kernels.problems import Given, Pass
 from .interface import Arrays, Setup, Unsupported
 
 _CACHE_LINE = 64
+
+
+def is_float(array: Any) -> bool:
+    return bool(array.dtype.kind == "f" or array.dtype.name == "bfloat16")
 
 
 def aligned_like(values: NDArray[Any]) -> NDArray[Any]:
@@ -25,6 +30,11 @@ def aligned_like(values: NDArray[Any]) -> NDArray[Any]:
     return flat.reshape(values.shape, order="F" if np.isfortran(values) else "C")
 
 
+def _lone(result: Any) -> Any:
+    """A single output may come in a tuple of one."""
+    return result[0] if isinstance(result, tuple | list) and len(result) == 1 else result
+
+
 class FunctionProgram:
     """Runs a module's `gemm` and so on, or the callables that its `prepare_gemm` and so on return."""
 
@@ -32,6 +42,11 @@ class FunctionProgram:
         self._module = module
         self._functions = {name: [call.function for call in setup.calls[name]] for name in setup.passes}
         self._used = {call.function: call for name in setup.passes for call in setup.calls[name]}
+        for name in self._used if setup.module is None else ():
+            call = self._used[
+                name
+            ]  # A PyTorch module is not among these: it takes its params when it is made.
+            self._used[name] = replace(call, options={**call.options, **setup.params})
         for name in self._used:
             self._check_signature(name)
         self._inputs: dict[str, Any] = {}
@@ -50,7 +65,7 @@ class FunctionProgram:
                 self._ignores_inputs.add(name)
         for name, wanted in self._used.items():
             function, prepares = self._function(name)
-            arguments = (self._inputs[each] if isinstance(each, str) else each for each in wanted.arguments)
+            arguments = map(self._argument, wanted.arguments)
             call = partial(function, *arguments, **wanted.options)
             self._calls[name] = self._prepare(call) if prepares else call
             if not callable(self._calls[name]):
@@ -85,7 +100,7 @@ class FunctionProgram:
             return self._get(self._inputs[name])
         function = next(each for each in self._used if name in self._used[each].outputs)
         names, result = self._used[function].outputs, self._results[function]
-        values = [result] if len(names) == 1 else result
+        values = [_lone(result)] if len(names) == 1 else result
         is_complete = isinstance(values, tuple | list) and len(values) == len(names)
         if not is_complete or any(each is None for each in values):
             raise TypeError(f"{function} must return {', '.join(names)}, but gave {result!r:.60}")
@@ -102,17 +117,24 @@ class FunctionProgram:
     def layer_times(self, name: Pass) -> dict[str, float]:
         return {}
 
+    def _argument(self, each: str | int | Given) -> Any:
+        if isinstance(each, str):
+            return self._inputs[each]
+        return each.value if isinstance(each, Given) else each
+
     def _timed_call(self, name: str) -> Callable[[], Any]:
         call, several = self._calls[name], len(self._used[name].outputs) > 1
         if name not in self._lazy:
             return call
-        return (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(call())
+        return (
+            (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(_lone(call()))
+        )
 
     def _settled(self, name: str, result: Any) -> Any:
         """Some libraries return a promise and do the work when it is read, so reading it is timed too."""
         if len(self._used[name].outputs) > 1 and isinstance(result, tuple | list):
             return [self._array(name, each) for each in result]
-        return self._array(name, result)
+        return self._array(name, _lone(result))
 
     def _array(self, name: str, output: Any) -> Any:
         if output is None or type(output) is np.ndarray:
@@ -131,8 +153,11 @@ class FunctionProgram:
     def _spoil(self, result: Any) -> None:
         array = np.asarray(result)
         is_input = any(np.may_share_memory(array, each) for each in self._inputs.values())
-        if array.dtype.kind == "f" and array.flags.writeable and not is_input:
-            array.fill(np.nan)
+        if array.flags.writeable and not is_input:
+            if is_float(array):
+                array.fill(np.nan)
+            elif array.dtype.kind in "iub":
+                array.fill(True if array.dtype.kind == "b" else np.iinfo(array.dtype).max)
 
     def _prepare(self, prepare: "partial[Any]") -> Any:
         return prepare()

@@ -1,14 +1,17 @@
 """Finds the engine that a user names: a built-in one, a file, or an installed package."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..base.document import Document, Label, Section, Several, choice
+from ..base.document import Document, Label, Section, Several, choice, listed
 from ..base.errors import unknown
+from ..base.values import points
 from ..records.schema import Device
+from ..workloads.dtypes import NamedType
 from . import registry, user_code
 from .catalogue import AUTOMATIC, BUILT_IN
 from .cuda_support import resolve_automatic
@@ -20,6 +23,19 @@ class EngineEntry(Section):
     file: str | None = None
     device: Annotated[Device, choice("device", Device)] = "cpu"
     depends: Several[str] = Field([])
+    dtypes: Several[NamedType] = Field([])
+    params: dict[str, Any] = Field({})
+
+
+def settings_of(source: EngineSource, entry: EngineEntry) -> list[EngineSource]:
+    """Returns an engine for each combination of the entry's params. Raises ValueError for bad ones."""
+    for key, value in entry.params.items():
+        if not key.isidentifier():
+            raise ValueError(f"{key!r} cannot be the name of a keyword argument")
+        if value is None:
+            raise ValueError(f"{key} has no value; give one, or write None for Python's None")
+    source = replace(source, dtypes=tuple(entry.dtypes))
+    return [source.with_params(each) for each in points({key: listed(v) for key, v in entry.params.items()})]
 
 
 def find_engine(document: Document, entry: EngineEntry, notify: Callable[[str], None]) -> EngineSource:

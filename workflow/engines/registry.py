@@ -1,11 +1,12 @@
 """Gathers an engine's code and libraries, and finds out whether it can run here. It imports no engine."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...kernels.problems import DType, Pass, Problem
+from ...kernels.problems import DType, Pass, Problem, UserProblem
 from ..base.files import PACKAGE
+from ..base.values import spelt
 from ..records.provenance import software, version, versions
 from ..records.schema import Device, Engine, Software
 from .catalogue import BUILT_IN, NUMBA_LIBRARIES, USERS, Declaration, declaration_of
@@ -14,6 +15,8 @@ from .snapshot import Snapshot
 from .user_code import UserCode
 
 _WITH_OWN_ARRAYS = ("torch", "triton", "cupy")  # These start the names of libraries with GPU arrays.
+_USERS_OWN = ("file", "module")
+_FOR_EXPORT = ("onnx", "onnxscript")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,21 @@ class EngineSource:
     obstacle: str | None = None  # why it cannot run here
     code: UserCode | None = None
     is_recorded: bool = False  # whether it comes from a snapshot, and not from today's files
+    dtypes: tuple[DType, ...] = ()  # the only types that a user's entry allows, if it names any
+
+    def with_params(self, params: Mapping[str, str]) -> "EngineSource":
+        """Returns one setting of the engine, which is labelled like `mine[block=64]`."""
+        if not params:
+            return self
+        params = dict(sorted(params.items()))
+        name = f"{self.engine.family}[{spelt(params.items())}]"
+        return replace(self, engine=self.engine.changed(name=name, params=params))
+
+    def engine_for(self, problem: Problem) -> Engine:
+        """The libraries that a user's workload imports count as the engine's, which may be timing them."""
+        if not (isinstance(problem, UserProblem) and problem.libraries):
+            return self.engine
+        return self.engine.changed(libraries=versions(problem.libraries) | self.engine.libraries)
 
     @property
     def user_folder(self) -> Path | None:
@@ -38,8 +56,10 @@ class EngineSource:
     def obstacle_to(self, problem: Problem, dtype: DType = "float32") -> str | None:
         """Says why the engine cannot run this problem here, if it cannot."""
         declared, network = declaration_of(self.engine), problem if problem.op == "network" else None
-        if dtype not in declared.dtypes and problem.op in declared.ops:
-            return f"this engine has no {dtype}, only {', '.join(declared.dtypes)}"
+        if dtype not in (dtypes := self.dtypes or declared.dtypes) and problem.op in declared.ops:
+            return f"this engine has no {dtype}, only {', '.join(dtypes)}"
+        if isinstance(problem, UserProblem):
+            return _obstacle_to_users(problem, declared) or self.obstacle
         if network and network.model and declared.runs_model_files:
             return self.obstacle
         if network and network.model and network.model.lacking:
@@ -47,7 +67,7 @@ class EngineSource:
             lacking = ", ".join(network.model.lacking)
             return f"benchbook has no layer for {lacking}; only {able} can run this model"
         if problem.op not in declared.ops:
-            return f"this engine runs only {', '.join(declared.ops)}"
+            return f"this engine runs only {', '.join(op for op in declared.ops if op not in _USERS_OWN)}"
         if network and (ops := {each.op for each in network.layers} - {*declared.layers}):
             return f"this engine has no layer {', '.join(sorted(ops))}"
         return self.obstacle
@@ -111,6 +131,22 @@ def obstacle(engine: Engine, gpu: CudaDevice | str | None = None) -> str | None:
     if any(name.startswith(_WITH_OWN_ARRAYS) for name in engine.libraries):
         return None
     return numba_cuda_obstacle(gpu) if declared.compiles_our_cuda else missing_extra(gpu)
+
+
+def _obstacle_to_users(problem: UserProblem, declared: Declaration) -> str | None:
+    if problem.op not in declared.ops:
+        if problem.op == "file":
+            return "only numpy and your own engines run a workload file of NumPy functions"
+        return "this engine does not run PyTorch modules"
+    if problem.op == "module" and not version("torch"):
+        return "the workload is a PyTorch module; install benchbook's extra torch"
+    if (
+        problem.op == "module"
+        and declared.takes_modules_as != "module"
+        and not all(map(version, _FOR_EXPORT))
+    ):
+        return "this engine runs a module's export to ONNX; install benchbook's extra onnx"
+    return None
 
 
 def _within_this_folder(paths: Iterable[Path]) -> tuple[str, ...]:

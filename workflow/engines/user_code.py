@@ -120,7 +120,7 @@ def _collect(root: Path, module: str, depends: list[Path], package: str | None) 
         elif name == module:
             raise ValueError(f"there is no module {module} in {root}")
     if sum(path.stat().st_size for path in {*modules.values(), *depends}) > MAX_BYTES:
-        raise ValueError(f"the engine's files are larger than the limit of {MAX_BYTES >> 20} MiB")
+        raise ValueError(f"its files are larger than the limit of {MAX_BYTES >> 20} MiB")
     outside = {name for name in seen if "." not in name and not home_of(name)} - sys.stdlib_module_names
     owners = metadata.packages_distributions() if outside - {"numpy"} else {}
     distributions = frozenset(name for top in outside for name in owners.get(top, [])) | (

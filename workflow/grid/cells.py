@@ -43,7 +43,7 @@ class Variant:
             workload=workload.name,
             problem=workload.problem,
             passes=passes,
-            engine=source.engine,
+            engine=source.engine_for(workload.problem),
             platform=self.platform,
             threads=None if source.engine.device == "cuda" else self.threads,
             gpu=self.gpu.name if isinstance(self.gpu, CudaDevice) else None,

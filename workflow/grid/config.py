@@ -9,19 +9,19 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ...kernels.problems import DType
 from ..base.document import Count, Document, Label, Natural, Place, Section, Several, choice, read_document
 from ..base.errors import InputError, unknown
 from ..base.files import PACKAGE
 from ..engines.catalogue import AUTOMATIC
-from ..engines.lookup import EngineEntry, find_engine
+from ..engines.lookup import EngineEntry, find_engine, settings_of
 from ..engines.registry import EngineSource
 from ..workloads import catalogue
-from ..workloads.dtypes import dtype_named
+from ..workloads.dtypes import NamedType
 from ..workloads.entries import find_network
 from ..workloads.sweeps import expand_operator
 from ..workloads.workload import Workload
 from .platform import PlatformFile, read_platform
+from .workload_files import expand_file
 
 MAX_CELLS = 100_000
 DEFAULT_GRID = Path("config/config.yaml")
@@ -50,12 +50,11 @@ _HAS_FW = AfterValidator(_has_fw)
 class GridFile(Section):
     networks: Several[Any] = Field(["alexnet", "overfeat", "vgga", "inception", "mlp"])
     operators: Several[Any] = Field([])
+    workloads: Several[Any] = Field([])
     passes: Annotated[Several[Annotated[str, choice("pass", Literal["fw", "fwbw"])]], _HAS_FW] | None = None
     batch_sizes: Annotated[Several[Count], _NOT_EMPTY] = Field([1, 5])
     sequence_lengths: Annotated[Several[Count], _NOT_EMPTY] = Field([128])
-    dtypes: Annotated[Several[Annotated[DType, BeforeValidator(dtype_named)]], _NOT_EMPTY] = Field(
-        ["float32"]
-    )
+    dtypes: Annotated[Several[NamedType], _NOT_EMPTY] = Field(["float32"])
     engines: Annotated[Several[Any], _NOT_EMPTY] = Field([AUTOMATIC, "numba-cpu"])
     platforms: Annotated[Several[str], _NOT_EMPTY] = Field(["local"])
     threads: Annotated[Several[Count], _NOT_EMPTY] | None = None
@@ -119,7 +118,7 @@ class _Loader:
             parsed = document.parse(GridFile, document.data, allow_blank=True)
             given |= {key: getattr(parsed, key) for key in parsed.model_fields_set}
             self.sources |= dict.fromkeys(parsed.model_fields_set, document)
-        if "operators" in given:
+        if "operators" in given or "workloads" in given:
             given.setdefault("networks", [])
         self.options = GridFile(**given)
         self.notices: list[str] = []
@@ -142,7 +141,7 @@ class _Loader:
         if len(workloads) > most:
             raise first.error((), f"the grid has more than the limit of {MAX_CELLS} cells; split it up")
         if not workloads:
-            raise first.error((), "the grid names no network and no operator")
+            raise first.error((), "the grid names no network, operator or workload file")
         notices, names = (tuple(dict.fromkeys(each)) for each in (self.notices, self.engine_names))
         folder = self.sources["platforms"].folder
         return Grid(options, tuple(workloads), engines, platforms, notices, names, folder)
@@ -175,6 +174,12 @@ class _Loader:
                 if problems.setdefault(workload.name, workload.problem) != workload.problem:
                     raise document.error(place, f"two different operators are both named {workload.name!r}")
                 yield workload
+        for document, place, entry in self._entries("workloads"):
+            for workload in expand_file(document, place, entry):
+                if problems.setdefault(workload.name, workload.problem) != workload.problem:
+                    cause = f"two different workloads are both named {workload.name!r}; give one a `name`"
+                    raise document.error(place, cause)
+                yield workload
 
     def _networks(self) -> Iterator[tuple[Place, str, Workload]]:
         for document, place, entry in self._entries("networks"):
@@ -195,8 +200,9 @@ class _Loader:
             parsed = document.parse(EngineEntry, keys, place, allow_blank=True)
             source = document.attempt(place, partial(find_engine, document, parsed, self.notices.append))
             is_alias = (parsed.name or "").lower() == AUTOMATIC
-            self.engine_names.append(AUTOMATIC if is_alias else source.engine.name)
-            yield place, source.engine.name, source
+            for each in document.attempt((*place, "params"), partial(settings_of, source, parsed)):
+                self.engine_names.append(AUTOMATIC if is_alias else each.engine.name)
+                yield place, each.engine.name, each
 
 
 def _is_path(entry: str) -> bool:

@@ -5,10 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ...kernels.problems import UserProblem
 from ...platforms.probe import probe
 from ..base.errors import notify
 from ..base.files import require_cache, require_writable
 from ..engines import authorship
+from ..engines.snapshot import Snapshot
 from ..measure.messages import Job, Site
 from ..records.provenance import origin
 from ..records.store import RESULTS, Store
@@ -96,7 +98,7 @@ class Run:
         return plan
 
     def prepare(self, plan: Plan) -> None:
-        """Checks that the plan's jobs can write where they must, and saves the code of its engines."""
+        """Checks that the plan's jobs can write where they must, and saves the code that they run."""
         results = self.store.results
         for folder in [results, self.store.records, results / "logs"] if plan.has_work else [results]:
             require_writable(folder, "the results folder")
@@ -108,6 +110,11 @@ class Run:
             if source.snapshot.hash not in self._saved_snapshots:
                 authorship.keep(source, self.store)
                 self._saved_snapshots.add(source.snapshot.hash)
+        for workload in self.grid.workloads:
+            problem = workload.problem
+            if isinstance(problem, UserProblem) and problem.code not in self._saved_snapshots:
+                authorship.keep_snapshot(Snapshot(workload.code or {}), self.store)
+                self._saved_snapshots.add(problem.code)
 
     def freeze(self, plan: Plan, target: str) -> None:
         """Adds a target's plan to the run's folder. Two plans that name the same job share that job."""

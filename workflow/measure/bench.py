@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.util import cache_from_source
 from itertools import count
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ...kernels.cache import cache_root
+from ...kernels.problems import UserProblem
 from ..analysis.warnings import warnings_for
 from ..base.errors import BenchbookError
 from ..base.files import write_whole
@@ -25,9 +26,10 @@ from ..records.provenance import scrub
 from ..records.schema import Peaks, Record, Repetition, Turn
 from ..records.store import Store
 from ..workloads.definitions import definition_of
+from ..workloads.files.source import MAIN
 from . import references
 from .child import Worker
-from .memory import fit_together, room_for_idle_workers, shortage
+from .memory import available, fit_together, room_for_idle_workers, shortage
 from .messages import Action, Reply, Request, Site, Task
 from .turns import Extra, Side, take_turns
 
@@ -50,7 +52,7 @@ class Trial:
     meetings: list[tuple[int, int]] = field(default_factory=list)
     reference_s: float | None = None
     fallback: str | None = None  # the engine's slower way to run, once a faster one has been wrong
-    miss: str | None = None  # how the engine's fastest way was wrong
+    miss: str | None = None  # how the engine's first way was wrong
     waiting: list[Worker] = field(default_factory=list)  # workers that have started for its next repetitions
 
     @property
@@ -95,10 +97,12 @@ class Bench:
         self._workers.close()
 
     def start(self, task: Task, threads: int) -> Trial:
-        obstacle = task.obstacle or shortage(task.cell, self._site.machine)
-        last = Reply(status="skipped", reason=obstacle) if obstacle else _OK
-        self._trials.append(Trial(task, threads, Path(tempfile.mkdtemp(dir=self._scratch)), last))
-        return self._trials[-1]
+        self._trials.append(trial := Trial(task, threads, Path(tempfile.mkdtemp(dir=self._scratch))))
+        if isinstance(task.cell.problem, UserProblem) and not task.obstacle:
+            self._survey(trial, task.cell.problem)
+        if trial.is_sound and (obstacle := task.obstacle or shortage(trial.task.cell, self._site.machine)):
+            trial.last = Reply(status="skipped", reason=obstacle)
+        return trial
 
     def probe(self, trial: Trial) -> None:
         """Finds out whether the engine skips the cell, without the cost of the reference."""
@@ -149,17 +153,32 @@ class Bench:
             heard[:0] = declaration_of(task.cell.engine).hindrances(task.settings.environment)
         if record.fallback:
             cause = trial.miss or "wrong answer, when the replayed record was made"
-            detail = f"measured with {record.fallback}, since its fastest way gave a {cause}"
+            detail = f"measured with {record.fallback}, since its first way gave a {cause}"
             heard.append(Caveat(Kind.FALLBACK, detail))
         scrubbed = (Caveat(each.kind, scrub(each.detail, *folders)) for each in heard)
         return record.changed(warnings=(*task.warnings, *warnings_for(record), *scrubbed))
 
-    def _reference(self, trial: Trial, answers: Path) -> Reply:
-        if references.fetch(answers):
-            return _OK
-        reply = self._ask("reference", trial, answers=answers)
-        if reply.status == "ok":
-            references.keep(answers)
+    def _survey(self, trial: Trial, problem: UserProblem) -> None:
+        """A user's workload needs its reference first, since only running it shows its size."""
+        snapshot = Snapshot.read(Store(self._site.results).source_path(problem.code))
+        main = snapshot.unpack() / next(name for name in snapshot.files if Path(name).name == MAIN)
+        trial.task = task = trial.task.changed(model=main)
+        reply = self._reference(trial)
+        trial.task = task.changed(cell=task.cell.changed(problem=replace(problem, outline=reply.outline)))
+        trial.last = _OK if reply.status == "ok" else references.traced(reply, task)
+
+    def _reference(self, trial: Trial) -> Reply:
+        """Has the answers computed or fetched, once for all trials that share them."""
+        if (answers := self._answers(trial)) not in self._references:
+            start = time.perf_counter()
+            if not (reply := references.fetch(answers)):
+                reply = self._ask(
+                    "reference", trial, answers=answers, room_bytes=available(self._site.machine)
+                )
+                if reply.status == "ok":
+                    references.keep(answers, reply)
+            self._references[answers] = reply, time.perf_counter() - start
+        reply, trial.reference_s = self._references[answers]
         return reply
 
     def _groups(self, trials: Sequence[Trial]) -> list[list[Trial]]:
@@ -182,10 +201,7 @@ class Bench:
         for trial in group:
             if not trial.waiting:
                 self._start_workers(trial, group)
-            if (answers := self._answers(trial)) not in self._references:
-                start = time.perf_counter()
-                self._references[answers] = self._reference(trial, answers), time.perf_counter() - start
-            reference, trial.reference_s = self._references[answers]
+            reference = self._reference(trial)
             trial.last = _OK
             if reference.status != "ok":
                 prefix = "the reference failed: " * (reference.status == "failed")
@@ -257,7 +273,7 @@ class Bench:
         threads = trial.threads
         if action == "reference":  # It is not timed, but idle BLAS threads would spin on needed cores.
             flops = definition_of(trial.task.cell.problem).flops()
-            threads = min(self._cores(trial), 1 + flops // _FLOPS_PER_THREAD)
+            threads = min(self._cores(trial), 1 + flops // _FLOPS_PER_THREAD) if flops else self._cores(trial)
         return Request(action=action, task=trial.task, threads=threads, **more)
 
     def _cores(self, trial: Trial) -> int:

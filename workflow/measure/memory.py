@@ -5,6 +5,7 @@ from math import prod
 
 import psutil
 
+from ...kernels.problems import UserProblem
 from ...platforms.facts import Machine
 from ..records.schema import Cell
 from ..workloads.definitions import definition_of
@@ -18,6 +19,8 @@ _INTERPRETER = 400 << 20  # the bytes that Python takes with numba or PyTorch
 def estimate(cell: Cell) -> int:
     """Returns the bytes of host memory that a worker or the reference needs, whichever is more."""
     problem = cell.problem
+    if isinstance(problem, UserProblem):
+        return _INTERPRETER + (problem.outline.memory_bytes if problem.outline else 0)
     if problem.op != "network":  # The harness and the engine each hold the arrays, beside two other draws.
         copies = 4 if cell.dtype == "float32" else 12  # Other types are checked whole, in float64.
         return _INTERPRETER + copies * definition_of(problem).least_bytes() * (1 + (cell.passes != ("fw",)))
@@ -32,21 +35,28 @@ def estimate(cell: Cell) -> int:
 
 def fit_together(cells: Sequence[Cell], machine: Machine) -> bool:
     """Says whether the cells' workers may be alive at once, with a wide margin."""
-    return 2 * sum(map(estimate, cells)) <= _available(machine)
+    return 2 * sum(map(estimate, cells)) <= available(machine)
 
 
 def room_for_idle_workers(cells: Sequence[Cell], machine: Machine) -> int:
     """Counts the workers that may wait beside those of the cells, with a wide margin."""
-    return max(0, (_available(machine) - 2 * sum(map(estimate, cells))) // (2 * _INTERPRETER))
+    return max(0, (available(machine) - 2 * sum(map(estimate, cells))) // (2 * _INTERPRETER))
 
 
-def _available(machine: Machine) -> int:
+def available(machine: Machine) -> int:
     free: int = psutil.virtual_memory().available
     return min(free, machine.memory_limit_bytes or free)
 
 
 def shortage(cell: Cell, machine: Machine) -> str | None:
-    needed, available = estimate(cell), _available(machine)
-    if needed <= available:
+    return shortage_of(estimate(cell) - _INTERPRETER, available(machine))
+
+
+def shortage_of(array_bytes: int, room: int) -> str | None:
+    if (needed := _INTERPRETER + array_bytes) <= room:
         return None
-    return f"it needs about {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is available"
+    return f"it needs about {gigabytes(needed)} of memory, and {gigabytes(room)} is available"
+
+
+def gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB"

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from ...kernels.problems import Pass
+from ...kernels.problems import Outline, Pass
 from ...platforms.facts import Machine
 from ..base.errors import counted
 from ..records.caveats import Caveats
@@ -25,7 +25,9 @@ class Task(Model):
     obstacle: str | None = None  # why it must be skipped
     user_folder: Path | None = None
     user_files: dict[str, Path] = {}  # where each of the snapshot's user files lies  # noqa: RUF012
-    model: Path | None = None  # where the problem's model file lies, as an absolute path
+    model: Path | None = (
+        None  # the absolute path of the problem's model file, or of its unpacked workload file
+    )
     variables: dict[str, str] = {}  # what the platform adds to the workers' environment  # noqa: RUF012
     planned_key: str | None = None  # its key at planning, if the node that got it gives it another
     warnings: Caveats = ()
@@ -79,6 +81,7 @@ class Request(Model):
     answers: Path | None = None  # The reference writes this file, and repetitions read it.
     code: Path | None = None  # the unpacked snapshot
     scratch: Path | None = None
+    room_bytes: int = 0  # the memory that the reference of a user's workload may take
     heap_offset: int | None = None  # where in a page the engine's arrays begin
     cores: int = 1  # With several, the worker first compiles the engine's missing kernels on them all.
     fallback: str | None = None  # one of the engine's slower ways to run, as its `fallbacks` names them
@@ -105,6 +108,7 @@ class Reply(Model):
     reason: str | None = None
     repetition: Repetition | None = None
     peaks: Peaks | None = None
+    outline: Outline | None = None
     warnings: Caveats = ()
     fallback: str | None = None  # the engine's next way to run after a wrong answer, if it has one
     timed_out: bool = False

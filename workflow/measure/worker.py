@@ -9,7 +9,9 @@ import time
 import traceback
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from typing import Any
 
+from ...kernels.problems import UserProblem
 from ..base.collector import collect_rarely
 from ..base.errors import BadWorkload, ModelChanged, Unfit
 from ..base.values import decoded
@@ -20,8 +22,11 @@ from ..engines.snapshot import Imported, import_snapshot
 from ..records.caveats import Caveat, Kind
 from ..records.schema import FALLBACK, Repetition
 from ..workloads.definitions import definition_of
+from ..workloads.files.definition import UserDefinition
+from ..workloads.interface import Definition
+from . import references, user_workloads
 from .checks import FalseTime, WrongAnswer
-from .messages import STAGE, WAITING, Done, Order, Reply, Request
+from .messages import STAGE, WAITING, Done, Order, Reply, Request, Task
 from .repetition import Measurement
 from .sampling import Clock, HostClock
 from .seal import Seal
@@ -79,8 +84,18 @@ def _serve(request: Request, channel: _Channel) -> Reply:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return Reply(status="fault", reason=f"a worker cannot write: {error}")
         traceback.print_exc()
-        message = " ".join(str(error).encode(errors="replace").decode().split())[:10_000]
-        return Reply(status="failed", reason=f"{type(error).__name__}: {message}".removesuffix(": "))
+        return Reply(status="failed", reason=_worded(error))
+
+
+def _worded(error: Exception) -> str:
+    message = " ".join(str(error).encode(errors="replace").decode().split())[:10_000]
+    return f"{type(error).__name__}: {message}".removesuffix(": ")
+
+
+def _lacks_type(error: Exception, dtype: str) -> bool:
+    """Outside float32, NotImplementedError says so, as PyTorch's does. numba words it in its own way."""
+    is_numbas = f"Unsupported array dtype: {dtype}" in str(error)
+    return dtype != "float32" and (isinstance(error, NotImplementedError) or is_numbas)
 
 
 def _announce(stage: str) -> None:
@@ -91,11 +106,14 @@ def _reference(request: Request) -> Reply:
     _announce("computing the reference")
     cell = request.task.cell
     assert request.answers is not None
-    definition = definition_of(cell.problem, request.task.model, cell.dtype)
-    reference = definition.reference(cell.passes, request.task.settings.seed)
+    if isinstance(cell.problem, UserProblem):
+        reference = user_workloads.reference_of(request.task, request.room_bytes)
+    else:
+        definition = definition_of(cell.problem, request.task.model, cell.dtype)
+        reference = definition.reference(cell.passes, request.task.settings.seed)
     with request.answers.open("wb") as file:
         pickle.dump(reference, file)
-    return Reply(status="ok")
+    return Reply(status="ok", outline=reference.outline)
 
 
 def _clock(request: Request, stack: ExitStack) -> Clock:
@@ -123,13 +141,16 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
     assert code is not None
     imported: Imported | None = None
     fallbacks: list[str] = []
+    definition = definition_of(cell.problem, task.model, cell.dtype)
+    if isinstance(cell.problem, UserProblem):
+        definition = user_workloads.definition_for(task)
     loaded, restore_collector = set(sys.modules), collect_rarely()
 
     def prepare() -> Program:
         assert imported
         options = {FALLBACK: str(request.fallback)} if request.fallback in fallbacks else {}
         chosen = replace(setup, options={**setup.options, **options})
-        program = imported.prepare(cell.problem, chosen, declaration_of(cell.engine).runs_model_files)
+        program = _program(imported, definition, chosen, task)
         restore_collector()
         return program
 
@@ -139,7 +160,6 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
         imported = import_snapshot(code)
         folders = {"snapshot": str(code), "folder": str(task.user_folder or code / "user")}
         options = imported.manifest["options"] | folders
-        definition = definition_of(cell.problem, task.model, cell.dtype)
         setup = Setup(
             request.threads,
             cell.passes,
@@ -152,7 +172,9 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             params=decoded(cell.engine.params.items()),
         )
         fallbacks = imported.fallbacks(cell.problem, setup)
-        if request.cores > 1:
+        if isinstance(definition, UserDefinition):
+            setup = user_workloads.with_workload(setup, definition)
+        elif request.cores > 1:
             imported.compile_ahead(cell.problem, setup, request.cores)
         check_seal, ahead_s = Seal().check, time.perf_counter() - start
         _announce(WAITING)
@@ -162,6 +184,8 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             prepare()
             return Reply(status="ok")
         reference = pickle.loads(request.answers.read_bytes())
+        if isinstance(definition, UserDefinition):
+            definition.typical = {name: each.typical for name, each in reference.draws[0].items()}
         measurement = Measurement(cell, task.settings, definition, reference, clock, _announce)
         measurement.begin(prepare, request.heap_offset)
         check_seal()
@@ -175,15 +199,31 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
         return Reply(status="failed", reason=f"false time: {error}")
     except WrongAnswer as error:
         later = fallbacks[fallbacks.index(request.fallback) + 1 if request.fallback in fallbacks else 0 :]
-        return Reply(status="failed", reason=f"wrong answer: {error}", fallback=next(iter(later), None))
+        reason = f"wrong answer: {error}{user_workloads.remark_on(definition)}"
+        return Reply(status="failed", reason=reason, fallback=next(iter(later), None))
     except Exception as error:
         if imported and isinstance(error, imported.unsupported):
             return Reply(status="skipped", reason=str(error))
+        if _lacks_type(error, cell.dtype):
+            return Reply(status="skipped", reason=f"this engine has no {cell.dtype} ({_worded(error):.200})")
         raise
     repetition, launching = _launch_warning(repetition)
     doubts = (Caveat(Kind.WEAK_CHECK, each) for each in reference.doubts)
     warnings = (*launching, *unhashed_code(task, code, loaded), *doubts)
     return Reply(status="ok", repetition=repetition, warnings=warnings)
+
+
+def _program(imported: Imported, definition: Definition[Any], setup: Setup, task: Task) -> Program:
+    declared = declaration_of(task.cell.engine)
+    if definition.problem.op != "module" or declared.takes_modules_as == "module":
+        return imported.prepare(definition.problem, setup, declared.runs_model_files)
+    from ..engines import exports  # This imports PyTorch and onnx.
+
+    assert isinstance(definition, UserDefinition) and setup.scratch
+    path = exports.export(definition, setup.scratch.parent / f"export-{references.name_of(task)}")
+    if declared.takes_modules_as == "export":
+        return imported.prepare(definition.problem, replace(setup, model=path))
+    return exports.on_our_kernels(definition.outline, path, imported.prepare, setup)
 
 
 def _launch_warning(repetition: Repetition) -> tuple[Repetition, tuple[Caveat, ...]]:

@@ -75,7 +75,7 @@ class AnyEngine(Model):
     @property
     def setting(self) -> str:
         """The params as the name has them in brackets, such as `block=64,unroll=true`."""
-        return spelt(self.params.items())
+        return spelt(sorted(self.params.items()))
 
 
 class Engine(AnyEngine):
@@ -421,6 +421,7 @@ def measurement_key(cell: AnyCell, settings: Settings, fingerprint: str, origin:
     sampling = [settings.seed, settings.repetitions, settings.num_batches, settings.cold_cache]
     pinning = [settings.cpus] if settings.cpus else []
     code = [engine.device, engine.code_hash, engine.libraries, settings.method.model_dump()]
+    code += [engine.params] if engine.params else []
     return content_id([cell.point, cell.gpu, [*sampling, *pinning], environment, code, fingerprint, origin])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...kernels.problems import UserProblem
 from ..base.document import Document
 from ..base.errors import BenchbookError, InputError, notify
 from ..engines import authorship, registry, user_code
@@ -14,6 +15,7 @@ from ..engines.snapshot import Snapshot
 from ..records.provenance import software, versions
 from ..records.schema import Engine, Record
 from ..records.store import Store
+from ..workloads.files.source import MAIN
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class CodeFinder:
                 f"the engine {engine.name} is not to be found here, so its recorded code stands for today's"
             )
             return source
-        source = registry.users(engine.name, engine.device, code)
+        source = registry.users(engine.family, engine.device, code).with_params(engine.params)
         note = authorship.note_of(engine.code_hash)
         # The record's own word for its hash and files proves nothing: anyone can write a record.
         is_own = note and note.file == code.file and set(code.depends) <= set(note.depends)
@@ -61,7 +63,19 @@ class CodeFinder:
         if name.endswith(".py"):
             fields["device"] = record.cell.engine.device or "cpu"
         entry = document.parse(EngineEntry, fields)
-        return document.attempt((), lambda: find_engine(document, entry, notify))
+        source = document.attempt((), lambda: find_engine(document, entry, notify))
+        return source.with_params(record.cell.engine.params if source.code else {})
+
+    def workload(self, record: Record) -> Snapshot | None:
+        """Returns the code of a user's workload. It always runs as recorded, since an edit makes another."""
+        if not isinstance(problem := record.cell.problem, UserProblem):
+            return None
+        snapshot = self._read(problem.code, f"the workload file {problem.file} of record {record.id}", "")
+        if not any(Path(name).name == MAIN for name in snapshot.files):
+            raise InputError(f"record {record.id} names a snapshot that holds no workload file")
+        if not authorship.note_of(snapshot.hash):
+            self._require_trust(record, None)
+        return snapshot
 
     def recorded(self, record: Record) -> EngineSource:
         engine = _engine_of(record)
@@ -86,21 +100,28 @@ class CodeFinder:
             return False
 
     def _snapshot(self, record: Record) -> Snapshot:
-        code_hash = record.cell.engine.code_hash or ""
+        remedy = ", or replay without --paired, on an engine that you have (--engine)"
+        return self._read(record.cell.engine.code_hash or "", f"the code of record {record.id}", remedy)
+
+    def _read(self, code_hash: str, what: str, remedy: str) -> Snapshot:
         if code_hash in self.received:
             return self.received[code_hash]
         path = self.store.source_path(code_hash)
         if not path.exists():
-            raise InputError(
-                f"the code of record {record.id} is not here ({path}); import a bundle that has its sources, "
-                "or replay without --paired, on an engine that you have (--engine)"
-            )
+            raise InputError(f"{what} is not here ({path}); import a bundle that has its sources{remedy}")
         try:
             return Snapshot.read(path)
         except BenchbookError as error:
             raise InputError(f"{error}; import it again") from None
 
-    def _require_trust(self, record: Record, what: str) -> None:
+    def _require_trust(self, record: Record, engine: str | None) -> None:
+        """One flag trusts all of a record's code, so the message names its workload file too."""
+        parts = [engine] if engine else []
+        if isinstance(problem := record.cell.problem, UserProblem) and not authorship.note_of(problem.code):
+            parts.append(
+                f"the workload file {problem.file}, as {MAIN} in {self.store.source_path(problem.code)}"
+            )
+        what = "; and ".join(parts)
         about = f"record {record.id}, by {record.user}, runs code that you did not snapshot: {what}"
         if not self.trust:
             raise InputError(f"{about}. It would run with your rights. Read it, and then pass --trust.")
@@ -126,7 +147,7 @@ def _users_code(record: Record) -> user_code.UserCode | None:
     for file, depends in places:
         if file and file.is_file():
             return user_code.from_file(file, [path for path in depends if path.is_file()])
-    if entry := user_code.installed_engines().get(engine.name):
+    if entry := user_code.installed_engines().get(engine.family):
         noted = note.depends if note else ()
         return user_code.from_entry_point(entry, [path for path in noted if path.is_file()])
     return None

@@ -58,7 +58,7 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
 
     def plan(record: Record) -> Callable[[], Comparison]:
         recorded = finder.recorded(record) if options.paired else None
-        after = Side(record, todays_code(record), models[record.id])
+        after = Side(record, todays_code(record), models[record.id], finder.workload(record))
         if recorded:
             return partial(session.paired, replace(after, source=recorded), after)
         if options.stored or not (record.repetitions and session.is_here(record)):
@@ -94,7 +94,9 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
         return compare_stored(old, new, rule)
     finder = CodeFinder(store, options.trust, {})
     model = locate(old, store)
-    before, after = (Side(record, finder.recorded(record), model) for record in (old, new))
+    before, after = (
+        Side(record, finder.recorded(record), model, finder.workload(record)) for record in (old, new)
+    )
     return Session(store, rule, options.budget_s).paired(before, after)
 
 

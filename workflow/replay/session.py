@@ -27,6 +27,7 @@ from ..base.errors import notify
 from ..base.files import require_cache
 from ..engines import authorship
 from ..engines.registry import EngineSource
+from ..engines.snapshot import Snapshot
 from ..grid.cells import Variant
 from ..grid.leftovers import scratch
 from ..measure.bench import Bench, Trial
@@ -59,6 +60,7 @@ class Side:
     record: Record
     source: EngineSource
     model: Path | None = None  # where the problem's model file lies
+    workload: Snapshot | None = None  # the code of a user's workload
 
     @cached_property
     def place(self) -> Place:
@@ -194,6 +196,8 @@ class Session:
                 source.snapshot.save(self._store.source_path(source.snapshot.hash))
             else:
                 authorship.keep(source, self._store)
+        for workload in (side.workload for side in sides if side.workload):
+            workload.save(self._store.source_path(workload.hash))
         require_cache()
         # A replay of the user's own record keeps that record's user name.
         site = self._site.changed(user=subject.user) if subject.origin == self._site.origin else self._site

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ...kernels.problems import DType, Problem
+from ...kernels.problems import DType, Problem, UserProblem
+from .files.definition import UserDefinition
 from .interface import Definition
 from .network import NetworkDefinition
 from .operators import operator
@@ -12,4 +13,6 @@ from .operators import operator
 def definition_of(problem: Problem, model: Path | None = None, dtype: DType = "float32") -> Definition[Any]:
     if problem.op == "network":
         return NetworkDefinition(problem, model, dtype)
+    if isinstance(problem, UserProblem):
+        return UserDefinition(problem, model, dtype)
     return operator(problem.op)(problem, None, dtype)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from ...kernels import lazy_numpy as np
 from ...kernels.lazy_numpy import Array
@@ -67,6 +69,9 @@ def dtype_named(word: object) -> DType:
         if bare in (each.name, *each.aliases):
             return each.name
     raise ValueError(unknown("dtype", str(word), TYPES))
+
+
+NamedType = Annotated[DType, BeforeValidator(dtype_named)]  # the type of a key in a grid
 
 
 def is_float(values: Array) -> bool:

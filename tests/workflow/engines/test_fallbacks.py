@@ -21,7 +21,7 @@ def test_the_peer_falls_to_the_next_way_that_is_right_and_says_so(monkeypatch):
     assert record.status == "ok", outcomes([record])
     assert [each.algorithms["cudnn"] for each in record.repetitions] == ["heuristic"] * 2
     (warning,) = (str(each) for each in record.warnings if each.kind != "busy machine")
-    assert warning.startswith("fallback: measured with cuDNN's heuristic choice, since its fastest way gave")
+    assert warning.startswith("fallback: measured with cuDNN's heuristic choice, since its first way gave")
     # It is under 1%, because so small an output is judged against its typical size.
     assert "y has a relative error of 0.0066," in warning
 
