@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ...kernels.problems import Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported, looped
+from .tensors import ModuleProgram, use_gpu
 from .torch_fixed import MODES
 from .torch_model import MODELS, Model
 
@@ -33,14 +34,19 @@ def fallbacks(problem: Problem, setup: Setup) -> tuple[str, ...]:
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
+    configure(setup)
+    if problem.op != "module":
+        return TorchProgram(problem, setup)
+    assert setup.module
+    return ModuleProgram(setup.module.build(), setup)
+
+
+def configure(setup: Setup) -> None:
     torch.set_num_threads(setup.threads)
     if setup.device == "cuda":
-        if not torch.cuda.is_available():
-            raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
+        use_gpu(setup.dtype)
         torch.backends.cudnn.enabled = setup.options.get("fallback") != _NO_CUDNN
         torch.backends.cudnn.benchmark = setup.options.get("fallback") in (None, _ONE_LAYOUT)
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    return TorchProgram(problem, setup)
 
 
 class TorchProgram:

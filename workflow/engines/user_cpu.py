@@ -7,12 +7,17 @@ from pathlib import Path
 from types import ModuleType
 
 from ...kernels.problems import Problem
-from .functions import FunctionProgram
 from .interface import Program, Setup
+from .tensors import ModuleProgram, TensorProgram, users_model
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
-    return FunctionProgram(import_user_module(setup), setup)
+    engine = import_user_module(setup)
+    if problem.op == "module":
+        return ModuleProgram(users_model(engine, setup), setup)
+    if (named := getattr(engine, "BENCHBOOK_ARRAYS", "numpy")) not in ("numpy", "torch"):
+        raise ValueError(f"on a CPU, BENCHBOOK_ARRAYS must be numpy or torch, not {named!r}")
+    return TensorProgram(engine, setup, takes_tensors=named == "torch")
 
 
 def import_user_module(setup: Setup) -> ModuleType:
