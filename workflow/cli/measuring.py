@@ -51,7 +51,11 @@ class JobRunner:
             for record in measure_job(job, bench, known, lambda line: status(f"  {line}"), stop_if_ending):
                 self._seen.add(record.id)
                 self._stop_if_orphaned()
-                say(progress.count(record, f"{record.cell.engine.name}: {outcome(record)}"))
+                say(
+                    progress.count(
+                        record, f"{record.cell.engine.name}{record.cell.variation}: {outcome(record)}"
+                    )
+                )
                 others -= 1
             self._stop_if_orphaned()
             for _ in range(others):

@@ -108,9 +108,14 @@ class AnyCell(Model):
         return self.workload + (f", batch {self.batch_size}" if self.batch_size else "")
 
     @property
-    def title(self) -> str:
+    def variation(self) -> str:
+        """Names what sets the cell apart from its job's other work, if anything, starting with a comma."""
         sequence = f", sequence {self.sequence_length}" if self.sequence_length else ""
-        return self.job_title + sequence + (f", {self.dtype}" if self.dtype != "float32" else "")
+        return sequence + (f", {self.dtype}" if self.dtype != "float32" else "")
+
+    @property
+    def title(self) -> str:
+        return self.job_title + self.variation
 
     @property
     def trains(self) -> bool:

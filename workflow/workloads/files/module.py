@@ -64,8 +64,9 @@ class ModuleOracle(Oracle):
         return dict(zip(names, values, strict=True))
 
     def exact(self, arguments: Arguments) -> list[Array]:
+        model = self._exact_model  # It must be made under the usual default type, as the engines' are.
         with _in_float64():
-            return self._evaluate(self._exact_model, arguments, widened, torch.float64, " (in float64)")
+            return self._evaluate(model, arguments, widened, torch.float64, " (in float64)")
 
     def single(self, arguments: Arguments, rounded: Callable[[Array], Array]) -> list[Array]:
         model = copy.deepcopy(self._model).float()
