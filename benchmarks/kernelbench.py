@@ -20,7 +20,22 @@ from typing import Any
 
 import pandas as pd
 
-_MOST = {"batch": 4, "groups": 8, "channels|^features$": 32, "depth|^D$": 16, "height|width|^[HW]$": 32}
+_MOST = {
+    "batch": 4,
+    "groups|heads": 4,
+    "channels|^features$": 16,
+    "depth|^D$": 12,
+    "height|width|^[HW]$": 16,
+    "^(dim[123]|[ijl])$": 32,
+    "": 128,
+}
+# These problems need two sizes to fit together that their files state apart.
+_COUPLED = {
+    "100_HingeLoss": {"batch_size": 128},
+    "80_conv_standard_2D_square_input_asymmetric_kernel___dilated____padded__": {"width": 32},
+    "3_ConvTranspose3d_Sum_LayerNorm_AvgPool_GELU": {"out_channels": 32},
+    "34_ConvTranspose3d_LayerNorm_GELU_Scaling": {"out_channels": 32},
+}
 _FAULTS = {
     "is 0.1% too large": "y = y * 1.001 if y.is_floating_point() else y + 1",
     "leaves out the last element": "y = y.contiguous().clone(); y.view(-1)[-1] = 0 if y.view(-1)[-1] else 1",
@@ -45,21 +60,15 @@ def reduced_sizes(path: Path) -> dict[str, Any]:
             with suppress(NameError):
                 exec(ast.unparse(statement), {"__builtins__": {}}, found := dict[str, Any]())
                 constants |= found
-    large = sum(
-        isinstance(value, int) and value > 64 for key, value in constants.items() if "batch" not in key
-    )
 
     def capped(key: str, value: Any) -> Any:
         if isinstance(value, tuple):
-            return [capped(key, each) for each in value]
-        most = next(
-            (size for words, size in _MOST.items() if re.search(words, key)), 256 if large < 4 else 64
-        )
+            return tuple(capped(key, each) for each in value)
+        most = next(size for words, size in _MOST.items() if re.search(words, key))
         return min(value, most) if type(value) is int else value
 
-    return {
-        key: capped(key, v) for key, v in constants.items() if json.dumps(capped(key, v)) != json.dumps(v)
-    }
+    sizes = {key: capped(key, value) for key, value in constants.items() if capped(key, value) != value}
+    return sizes | _COUPLED.get(path.stem, {})
 
 
 def run(folder: Path, problems: list[Path], engines: list[Any], dtypes: list[str]) -> pd.DataFrame:

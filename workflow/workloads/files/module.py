@@ -66,7 +66,7 @@ class ModuleOracle(Oracle):
     def exact(self, arguments: Arguments) -> list[Array]:
         model = self._exact_model  # It must be made under the usual default type, as the engines' are.
         with _in_float64():
-            return self._evaluate(model, arguments, widened, torch.float64, " (in float64)")
+            return self._evaluate(model, arguments, widened, torch.float64)
 
     def single(self, arguments: Arguments, rounded: Callable[[Array], Array]) -> list[Array]:
         model = copy.deepcopy(self._model).float()
@@ -162,11 +162,10 @@ class ModuleOracle(Oracle):
         arguments: Arguments,
         converted: Callable[[Array], Array],
         dtype: torch.dtype,
-        note: str = "",
     ) -> list[Array]:
         forward = self.evaluator
         arrays = {name: converted(each) for name, each in arguments.items() if isinstance(each, np.ndarray)}
-        with self.script.calling(forward, note), torch.no_grad():
+        with self.script.calling(forward), torch.no_grad():
             tensors = {name: _tensor(each) for name, each in arrays.items()}
             result = model(*(arguments | tensors).values())
             outputs = self.outputs(result)

@@ -82,7 +82,7 @@ class Script:
         sys.path.insert(0, str(self._path.parent))
 
     @contextmanager
-    def calling(self, function: object, note: str = "") -> Iterator[None]:
+    def calling(self, function: object) -> Iterator[None]:
         """Blames the workload for what goes wrong in the block, at `function` if no line of its is active."""
         if self._timeout_s:
             faulthandler.dump_traceback_later(self._timeout_s, exit=True)
@@ -98,7 +98,7 @@ class Script:
             message = " ".join(str(error).split())[:300]
             if isinstance(error, MemoryError) or _OUT_OF_MEMORY in message:
                 raise NoMemory(f"{place}: {message.rpartition('Allocator: ')[2]}") from None
-            cause = f"{type(error).__name__}: {message}".removesuffix(": ") + note
+            cause = f"{type(error).__name__}: {message}".removesuffix(": ")
             if "read-only" in message:
                 cause += "; the inputs are used again, so copy one before you change it"
             elif isinstance(error, FileNotFoundError):
