@@ -11,6 +11,7 @@ from benchbook.workflow import load_results
 from benchbook.workflow.grid.config import load_grid
 from benchbook.workflow.workloads.network_file import read_network
 from running import BIN, CHECKOUT, benchbook, needs, stored, write_engine, write_grid
+from workload_files import Surveyed
 
 
 def blocks(page, language):
@@ -26,9 +27,27 @@ def shell(script, status=0, **variables):
     return done.stdout
 
 
+def test_from_an_empty_folder_to_a_sweep_in_two_types():
+    shell(blocks("your-kernel.md", "sh")[0].replace("run", "run -- --config repetitions=1 threads=1"))
+    table = load_results()
+    assert len(table) == 12 and table["checked"].all()
+    assert set(table["engine"]) == {"numpy", "mine[block=4]", "mine[block=64]"}
+    assert set(table["dtype"]) == {"float32", "bfloat16"}
+
+
+def test_the_examples_of_workload_files():
+    functions, module = blocks("workloads.md", "python")
+    assert not Surveyed(f"\n{functions}", rows=4, cols=9).reference.doubts
+    Path("model.py").write_text(module)
+    Path("softmax.py").write_text(functions)
+    Path("grid.yaml").write_text(blocks("workloads.md", "yaml")[0])
+    write_engine("mine", "")
+    assert len(load_grid([Path("grid.yaml")]).workloads) == 3
+
+
 @needs(find_spec("torch"), "needs the extra torch")
 def test_from_a_function_to_a_table():
-    output = shell("".join(blocks("your-kernel.md", "sh")))
+    output = shell("".join(blocks("your-kernel.md", "sh")[1:]))
     table = load_results()
     assert dict(zip(table["engine"], table["status"], strict=True)) == dict.fromkeys(
         ["mine", "numpy", "torch-cpu"], "ok"
