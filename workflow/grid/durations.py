@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ...kernels.problems import UserProblem
 from ..measure.messages import Job, Task
 from ..workloads.definitions import definition_of
 
@@ -17,12 +18,13 @@ class Pace:
     flops_of_the_reference: float
     bytes_per_s: float
     worker_s: float  # the time to start a worker, import an engine, warm up and check
+    users_call_s: float  # a guess for one call of a user's workload, whose size planning cannot know
 
 
 # Any sound engine is faster than this, so a cluster's time limit that is based on it is long enough.
-SLOW = Pace(10e9, 500e9, 2e9, 1e9, 4.0)
+SLOW = Pace(10e9, 500e9, 2e9, 1e9, 4.0, 3.0)
 # This pace orders the jobs and gives the time left. A run corrects it by what its finished jobs took.
-LIKELY = Pace(150e9, 10e12, 50e9, 10e9, 0.8)
+LIKELY = Pace(150e9, 10e12, 50e9, 10e9, 0.8, 0.05)
 
 
 def seconds(job: Job, pace: Pace) -> float:
@@ -45,6 +47,8 @@ def _repetition_s(task: Task, threads: int, pace: Pace) -> float:
 
 def _call_s(task: Task, flops_per_s: float, pace: Pace) -> float:
     """Estimates the time of calling each of the cell's passes once."""
+    if isinstance(task.cell.problem, UserProblem):
+        return pace.users_call_s
     definition = definition_of(task.cell.problem)
     forward_s = definition.flops() / flops_per_s + definition.least_bytes() / pace.bytes_per_s
     return forward_s * sum(_COST_IN_FORWARD_PASSES[name] for name in task.cell.passes)

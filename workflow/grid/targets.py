@@ -30,13 +30,18 @@ def narrowed(grid: Grid, platform: str, workload: str, batch: str | None, engine
     platforms = target.attempt((), partial(_platforms, grid, platform))
     workloads = target.attempt((), partial(_workloads, grid, target, workload, batch))
     notices: list[str] = []
-    name = _decoded(engine, [*grid.engines, *grid.engine_names])
-    source = grid.engines.get(name) or target.attempt((), partial(_engine, grid, target, name, notices))
+    families = [each.engine.family for each in grid.engines.values()]
+    name = _decoded(engine, [*grid.engines, *grid.engine_names, *families])
+    # An engine with params is named with one setting, or without any for all of them.
+    engines = {key: each for key, each in grid.engines.items() if name in (key, each.engine.family)}
+    if not engines:
+        source = target.attempt((), partial(_engine, grid, target, name, notices))
+        engines = {source.engine.name: source}
     return replace(
         grid,
         workloads=workloads,
-        engines={source.engine.name: source},
-        engine_names=(AUTOMATIC if name.lower() == AUTOMATIC else source.engine.name,),
+        engines=engines,
+        engine_names=(AUTOMATIC,) if name.lower() == AUTOMATIC else tuple(engines),
         platforms=platforms,
         notices=tuple(notices) if all(each.has_our_gpu for each in platforms.values()) else (),
     )

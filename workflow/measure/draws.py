@@ -59,6 +59,8 @@ class DrawExaminer(Examiner):
 
     def vary(self, name: Pass) -> bool:
         self._switch()
+        if self._keeps_copies:  # It has been prepared anew, and its first call may be a slow one.
+            self._call(name)
         return not self._blind
 
     def read_spots(self, name: Pass) -> dict[str, Array]:

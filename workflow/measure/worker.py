@@ -92,10 +92,11 @@ def _worded(error: Exception) -> str:
     return f"{type(error).__name__}: {message}".removesuffix(": ")
 
 
-def _lacks_type(error: Exception, dtype: str) -> bool:
-    """Outside float32, NotImplementedError says so, as PyTorch's does. numba words it in its own way."""
-    is_numbas = f"Unsupported array dtype: {dtype}" in str(error)
-    return dtype != "float32" and (isinstance(error, NotImplementedError) or is_numbas)
+def _refusal_of_type(error: Exception, dtype: str) -> str | None:
+    """Outside float32, NotImplementedError means that the engine lacks the type, as it does in PyTorch."""
+    if (numbas := f"Unsupported array dtype: {dtype}") in str(error):
+        return f"numba: {numbas}"
+    return _worded(error) if dtype != "float32" and isinstance(error, NotImplementedError) else None
 
 
 def _announce(stage: str) -> None:
@@ -204,8 +205,8 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
     except Exception as error:
         if imported and isinstance(error, imported.unsupported):
             return Reply(status="skipped", reason=str(error))
-        if _lacks_type(error, cell.dtype):
-            return Reply(status="skipped", reason=f"this engine has no {cell.dtype} ({_worded(error):.200})")
+        if refusal := _refusal_of_type(error, cell.dtype):
+            return Reply(status="skipped", reason=f"this engine has no {cell.dtype} ({refusal:.200})")
         raise
     repetition, launching = _launch_warning(repetition)
     doubts = (Caveat(Kind.WEAK_CHECK, each) for each in reference.doubts)

@@ -6,6 +6,7 @@ import pytest
 from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.base.values import decoded
 from benchbook.workflow.grid.config import load_grid
+from benchbook.workflow.grid.targets import narrowed
 from making import make_cell
 from running import missing, write_engine
 from workload_files import SOFTMAX, module, workloads_of, write_workload
@@ -90,6 +91,14 @@ def test_each_combination_of_params_and_each_dtype_is_a_cell():
         for block in (64, 128)
     ]
     assert len({cell.point for cell in cells}) == 4 and len({cell.workload_id for cell in cells}) == 1
+
+
+def test_a_cell_target_names_one_setting_or_all():
+    write_workload(SOFTMAX)
+    write_engine("mine", "")
+    grid = grid_of("workloads: work.py\nengines: [numpy, {file: mine.py, params: {block: [1, 2]}}]")
+    assert list(narrowed(grid, "local", "work", None, "mine%5Bblock%3D2%5D").engines) == ["mine[block=2]"]
+    assert list(narrowed(grid, "local", "work", None, "mine").engines) == ["mine[block=1]", "mine[block=2]"]
 
 
 @pytest.mark.parametrize(
