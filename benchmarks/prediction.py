@@ -17,6 +17,7 @@ from benchbook.workflow.analysis.prediction import predict
 from benchbook.workflow.analysis.setups import Setup, setups
 from benchbook.workflow.exchange.importing import Reading, read_file
 from benchbook.workflow.exchange.readers.reading import Hints
+from benchbook.workflow.records.work import work_of
 
 # Each estimate gives our error, one ratio's error, whether the interval held, and our claimed error.
 Outcome = tuple[float, float, bool, float]
@@ -28,8 +29,7 @@ def split(proxy: Setup, target: Setup, known: int, seed: int) -> list[Outcome]:
     found = predict(proxy, replace(target, times={work: target.times[work] for work in kept}))
     outcomes = []
     for each in found.estimates:
-        cell = each.proxy.record.cell
-        if truth := target.times.get((cell.workload_id, cell.batch_size, each.proxy.name)):
+        if truth := target.times.get((work_of(each.proxy.record), each.proxy.name)):
             ours, plain = each.predicted_s / truth.seconds, found.ratio * each.proxy.seconds / truth.seconds
             outcomes.append(
                 (abs(ours - 1), abs(plain - 1), each.low_s <= truth.seconds <= each.high_s, found.error)

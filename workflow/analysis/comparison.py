@@ -7,10 +7,13 @@ from math import dist, hypot
 from ...kernels.problems import Pass
 from ..records.caveats import DISQUALIFYING
 from ..records.schema import Record, Repetition, Settings, Turn
+from ..records.work import work_of
+from ..workloads.dtypes import TYPES
 from .statistics import Statistic, layer_medians, shared_statistic, statistics_of
 from .verdict import Judgement, Observation, Rule, Verdict, judge_apart
 
 _OUTPUT_TOLERANCE = 1e-3  # relative to the projections' size; each side is within 1e-4 of the truth
+_NARROW_TOLERANCE = 10  # In a narrow type, the tolerance is likewise this many times the error limit.
 # Layers are not timed in turns, so a change counts only past this ratio and this share of the pass.
 _LAYER_MOVE, _LAYER_SHARE = 1.2, 0.03
 OTHER_FALLBACK = "the engine missed the error limits on one side and fell back to a slower way to run"
@@ -100,6 +103,14 @@ def is_same_machine(old: Record, new: Record) -> bool:
     return (old.fingerprint, old.origin) == (new.fingerprint, new.origin) and len(gpus) < 2
 
 
+def other_types(old: Record, new: Record) -> str | None:
+    """Says that the two records are in different number types, if they are."""
+    before, after = work_of(old).dtype, work_of(new).dtype
+    if before == after:
+        return None
+    return f"the types differ ({before} -> {after}), so the ratio is no verdict on the code"
+
+
 def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
     """Withdraws the verdicts, but keeps the ratios, if two separate runs differ in more than their code."""
     assert old.settings and new.settings, "imports are judged apart"
@@ -107,6 +118,8 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
     if not is_same_machine(old, new):
         verdict = "other-machine"
         reason = "these are two machines, so the ratio is no verdict on the code; --paired runs both here"
+    elif types := other_types(old, new):
+        reason = types
     elif old.settings.method.timing != new.settings.method.timing:
         reason = "the measuring method has changed; --paired runs both alike"
     elif (
@@ -132,15 +145,16 @@ def qualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> d
 
 
 def disqualify(judgements: Mapping[Pass, Judgement], old: Record, new: Record) -> dict[Pass, Judgement]:
-    """Withdraws the verdicts, but keeps the ratios, if a side's time may be no measure of the work."""
-    for side, record in ("new", new), ("old", old):
-        if doubt := next((each for each in record.warnings if each.kind in DISQUALIFYING), None):
-            reason = f"the {side} time is in doubt ({doubt})"
-            return {
-                name: replace(each, verdict="inconclusive", reason=reason)
-                for name, each in judgements.items()
-            }
-    return dict(judgements)
+    """Withdraws the verdicts, but keeps the ratios, unless both times surely measure the same work."""
+    doubts = (
+        f"the {side} time is in doubt ({each})"
+        for side, record in (("new", new), ("old", old))
+        for each in record.warnings
+        if each.kind in DISQUALIFYING
+    )
+    if not (reason := next(doubts, None) or other_types(old, new)):
+        return dict(judgements)
+    return {name: replace(each, verdict="inconclusive", reason=reason) for name, each in judgements.items()}
 
 
 def _is_guarded(record: Record) -> bool:
@@ -163,13 +177,21 @@ def differing_variables(old: Settings, new: Settings) -> list[str]:
 
 def outputs_agree(old: Record, new: Record) -> bool | None:
     """Returns None if the two had different inputs, or if one has no output."""
-    if not (old.settings and new.settings):
+    if not (old.settings and new.settings) or other_types(old, new):
         return None
     if (old.settings.seed, old.settings.method.inputs) != (new.settings.seed, new.settings.method.inputs):
         return None
     before, after = (each.repetitions[0].projections if each.repetitions else {} for each in (old, new))
     pairs = [(before[name], after[name]) for name in before if len(after.get(name, ())) == len(before[name])]
-    return all(dist(a, b) <= _OUTPUT_TOLERANCE * max(hypot(*a), 0.1) for a, b in pairs) if pairs else None
+    tolerance = max(_output_tolerance(old), _output_tolerance(new))
+    return all(dist(a, b) <= tolerance * max(hypot(*a), 0.1) for a, b in pairs) if pairs else None
+
+
+def _output_tolerance(record: Record) -> float:
+    if not (dtype := TYPES[record.cell.dtype]).is_narrow:
+        return _OUTPUT_TOLERANCE
+    limits = (check.limit for each in record.repetitions for check in each.checks)
+    return _NARROW_TOLERANCE * max([dtype.unit, *limits])
 
 
 def differences(old: Record, new: Record, ignored: Collection[str] = ()) -> list[str]:
@@ -220,6 +242,7 @@ def _facts(record: Record) -> dict[str, object]:
     algorithms = record.repetitions[0].algorithms if record.repetitions else {}
     libraries = software.packages | cell.engine.libraries
     return {
+        "dtype": record.dtype,
         "engine": cell.engine.name,
         "code": cell.engine.code_hash,
         "commit": software.commit,

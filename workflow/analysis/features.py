@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from ...kernels.problems import UserProblem
+from ..records.work import work_of
 from ..workloads.definitions import definition_of
 from .setups import Measurement
+from .statistics import costs_of
 
 
 @dataclass(frozen=True)
@@ -15,13 +18,21 @@ class Features:
 
 def features_of(measurement: Measurement) -> Features:
     """The rates show what limited the proxy: arithmetic, memory, or, if both are low, a fixed cost."""
-    problem, seconds = measurement.record.cell.problem, measurement.seconds
+    cell, seconds = measurement.record.cell, measurement.seconds
+    problem = cell.problem
     sizes, rates = {"the proxy's time": seconds}, {}
-    kinds = {f"the operator {problem.op}", f"the pass {measurement.name}"}
+    kind = (
+        f"the workload {problem.function}"
+        if isinstance(problem, UserProblem)
+        else f"the operator {problem.op}"
+    )
+    kinds = {kind, f"the pass {measurement.name}", f"the dtype {work_of(measurement.record).dtype}"}
+    if cell.sequence_length:
+        sizes["the sequence length"] = cell.sequence_length
     if problem.op != "other":
-        definition = definition_of(problem)
-        sizes |= {name: size for name, size in definition.sizes().items() if size}
+        definition = definition_of(problem, dtype=cell.dtype)
+        sizes |= {name: size for name, size in definition.sizes().items() if size > 0}
         kinds |= definition.traits()
-        if flops := definition.flops():
-            rates = {"flops": flops / seconds, "bytes": definition.least_bytes() / seconds}
+        costs = zip(("flops", "bytes"), costs_of(cell), strict=True)
+        rates = {name: cost / seconds for name, cost in costs if cost}
     return Features(sizes, rates, frozenset(kinds))

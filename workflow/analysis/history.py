@@ -8,8 +8,10 @@ from typing import Literal
 
 from ...kernels.problems import Pass
 from ..records.schema import Record
+from ..records.work import title_of, work_of
 from .changepoints import SHORTEST
 from .comparison import differences, observations
+from .rows import dtype_order
 from .statistics import Statistic, statistics_of
 from .steps import Shift, find_shifts, unconfirmed
 from .verdict import Observation, Rule
@@ -63,7 +65,14 @@ class Series:
     @property
     def title(self) -> str:
         cell = self.latest.cell
-        parts = [cell.title, self.name, cell.engine.name, cell.threads_text, cell.platform, cell.gpu]
+        parts = [
+            title_of(self.latest),
+            self.name,
+            cell.engine.name,
+            cell.threads_text,
+            cell.platform,
+            cell.gpu,
+        ]
         return ", ".join(filter(None, parts))
 
     def changes(self, step: Step) -> list[str]:
@@ -81,9 +90,12 @@ def history(
         for name in record.cell.passes:
             cells.setdefault((name, _cell_of(record)), []).append(record)
     found = [series for (name, _), group in cells.items() for series in _series(group, name, threshold)]
-    return sorted(
-        found, key=lambda each: (each.latest.cell.workload, each.latest.cell.batch_size or 0, each.title)
-    )
+    return sorted(found, key=_reading_order)
+
+
+def _reading_order(series: Series) -> tuple[object, ...]:
+    cell, dtype = series.latest.cell, work_of(series.latest).dtype
+    return cell.workload, cell.batch_size or 0, cell.sequence_length or 0, dtype_order(dtype), series.title
 
 
 def _commit_of(record: Record) -> tuple[str | None, bool | None]:
@@ -110,7 +122,7 @@ def _cell_of(record: Record) -> tuple[object, ...]:
     cell, settings = record.cell, record.settings
     how = settings and (settings.method.timing, settings.cold_cache, settings.cpus, cell.trains)
     where = record.origin, record.fingerprint, cell.platform, cell.gpu, cell.threads
-    return cell.workload_id, cell.batch_size, cell.engine.name, record.source, where, how
+    return work_of(record), cell.engine.name, record.source, where, how
 
 
 def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Series]:

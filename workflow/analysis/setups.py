@@ -7,10 +7,12 @@ from statistics import median
 
 from ...kernels.problems import Pass
 from ..base.errors import InputError, unknown
+from ..records.caveats import DISQUALIFYING
 from ..records.schema import UNKNOWN_ENGINE, Record
+from ..records.work import Work, title_of, work_of
 from .statistics import statistics_of
 
-Work = tuple[str, int | None, Pass]  # workload_id, batch size and pass
+Timed = tuple[Work, Pass]
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Measurement:
 
     @property
     def title(self) -> str:
-        return f"{self.record.cell.title}, {self.name}"
+        return f"{title_of(self.record)}, {self.name}"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Setup:
     machine_name: str
     engine: str
     names: frozenset[str]  # every name by which a user may refer to it, in lower case
-    times: Mapping[Work, Measurement]
+    times: Mapping[Timed, Measurement]
 
     @property
     def is_unchecked(self) -> bool:
@@ -38,11 +40,12 @@ class Setup:
 
 
 def setups(records: Iterable[Record]) -> list[Setup]:
-    """Leaves out an import that names no machine, since it could be from any."""
+    """Leaves out disqualified times, and an import that names no machine, since it could be from any."""
     groups: dict[tuple[object, ...], list[Record]] = {}
     for record in sorted(records, key=lambda record: record.order):
         cell = record.cell
-        if record.status == "ok" and cell.platform and not record.software.restored:
+        is_sound = record.status == "ok" and not any(each.kind in DISQUALIFYING for each in record.warnings)
+        if is_sound and cell.platform and not record.software.restored:
             where = record.origin, record.fingerprint, cell.platform, cell.gpu
             groups.setdefault((where, cell.engine.name, cell.threads), []).append(record)
     found = [(_setup(group), group[-1]) for group in groups.values()]
@@ -62,6 +65,7 @@ def called(text: str, every: Sequence[Setup]) -> list[Setup]:
     """Finds setups by label, name, part of a name or a record's ID, ignoring case, spaces and punctuation."""
     wanted = _simplified(text)
     tests = (
+        lambda setup: setup.label == text,  # Two settings may differ only in punctuation, as 1.5 and 15 do.
         lambda setup: _simplified(setup.label) == wanted,
         lambda setup: wanted in map(_simplified, setup.names),
         lambda setup: any(wanted in _simplified(name) for name in (*setup.names, setup.label)),
@@ -85,11 +89,11 @@ def _setup(records: list[Record]) -> Setup:
     name = f"{cell.platform}" + (f" ({hardware})" if hardware and hardware != cell.platform else "")
     engine = cell.engine.name != UNKNOWN_ENGINE and cell.engine.name
     names = {name, cell.platform, hardware, machine.name, newest.user, newest.origin, newest.fingerprint}
-    runs: dict[Work, list[Measurement]] = {}
+    runs: dict[Timed, list[Measurement]] = {}
     for record in records:
         for each in record.cell.passes:
             if found := statistics_of(record, each):
-                work = record.cell.workload_id, record.cell.batch_size, each
+                work = work_of(record), each
                 runs.setdefault(work, []).append(Measurement(record, each, found.median or found.typical))
     return Setup(
         " / ".join(part for part in (name, engine, cell.threads_text) if part),

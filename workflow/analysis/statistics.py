@@ -7,7 +7,8 @@ from statistics import fmean, median, quantiles
 from typing import Literal
 
 from ...kernels.problems import Pass
-from ..records.schema import Record
+from ..records.schema import AnyCell, Peaks, Record
+from ..records.work import unusual
 from ..workloads.definitions import definition_of
 
 Statistic = Literal["mean", "median", "min"]
@@ -17,6 +18,8 @@ _BY_PREFERENCE: tuple[Statistic, ...] = ("mean", "median", "min")
 # runs differ. This share of their variance is added for that, and no number of repetitions removes it.
 DRIFT_SHARE = 0.5
 WIDEST_LOG = 20.0  # This caps an interval's logarithm, since one from two repetitions could overflow.
+# This share of the pairs beyond the first few is dropped at each end. Trimming a few would leave no spread.
+_TRIMMED, _UNTRIMMED = 0.2, 4
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,11 @@ def summarise(values: Sequence[float]) -> Statistics | None:
     return Statistics(min(values), median(values), mean, max(values), std)
 
 
+def pairs_trimmed(count: int) -> int:
+    """Says how many of this many pairs' ratios are dropped at each end before the rest are averaged."""
+    return int(_TRIMMED * max(0, count - _UNTRIMMED))
+
+
 def spread_of(record: Record, name: Pass) -> Spread | None:
     """Returns None unless the pass has two samples or more. Percentiles are interpolated, as in NumPy."""
     timings = (each.timings[name] for each in record.repetitions if name in each.timings)
@@ -98,11 +106,24 @@ def layer_medians(record: Record, name: Pass) -> dict[str, float]:
     return {layer: median(values) for layer, values in times.items()}
 
 
-def rates(record: Record) -> tuple[float, float] | tuple[None, None]:
-    """Returns the effective GFLOP/s and GB/s of the forward pass, from its mean time."""
-    problem, forward = record.cell.problem, statistics_of(record, "fw")
-    if problem.op == "other" or not (forward and forward.mean):
+def costs_of(cell: AnyCell) -> tuple[int, int]:
+    """Counts the forward pass's operations, and its bytes in the cell's type. Zero means no count."""
+    problem = cell.problem
+    if problem.op == "other" or (problem.op == "network" and not problem.layers):  # We lack its layers.
+        return 0, 0
+    definition = definition_of(problem, dtype=cell.dtype)
+    return definition.flops(), definition.least_bytes()
+
+
+def rates(record: Record) -> tuple[float | None, float | None]:
+    """Returns the effective GFLOP/s and GB/s of the forward pass, from its mean time, if they are known."""
+    forward = statistics_of(record, "fw")
+    if not (forward and forward.mean):
         return None, None
-    if not (flops := definition_of(problem).flops()):  # A model whose layers we lack has no count.
-        return None, None
-    return flops / forward.mean / 1e9, definition_of(problem).least_bytes() / forward.mean / 1e9
+    flops, traffic = costs_of(record.cell)
+    return flops / forward.mean / 1e9 or None, traffic / forward.mean / 1e9 or None
+
+
+def peaks_of(record: Record) -> Peaks | None:
+    """Returns the peaks that the record may be held against. They are measured in float32 alone."""
+    return None if unusual(record.dtype) else record.peaks

@@ -8,7 +8,7 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
-from .statistics import DRIFT_SHARE, WIDEST_LOG
+from .statistics import DRIFT_SHARE, WIDEST_LOG, pairs_trimmed
 
 Verdict = Literal["same", "faster", "other-machine", "inconclusive", "slower", "failed"]
 # The verdicts are in order from best to worst, which `worst` relies on.
@@ -22,8 +22,6 @@ EXIT_STATUS: dict[Verdict, int] = {
 }
 
 PACE_GAIN = 2.0  # A kernel may feel a change of pace this many times as much as the canary does.
-# This share of the pairs beyond the first few is dropped at each end. Trimming a few would leave no spread.
-_TRIMMED, _UNTRIMMED = 0.2, 4
 _USE_PAIRED = "use --paired, which cancels the machine's drift"
 
 
@@ -89,7 +87,7 @@ def judge_apart(old: Sequence[Observation], new: Sequence[Observation], rule: Ru
 def judge_pairs(ratios: Sequence[float], rule: Rule) -> Judgement:
     """Judges alternated repetitions by the trimmed mean of their log ratios, with its winsorized error."""
     logs, count = sorted(map(log, ratios)), len(ratios)
-    cut = int(_TRIMMED * max(0, count - _UNTRIMMED))
+    cut = pairs_trimmed(count)
     kept = logs[cut : count - cut]
     if len(kept) < 2:
         return Judgement("inconclusive", exp(fmean(kept)), None, "one pair is no evidence", is_final=False)

@@ -8,7 +8,7 @@ from ...platforms.noise import BUSY_CPUS
 from ..records.caveats import Caveat, Kind
 from ..records.schema import Record, Timing
 from ..workloads.definitions import definition_of
-from .statistics import rates, summarise
+from .statistics import peaks_of, rates, summarise
 
 # An engine of functions notes these in its `algorithms`. Snapshots hold the same words, so they must stay.
 PREPARED = "prepared outside the timing"
@@ -85,8 +85,8 @@ def _doubtful(record: Record, timings: list[Timing]) -> Iterator[Caveat]:
         detail = "the prepared call does not compute from its inputs, so it could be repeating an answer"
         yield Caveat(Kind.UNPROVEN_WORK, detail)
     gflops, _ = rates(record)
-    if cell.problem.op != "other" and gflops and record.peaks:
-        times = gflops / record.peaks.gflops
+    if cell.problem.op != "other" and gflops and (peaks := peaks_of(record)):
+        times = gflops / peaks.gflops
         if times > IMPLAUSIBLE and not definition_of(cell.problem).has_shortcuts:
             detail = f"{times:.0f} times this machine's peak; is the work in the timed call?"
             yield Caveat(Kind.IMPLAUSIBLE, detail)

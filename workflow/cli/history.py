@@ -1,6 +1,5 @@
 """benchbook history"""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 import typer
@@ -28,34 +27,29 @@ def history(
     only_steps: Annotated[bool, typer.Option("--steps", help="Only the series that have a step.")] = False,
     whole: Annotated[bool, typer.Option("--all", help="Print every series and every point.")] = False,
     as_json: AsJson = False,
+    dtype: Annotated[str | None, typer.Option(help="A number type, such as bfloat16.")] = None,
+    sequence_length: Annotated[int | None, typer.Option(min=1)] = None,
 ) -> None:
     """Show each cell's times in order, and mark the steps in them."""
     from ..analysis import history as analysis
+    from ..analysis.filters import matching
     from ..analysis.rows import index_of
     from ..records.store import Store
     from ..report.series import print_series, to_json
 
     store = Store()
     named = {index_of(store).find(each).id for each in ids or []}
-    filters = {"workload": workload, "engine": engine, "platform": platform, "batch_size": batch_size}
-    wanted = {key: str(value).lower() for key, value in filters.items() if value}
+    names = {"workload": workload, "engine": engine, "platform": platform, "dtype": dtype}
+    sizes = {"batch_size": batch_size, "sequence_length": sequence_length}
     entries = index_of(store).entries(notify)
-    rows = [entry.row for entry in entries if not named or entry.id in named]
-    rows = [
-        each
-        for each in rows
-        if all(
-            (text := str(each[key] or "").lower()) == want or fnmatchcase(text, want)
-            for key, want in wanted.items()
-        )
-    ]
+    rows = matching((entry.row for entry in entries if not named or entry.id in named), {**names, **sizes})
     # A workload that was renamed keeps its whole series.
-    workloads, matching = {each["workload_id"] for each in rows}, {each["id"] for each in rows}
+    workloads, wanted = {each["workload_id"] for each in rows}, {each["id"] for each in rows}
     records = store.read(notify, [entry.id for entry in entries if entry.row["workload_id"] in workloads])
     every = [
         series
         for series in analysis.history(records, by, threshold)
-        if any(each.id in matching for each in (*(point.record for point in series.points), *series.failures))
+        if any(each.id in wanted for each in (*(point.record for point in series.points), *series.failures))
     ]
     chosen = [series for series in every if series.steps or not only_steps]
     if as_json:

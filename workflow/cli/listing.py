@@ -1,6 +1,5 @@
 """benchbook list"""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 import typer
@@ -22,28 +21,20 @@ def list_records(
     as_json: AsJson = False,
     source: Name = None,
     machine: Name = None,
+    dtype: Annotated[str | None, typer.Option(help="A number type, such as bfloat16.")] = None,
+    sequence_length: Annotated[int | None, typer.Option(min=1)] = None,
 ) -> None:
     """List the records in the store, oldest first."""
+    from ..analysis.filters import matching
     from ..analysis.rows import index_of
     from ..records.store import Store
     from ..report.terminal import print_rows
 
     entries = index_of(Store()).entries(notify)
-    filters = {"workload": workload, "engine": engine, "platform": platform, "user": user}
-    filters |= {"source": source, "machine": machine}
-    wanted = {
-        key: str(value)
-        for key, value in (filters | {"batch_size": batch_size, "status": status}).items()
-        if value
-    }
-    rows = [
-        each
-        for each in (entry.row for entry in entries)
-        if all(
-            each[key] == text or fnmatchcase(str(each[key] or "").lower(), text.lower())
-            for key, text in wanted.items()
-        )
-    ][-(last or 0) :]
+    names = {"workload": workload, "engine": engine, "platform": platform, "user": user, "source": source}
+    others = {"machine": machine, "status": status, "dtype": dtype}
+    sizes = {"batch_size": batch_size, "sequence_length": sequence_length}
+    rows = matching((entry.row for entry in entries), {**names, **others, **sizes})[-(last or 0) :]
     if as_json:
         print_json(rows)
     elif rows:

@@ -28,6 +28,7 @@ from ..base.errors import BenchbookError, InputError
 from ..base.files import PACKAGE, write_whole
 from .schema import Record, Status
 from .store import DamagedRecord, Store, read_record
+from .work import work_of
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -56,6 +57,7 @@ class Entry(NamedTuple):
     timed_out_after_s: float | None
     origin: str
     fingerprint: str
+    work: str
     point: str
     series: str
     replay_of: str | None
@@ -75,6 +77,7 @@ class Entry(NamedTuple):
             record.settings.timeout_s if record.timed_out and record.settings else None,
             record.origin,
             record.fingerprint,
+            repr(tuple(work_of(record))),
             repr(record.cell.point),
             repr(record.series),
             record.replay_of,

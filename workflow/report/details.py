@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 from ...platforms.facts import Machine
-from ..analysis.statistics import layer_medians, rates, spread_of, statistics_of, summarise
+from ..analysis.statistics import layer_medians, peaks_of, rates, spread_of, statistics_of, summarise
 from ..records.caveats import Kind
 from ..records.schema import Imported, Record, Settings
-from ..workloads.definitions import definition_of
 from .terminal import print_lines, print_table
 from .text import duration, figure, size, span
+from .workloads import Facts, assignments, check_facts, workload_facts
 
-Facts = list[tuple[str, object]]
 _LAYERS_SHOWN = 12
 _NO_HEADS = ("", "")  # A table of facts has two columns and no heading.
 
@@ -83,23 +82,17 @@ def _pairs(values: dict[str, str], between: str) -> str:
 
 
 def _about(record: Record) -> Facts:
-    cell, problem, settings = record.cell, record.cell.problem, record.settings
-    if problem.op == "other":
-        shape = (f"batch {problem.batch}; " if problem.batch else "") + "not one that benchbook can run"
-    else:
-        shape = definition_of(problem).label()
+    cell, settings = record.cell, record.settings
     engine, software = cell.engine, record.software
-    model = problem.model if problem.op == "network" else None
     code = f", code {engine.code_hash}" if engine.code_hash else ""
     return [
         ("id", record.id),
         ("status", record.status + (f": {record.reason}" if record.reason else "")),
         ("unchecked", record.unchecked),
         *(("warning", str(each)) for each in record.warnings if each.kind != Kind.UNCHECKED),
-        ("workload", cell.workload + ("" if shape == cell.workload else f" ({shape})")),
-        ("model", model and f"{model.name}, SHA-256 {model.sha256}"),
-        ("operators", model and ", ".join(f"{count} {name}" for name, count in model.operators)),
+        *workload_facts(record),
         ("engine", f"{engine.name} {engine.version or ''}".strip() + code),
+        ("params", assignments(engine.params.items())),
         ("platform", cell.platform),
         ("threads", cell.threads),
         ("pinned CPUs", settings and settings.cpus and ",".join(map(str, settings.cpus))),
@@ -198,7 +191,7 @@ def _print_ratios(record: Record, rivals: Mapping[str, str]) -> None:
 
 def _print_evidence(record: Record) -> None:
     facts: Facts = []
-    first, peaks = record.repetitions[0], record.peaks
+    first, peaks = record.repetitions[0], peaks_of(record)
     ceilings = (peaks.gflops, peaks.gbytes_per_s) if peaks else (None, None)
     for name, unit, rate, peak in zip(
         ("compute", "bandwidth"), ("GFLOP/s", "GB/s"), rates(record), ceilings, strict=True
@@ -209,14 +202,14 @@ def _print_evidence(record: Record) -> None:
     if memory := max(each.peak_memory_bytes or 0 for each in record.repetitions):
         facts.append(("peak memory", size(memory)))
     facts.append(("setup", ", ".join(duration(each.setup_s) for each in record.repetitions)))
+    if compiling := [each.compile_s for each in record.repetitions if each.compile_s is not None]:
+        facts.append(("of which compiling", ", ".join(map(duration, compiling))))
     if paces := [t.canary_s for each in record.repetitions for t in each.timings.values() if t.canary_s]:
         spread = f"from {duration(min(paces))} to {duration(max(paces))}"
         facts.append(("canary", f"{duration(median(paces))}, {spread}"))
     if gpu := next((timing.gpu for timing in first.timings.values()), None):
         facts.append(("GPU clocks", f"{gpu.sm_mhz} MHz, memory {gpu.memory_mhz} MHz, at {gpu.celsius} °C"))
-    for check in first.checks:
-        error = f"relative error {check.rel_error:.1e} in {check.name}, against a limit of {check.limit:.1e}"
-        facts.append((f"worst {check.kind}", error))
+    facts += check_facts(record)
     layers = {layer for name in record.cell.passes for layer in layer_medians(record, name)}
     choices = [(name, choice) for name, choice in first.algorithms.items() if name not in layers]
     _print_section(_NO_HEADS, [*facts, *choices[:_LAYERS_SHOWN]])

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..analysis.prediction import Prediction
 from ..analysis.setups import Setup
+from ..records.work import title_of
 from .terminal import print_table
 from .text import duration, figure
 
@@ -19,6 +20,8 @@ def to_json(prediction: Prediction, proxy: Setup, target: Setup) -> list[dict[st
             "low_s": each.low_s,
             "high_s": each.high_s,
             "batch_size": each.proxy.record.cell.batch_size,
+            "sequence_length": each.proxy.record.cell.sequence_length,
+            "dtype": each.proxy.record.dtype,
             "workload_id": each.proxy.record.cell.workload_id,
             "proxy_id": each.proxy.record.id,
             "proxy_s": each.proxy.seconds,
@@ -34,7 +37,7 @@ def to_json(prediction: Prediction, proxy: Setup, target: Setup) -> list[dict[st
 def print_estimates(prediction: Prediction) -> None:
     rows = [
         [
-            each.proxy.record.cell.title,
+            title_of(each.proxy.record),
             each.proxy.name,
             duration(each.proxy.seconds),
             duration(each.predicted_s),

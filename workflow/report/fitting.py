@@ -16,10 +16,14 @@ _STEPS = (
     ("heading", "source"),
     ("caption", "engine"),
     ("caption", "batch"),
+    ("caption", "sequence"),
+    ("caption", "dtype"),
     ("drop", "GFLOP/s"),
     ("heading", "platform"),
     ("heading", "workload"),
     ("heading", "batch"),
+    ("heading", "sequence"),
+    ("heading", "dtype"),
     ("shorten", head_of("fw")),
     ("shorten", head_of("fwbw")),
     ("drop", head_of("fw")),
@@ -34,7 +38,9 @@ def print_fitted(columns: Columns, width: int, brief: Columns) -> Columns:
     columns, caption = dict(columns), []
     headings: Columns = {}
     widths = {head: _width(head, cells) for head, cells in columns.items()}
-    for way, head in _STEPS:
+    # Without a count of operations, GB/s is the only rate, and is kept for as long as GFLOP/s would be.
+    rates = {} if "GFLOP/s" in columns else {"GB/s": "GFLOP/s", "GFLOP/s": "GB/s"}
+    for way, head in ((way, rates.get(head, head)) for way, head in _STEPS):
         if sum(widths[each] + 2 for each in columns) - 2 <= width:
             break
         if head not in columns:
@@ -51,7 +57,11 @@ def print_fitted(columns: Columns, width: int, brief: Columns) -> Columns:
     groups: dict[str, list[str]] = {}
     for index, line in enumerate(lines):
         values = {head: cell_text(cells[index]) for head, cells in headings.items()}
-        words = (text if head == "workload" else f"{head} {text}" for head, text in values.items() if text)
+        words = (
+            text if head in ("workload", "dtype") else f"{head} {text}"
+            for head, text in values.items()
+            if text
+        )
         groups.setdefault(", ".join(words), []).append(line)
     print_lines([wrapped(f"In every row: {', '.join(caption)}")] * bool(caption))
     print(first)

@@ -15,6 +15,7 @@ from ..analysis.newest import newest_of_each_series
 from ..analysis.statistics import Statistics, rates, statistics_of
 from ..records.caveats import DISQUALIFYING
 from ..records.schema import Record
+from ..records.work import unusual
 
 _NS = 1e9
 
@@ -40,10 +41,14 @@ def to_gbench(records: Sequence[Record]) -> bytes:
 
 
 def _name(record: Record, name: Pass) -> str:
-    cell = record.cell
+    cell, dtype = record.cell, unusual(record.dtype)
+    if record.imported and dtype and dtype in cell.workload:
+        dtype = None
     parts = [
         cell.workload,
         cell.batch_size and f"batch:{cell.batch_size}",
+        cell.sequence_length and f"sequence:{cell.sequence_length}",
+        dtype and f"dtype:{dtype}",
         name,
         cell.engine.name,
         cell.platform != "local" and cell.platform,
@@ -66,8 +71,8 @@ def _entry(title: str, record: Record, name: Pass, found: Statistics) -> dict[st
     gflops, gbytes_per_s = rates(record) if name == "fw" else (None, None)
     others = {key: value for key, value in vars(found).items() if value is not None and key != "mean"}
     counters = {f"{key}_ns": value * _NS for key, value in others.items()}
-    if gflops and gbytes_per_s:
-        counters |= {"flops_per_second": gflops * 1e9, "bytes_per_second": gbytes_per_s * 1e9}
+    speeds = {"flops_per_second": gflops, "bytes_per_second": gbytes_per_s}
+    counters |= {key: rate * 1e9 for key, rate in speeds.items() if rate}
     return kind | {
         "per_family_instance_index": 0,
         "repetitions": 1,

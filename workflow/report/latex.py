@@ -1,18 +1,35 @@
 """summary.tex: the table for a paper."""
 
 import unicodedata
+from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
 
 from ...kernels.problems import Pass
 from ..analysis.ranking import is_fastest
-from ..analysis.rows import is_disqualified, is_unchecked, statistics_in, timed_passes
+from ..analysis.rows import (
+    has_other_dtypes,
+    is_disqualified,
+    is_unchecked,
+    statistics_in,
+    timed_passes,
+    variant_order,
+)
 from ..records.index import Row
 from .marks import DISQUALIFIED
 from .text import figure, times
 
 _ROWS_ON_A_PAGE = 40
-_LABELS = ("Workload", "Batch", "Engine", "Threads", "Machine")  # the columns before the times
+_LABELS = (
+    "Workload",
+    "Batch",
+    "Sequence",
+    "Dtype",
+    "Engine",
+    "Threads",
+    "Machine",
+)  # these precede the times
+_TEXTS = ("Workload", "Dtype", "Engine", "Machine", "Status")
 _SYMBOLS = {char: "\\" + char for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -34,11 +51,19 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 
 
 def to_latex(rows: list[Row]) -> bytes:
-    """Takes ranked rows, with those of one workload and batch size adjacent. Empty columns are left out."""
+    """Takes ranked rows, with those of the same work adjacent. Empty columns are left out."""
     passes = timed_passes(rows)
-    groups = [list(group) for _, group in groupby(rows, lambda r: (r["workload_id"], r["batch_size"]))]
-    cells = [[_cells(row, group, passes) for row in group] for group in groups]
-    heads = [*_LABELS, *map(str.upper, passes), "GFLOP/s", "Status"]
+    groups = [list(group) for _, group in groupby(rows, lambda r: (r["workload_id"], variant_order(r)))]
+    cells = [
+        [_cells(*pair, passes) for pair in zip(group, _work_labels(group), strict=True)] for group in groups
+    ]
+    heads = [*_LABELS, *map(str.upper, passes), "GFLOP/s", "GB/s", "Status"]
+    if not has_other_dtypes(rows):
+        heads.remove("Dtype")
+    if all(
+        row["gflops"] or not row["gbytes_per_s"] for row in rows
+    ):  # A paper has little room for two rates.
+        heads.remove("GB/s")
     seen = {head: {each[head] for group in cells for each in group} for head in heads}
     heads = [head for head in heads if head == "Workload" or seen[head] - {""}]
 
@@ -54,7 +79,7 @@ def to_latex(rows: list[Row]) -> bytes:
         notes.append(DISQUALIFIED)
 
     kind = "longtable" if len(rows) > _ROWS_ON_A_PAGE else "tabular"
-    align = "".join("l" if head in ("Workload", "Engine", "Machine", "Status") else "r" for head in heads)
+    align = "".join("l" if head in _TEXTS else "r" for head in heads)
     lines = [
         f"% Needs \\usepackage{{booktabs{',longtable' * (kind == 'longtable')}}}.",
         f"\\begin{{{kind}}}{{{align}}}",
@@ -70,15 +95,24 @@ def to_latex(rows: list[Row]) -> bytes:
     return "\n".join([*lines, f"\\end{{{kind}}}", ""]).encode("ascii")
 
 
-def _cells(row: Row, group: list[Row], passes: list[Pass]) -> dict[str, str]:
+def _work_labels(group: list[Row]) -> Iterator[dict[str, str]]:
+    """Names the work in a group's first row, and again where benchbook measured it under another name."""
+    keys = {"Workload": "workload", "Batch": "batch_size", "Sequence": "sequence_length", "Dtype": "dtype"}
+    name = None
+    for row in group:
+        is_new = name is None or (row["source"] == "benchbook" and row["workload"] != name)
+        name = row["workload"] if is_new else name
+        yield {head: escape(row[key]) if is_new else "" for head, key in keys.items()}
+
+
+def _cells(row: Row, work: dict[str, str], passes: list[Pass]) -> dict[str, str]:
     dagger = "$^\\dagger$" * is_unchecked(row)
-    cells = {
-        "Workload": escape(row["workload"]) if row is group[0] else "",
-        "Batch": escape(row["batch_size"]) if row is group[0] else "",
+    cells = work | {
         "Engine": escape(row["engine"]),
         "Threads": escape(row["threads"]),
         "Machine": escape(row["gpgpu"] or row["cpu"] or row["machine"] or row["platform"]),
         "GFLOP/s": figure(row["gflops"]) + dagger if row["gflops"] else "",
+        "GB/s": figure(row["gbytes_per_s"]) + dagger if row["gbytes_per_s"] else "",
         "Status": "disqualified" * is_disqualified(row) if row["status"] == "ok" else row["status"],
     }
     for name in passes:

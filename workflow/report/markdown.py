@@ -6,10 +6,18 @@ from math import floor, log10
 
 from ...kernels.problems import Pass
 from ..analysis.ranking import ranked_passes, standing_in
-from ..analysis.rows import is_disqualified, is_unchecked, statistics_in, timed_passes
+from ..analysis.rows import (
+    family_and_setting,
+    has_other_dtypes,
+    is_disqualified,
+    is_unchecked,
+    statistics_in,
+    timed_passes,
+)
+from ..analysis.tuning import Sweep, sweeps_in
 from ..base.errors import counted, printable
 from ..records.index import Row
-from . import ratios
+from . import ratios, sweeps
 from .marks import DISQUALIFIED, Legend
 from .text import figure
 
@@ -20,6 +28,8 @@ _LABELS = {
     "Version": "engine_version",
     "Workload": "workload",
     "Batch": "batch_size",
+    "Sequence": "sequence_length",
+    "Dtype": "dtype",
     "Batches": "num_batches",
     "Threads": "threads",
 }
@@ -32,11 +42,13 @@ def to_markdown(rows: list[Row]) -> bytes:
     passes, ranked, legend = timed_passes(rows), ranked_passes(rows), Legend(rows)
     figures = [f"{name.upper()} (s)" for name in passes]
     figures += [*(f"{name.upper()} ratio" for name in ranked), "GFLOP/s", "GB/s"]
-    heads = [*_LABELS, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
+    needed = {"Sequence": any(row["sequence_length"] for row in rows), "Dtype": has_other_dtypes(rows)}
+    labels, tunings = {head: key for head, key in _LABELS.items() if needed.get(head, True)}, sweeps_in(rows)
+    heads = [*labels, *figures, *_PLACE, "Status", *_AUTHOR, "Raw file", "Replay"]
     table = [heads, ["---"] * len(heads)]
     for row in rows:
         before, place, author = (
-            [_escape(row[key]) for key in keys.values()] for keys in (_LABELS, _PLACE, _AUTHOR)
+            [_escape(row[key]) for key in keys.values()] for keys in (labels, _PLACE, _AUTHOR)
         )
         figures = [_times(row, name) for name in passes]
         figures += [ratios.worded(standing_in(row, name)) for name in ranked]
@@ -49,15 +61,31 @@ def to_markdown(rows: list[Row]) -> bytes:
         lines += ["An unchecked time is another tool's, or its outputs could not be checked.", ""]
     if ranked:
         lines += ["A ratio is the time over the fastest engine's, with its 95% interval.", ""]
-    for basis, text in ratios.doubts(rows, ranked).items():
+    for basis, text in ratios.doubts(rows, ranked, (each.lead for each in tunings)).items():
         lines += [f"*{ratios.WORDS[basis].capitalize()}:* {text}", ""]
     if any(map(is_disqualified, rows)):
         lines += [DISQUALIFIED, ""]
-    lines += ["| " + " | ".join(cells) + " |" for cells in table]
+    lines += map(_line, table)
+    if tunings:
+        lines += ["", "## Best settings", "", sweeps.LEAD, "", *map(_line, _best_settings(tunings))]
     if legend.marks:
         entries = (f"- ({mark}) {_escape(text)}" for text, mark in legend.marks.items())
         lines += ["", "## Warnings", "", *entries, "", "`benchbook show ID` gives a row's own figures."]
     return "\n".join([*lines, ""]).encode()
+
+
+def _line(cells: list[str]) -> str:
+    return "| " + " | ".join(cells) + " |"
+
+
+def _best_settings(tunings: list[Sweep]) -> list[list[str]]:
+    heads = ["Workload", "Engine", "Best", "Runner-up", "Lead", "Finding", "Cannot be told from the best"]
+    table = [heads, ["---"] * len(heads)]
+    for title, sweep in zip(sweeps.titles(tunings), tunings, strict=True):
+        names = title, *family_and_setting(sweep.best), sweeps.setting_of(sweep.others[0])
+        level = _escape("; ".join(map(sweeps.setting_of, sweep.level)))
+        table.append([*map(_escape, names), ratios.worded(sweep.lead), sweeps.finding(sweep), level])
+    return table
 
 
 def _times(row: Row, name: Pass) -> str:

@@ -6,12 +6,13 @@ from pathlib import Path
 from pydantic import SkipValidation
 
 from ..analysis.ranking import ranked_passes, standing_in
-from ..analysis.rows import is_disqualified
+from ..analysis.rows import family_and_setting, is_disqualified, title_in
+from ..analysis.tuning import Sweep, sweeps_in
 from ..base.errors import counted, wrapped
 from ..base.files import write_whole
 from ..records.index import Row
 from ..records.schema import Model
-from . import ratios
+from . import ratios, sweeps
 from .fitting import print_fitted
 from .marks import DISQUALIFIED, Legend
 from .terminal import ID_SHOWN, Columns, columns_of, print_lines, status_of
@@ -40,16 +41,20 @@ class Outcome(Model):
             ratios.head_of(name): [ratios.marked(standing_in(row, name), False) for row in self.rows]
             for name in ranked_passes(self.rows)
         }
-        shown = print_fitted(columns, shutil.get_terminal_size().columns, brief)
+        width, tunings = shutil.get_terminal_size().columns, sweeps_in(self.rows)
+        shown = print_fitted(columns, width, brief)
+        print_lines(sweeps.terminal_lines(tunings, width))
         notes: dict[str, list[Row]] = {}
         for row in self.rows:
             texts = [row["reason"] and f"{row['status']}: {row['reason']}", self.changes.get(row["id"])]
             for text in filter(None, texts):
                 notes.setdefault(text, []).append(row)
         lines = [f"({mark}) {text}" for text, mark in legend.marks.items()]
-        lines += [f"{_subject(rows)}: {text}" for text, rows in notes.items()]
+        for text, rows in notes.items():
+            first, *rest = text.splitlines()
+            lines += [f"{_subject(rows)}: {first}", *(f"  {each}" for each in rest)]
         lines = ["", *lines, *[""] * bool(lines)]
-        lines += self._about_ratios(shown)
+        lines += self._about_ratios(shown, tunings)
         if count := sum(map(is_disqualified, self.rows)):
             lines.append(f"{DISQUALIFIED} The table has {counted(count, 'such row')}.")
         if self.failed:
@@ -58,18 +63,24 @@ class Outcome(Model):
         lines.append(f"Times are mean ± std per batch.{whole}")
         print_lines(map(wrapped, lines))
 
-    def _about_ratios(self, shown: Columns) -> list[str]:
+    def _about_ratios(self, shown: Columns, tunings: list[Sweep]) -> list[str]:
         """Explains the ratios in the columns that the terminal had room for."""
         every = ranked_passes(self.rows)
-        if not (passes := [name for name in every if ratios.head_of(name) in shown]):
-            return ["A wider terminal also shows each row's ratio to the fastest."] * bool(every)
+        passes = [name for name in every if ratios.head_of(name) in shown]
         has_intervals = any("(" in str(cell) for name in passes for cell in shown[ratios.head_of(name)])
         meaning = "× is the time over the fastest engine's" + ", with its 95% interval" * has_intervals
-        doubts = ratios.doubts(self.rows, passes)
-        return [f"{meaning}.", *(f"{ratios.MARKS[basis]} {text}" for basis, text in doubts.items())]
+        if not passes:
+            meaning = "A wider terminal also shows each row's ratio to the fastest"
+        lines = [f"{meaning}."] * bool(every) + [sweeps.LEAD] * bool(tunings)
+        doubts = ratios.doubts(self.rows, passes, (each.lead for each in tunings))
+        return [*lines, *(f"{ratios.MARKS[basis]} {text}" for basis, text in doubts.items())]
 
 
 def _subject(rows: list[Row]) -> str:
     if len(rows) == 1:
-        return f"{rows[0]['id'][:ID_SHOWN]} {rows[0]['workload']}, {rows[0]['engine']}"
-    return f"{len(rows)} rows of {', '.join(dict.fromkeys(row['engine'] for row in rows))}"
+        return f"{rows[0]['id'][:ID_SHOWN]} {title_in(rows[0] | {'batch_size': None})}, {rows[0]['engine']}"
+    engines: dict[str, set[str]] = {}  # The settings of one engine go by its name alone, unless there is one.
+    for row in rows:
+        engines.setdefault(family_and_setting(row)[0], set()).add(row["engine"])
+    names = (min(settings) if len(settings) == 1 else family for family, settings in engines.items())
+    return f"{len(rows)} rows of {', '.join(names)}"

@@ -1,9 +1,10 @@
 """Words the rows' ratios to the fastest, for the terminal and for Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...kernels.problems import Pass
-from ..analysis.ranking import Basis, Standing, standing_in
+from ..analysis.ranking import standing_in
+from ..analysis.rivals import Basis, Standing
 from ..records.index import Row
 from .text import figure
 
@@ -40,7 +41,8 @@ def worded(standing: Standing | None) -> str:
     return ", ".join(filter(None, [figure(standing.value) + interval, WORDS.get(standing.by)]))
 
 
-def doubts(rows: Sequence[Row], passes: Sequence[Pass]) -> dict[Basis, str]:
-    """Explains each way, other than by sample, in which some ratio of these passes was found."""
+def doubts(rows: Sequence[Row], passes: Sequence[Pass], leads: Iterable[Standing] = ()) -> dict[Basis, str]:
+    """Explains each way, other than by sample, in which a lead or a ratio of these passes was found."""
     used = {standing.by for each in rows for name in passes if (standing := standing_in(each, name))}
+    used |= {each.by for each in leads}
     return {basis: text for basis, text in _MEANINGS.items() if basis in used}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC
 from typing import Any
 
+from ...kernels.problems import UserProblem
 from ..analysis.history import Point, Series, Step
 from ..base.errors import counted
 from .terminal import ID_SHOWN, print_lines, print_table
@@ -21,6 +22,8 @@ def to_json(every: Sequence[Series]) -> list[dict[str, Any]]:
             "workload": series.latest.cell.workload,
             "workload_id": series.latest.cell.workload_id,
             "batch_size": series.latest.cell.batch_size,
+            "sequence_length": series.latest.cell.sequence_length,
+            "dtype": series.latest.dtype,
             "pass": series.name,
             "engine": series.latest.cell.engine.name,
             "platform": series.latest.cell.platform,
@@ -93,7 +96,9 @@ def print_series(series: Series, whole: bool) -> None:
         )
     heads = ["id", "date (UTC)", "commit", series.statistic, "canary", "", ""]
     filled = [column for column in range(len(heads)) if any(each[column] for each in rows)]
-    print_lines([f"{series.title}: {counted(count, 'point')}"])
+    problem = series.latest.cell.problem  # Each version of a workload file has a series, under the same name.
+    code = f", {problem.file} at code {problem.code[:ID_SHOWN]}" if isinstance(problem, UserProblem) else ""
+    print_lines([f"{series.title}{code}: {counted(count, 'point')}"])
     print_table([heads[at] for at in filled], ([each[at] for at in filled] for each in rows), heads[3:5])
     print_lines([*_findings(series), ""])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..analysis.newest import newest_of_each_series
 from ..analysis.ranking import comparable, contests, fastest_first, ranked
-from ..analysis.rows import index_of, is_disqualified
+from ..analysis.rows import index_of, is_disqualified, variant_order
 from ..base.errors import BenchbookError, notify
 from ..base.files import write_whole
 from ..grid.cells import newest_by_key
@@ -68,9 +68,7 @@ def _outcome(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], or
     newest, own = newest_by_key(entries), _own(entries, cells)
     shown = own + _of_other_origins(entries, cells, origin)
     rows = ranked(shown, comparable(shown))
-    workloads = {name: index for index, name in enumerate(dict.fromkeys(cell.workload_id for cell in cells))}
-    rank = fastest_first(rows)
-    rows.sort(key=lambda each: (workloads[each["workload_id"]], each["batch_size"] or 0, *rank(each)))
+    _sort(rows, cells)
     previous = {newest[cell.key].id: cell.previous for cell in cells if cell.previous and cell.key in newest}
     changes = _changes(store, {new: old for new, old in previous.items() if old != new})
     return Outcome(
@@ -80,6 +78,27 @@ def _outcome(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], or
         disqualified=sum(is_disqualified(entry.row) for entry in own),
         summary=store.results / "summary.csv",
     )
+
+
+def _sort(rows: list[Row], cells: Sequence[PlannedRow]) -> None:
+    """Keeps the grid's order of workloads. The sequence lengths of a model share its name, but not its ID."""
+    workloads: dict[tuple[str, str], int] = {}
+    names: dict[str, int] = {}
+    for index, cell in enumerate(cells):
+        workloads.setdefault((cell.workload, cell.workload_id), index)
+        names.setdefault(cell.workload, index)
+    rank = fastest_first(rows)
+
+    def key(each: Row) -> tuple[object, ...]:
+        own = workloads[each["workload"], each["workload_id"]]
+        return (
+            names[each["workload"]] if each["sequence_length"] else own,
+            *variant_order(each),
+            own,
+            *rank(each),
+        )
+
+    rows.sort(key=key)
 
 
 def write_tables(entries: list[Entry], store: Store, cells: Sequence[PlannedRow], origin: str) -> Outcome:

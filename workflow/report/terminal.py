@@ -7,7 +7,7 @@ from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
 from ..analysis.ranking import standing_in
-from ..analysis.rows import PASSES, is_unchecked, statistics_in, timed_passes, warnings_in
+from ..analysis.rows import PASSES, has_other_dtypes, is_unchecked, statistics_in, timed_passes, warnings_in
 from ..base.errors import printable
 from ..records.caveats import Kind
 from ..records.index import Row
@@ -16,8 +16,15 @@ from .text import figure, times
 
 _STYLES = {"failed": "red", "skipped": "yellow", "ok, unchecked": "yellow"}
 ID_SHOWN = 8
-NUMERIC = ("batch", "threads", *PASSES, "GFLOP/s", "GB/s")
-_LABELS = {"workload": "workload", "batch": "batch_size", "engine": "engine", "threads": "threads"}
+NUMERIC = ("batch", "sequence", "threads", *PASSES, "GFLOP/s", "GB/s")
+_LABELS = {
+    "workload": "workload",
+    "batch": "batch_size",
+    "sequence": "sequence_length",
+    "dtype": "dtype",
+    "engine": "engine",
+    "threads": "threads",
+}
 
 Columns = dict[str, list[object]]
 
@@ -75,6 +82,8 @@ def columns_of(rows: list[Row], dated: bool = False) -> Columns:
         columns["date (UTC)"] = [(each["date"] or "")[:16].replace("T", " ") for each in rows]
     for head, key in _LABELS.items():
         columns[head] = [each[key] for each in rows]
+    if not has_other_dtypes(rows):
+        del columns["dtype"]
     for key in ("platform", "cpu", "user"):
         if len({each[key] for each in rows}) > 1:
             columns[key] = [each[key] for each in rows]

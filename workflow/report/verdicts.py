@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...kernels.problems import Pass
-from ..analysis.comparison import Comparison, compared_by, differences, outputs_agree
+from ..analysis.comparison import Comparison, compared_by, differences, other_types, outputs_agree
 from ..analysis.statistics import Statistic, statistics_of
 from ..analysis.verdict import Judgement, Verdict, worst
 from ..base.errors import wrapped
 from ..records.schema import Record
+from ..records.work import title_of, work_of
 from .terminal import print_lines, print_table
 from .text import times
 
@@ -58,6 +59,9 @@ def _differences(comparison: Comparison) -> list[str]:
 
 def _notes(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
+    types = other_types(comparison.old, comparison.new)
+    if types and all(each.reason != types for each in comparison.judgements.values()):
+        notes.append(f"Also, {types}.")
     if comparison.turns == "process":
         on_gpu = "cuda" in (comparison.baseline.cell.engine.device, comparison.new.cell.engine.device)
         cause = "a GPU is given to one worker at a time" if on_gpu else "both do not fit in memory at once"
@@ -66,8 +70,12 @@ def _notes(comparison: Comparison) -> list[str]:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    old, new, cell = comparison.old, comparison.new, comparison.old.cell
-    print_lines([f"{old.id} -> {new.id or 'not run'}: {cell.title}, {new.cell.engine.name}", ""])
+    old, new = comparison.old, comparison.new
+    title = title_of(old)
+    if other_types(old, new):
+        first, second = work_of(old).dtype, work_of(new).dtype
+        title = f"{title.removesuffix(f', {first}')}, {first} -> {second}"
+    print_lines([f"{old.id} -> {new.id or 'not run'}: {title}, {new.cell.engine.name}", ""])
     baseline, rows = comparison.baseline, []
     for name, each in comparison.judgements.items():
         kind = compared_by(baseline, new, name)
@@ -110,7 +118,7 @@ def _on_stored(comparison: Comparison) -> list[str]:
     """Says whether the recorded time holds here, if the verdict is on something else."""
     lines = []
     for name, each in (comparison.against_stored or {}).items():
-        if each.ratio and each.verdict != "other-machine":
+        if each.ratio and each.verdict != "other-machine" and not other_types(comparison.old, comparison.new):
             stored = _time(comparison.old, name, compared_by(comparison.old, comparison.new, name))
             finding = f"today's is {each.ratio:.2f} times that, {_HOLDS[each.verdict]}"
             lines.append(wrapped(f"The stored time of {name} is {stored}; {finding}."))

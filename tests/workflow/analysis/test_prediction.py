@@ -8,6 +8,7 @@ import pytest
 from benchbook.workflow.analysis import regression
 from benchbook.workflow.analysis.prediction import _by_one_ratio, predict
 from benchbook.workflow.analysis.setups import setups
+from benchbook.workflow.records.work import work_of
 from logs import SAMPLES, gbench, invoke, needs_samples, read, write
 from running import stored
 
@@ -33,7 +34,7 @@ def outcomes(machines, known, seeds):
             kept = random.Random(f"{seed}{proxy.label}{target.label}").sample(list(target.times), known)
             prediction = predict(proxy, replace(target, times={work: target.times[work] for work in kept}))
             for each in prediction.estimates:
-                truth = target.times[each.proxy.record.cell.workload_id, None, each.proxy.name].seconds
+                truth = target.times[work_of(each.proxy.record), each.proxy.name].seconds
                 guesses = each.predicted_s, prediction.ratio * each.proxy.seconds
                 found.append(
                     [*(abs(guess / truth - 1) for guess in guesses), each.low_s <= truth <= each.high_s]

@@ -15,6 +15,7 @@ from ...base.errors import counted, printable
 from ...base.files import write_whole
 from ...records.schema import Record
 from ...records.store import Store
+from ...records.work import title_of
 from ..text import span, times
 from . import findings, libraries
 from .packing import pack, pack_records
@@ -31,8 +32,8 @@ _HERE = Path(__file__).parent
 _count = partial(counted, grouped=True)
 # The scripts share one scope. While one loads, it may use only those before it.
 _SCRIPTS = (
-    *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "scaling", "layers"),
-    *("roofline", "history", "proxy", "record", "highlights", "main"),
+    *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "settings", "scaling"),
+    *("layers", "roofline", "history", "proxy", "record", "highlights", "main"),
 )
 
 
@@ -130,8 +131,8 @@ def _preview(shown: Shown, machine: str) -> dict[str, object]:
     mark = "†" * bool(record.unchecked)
     found = {name.upper(): statistics_of(record, name) for name in PASSES}
     return {
-        "Workload": record.cell.title[:80],
-        "Engine": record.cell.engine.name[:80],
+        "Workload": title_of(record)[:120],
+        "Engine": record.cell.engine.name[:120],
         **{name: times(each) + mark if each else "" for name, each in found.items()},
         "Status": "disqualified" if is_disqualified(shown.row) else status,
         "Threads": record.cell.threads or "",

@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+from ....kernels.problems import UserProblem
 from ....platforms.facts import Machine
 from ....platforms.probe import probe
 from ...base.collector import collect_rarely
@@ -67,7 +68,9 @@ def _read(store: Store, names: list[str]) -> Batch:
     machines: dict[str, Machine] = {}
     found = []
     for record in store.scan(warnings.append, names):
-        twin = cells.setdefault((type(record.cell), record.cell.problem), record.cell)
+        twin = record.cell
+        if not isinstance(twin.problem, UserProblem):  # Equal ones may differ in their names and outlines.
+            twin = cells.setdefault((type(twin), twin.problem), twin)
         if twin is not record.cell:  # A copy of the twin shares its definition and its cached workload_id.
             own = {key: value for key, value in record.cell if key != "problem"}
             record = record.model_copy(update={"cell": twin.model_copy(update=own)})

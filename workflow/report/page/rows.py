@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ....kernels.problems import UserProblem
 from ...analysis.newest import newest_of_each_series
 from ...analysis.ranking import comparable, fastest_first, ranked, standing_in, tier
-from ...analysis.rows import PASSES, is_disqualified, row
-from ...analysis.statistics import statistics_of
+from ...analysis.rows import PASSES, family_and_setting, is_disqualified, row, variant_order
+from ...analysis.statistics import peaks_of, statistics_of
+from ...analysis.tuning import Sweep, sweeps_in
 from ...records.index import Entry, Row
 from ...records.schema import Record
+from ...records.work import work_of
 from ...workloads.definitions import definition_of
 
 Place = tuple[str | None, ...]
@@ -19,6 +22,7 @@ _COPIED = (
     *("id", "alias", "type", "engine", "engine_version", "workload", "workload_id", "batch_size"),
     *("num_batches", "repetitions", "threads", "gflops", "gbytes_per_s", "platform", "machine", "cpu"),
     *("gpgpu", "os", "status", "reason", "checked", "rel_error", "user", "date", "replay", "source"),
+    *("sequence_length", "dtype"),
 )
 
 
@@ -55,13 +59,25 @@ def with_ratios(shown: Sequence[Shown], cells: set[str]) -> list[Shown]:
     groups = [group for group in comparable(entries) if len(group) > 1]
     numbers = {entry.id: number for number, group in enumerate(groups) for entry in group}
     rows = {each["id"]: each for each in ranked((entry for group in groups for entry in group), groups)}
+    tunings = {key: found for each in sweeps_in(list(rows.values())) for key, found in _tuning_fields(each)}
 
     def rival(record: Record, fields: dict[str, Any]) -> Shown:
         standings = {name: standing_in(rows[record.id], name) for name in PASSES}
         ratios = {name: _known(each._asdict() | {"to": None}) for name, each in standings.items() if each}
-        return Shown(record, rows[record.id], fields | {"rivals": numbers[record.id], "ratios": ratios})
+        more = {"rivals": numbers[record.id], "ratios": ratios} | tunings.get(record.id, {})
+        return Shown(record, rows[record.id], fields | more)
 
     return [rival(each.record, each.fields) if each.record.id in rows else each for each in shown]
+
+
+def _tuning_fields(sweep: Sweep) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields each setting's ID and its standing. The best one also gets its lead."""
+    others = {"runner_up": sweep.others[0]["id"], "level": [each["id"] for each in sweep.level]}
+    lead = _known(sweep.lead._asdict() | others | {"to": None, "beyond_noise": sweep.is_beyond_noise})
+    for each in (sweep.best, *sweep.others):
+        own = {key: each[f"setting_{key}"] for key in ("standing", "pass", "ratio")}
+        tuning = {"tuning": _known(own | {"to": sweep.best["id"]})}
+        yield each["id"], tuning | {"lead": lead} if each is sweep.best else tuning
 
 
 def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
@@ -72,12 +88,23 @@ def in_reading_order(shown: Sequence[Shown]) -> list[Shown]:
     records = (each.record for each in shown)
     ours_first = sorted(records, key=lambda r: (bool(r.imported), r.order[0], _natural(r.cell.workload)))
     workloads = {key: i for i, key in enumerate(dict.fromkeys(each.cell.workload_id for each in ours_first))}
+    models: dict[str, int] = {}  # The sequence lengths of a model share its name, but not its ID.
+    for cell in (each.cell for each in ours_first if each.cell.sequence_length):
+        models.setdefault(cell.workload, workloads[cell.workload_id])
     by_time = fastest_first(each.row for each in shown)
 
     def rank(each: Shown) -> tuple[object, ...]:
         cell, op = each.record.cell, each.record.cell.problem.op
-        work = (op != "network", op == "other", op, workloads[cell.workload_id], cell.batch_size or 0)
-        return *work, *tier(each.row), not each.row["checked"], *by_time(each.row)
+        own = workloads[cell.workload_id]
+        first = models[cell.workload] if cell.sequence_length else own
+        work = (op != "network", op == "other", op, first, *variant_order(each.row), own)
+        return (
+            *work,
+            work_of(each.record).function or "",
+            *tier(each.row),
+            not each.row["checked"],
+            *by_time(each.row),
+        )
 
     return sorted(shown, key=rank)
 
@@ -109,14 +136,17 @@ def place_names(records: Sequence[Record]) -> dict[Place, str]:
 
 def _fields(record: Record, each: Row) -> dict[str, Any]:
     """Returns the fields that the scripts read, without those that are unknown or false."""
-    problem, project, peaks = record.cell.problem, record.software.project, record.peaks
+    problem, project, peaks = record.cell.problem, record.software.project, peaks_of(record)
+    family, setting = family_and_setting(each)
     times = {name: found for name in PASSES if (found := statistics_of(record, name))}
     timings = (timing for repetition in record.repetitions for timing in repetition.timings.values())
     layers = max((len(timing.layers_s) for timing in timings), default=0)
     fields = {key: each[key] for key in _COPIED} | {
         "op": problem.op,
         "passes": ", ".join(name for name in PASSES if name in record.cell.passes),
-        "shape": None if problem.op == "network" or problem.op == "other" else definition_of(problem).label(),
+        **_problem_fields(record),
+        "family": family if setting else None,
+        "setting": setting or None,
         "imported": record.imported is not None,
         "unchecked": record.unchecked,
         "disqualified": is_disqualified(each),
@@ -128,6 +158,15 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
         "cold_layers": bool(layers and record.settings and not record.settings.method.is_guarded),
     }
     return _known(fields)
+
+
+def _problem_fields(record: Record) -> dict[str, str]:
+    problem = record.cell.problem
+    if isinstance(problem, UserProblem):
+        return {"function": problem.function, "workload_code": problem.code}
+    return (
+        {} if problem.op == "network" or problem.op == "other" else {"shape": definition_of(problem).label()}
+    )
 
 
 def rounded(value: float) -> float:

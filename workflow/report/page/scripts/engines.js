@@ -3,8 +3,11 @@
 const BARS_ON_A_CARD = 20;
 const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}">${text}</span>`;
 
-/** Draws bars from zero, or dots on a log axis if the range is wide. `name` gives a row's two-line label. */
-function barsCard({ rows, pass, name, ranked, ...rest }) {
+/**
+ * Draws bars from zero, or dots on a log axis if the range is wide. `name` gives a row's two-line label.
+ * `ink` and `remark`, if given, choose a row's colour and the words after its time. `findings` are notes.
+ */
+function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...rest }) {
   const given = rows.filter((row) => row.times[pass]);
   const eligible = given.filter((row) => !row.disqualified);
   const score = scorer(eligible, pass);
@@ -22,6 +25,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
     const traces = timed.map((row, y) => {
       const [x, { min, max }] = [typical(row, pass), row.times[pass]];
       const style = look(seriesIndex(row), row.unchecked);
+      if (ink && !row.unchecked) style.bar.color = style.marker.color = ink(row);
       const spread = min < max;
       return {
         ...(log
@@ -30,7 +34,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
         x: [x],
         y: [y],
         error_x: {
-          ...whiskers([x], [min], [max], colour(log ? `series-${seriesIndex(row)}` : "text")),
+          ...whiskers([x], [min], [max], log ? style.marker.color : colour("text")),
           visible: spread,
         },
         ...pointing([row], () => [
@@ -44,6 +48,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
       const ratio = alike.length > 1 && alike.includes(row) && score(row) / score(base);
       const time = row.unchecked ? `<i>${timeText(row, pass, false)}</i>` : timeText(row, pass, false);
       if (row.disqualified) return `${time}  ${minor("disqualified")}`;
+      if (remark?.(row)) return `${time}  ${minor(remark(row))}`;
       return time + (ratio ? `  ${minor(row === base ? "1×" : factor(ratio))}` : "");
     };
     const tick = (row) => {
@@ -94,7 +99,7 @@ function barsCard({ rows, pass, name, ranked, ...rest }) {
     subtitle,
     height: 34 + pitch * timed.length,
     draw: timed.length ? draw : null,
-    notes,
+    notes: [findings, notes],
     rows: rest.filters,
   });
 }
@@ -120,7 +125,7 @@ function overviewCard(groups) {
     return { traces, layout: { showlegend: false, xaxis, yaxis: stripAxis(ticktext) } };
   }
 
-  const subtitle = joined("time over the lowest for the same work", groups[0][0].place);
+  const subtitle = joined("time over the lowest for the same work", groups[0][0].place, shownDtype(groups[0][0]));
   return card({
     title: `All ${whole(groups.length)} at a glance`,
     subtitle,
@@ -153,7 +158,8 @@ function engineCards(rows) {
     Array.from({ length: Math.ceil(own.length / BARS_ON_A_CARD) }, (_, i) => ({
       rows: own.slice(i * BARS_ON_A_CARD, (i + 1) * BARS_ON_A_CARD),
       title: own[0].engine + dagger(own[0]),
-      name: (row) => [workTitle(row)],
+      name: (row) =>
+        shownDtype(row) || row.sequence_length || row.version ? [row.workload, joined(...workDetails(row))] : [workTitle(row)],
       filters: { engine: own[0].engine, machine: own[0].place },
     })),
   );
@@ -173,7 +179,7 @@ const enginesView = {
       const alone = [title, rivalled.length > 0 && h("small", {}, "that only one engine ran")];
       const overviews = groupBy(
         contests(own).filter((rivals) => rivals.length > 1),
-        ([row]) => row.place,
+        ([row]) => `${dtypeOf(row)} ${row.place}`,
       );
       const above = cards(
         overviews.filter((groups) => groups.length > CARDS_AT_FIRST / 2),

@@ -29,7 +29,17 @@ const FACETS = {
       return (row) => ids.has(row.workload_id);
     },
   },
-  engine: { ...byField("engine"), all: "All engines" },
+  dtype: {
+    all: "All dtypes",
+    values: () => distinct(data.rows, dtypeOf).sort(collate),
+    test: (name) => (row) => dtypeOf(row) === name,
+  },
+  engine: {
+    all: "All engines",
+    // An engine's name without its params stands for all its settings.
+    values: () => [...new Set(data.rows.flatMap((row) => [row.family ?? row.engine, row.engine]))].sort(collate),
+    test: (name) => (row) => row.engine === name || row.family === name,
+  },
   machine: { ...byField("place"), all: "All machines" },
   status: {
     all: "Any status",
@@ -40,7 +50,7 @@ const FACETS = {
 const FILTER_KEYS = ["q", ...Object.keys(FACETS)];
 const NO_FILTERS = Object.fromEntries([...FILTER_KEYS, "page"].map((key) => [key, null]));
 const SEARCHED =
-  "id alias type engine engine_version workload platform machine place cpu gpgpu os status reason user date source commit".split(
+  "id alias type engine engine_version workload dtype platform machine place cpu gpgpu os status reason user date source commit".split(
     " ",
   );
 

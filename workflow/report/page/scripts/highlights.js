@@ -4,7 +4,10 @@ const LEVEL = 1.05; // As in a verdict, a smaller ratio does not count as a diff
 const MOST_RANKINGS = 6;
 const rough = (ratio) => `${ratio < 9.95 ? ratio.toPrecision(2) : whole(ratio)}×`;
 
-/** Compares the fastest engine with the next, on the work that all the widely measured engines have done. */
+/**
+ * Compares the fastest engine with the next, on the work that all the widely measured engines have done.
+ * The next is never another setting of the same engine, since only the view Settings allows for noise.
+ */
 function ranking(groups) {
   const counts = groupBy(groups.flat(), (row) => row.engine);
   const widest = most(counts.map((own) => own.length));
@@ -16,18 +19,21 @@ function ranking(groups) {
   });
   if (engines.length < 2 || !shared.length) return null;
   const means = engines.map((_, i) => geometricMean(shared.map((times) => times[i])));
-  const [best, next] = engines.map((_, i) => i).sort((a, b) => means[a] - means[b]);
+  const [best, ...rest] = engines.map((_, i) => i).sort((a, b) => means[a] - means[b]);
+  const families = new Map(counts.map(([row]) => [row.engine, row.family ?? row.engine]));
+  const next = rest.find((i) => families.get(engines[i]) !== families.get(engines[best]));
+  if (next == null) return null;
   const ratios = shared.map((times) => times[next] / times[best]);
   const [first, ratio] = [groups[0][0], means[next] / means[best]];
   return {
-    topic: joined(kindTitle(first.op), first.place),
+    topic: joined(kindTitle(first.op), shownDtype(first), first.place),
     value: ratio < LEVEL ? "Level" : `${engines[best]} ${rough(ratio)}`,
     text: ratio < LEVEL ? `${engines[best]} and ${engines[next]}` : `as fast as ${engines[next]}`,
     detail:
       ratios.length > 1
         ? `geomean of ${whole(ratios.length)}, ${rough(least(ratios))} to ${rough(most(ratios))}`
         : "on one workload",
-    goal: { ...NO_FILTERS, view: "engines", kind: first.op },
+    goal: { ...NO_FILTERS, view: "engines", kind: first.op, dtype: shownDtype(first) },
   };
 }
 
@@ -36,6 +42,7 @@ function evidence(rows) {
     rows.filter(STATUSES.get(name)),
   );
   const error = most(checked.map((row) => row.rel_error ?? 0));
+  const dtype = checked.length && shownDtype(checked.find((row) => (row.rel_error ?? 0) === error));
   return {
     topic: "Against the reference",
     value: `${whole(checked.length)} checked`,
@@ -43,7 +50,7 @@ function evidence(rows) {
       failed.length ? `${whole(failed.length)} failed` : "none failed",
       unchecked.length && `${whole(unchecked.length)} unchecked`,
     ),
-    detail: checked.length && `largest output error ${error.toExponential(0)}`,
+    detail: checked.length && `largest output error ${error.toExponential(0)}${dtype ? `, in ${dtype}` : ""}`,
     goal: { ...NO_FILTERS, view: null, status: failed.length ? "failed" : null },
   };
 }
@@ -63,7 +70,7 @@ function topRate(rows) {
 
 function showHighlights(rows) {
   const rivalled = contests(rows).filter((rivals) => rivals.length > 1);
-  const rankings = groupBy(rivalled, ([row]) => `${row.op} ${row.place}`)
+  const rankings = groupBy(rivalled, ([row]) => `${row.op} ${dtypeOf(row)} ${row.place}`)
     .map(ranking)
     .filter(Boolean);
   const found = [

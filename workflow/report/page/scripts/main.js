@@ -1,7 +1,7 @@
 // Tabs, the theme, and drawing whatever the URL asks for.
 
 const CHART_VIEWS = new Map(
-  [enginesView, scalingView, layersView, rooflineView, historyView, proxyView].map((view) => [
+  [enginesView, settingsView, scalingView, layersView, rooflineView, historyView, proxyView].map((view) => [
     view.name.toLowerCase(),
     view,
   ]),

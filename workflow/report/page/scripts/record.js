@@ -134,17 +134,41 @@ function samplesSection(row, record) {
   return passes.length > 0 && section("Samples", parts, folded("As numbers", facts(listing)));
 }
 
+const assignments = (pairs) => pairs.map((pair) => pair.join("=")).join(", ");
+
+/** Describes a user's workload file. A record that ended early has no outline of its arrays. */
+function fileSection(row, { cell: { problem } }) {
+  const arrays = (role, tensors = []) =>
+    tensors.map(({ name, dtype, shape }) => [role, `${name}: ${dtype} [${shape.join(", ")}]`]);
+  const known = facts([
+    ["File", joined(problem.file, `code ${problem.code}`)],
+    ["Keys", assignments(problem.keys ?? [])],
+    ["Dtype", row.dtype],
+    ...arrays("Input", problem.outline?.inputs),
+    ...arrays("Output", problem.outline?.outputs),
+  ]);
+  return section(problem.op === "module" ? "PyTorch module" : "Workload file", known);
+}
+
+const ELEMENT_LIMIT = 1e-3; // A check that states no limit for its largest error has this one.
+
 function checksSection(record) {
   const all = (record.repetitions ?? []).flatMap((each) => each.checks);
-  const worst = groupBy(all, (check) => check.kind).map((own) =>
+  const isExact = (check) => check.kind === "output" && check.max_error == null; // integers and booleans
+  const worst = groupBy(all, (check) => `${check.kind} ${isExact(check)}`).map((own) =>
     own.reduce((a, b) => (b.rel_error * a.limit > a.rel_error * b.limit ? b : a)),
   );
-  const errors = (key) => worst.map((check) => check[key]?.toExponential(1));
+  const errors = (key) => worst.map((check) => (isExact(check) ? null : check[key]?.toExponential(1)));
+  const shares = (key) => worst.map((check) => (isExact(check) ? `${Number((100 * check[key]).toPrecision(3))}%` : null));
+  const elementLimit = (check) => (check.max_error == null ? null : (check.max_limit ?? ELEMENT_LIMIT).toExponential(1));
   const columns = [
     ["Nearest its limit", worst.map((check) => `${check.kind} ${check.name}`)],
     ["Relative L2 error", errors("rel_error"), true],
     ["Limit", errors("limit"), true],
     ["Largest error / RMS", errors("max_error"), true],
+    ["Its limit", worst.map(elementLimit), true],
+    ["Elements that differ", shares("rel_error"), true],
+    ["Allowed", shares("limit"), true],
   ];
   return worst.length > 0 && section("Checks against the float64 reference", plainTable(columns));
 }
@@ -199,6 +223,7 @@ function machineSection(row, { machine = {} } = {}) {
 function aboutSection(row, record = {}) {
   const { settings, software, cell, imported } = record;
   const memory = most((record.repetitions ?? []).map((each) => each.peak_memory_bytes ?? 0));
+  const compiling = (record.repetitions ?? []).map((each) => each.compile_s).filter((time) => time != null);
   const original =
     record.replay_of &&
     (data.byId.has(record.replay_of)
@@ -213,6 +238,7 @@ function aboutSection(row, record = {}) {
       ["Source", row.source],
       ["Replay of", original],
       ["Shape", row.shape],
+      ["Dtype", !row.workload_code && shownDtype(row)],
       [
         "Sampling",
         joined(
@@ -223,6 +249,7 @@ function aboutSection(row, record = {}) {
         ),
       ],
       ["Peak memory", memory > 0 && size(memory)],
+      ["Compile time", compiling.map((time) => duration(time)).join(", ")],
       ["Commit", row.commit],
       [
         "Engine",
@@ -233,6 +260,7 @@ function aboutSection(row, record = {}) {
           software?.restored && "older code, from its snapshot",
         ),
       ],
+      ["Params", assignments(Object.entries(cell?.engine.params ?? {}))],
       [
         "Libraries",
         joined(software?.python && `Python ${software.python}`, pairsText(cell?.engine.libraries, " ")),
@@ -261,6 +289,7 @@ function recordBody(row, record) {
         `this record's samples, checks, log and file. Where the store is, run \`benchbook show ${row.id}\`.`,
       ),
     record?.log && section("Log", h("pre", {}, record.log)),
+    record && row.workload_code && fileSection(row, record),
     timesSection(row, record),
     record && [
       samplesSection(row, record),

@@ -1,6 +1,6 @@
 // The roofline: each forward pass against the peaks that were measured on its machine and threads.
 
-const onRoofline = (row) => row.peaks && row.gflops;
+const onRoofline = (row) => row.peaks && row.gflops && row.gbytes_per_s; // Only a float32 row has peaks.
 
 function rooflineCard(rows) {
   const [gflops, bandwidth] = [0, 1].map((i) => most(rows.map((row) => row.peaks[i])));
@@ -52,7 +52,7 @@ function rooflineCard(rows) {
 
   return {
     title: rows[0].place,
-    subtitle: joined(threadsText(rows[0]), count(rows.length, "cell")),
+    subtitle: joined(shownDtype(rows[0]), threadsText(rows[0]), count(rows.length, "cell")),
     rows: { machine: rows[0].place },
     height: 460,
     draw,
@@ -63,7 +63,7 @@ const rooflineView = {
   name: "Roofline",
   has: (rows) => rows.some(onRoofline),
   lead:
-    "Forward passes under the machine's measured peaks: a copy too large for any cache, and multiply-adds with nothing else to do. " +
+    "Forward passes in float32 under the machine's measured peaks: a copy too large for any cache, and multiply-adds with nothing else to do. " +
     "Operations and bytes are textbook counts, so Winograd or FFT can pass the flat roof, and data that stays in cache the sloping one.",
   show(rows) {
     const groups = groupBy(rows.filter(onRoofline), (row) => `${row.threads} ${row.place}`).sort(

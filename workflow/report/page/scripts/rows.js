@@ -8,11 +8,20 @@ const KIND_TITLES = new Map([
   ["gemm", "Matrix products"],
   ["gemm_bin", "Binary products"],
   ["reduce", "Reductions"],
+  ["file", "Workload files"],
+  ["module", "PyTorch modules"],
   ["other", "Other workloads"],
 ]);
 
 /** An operator without a title of its own goes by its name, so `layer_norm` becomes "Layer norm". */
 const kindTitle = (op) => KIND_TITLES.get(op) ?? op[0].toUpperCase() + op.slice(1).replaceAll("_", " ");
+
+/** An import that states no type is taken to be in the usual one. */
+const USUAL_DTYPE = "float32";
+const dtypeOf = (row) => row.dtype ?? USUAL_DTYPE;
+
+/** Returns a row's type if the page has any but the usual one. Otherwise no view names the types. */
+const shownDtype = (row) => (data.hasDtypes && row.dtype) || null;
 
 const data = { rows: [], byId: new Map() };
 
@@ -24,11 +33,13 @@ async function loadRows() {
   for (const row of data.rows) {
     row.raw = spans[row.id];
     row.place = data.places[row.place];
-    row.work = `${row.workload_id} ${row.batch_size}`;
+    row.work = JSON.stringify([row.workload_id, row.batch_size, dtypeOf(row), row.function]);
     row.series = JSON.stringify([row.engine, row.place]);
     data.byId.set(row.id, row);
   }
+  data.hasDtypes = data.rows.some((row) => dtypeOf(row) !== USUAL_DTYPE);
   groupBy(data.rows, (row) => row.work).forEach(splitByPasses);
+  groupBy(data.rows.filter((row) => row.workload_code), (row) => row.workload).forEach(nameVersions);
   data.current = data.rows.filter((row) => row.current);
   const ranked = data.current.filter((row) => row.ratios);
   for (const rivals of groupBy(ranked, (row) => row.rivals)) {
@@ -45,6 +56,12 @@ function splitByPasses(rows) {
     row.variant = ` (${row.passes})`;
     row.work += row.variant;
   }
+}
+
+/** An edited workload file is another workload under the same name, so each version shows its code's hash. */
+function nameVersions(rows) {
+  if (!varies(rows, (row) => row.workload_code)) return;
+  for (const row of rows) row.version = `code ${row.workload_code.slice(0, 8)}`;
 }
 
 /** Returns what to compare these rows by: their ratios if they were ranked together, or else their times. */
@@ -85,8 +102,15 @@ function timeText(row, pass, withSpread = true) {
   return `${name === "mean" ? "" : `${name} `}${text}${dagger(row)}`;
 }
 
-const workTitle = (row) =>
-  `${row.workload}${row.batch_size ? `, batch ${row.batch_size}` : ""}${row.variant ?? ""}`;
+/** Lists what sets a row's work apart from other work under the same name. */
+const workDetails = (row) =>
+  [
+    row.batch_size && `batch ${row.batch_size}`,
+    row.sequence_length && `sequence ${row.sequence_length}`,
+    shownDtype(row),
+    row.version,
+  ].filter(Boolean);
+const workTitle = (row) => [row.workload, ...workDetails(row)].join(", ") + (row.variant ?? "");
 const threadsText = (row) => row.threads && count(row.threads, "thread");
 const whereText = (row) => joined(row.place, threadsText(row));
 const warningKinds = (row) => [...new Set(row.warnings)].join(", ");
@@ -97,7 +121,10 @@ function namer(rows, { threads = true } = {}) {
   const byPlace = varies(rows, (row) => row.place);
   const bySeries = groupBy(rows, (row) => row.series);
   const byThreads = threads && bySeries.some((own) => varies(own, (row) => row.threads));
-  return (row) => [row.engine + dagger(row), joined(byPlace && row.place, byThreads && threadsText(row))];
+  return (row) => [
+    (row.family ?? row.engine) + dagger(row),
+    joined(row.setting, byPlace && row.place, byThreads && threadsText(row)),
+  ];
 }
 
 function statusBadges(row) {
@@ -109,5 +136,6 @@ function statusBadges(row) {
     ? h("span.badge.unchecked", { title: row.unchecked }, "unchecked")
     : h("span.badge", {}, "✓ checked");
   const barred = h("span.badge.failed", { title: warningKinds(row) }, "disqualified");
-  return [row.disqualified ? barred : proof, kinds || null];
+  const best = row.lead && h("span.badge", {}, `best setting${row.lead.beyond_noise ? "" : ", no clear lead"}`);
+  return [row.disqualified ? barred : proof, kinds || null, best];
 }

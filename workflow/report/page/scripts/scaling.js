@@ -4,9 +4,9 @@ const SWEEPS = [
   {
     title: "Batch size",
     along: (row) => row.batch_size,
-    card: (row) => row.workload_id,
+    card: (row) => `${row.workload_id} ${dtypeOf(row)}`,
     line: lineKey,
-    name: (row) => row.workload,
+    name: (row) => workTitle({ ...row, batch_size: null, variant: null }),
   },
   {
     title: "Threads",

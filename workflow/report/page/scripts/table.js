@@ -23,14 +23,18 @@ function timeCell(row, pass) {
 }
 
 function workloadCell(row) {
+  const details = workDetails({ ...row, version: null });
+  const engine = row.family ?? row.engine;
   const beneath = [
-    joined(row.batch_size && `batch ${row.batch_size}`, row.engine),
+    ...(details.length > 1 || shownDtype(row) ? [...details, engine] : [joined(...details, engine)]),
+    ...(row.setting ? settingLines(row.setting) : []),
     data.places.length > 1 && row.place,
   ];
   return h(
     "span",
     {},
     link({ record: row.id }, clipped(row.workload)),
+    row.version && h("small.clipped", {}, row.version),
     beneath.map((text) => text && h("small.narrow.clipped", {}, text)),
   );
 }
@@ -44,9 +48,10 @@ function engineCell(row) {
     "span.clipped",
     { title: joined(row.engine, row.engine_version) },
     swatch,
-    row.engine,
+    row.family ?? row.engine,
     " ",
     h("small", {}, row.engine_version),
+    row.setting && h("span.clipped", {}, row.setting),
     place,
   );
 }
@@ -68,6 +73,8 @@ const rateField = (key, title) =>
 const COLUMNS = [
   field("workload", "Workload", "", { show: workloadCell }),
   field("batch_size", "Batch", "number roomy"),
+  field("sequence_length", "Sequence", "number roomy", { optional: true }),
+  field("dtype", "Dtype", "roomy", { value: shownDtype, optional: true }),
   field("engine", "Engine", "roomy", { show: engineCell }),
   ...PASSES.map((pass) =>
     field(pass, `${pass.toUpperCase()} time`, "number", {
@@ -194,7 +201,7 @@ function showTable(rows) {
   const length = number("rows", PAGE_LENGTH);
   const page = Math.min(number("page", 1), Math.ceil(rows.length / length)) - 1;
   table.drawing = true;
-  const isEmpty = (column) => rows.length > 0 && rows.every((row) => column.value(row) == null);
+  const isEmpty = (column) => (rows.length ? rows : data.rows).every((row) => column.value(row) == null);
   const hidden = (column) => (column.optional || matchMedia("(max-width: 640px)").matches) && isEmpty(column);
   table.api.clear();
   COLUMNS.forEach((column, index) => table.api.column(index).visible(!hidden(column), false));
