@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ...kernels.problems import UserProblem
 from ..records.work import work_of
 from ..workloads.definitions import definition_of
 from .setups import Measurement
@@ -21,12 +20,8 @@ def features_of(measurement: Measurement) -> Features:
     cell, seconds = measurement.record.cell, measurement.seconds
     problem = cell.problem
     sizes, rates = {"the proxy's time": seconds}, {}
-    kind = (
-        f"the workload {problem.function}"
-        if isinstance(problem, UserProblem)
-        else f"the operator {problem.op}"
-    )
-    kinds = {kind, f"the pass {measurement.name}", f"the dtype {work_of(measurement.record).dtype}"}
+    kinds = {f"the operator {problem.op}", f"the pass {measurement.name}"}
+    kinds.add(f"the dtype {work_of(measurement.record).dtype}")
     if cell.sequence_length:
         sizes["the sequence length"] = cell.sequence_length
     if problem.op != "other":

@@ -57,7 +57,7 @@ def row(record: Record) -> Row:
     ]
     summaries = {name: statistics_of(record, name) for name in PASSES}
     gflops, gbytes_per_s = rates(record)
-    params = ", ".join(f"{json.dumps(key)}: {text}" for key, text in cell.engine.params.items())
+    params = ", ".join(f"{json.dumps(key)}: {text}" for key, text in sorted(cell.engine.params.items()))
     compiling = [each.compile_s for each in record.repetitions if each.compile_s is not None]
     return {
         "id": record.id,

@@ -41,9 +41,15 @@ def size(count: int) -> str:
     return f"{count / scale:.4g} {unit}"
 
 
-def outcome(record: Record) -> str:
+def outcome(record: Record, said: set[str] | None = None) -> str:
+    """Words a result. With `said`, which collects the reasons given so far, none is given twice."""
     if record.status != "ok":
-        return f"{record.status}: {record.reason}"
+        text = f"{record.status}: {record.reason}"
+        if said is not None:
+            if text in said:
+                return f"{record.status}, for a reason given above"
+            said.add(text)
+        return text
     summaries = {name: summarise(record.values(name)) for name in PASSES}
     text = ", ".join(f"{name} {times(each)}" for name, each in summaries.items() if each)
     return text + " (unchecked)" * bool(record.unchecked)

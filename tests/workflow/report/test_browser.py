@@ -11,7 +11,8 @@ from benchbook.workflow.report.page import build
 from browser import CHROMIUM, chromium, settle
 from making import make_cell, make_contest, make_record
 from running import benchbook, needs, stored
-from showing import STEP_COMMIT, every_view, make_import, make_network_record
+from showing import PEAKS, STEP_COMMIT, every_view, make_import, make_network_record
+from variants import make_engine, make_timed, of_a_file, of_a_model
 
 pytestmark = needs(CHROMIUM and find_spec("playwright"), "needs chromium on PATH, and playwright")
 
@@ -324,3 +325,54 @@ def test_a_row_whose_record_was_left_out_says_so(visit, monkeypatch):
 def test_an_empty_store_gives_a_helpful_page(visit):
     benchbook("report")
     assert "benchbook run" in visit(Path("results/report.html").resolve()).inner_text("main")
+
+
+def test_no_view_mixes_two_types(visit):
+    records = [
+        make_timed(seconds * batch * pace, engine, {"peaks": PEAKS}, **of_a_model(batch, 64, dtype))
+        for dtype, seconds in (("float32", 1.0), ("bfloat16", 0.1))
+        for batch in (1, 8)
+        for engine, pace in (("a", 1), ("b", 2 if dtype == "float32" else 3))
+    ]
+    page = visit(written(Path(), records))
+    assert column(page, "Dtype") == ["float32", "float32", "bfloat16", "bfloat16"] * 2
+    assert column(page, "Relative") == ["1.00×", "2.00×", "1.00×", "3.00×"] * 2
+    assert re.search(r"float32.*a 2\.0×.*bfloat16.*a 3\.0×", page.inner_text("#highlights"), re.DOTALL)
+    open_view(page, "Scaling")
+    assert [each["y"] for each in traces(page, "model, sequence 64, float32")] == [[1, 1], [0.5, 0.5]]
+    open_view(page, "Roofline")
+    assert "float32 · 2 threads · 4 cells" in page.inner_text(".card figcaption")
+
+
+def test_the_best_setting_and_its_workload_file(visit):
+    times = {128: 1.1, 8: 9.0, 64: 1.0}
+    records = [make_timed([], make_engine(block=512), {"reason": "too large"}, **of_a_file("float16"))]
+    for dtype in ("float32", "float16"):
+        records += make_contest(
+            [
+                make_timed(time, make_engine(block=block, mode="<b>"), **of_a_file(dtype))
+                for block, time in times.items()
+            ]
+        )
+    page = visit(written(Path(), records), "view=settings&dtype=float16")
+    assert [each["x"] for each in traces(page, "norm-rows250, float16: mine")] == [
+        [9],
+        [1],
+        [pytest.approx(1.1)],
+    ]
+    assert page.locator(".card .note").all_inner_texts() == [
+        "block=64,mode=<b> leads block=128,mode=<b> by 1.10× (95% interval 0.880 to 1.38), within noise",
+        "Cannot be told from the best: block=128,mode=<b>",
+        "block=512 failed: too large",
+    ]
+    assert "as fast as" not in page.inner_text("#highlights")
+    page.locator(".card .note a").first.click()
+    page.get_by_role("heading", name="Workload file").wait_for()
+    shown = " ".join(page.inner_text("#record").split())
+    for text in (
+        "norm.py · code abcdef",
+        "Input x: float16 [250, 500]",
+        'block=64, mode="<b>"',
+        "0.000500 GB/s",
+    ):
+        assert text in shown

@@ -20,7 +20,10 @@ status reason warnings checked rel_error user date raw_file replay source dtype 
 code_hash commit project_commit project_dirty alias
 fwbw_ratio fwbw_ratio_low fwbw_ratio_high fwbw_ratio_by fwbw_ratio_to
 fw_ratio fw_ratio_low fw_ratio_high fw_ratio_by fw_ratio_to
-bw_ratio bw_ratio_low bw_ratio_high bw_ratio_by bw_ratio_to"""
+bw_ratio bw_ratio_low bw_ratio_high bw_ratio_by bw_ratio_to
+sequence_length params compile_s setting_standing setting_pass
+setting_ratio setting_ratio_low setting_ratio_high setting_ratio_by setting_ratio_to
+runner_up lead lead_low lead_high lead_beyond_noise"""
 
 
 def tables(own, others=()):

@@ -21,7 +21,8 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
   const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
 
   function draw(width) {
-    const room = Math.floor((0.36 * width) / 6.4); // A label has room for this many characters.
+    const share = timed.some((row) => row.setting?.length > 20) ? 0.48 : 0.36;
+    const room = Math.floor((share * width) / 6.4); // A label has room for this many characters.
     const traces = timed.map((row, y) => {
       const [x, { min, max }] = [typical(row, pass), row.times[pass]];
       const style = look(seriesIndex(row), row.unchecked);
@@ -78,15 +79,15 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
     return { traces, layout };
   }
 
-  const notes = rows
-    .filter((row) => !row.times[pass])
-    .map((row) => {
-      const why =
-        row.status === "ok"
-          ? `has no ${PASS_NAMES[pass]} time`
-          : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
-      return note(row.status === "failed", link({ record: row.id }, joined(...name(row))), ` ${why}`);
-    });
+  const why = (row) =>
+    row.status === "ok"
+      ? `has no ${PASS_NAMES[pass]} time`
+      : [row.status, row.reason?.slice(0, 120)].filter(Boolean).join(": ");
+  const timeless = rows.filter((row) => !row.times[pass]);
+  const notes = groupBy(timeless, (row) => (row.status === "ok" ? row.id : why(row))).map((own) => {
+    const names = own.map((row, i) => [i > 0 && "; ", link({ record: row.id }, joined(...name(row)))]);
+    return note(own[0].status === "failed", names, ` ${why(own[0])}`);
+  });
   const shared = (text) => distinct(rows, text).length === 1 && text(rows[0]);
   const subtitle = joined(
     timed.length && PASS_NAMES[pass],
@@ -125,7 +126,8 @@ function overviewCard(groups) {
     return { traces, layout: { showlegend: false, xaxis, yaxis: stripAxis(ticktext) } };
   }
 
-  const subtitle = joined("time over the lowest for the same work", groups[0][0].place, shownDtype(groups[0][0]));
+  const first = groups[0][0];
+  const subtitle = joined("time over the lowest for the same work", shownDtype(first), first.place);
   return card({
     title: `All ${whole(groups.length)} at a glance`,
     subtitle,
@@ -159,7 +161,9 @@ function engineCards(rows) {
       rows: own.slice(i * BARS_ON_A_CARD, (i + 1) * BARS_ON_A_CARD),
       title: own[0].engine + dagger(own[0]),
       name: (row) =>
-        shownDtype(row) || row.sequence_length || row.version ? [row.workload, joined(...workDetails(row))] : [workTitle(row)],
+        shownDtype(row) || row.sequence_length || row.version
+          ? [row.workload, joined(...workDetails(row))]
+          : [workTitle(row)],
       filters: { engine: own[0].engine, machine: own[0].place },
     })),
   );

@@ -159,10 +159,12 @@ function checksSection(record) {
     own.reduce((a, b) => (b.rel_error * a.limit > a.rel_error * b.limit ? b : a)),
   );
   const errors = (key) => worst.map((check) => (isExact(check) ? null : check[key]?.toExponential(1)));
-  const shares = (key) => worst.map((check) => (isExact(check) ? `${Number((100 * check[key]).toPrecision(3))}%` : null));
-  const elementLimit = (check) => (check.max_error == null ? null : (check.max_limit ?? ELEMENT_LIMIT).toExponential(1));
+  const shares = (key) =>
+    worst.map((check) => (isExact(check) ? `${Number((100 * check[key]).toPrecision(3))}%` : null));
+  const elementLimit = (check) =>
+    check.max_error == null ? null : (check.max_limit ?? ELEMENT_LIMIT).toExponential(1);
   const columns = [
-    ["Nearest its limit", worst.map((check) => `${check.kind} ${check.name}`)],
+    ["Nearest its limit", worst.map((check) => [...new Set([check.kind, check.name])].join(" "))],
     ["Relative L2 error", errors("rel_error"), true],
     ["Limit", errors("limit"), true],
     ["Largest error / RMS", errors("max_error"), true],

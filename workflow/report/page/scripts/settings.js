@@ -18,7 +18,8 @@ function leadFinding({ lead }) {
 function leadNotes(best) {
   const { value, low, high, by, runner_up, level } = best.lead;
   const named = (id) => link({ record: id }, data.byId.get(id).setting);
-  const basis = joined(low && `95% interval ${figure(low)} to ${figure(high)}`, by === "apart" && "measured apart");
+  const interval = low && `95% interval ${figure(low)} to ${figure(high)}`;
+  const basis = joined(interval, by === "apart" && "measured apart");
   const ratio = ` by ${factor(value)}${basis ? ` (${basis})` : ""}, `;
   const shown = level.slice(0, SETTINGS_ON_A_CARD).flatMap((id, i) => [i > 0 && "; ", named(id)]);
   const more = level.length > SETTINGS_ON_A_CARD && `; and ${whole(level.length - SETTINGS_ON_A_CARD)} more`;
@@ -33,6 +34,7 @@ function settingsCard(own) {
   const best = data.byId.get(judged[0].tuning.to); // A filter may hide its bar, but it is still the best.
   const kept = [...judged, ...own.filter((row) => !row.tuning)].slice(0, SETTINGS_ON_A_CARD);
   const hidden = own.length - kept.length;
+  const rest = hidden > 0 && note(false, `The table has ${count(hidden, "more setting")}.`);
   return barsCard({
     rows: kept.sort((a, b) => collate(a.setting, b.setting)),
     pass: best.tuning.pass,
@@ -41,21 +43,22 @@ function settingsCard(own) {
     filters: { workload: best.workload, engine: best.family },
     ink: (row) => colour(STANDING_COLOURS[row.tuning?.standing] ?? "series-4"),
     remark: ({ tuning }) => tuning && (tuning.standing === "best" ? "best" : factor(tuning.ratio)),
-    findings: [leadNotes(best), hidden > 0 && note(false, `The table has the other ${whole(hidden)} settings.`)],
+    findings: [leadNotes(best), rest],
   });
 }
 
 /** Breaks a long setting between two of its params, so that a narrow card does not cut it. */
 function settingLines(setting) {
-  const at = setting.length > 16 ? setting.indexOf(",", setting.length / 2 - 4) + 1 || setting.lastIndexOf(",") + 1 : 0;
-  return at ? [setting.slice(0, at), setting.slice(at)] : [setting];
+  const at = setting.indexOf(",", setting.length / 2 - 4) + 1 || setting.lastIndexOf(",") + 1;
+  return at && setting.length > 16 ? [setting.slice(0, at), setting.slice(at)] : [setting];
 }
 
 const settingsView = {
   name: "Settings",
   has: (rows) => rows.some((row) => row.tuning),
   lead:
-    "Time per batch for each setting of an engine's params. The best is green, those that cannot be told from it are blue, and those behind it are grey. " +
+    "Time per batch for each setting of an engine's params. " +
+    "The best is green, those that cannot be told from it are blue, and those behind it are grey. " +
     "Ratios come from the turns that the settings took, so they can differ from the ratios of the bars.",
   show: (rows) => cards(sweepsOf(rows), settingsCard),
 };

@@ -23,11 +23,9 @@ function timeCell(row, pass) {
 }
 
 function workloadCell(row) {
-  const details = workDetails({ ...row, version: null });
-  const engine = row.family ?? row.engine;
   const beneath = [
-    ...(details.length > 1 || shownDtype(row) ? [...details, engine] : [joined(...details, engine)]),
-    ...(row.setting ? settingLines(row.setting) : []),
+    joined(...workDetails({ ...row, version: null }), row.family ?? row.engine),
+    row.setting,
     data.places.length > 1 && row.place,
   ];
   return h(
