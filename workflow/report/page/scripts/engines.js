@@ -3,6 +3,15 @@
 const BARS_ON_A_CARD = 20;
 const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}">${text}</span>`;
 
+/** Where settings are long and have the same params, labels give only their values. Returns those params. */
+function sharedParams(rows) {
+  const settings = rows.map((row) => row.setting).filter(Boolean);
+  const params = distinct(settings, (each) => each.replace(/=[^,]*/g, "").replaceAll(",", ", "));
+  return params.length === 1 && settings.some((each) => each.length > 18) && params[0];
+}
+
+const valuesOf = (setting) => setting.replace(/(^|,)[^,=]*=/g, "$1").replaceAll(",", ", ");
+
 /**
  * Draws bars from zero, or dots on a log axis if the range is wide. `name` gives a row's two-line label.
  * `ink` and `remark`, if given, choose a row's colour and the words after its time. `findings` are notes.
@@ -18,11 +27,11 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
     .filter(Boolean);
   const base = eligible.find(mayWin) ?? eligible[0];
   const log = isWide(timed.map((row) => typical(row, pass)));
+  const params = sharedParams(timed.filter((row) => row.setting && name(row).join().includes(row.setting)));
   const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
 
   function draw(width) {
-    const share = timed.some((row) => row.setting?.length > 20) ? 0.48 : 0.36;
-    const room = Math.floor((share * width) / 6.4); // A label has room for this many characters.
+    const room = Math.floor((0.36 * width) / 6.4); // A label has room for this many characters.
     const traces = timed.map((row, y) => {
       const [x, { min, max }] = [typical(row, pass), row.times[pass]];
       const style = look(seriesIndex(row), row.unchecked);
@@ -53,7 +62,9 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
       return time + (ratio ? `  ${minor(row === base ? "1×" : factor(ratio))}` : "");
     };
     const tick = (row) => {
-      const [first, second] = name(row);
+      const brief = (text) =>
+        params && row.setting ? text.replace(row.setting, () => valuesOf(row.setting)) : text;
+      const [first, second] = name(row).map(brief);
       return label(first, room) + (second ? `<br>${minor(label(second, room + 3))}` : "");
     };
     const font = { color: colour("text"), size: 12 };
@@ -93,6 +104,7 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
     timed.length && PASS_NAMES[pass],
     shared((row) => row.place),
     shared(threadsText),
+    params && `labels give ${params}`,
     log && "log scale",
   );
   return card({

@@ -38,19 +38,13 @@ function settingsCard(own) {
   return barsCard({
     rows: kept.sort((a, b) => collate(a.setting, b.setting)),
     pass: best.tuning.pass,
-    name: (row) => settingLines(row.setting),
+    name: (row) => [row.setting],
     title: `${workTitle(best)}: ${best.family}`,
     filters: { workload: best.workload, engine: best.family },
     ink: (row) => colour(STANDING_COLOURS[row.tuning?.standing] ?? "series-4"),
     remark: ({ tuning }) => tuning && (tuning.standing === "best" ? "best" : factor(tuning.ratio)),
     findings: [leadNotes(best), rest],
   });
-}
-
-/** Breaks a long setting between two of its params, so that a narrow card does not cut it. */
-function settingLines(setting) {
-  const at = setting.indexOf(",", setting.length / 2 - 4) + 1 || setting.lastIndexOf(",") + 1;
-  return at && setting.length > 16 ? [setting.slice(0, at), setting.slice(at)] : [setting];
 }
 
 const settingsView = {

@@ -25,7 +25,7 @@ function timeCell(row, pass) {
 function workloadCell(row) {
   const beneath = [
     joined(...workDetails({ ...row, version: null }), row.family ?? row.engine),
-    row.setting,
+    row.setting?.replaceAll(",", ", "),
     data.places.length > 1 && row.place,
   ];
   return h(
