@@ -79,7 +79,7 @@ def run(folder: Path, problems: list[Path], engines: list[Any], dtypes: list[str
     ]
     grid = {"workloads": entries, "engines": engines, "dtypes": dtypes, "repetitions": 1, "threads": 1}
     (folder / "grid.yaml").write_text(json.dumps(grid, indent=1))
-    command = [Path(sys.executable).with_name("benchbook"), "run", "--configfile", "grid.yaml"]
+    command = [str(Path(sys.executable).with_name("benchbook")), "run", "--configfile", "grid.yaml"]
     with (folder / "run.log").open("a") as log:
         status = subprocess.run(command, cwd=folder, stdout=log, stderr=log).returncode
     if status > 1:
@@ -102,7 +102,7 @@ def report(table: pd.DataFrame) -> None:
         kinds = Counter(rows["status"].where(~rows["checked"], "checked"))
         print(f"{engine}, {dtype}: {dict(kinds)}, of which {is_weak.sum()} are marked as a weak check")
         for row in rows[~rows["checked"] | is_weak].itertuples():
-            print(f"  {row.workload}: {row.status}: {row.warnings if row.checked else row.reason}")
+            print(f"  {row.workload!s}: {row.status!s}: {row.warnings if row.checked else row.reason!s}")
 
 
 def main() -> None:

@@ -48,14 +48,12 @@ class JobRunner:
             bench = Bench(job.site, folder, self._run.path, self._stop_if_orphaned, starts_ahead=True)
             stack.callback(bench.close)
             progress, others = Progress(self._run, *self._sequence, job), len(job.tasks)
+            said: set[str] = set()  # A fault of the workload hits every engine, and is told once.
             for record in measure_job(job, bench, known, lambda line: status(f"  {line}"), stop_if_ending):
                 self._seen.add(record.id)
                 self._stop_if_orphaned()
-                say(
-                    progress.count(
-                        record, f"{record.cell.engine.name}{record.cell.variation}: {outcome(record)}"
-                    )
-                )
+                cell = record.cell
+                say(progress.count(record, f"{cell.engine.name}{cell.variation}: {outcome(record, said)}"))
                 others -= 1
             self._stop_if_orphaned()
             for _ in range(others):

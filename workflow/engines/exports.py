@@ -101,7 +101,10 @@ class _Renamed:
 
 def _as_product(outline: Outline, path: Path) -> tuple[Gemm, dict[str, _Place]] | None:
     """Recognises the product of two input matrices, either of which may be transposed first."""
-    *before, last = open_model(path).model.graph.node or [None]
+    nodes = open_model(path).model.graph.node
+    if not nodes or len(outline.outputs) > 1:
+        return None
+    *before, last = nodes
     shapes = {each.name: each.shape for each in outline.inputs if each.dtype == "float32"}
     turned = {
         node.output[0]: node.input[0]

@@ -24,6 +24,7 @@ from ..records.schema import FALLBACK, Repetition
 from ..workloads.definitions import definition_of
 from ..workloads.files.definition import UserDefinition
 from ..workloads.interface import Definition
+from ..workloads.limits import too_wide
 from . import references, user_workloads
 from .checks import FalseTime, WrongAnswer
 from .messages import STAGE, WAITING, Done, Order, Reply, Request, Task
@@ -209,7 +210,7 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
             return Reply(status="skipped", reason=f"this engine has no {cell.dtype} ({refusal:.200})")
         raise
     repetition, launching = _launch_warning(repetition)
-    doubts = (Caveat(Kind.WEAK_CHECK, each) for each in reference.doubts)
+    doubts = (Caveat(Kind.WEAK_CHECK, each) for each in reference.doubts or too_wide(reference.draws[0]))
     warnings = (*launching, *unhashed_code(task, code, loaded), *doubts)
     return Reply(status="ok", repetition=repetition, warnings=warnings)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from ...kernels.problems import UserProblem
 from ..analysis.comparison import Comparison, compare_stored, shared_passes
 from ..analysis.rows import index_of
 from ..analysis.verdict import Rule
@@ -88,7 +89,11 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
         old_is, new_is = (
             f"{each.id} is {each.cell.title} ({', '.join(each.cell.passes)})" for each in (old, new)
         )
-        raise InputError(f"these records do different work: {old_is}, and {new_is}")
+        versions = {
+            each.cell.problem.code for each in (old, new) if isinstance(each.cell.problem, UserProblem)
+        }
+        edited = "; their workload files differ" * (len(versions) > 1)
+        raise InputError(f"these records do different work: {old_is}, and {new_is}{edited}")
     rule = options.rule.shared_by(len(passes))
     if not options.paired:
         return compare_stored(old, new, rule)

@@ -14,6 +14,7 @@ from ..records.index import Row
 _MEANINGS: dict[str, str] = {
     Kind.HIGH_SPREAD: "the repetitions disagree, so the mean is uncertain; raise repetitions",
     Kind.CHANGING_PACE: "the machine's speed changed between repetitions; run with --again when it is quiet",
+    Kind.FALLBACK: "its usual way missed the error limits, so it ran in another; see `benchbook show ID`",
     Kind.DRIFT: "the times were still rising or falling; raise num_batches",
     Kind.BUSY_MACHINE: "other processes took CPUs from the timing; stop them and run with --again",
     Kind.THROTTLED_GPU: "power or heat held its clock down; let it cool, or lock its clocks",

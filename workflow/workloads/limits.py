@@ -6,11 +6,12 @@ from math import sqrt
 from ...kernels import lazy_numpy as np
 from ...kernels.lazy_numpy import Array, Exact
 from ..base.errors import Unfit
-from .answers import ELEMENT_LIMIT, FEW, OUTPUT_LIMIT, Expected, logarithms
+from .answers import ELEMENT_LIMIT, FEW, OUTPUT_LIMIT, Answers, Expected, logarithms
 from .dtypes import FLOAT32, NumberType, is_float, widened
 
 FLOAT64_LIMIT = 1e-10
 BASELINE_FACTOR = 3  # A narrow type's error may be this many times that of its baseline.
+_WIDEST = 0.1
 
 
 def rms(values: Exact) -> float:
@@ -45,6 +46,17 @@ def would_pass(expected: Expected, got: Array) -> bool:
         return bool(np.count_nonzero(got != expected.values) <= expected.misses)
     errors = errors_of(expected, got)
     return bool(rms(errors) <= expected.limit and errors.max(initial=0) <= expected.element_limit)
+
+
+def too_wide(answers: Answers) -> tuple[str, ...]:
+    """Warns if a narrow type's baseline is so far off that its limit would let real faults pass."""
+    widest = max(answers.values(), key=lambda each: each.limit, default=None)
+    if not widest or widest.limit <= _WIDEST:
+        return ()
+    cause = (
+        f"in this type the baseline of {widest.name} is far off, so errors of up to {widest.limit:.0%} pass"
+    )
+    return (f"{cause}; check the engine in float32 too",)
 
 
 def exactly(name: str, values: Array, typical: float = 0.0) -> Expected:

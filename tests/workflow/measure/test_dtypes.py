@@ -13,6 +13,7 @@ from benchbook.workflow.measure.repetition import Measurement
 from benchbook.workflow.measure.sampling import HostClock
 from benchbook.workflow.workloads.definitions import definition_of
 from benchbook.workflow.workloads.dtypes import TYPES
+from benchbook.workflow.workloads.limits import too_wide
 from making import make_cell, make_settings
 from running import repeat_here
 from workload_files import SOFTMAX, Surveyed
@@ -64,6 +65,13 @@ def test_a_narrower_type_than_the_row_says_fails(dtype, narrower):
     check_gemm(narrower, gemm)
     with pytest.raises(WrongAnswer, match="relative error"):
         check_gemm(dtype, gemm)
+
+
+def test_a_limit_that_would_pass_real_faults_is_a_weak_check():
+    assert not too_wide(Surveyed(SOFTMAX, "bfloat16").reference.draws[0])
+    cancelling = POSITIVE_SUM.replace("x.sum(1)", "(x + 2.0**23) - 2.0**23")
+    (doubt,) = too_wide(Surveyed(cancelling, "bfloat16").reference.draws[0])
+    assert "the baseline of output is far off" in doubt
 
 
 def test_a_sum_that_accumulates_in_bfloat16_fails():

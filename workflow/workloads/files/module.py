@@ -41,7 +41,7 @@ class ModuleOracle(Oracle):
     @property
     def evaluator(self) -> Callable[..., Any]:
         kind = self._ran.get("Model")
-        return kind.forward if hasattr(kind, "forward") else self._model.forward  # type: ignore[no-any-return]
+        return kind.forward if hasattr(kind, "forward") else self._model.forward
 
     def foresee(self) -> Counts:
         """Runs the file on tensors that have no memory. Code that needs their values stops that early."""
@@ -142,7 +142,7 @@ class ModuleOracle(Oracle):
                 TypeError(f"ModelNew {cause}")
                 if kind
                 else self.script.fault(own.__init__, f"`Model` {cause}")
-            )  # type: ignore[misc]
+            )
         adopt_tensors(model)
         return model.eval().requires_grad_(False)
 
@@ -243,7 +243,7 @@ def _elements(values: list[Any]) -> int:
 def _array(tensor: Tensor) -> Array:
     tensor = tensor.detach().cpu()
     if tensor.dtype is torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(TYPES["bfloat16"].numpy)
+        return np.asarray(tensor.view(torch.int16).numpy().view(TYPES["bfloat16"].numpy))
     return tensor.numpy()
 
 
