@@ -161,6 +161,26 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class ModelInput:
+    """An input of an ONNX model, at any batch size and sequence length."""
+
+    name: str
+    shape: tuple[int | str, ...]  # An open size is "batch", "sequence", or a sum such as "sequence+1".
+    dtype: str  # NumPy's name for the type
+    values: Literal["normal", "positive", "indices", "mask", "past mask", "positions", "lengths", "constant"]
+    number: int | str = 0  # the end of the indices, the first position, the longest length, or the constant
+
+    def sizes(self, batch: int, sequence: int | None) -> Shape:
+        return tuple(self.size(each, batch, sequence) for each in self.shape)
+
+    @staticmethod
+    def size(size: int | str, batch: int, sequence: int | None) -> int:
+        if isinstance(size, int):
+            return size
+        return batch if size == "batch" else (sequence or 0) + int(size.partition("+")[2] or 0)
+
+
+@dataclass(frozen=True)
 class ModelFile:
     """The ONNX file that a network was read from, and that has its weights."""
 
@@ -168,6 +188,10 @@ class ModelFile:
     operators: tuple[tuple[str, int], ...]  # the number of nodes of each ONNX operator
     lacking: tuple[str, ...] = ()  # operators that have no layer here; with any, the network has no layers
     name: str = field(default="", compare=False)  # The file's name is no part of the identity.
+    inputs: tuple[ModelInput, ...] = ()  # With none, the only input is the network's `input_shape`.
+
+    def all_inputs(self, image: Shape) -> tuple[ModelInput, ...]:
+        return self.inputs or (ModelInput(DATA, ("batch", *image), "float32", "normal"),)
 
 
 @dataclass(frozen=True)

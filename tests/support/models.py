@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from benchbook.workflow.engines.interface import Setup
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Tests also import ONNX Runtime without its adapter.
 optional = import_module if os.environ.get("CI") else pytest.importorskip  # CI has every extra
 onnx, onnxruntime = optional("onnx"), optional("onnxruntime")
 node = onnx.helper.make_node

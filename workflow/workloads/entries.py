@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...kernels.problems import Shape
 from ..base.document import Count, Document, Label, Place, Section, Several
 from . import catalogue
 from .network_file import read_network
@@ -17,7 +18,15 @@ from .workload import Workload
 class NetworkEntry(Section):
     file: str
     name: Label | None = None
-    input: Several[Count] | None = None  # the input's size, for a model that leaves it open
+    input: Any = None  # the sizes that a model leaves open: one input's, or each input's under its name
+
+
+class _OneInput(Section):
+    input: Several[Count]
+
+
+class _NamedInputs(Section):
+    input: dict[str, Several[Count]]
 
 
 def find_network(document: Document, place: Place, entry: Any, passes: Collection[str] | None) -> Workload:
@@ -41,7 +50,7 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workloa
         document.attempt(place, partial(require_onnx, repr(entry.file)))
         from .onnx.reader import read_model
 
-        workload = read_model(path, tuple(entry.input) if entry.input else None)
+        workload = read_model(path, _sizes(document, place, entry.input))
         assert workload.problem.op == "network" and workload.problem.model
         remember(workload.problem.model, path)
     elif entry.input:
@@ -49,3 +58,11 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workloa
     else:
         workload = read_network(path)
     return replace(workload, name=entry.name or workload.name)
+
+
+def _sizes(document: Document, place: Place, given: Any) -> Shape | dict[str, Shape] | None:
+    """Each form is parsed apart, so that an error speaks only of the form that the user wrote."""
+    if isinstance(given, Mapping):
+        named = document.parse(_NamedInputs, {"input": given}, place).input
+        return {name: tuple(sizes) for name, sizes in named.items()}
+    return None if given is None else tuple(document.parse(_OneInput, {"input": given}, place).input)

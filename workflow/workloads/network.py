@@ -19,8 +19,6 @@ class NetworkDefinition(Definition[Network]):
 
     def label(self) -> str:
         network = self.problem
-        if network.model and not network.layers:
-            return f"{sum(count for _, count in network.model.operators)} ONNX nodes, batch {network.batch}"
         parameters = parameter_count(network)
         return f"{len(network.layers)} layers, {parameters:,} parameters, batch {network.batch}"
 
@@ -57,9 +55,7 @@ class NetworkDefinition(Definition[Network]):
         return [DATA]
 
     def reference(self, passes: tuple[Pass, ...], seed: int) -> Reference:
-        draws, model = self.answers(passes, seed), self.problem.model
-        if model and model.lacking:
-            return Reference(draws, unchecked=f"the reference has no layer for {', '.join(model.lacking)}")
+        draws = self.answers(passes, seed)
         if len(draws) > 1 and would_pass(draws[0]["logits"], draws[1]["logits"].plain_values):
             cause = "the output barely depends on the input, so a fault in an early layer would not show"
             return Reference(draws, (f"{cause}; use trained weights",))
@@ -96,8 +92,8 @@ def _infers_again(network: Network) -> bool:
     """Says whether shape inference gives the network's own layers again."""
     if network.model and not (network.inference and re.fullmatch("[0-9a-f]{64}", network.model.sha256)):
         return False
-    if network.model and network.model.lacking:
-        return not network.layers
+    if network.model and (network.model.lacking or network.model.inputs):
+        return False
     if not network.layers or len(network.input_shape) not in (1, 3):
         return False
     graph = Graph(network.input_shape, network.inference)

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 from ...measure.memory import estimate
 from ...measure.messages import Job, Task
+from ...workloads.onnx.definition import MOST_LIVE_BYTES
 from ..durations import SLOW, seconds
 from ..platform import Slurm
 
@@ -57,10 +58,10 @@ def request(jobs: list[Job], slurm: Slurm, limits: Limits) -> Request:
 
 
 def _unread_bytes(task: Task) -> int:
-    """Estimates, from its file, the weights of a model that benchbook could not read into layers."""
+    """Estimates what a model without layers needs: its file's weights twice, and its reference's tensors."""
     problem = task.cell.problem
     is_unread = problem.op == "network" and not problem.layers
-    return 2 * task.model.stat().st_size if task.model and is_unread else 0
+    return 2 * task.model.stat().st_size + MOST_LIVE_BYTES if task.model and is_unread else 0
 
 
 def within(wanted: Request, slurm: Slurm, limits: Limits) -> Request:

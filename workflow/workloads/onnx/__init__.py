@@ -4,6 +4,9 @@ from importlib.util import find_spec
 
 
 def require_onnx(subject: str) -> None:
-    """Raises ValueError unless onnx is installed. Call it before importing any module here except `notes`."""
+    """Raises ValueError unless onnx is installed. Call it before importing a module from here.
+
+    Only `notes`, `definition` and `drawing` do without it.
+    """
     if not find_spec("onnx"):
         raise ValueError(f"{subject} needs the onnx package; install benchbook's extra onnx")

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from google.protobuf.message import DecodeError, Message
-from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TensorProto
 
-from ....kernels.problems import Shape
+from .signature import graph_inputs
 
 MAX_BYTES = 2**31 - 1  # This is the limit of a protobuf message, the form in which ONNX Runtime gets a model.
 
 _LFS_POINTER = b"version https://git-lfs"
 _QUANTISED = re.compile("[Qq]uantize|^QLinear|^QGemm|Integer|NBits")
-_NOT_FOR_ARITHMETIC = (TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL, TensorProto.STRING)
+_INTEGERS = (f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+_ALLOWED = frozenset(map(TensorProto.DataType.Value, ("FLOAT", "BOOL", "STRING", *_INTEGERS)))
 _AS_FLOAT32 = "benchbook measures float32 only, so export the model in float32"
 
 
@@ -45,9 +46,19 @@ def open_model(path: Path) -> Opened:
 
 
 def check_float32(model: ModelProto) -> None:
-    graph, image = model.graph, image_input(model)
-    if (kind := image.type.tensor_type.elem_type) != TensorProto.FLOAT:
-        raise ValueError(f"its input {image.name!r} is {_type_name(kind)}; {_AS_FLOAT32}")
+    """Refuses a model with floats of another type, or with an input that is not an array of numbers."""
+    graph = model.graph
+    if not (inputs := graph_inputs(model)):
+        raise ValueError("it has no input, so there is nothing to time; export it with its inputs")
+    for each in inputs:
+        kind = each.type.tensor_type.elem_type
+        if kind in (TensorProto.UNDEFINED, TensorProto.STRING):
+            raise ValueError(
+                f"its input {each.name!r} is {_type_name(kind)}; benchbook makes only arrays of numbers, "
+                "so export the model with such inputs"
+            )
+        if kind not in _ALLOWED:
+            raise ValueError(f"its input {each.name!r} is {_type_name(kind)}; {_AS_FLOAT32}")
     for node in graph.node:
         if _QUANTISED.search(node.op_type):
             raise ValueError(f"it is quantised (it has {node.op_type}); {_AS_FLOAT32}")
@@ -55,37 +66,8 @@ def check_float32(model: ModelProto) -> None:
         if node.op_type == "Cast" and to in (TensorProto.FLOAT16, TensorProto.BFLOAT16):
             raise ValueError(f"it computes in {_type_name(to)}; {_AS_FLOAT32}")
     for tensor in graph.initializer:
-        if len(tensor.dims) > 1 and tensor.data_type not in (TensorProto.FLOAT, *_NOT_FOR_ARITHMETIC):
+        if len(tensor.dims) > 1 and tensor.data_type not in _ALLOWED:
             raise ValueError(f"its weight {tensor.name!r} is {_type_name(tensor.data_type)}; {_AS_FLOAT32}")
-
-
-def image_input(model: ModelProto) -> ValueInfoProto:
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [each for each in model.graph.input if each.name not in weights]
-    if len(inputs) != 1:
-        names = f" ({', '.join(each.name for each in inputs[:5])})" if inputs else ""
-        raise ValueError(
-            f"it has {len(inputs)} inputs{names}; export it with one float32 input, and with its weights"
-        )
-    return inputs[0]
-
-
-def input_shape(model: ModelProto, given: Shape | None) -> Shape:
-    """Returns the input's shape, with a batch of 1 if that is dynamic. `given` fills in other open sizes."""
-    image = image_input(model)
-    dims = image.type.tensor_type.shape.dim
-    if given and not dims:
-        return (1, *given)
-    sizes = [max(dim.dim_value, 0) for dim in dims[1:]]
-    for axis, size in enumerate((given or ())[: len(sizes)] if len(sizes) <= 3 else ()):
-        sizes[axis] = sizes[axis] or size
-    if not dims or not all(sizes):
-        shown = ", ".join(str(dim.dim_value if dim.dim_value > 0 else dim.dim_param or "?") for dim in dims)
-        raise ValueError(
-            f"the size of its input {image.name!r} is unknown{f' ([{shown}])' if dims else ''}; export it "
-            "at a fixed size, or give one in the grid, as in {file: model.onnx, input: [3, 224, 224]}"
-        )
-    return (max(dims[0].dim_value, 1), *sizes)
 
 
 def _read(path: Path, what: str, most: int) -> bytes:

@@ -5,43 +5,72 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from onnx import ModelProto
 
 from ....kernels.problems import ModelFile, Network, Shape
 from ...base.errors import InputError, ModelChanged
 from ..network_file import MAX_LAYERS
 from ..workload import Workload
-from .file import check_float32, input_shape, open_model
+from .file import check_float32, open_model
 from .folding import Weights
-from .translation import operator_name, translate
+from .signature import input_shape
+from .sizes import Given, has_sequence, image_batch, symbolic_shapes
+from .translation import inlined, lacking_for, operator_name, translate
+from .values import with_values
+
+DEFAULT_SEQUENCE = 128  # A grid replaces it with each of its `sequence_lengths`.
 
 
-def read_model(path: Path, image: Shape | None = None) -> Workload:
-    """Reads a model at batch 1. `image` is the size of one input, for a model that leaves it open."""
+def read_model(path: Path, image: Given = None) -> Workload:
+    """Reads a model at batch 1. `image` has the sizes that the model leaves open, without the batch.
+
+    It is the shape of one image, or else maps the names of inputs to their shapes.
+    """
     try:
         opened = open_model(path)
-        check_float32(opened.model)
-        shape = input_shape(opened.model, image)
-        if image and image != shape[1:]:
-            raise ValueError(f"its input is {list(shape[1:])} for each image, not {list(image)}")
-        found = translate(opened.model, shape)
-        if len(found.layers) > MAX_LAYERS:
-            raise ValueError(f"it has more than the limit of {MAX_LAYERS} layers")
-        for name, weight in found.weights.items():
-            if not np.isfinite(weight).all():
-                raise ValueError(
-                    f"{name} has NaN or infinity, so no answer could be checked; mend the weights"
-                )
+        check_float32(model := opened.model)
+        operators = tuple(sorted(Counter(map(operator_name, model.graph.node)).items()))
+        file = ModelFile(opened.sha256, operators, name=path.name)
+        shape = image_batch(model, image)
+        network = _translated(model, file, shape) if shape else _described(model, file, image)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    operators = tuple(sorted(Counter(map(operator_name, opened.model.graph.node)).items()))
-    file = ModelFile(opened.sha256, operators, found.lacking, path.name)
-    network = Network(1, found.input_shape, found.layers, inference=True, model=file)
     return Workload(path.stem, network, ("fw",), path.absolute())
+
+
+def _translated(model: ModelProto, file: ModelFile, shape: Shape) -> Network:
+    found = translate(model, shape)
+    if len(found.layers) > MAX_LAYERS:
+        raise ValueError(f"it has more than the limit of {MAX_LAYERS} layers")
+    for name, weight in found.weights.items():
+        if not np.isfinite(weight).all():
+            raise ValueError(f"{name} has NaN or infinity, so no answer could be checked; mend the weights")
+    file = replace(file, lacking=found.lacking)
+    return Network(1, found.input_shape, found.layers, inference=True, model=file)
+
+
+def _described(model: ModelProto, file: ModelFile, given: Given) -> Network:
+    """Describes the inputs of a model that takes something other than one batch of images."""
+    model = inlined(model)
+    inputs = with_values(model, symbolic_shapes(model, given))
+    floats = [each for each in inputs if each.dtype == "float32"]
+    unfit = {each.name: "a second input" for each in floats[1:]}
+    for each in inputs:
+        if each.dtype != "float32":
+            unfit[each.name] = "a boolean input" if each.dtype == "bool" else "an integer input"
+        elif has_sequence(each.shape):
+            unfit[each.name] = "a sequence of open length"
+    unfit = unfit or {floats[0].name: "an input that is not a batch of images"}
+    file = replace(file, lacking=lacking_for(model, unfit), inputs=inputs)
+    sequence = DEFAULT_SEQUENCE if any(has_sequence(each.shape) for each in inputs) else None
+    return Network(1, (), (), inference=True, model=file, sequence=sequence)
 
 
 def read_again(network: Network, path: Path) -> Network:
     """Returns a recorded network with the layers that today's translator makes of its file."""
     assert network.model
+    if network.model.inputs:  # Such a model has no layers, and the record's inputs are its definition.
+        return network
     try:
         model = open_model(path).model
         found = translate(model, input_shape(model, network.input_shape))
@@ -50,8 +79,8 @@ def read_again(network: Network, path: Path) -> Network:
     return replace(network, layers=found.layers, model=replace(network.model, lacking=found.lacking))
 
 
-def read_weights(network: Network, path: Path) -> Weights:
-    """Returns a network's weights. Raises ModelChanged unless the file is the network's own."""
+def reopen(network: Network, path: Path) -> ModelProto:
+    """Raises ModelChanged unless the file is the network's own."""
     assert network.model
     try:
         opened = open_model(path)
@@ -59,9 +88,15 @@ def read_weights(network: Network, path: Path) -> Weights:
         raise ModelChanged(f"{path} changed during the run: {error}") from None
     if opened.sha256 != network.model.sha256:
         raise ModelChanged(f"{path} changed during the run, so it is no longer the model that was planned")
+    return opened.model
+
+
+def read_weights(network: Network, path: Path) -> Weights:
+    """Returns a network's weights. Raises ModelChanged unless the file is the network's own."""
+    model = reopen(network, path)
     if not network.layers:
         return {}
-    found = translate(opened.model, input_shape(opened.model, network.input_shape))
+    found = translate(model, input_shape(model, network.input_shape))
     if found.layers != network.layers:
         raise ModelChanged(
             f"benchbook changed during the run, and reads {path} into other layers than planned"

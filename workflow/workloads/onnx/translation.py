@@ -1,5 +1,6 @@
 """Walks an ONNX graph: works out its constants and shape arithmetic, and turns the rest into layers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -10,13 +11,12 @@ from pydantic import ValidationError
 
 from ....kernels.problems import DATA, Layer, Shape
 from .builder import Builder, Lacking, Operand, Value
-from .file import image_input
 from .folding import Weights, fold
 from .node import Node
 from .operators import TRANSLATORS
+from .signature import STANDARD, graph_inputs, opset_of
 
 OLDEST_OPSET = 7  # Before this opset, broadcasting had other rules.
-_STANDARD = ("", "ai.onnx")
 _NOT_CONSTANT = ("Random", "Bernoulli", "Multinomial", "If", "Loop", "Scan")
 
 
@@ -39,19 +39,33 @@ class Translation:
 
 def translate(model: ModelProto, shape: Shape, batched: bool = True) -> Translation:
     """Translates a model for an input of this shape. Raises ValueError if its graph is inconsistent."""
-    return _Walk(inliner.inline_local_functions(model) if model.functions else model, shape, batched).run()
+    return _Walk(inlined(model), shape, batched, {}).run()
+
+
+def lacking_for(model: ModelProto, unfit: Mapping[str, str]) -> tuple[str, ...]:
+    """Names what keeps a model from having layers, if it has inputs that no layer takes.
+
+    `unfit` says what each such input is, as in "an integer input".
+    """
+    return _Walk(inlined(model), (1, 1), True, unfit).run().lacking
+
+
+def inlined(model: ModelProto) -> ModelProto:
+    return inliner.inline_local_functions(model) if model.functions else model
 
 
 def operator_name(node: NodeProto) -> str:
-    return node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+    return node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
 
 
 class _Walk:
-    def __init__(self, model: ModelProto, shape: Shape, batched: bool) -> None:
-        self.graph, self.builder = model.graph, Builder(shape, batched)
-        self.opset = max((each.version for each in model.opset_import if each.domain in _STANDARD), default=0)
+    def __init__(self, model: ModelProto, shape: Shape, batched: bool, unfit: Mapping[str, str]) -> None:
+        self.graph, self.builder, self.unfit = model.graph, Builder(shape, batched), unfit
+        self.opset = opset_of(model)
         self.lacking: list[str] = []
-        self.values: dict[str, Operand | _Unknown] = {image_input(model).name: self.builder.input}
+        self.values: dict[str, Operand | _Unknown] = {
+            each.name: _Unknown.TENSOR if unfit else self.builder.input for each in graph_inputs(model)
+        }
         self.used = {name for node in self.graph.node for name in node.input if name}
         self.used |= {each.name for each in self.graph.output}
 
@@ -67,6 +81,7 @@ class _Walk:
         output, *others = (self._value(each.name) for each in graph.output)
         if others:
             self.lacking.append("a second output")
+        self.lacking = self.lacking or list(self.unfit.values())
         if self.lacking:
             return Translation(image, (), {}, tuple(dict.fromkeys(self.lacking)))
         if not isinstance(output, Value):
@@ -107,6 +122,8 @@ class _Walk:
         is_fixed = not any(isinstance(each, Value) or each is _Unknown.TENSOR for each in inputs)
         if op.startswith(_NOT_CONSTANT) or not (is_fixed or op in TRANSLATORS or op in ("Shape", "Size")):
             raise Lacking
+        if op in TRANSLATORS and (unfit := [self.unfit[name] for name in node.input if name in self.unfit]):
+            raise Lacking(f"of {unfit[0]}")
         known = [each for each in inputs if not isinstance(each, _Unknown)]
         if len(known) < len(inputs):
             is_fixed |= op in ("Shape", "Size")
