@@ -21,7 +21,8 @@ def estimate(cell: Cell) -> int:
     problem = cell.problem
     if isinstance(problem, UserProblem):
         return _INTERPRETER + (problem.outline.memory_bytes if problem.outline else 0)
-    if problem.op != "network":  # The harness and the engine each hold the arrays, beside two other draws.
+    # The harness and the engine each hold the arrays, beside two other draws.
+    if problem.op != "network" or not problem.layers:
         copies = 4 if cell.dtype == "float32" else 12  # Other types are checked whole, in float64.
         return _INTERPRETER + copies * definition_of(problem).least_bytes() * (1 + (cell.passes != ("fw",)))
     weights = 4 * parameter_count(problem)
