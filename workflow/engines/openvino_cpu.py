@@ -65,10 +65,11 @@ class _Session:
 
     def run(self, inputs: Arrays) -> list[Any]:
         with _refusing():
-            self.bind({name: np.array(each) for name, each in inputs.items()}, None)()
+            self.bind({name: each.copy() for name, each in inputs.items()}, None)()
         return [np.array(self.output(index)) for index in range(len(self._compiled.outputs))]
 
     def bind(self, inputs: Arrays, outputs: Sequence[NDArray[Any]] | None) -> Callable[[], object]:
+        self._arrays = inputs, outputs  # A tensor does not keep the array that it shares alive.
         for index, port in enumerate(self._compiled.inputs):  # An input that no node reads has no port.
             (name,) = inputs.keys() & {*port.get_names(), port.get_node().get_friendly_name()}
             self._request.set_input_tensor(index, _shared(inputs[name]))

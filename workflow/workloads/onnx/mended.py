@@ -87,10 +87,10 @@ def _taps(call: Call, kernel: Shape, positions: Shape) -> Iterator[tuple[Shape, 
 
 def _pool(call: Call, x: Array) -> list[Array] | None:
     kernel, auto = tuple(call.attributes["kernel_shape"]), call.attributes.get("auto_pad", "NOTSET")
-    if call.outputs > 1:  # The package finds the right indices only with a stride.
+    if call.outputs > 1:  # The package finds the right indices only with a stride and stated padding.
         if max(call.per_axis("strides", 1)) > 1 and auto == "NOTSET":
             return None
-        raise CannotEvaluate("lacks MaxPool with indices and no stride")
+        raise CannotEvaluate("lacks the indices of a MaxPool without a stride or stated padding")
     rank, is_max = len(kernel), call.op == "MaxPool"
     pads, stated, overhangs, positions = call.per_axis("pads", 2 * rank, 0), [(0, 0)] * 2, [(0, 0)] * 2, []
     for axis, size in enumerate(x.shape[2:]):
@@ -152,7 +152,7 @@ def _resize(call: Call, x: Array, *operands: Array | None) -> list[Array] | None
         if np.any(np.floor(sizes * np.float64(scales)) != np.floor(np.float32(sizes) * np.float32(scales))):
             raise CannotEvaluate(f"rounds the size of a {call.op} otherwise than float32 does")
     if not is_old:
-        return None
+        return _nearest(call, x, *operands) if call.attributes.get("mode", "nearest") == "nearest" else None
     assert scales is not None
     for axis, scale in enumerate(map(float, scales)):
         if scale < 1 or not scale.is_integer():
@@ -164,6 +164,38 @@ def _resize(call: Call, x: Array, *operands: Array | None) -> list[Array] | None
             nearest = nearest + shares * (x.take(below + 1, axis, mode="clip") - nearest)
         x = nearest
     return [x]
+
+
+def _nearest(call: Call, x: Array, roi: Any, scales: Any, sizes: Any = None) -> list[Array]:
+    """The package may take a neighbour where a place is within a rounding error of a pixel."""
+    mode = call.attributes.get("coordinate_transformation_mode", "half_pixel")
+    rounding = call.attributes.get("nearest_mode", "round_prefer_floor")
+    is_stretched = call.attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if not is_stretched or mode not in ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"):
+        raise CannotEvaluate("lacks this kind of Resize to the nearest pixel")
+    for index, axis in enumerate(call.attributes.get("axes", range(x.ndim))):
+        length, has_sizes = x.shape[axis], sizes is not None and len(sizes)
+        size = int(sizes[index] if has_sizes else length * float(scales[index]))
+        scale, offset = size / length if has_sizes else float(scales[index]), 0.5 * ("half" in mode)
+        places = (np.arange(size) + offset) / scale - offset
+        if mode == "align_corners" or (mode == "pytorch_half_pixel" and size == 1):
+            places = np.arange(size) * (length - 1) / max(size - 1, 1)
+        elif not (scale * 1024).is_integer():  # float32 rounds this scale, so a close call goes either way.
+            if np.any(_pixels(places - 1e-5, rounding, length) != _pixels(places + 1e-5, rounding, length)):
+                raise CannotEvaluate("finds a Resize whose nearest pixel depends on rounding")
+        x = x.take(_pixels(places, rounding, length), axis)
+    return [x]
+
+
+def _pixels(places: Array, rounding: str, length: int) -> Array:
+    shifted = places + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+    whole = np.ceil(shifted) if rounding in ("ceil", "round_prefer_floor") else np.floor(shifted)
+    return np.asarray(np.clip(whole, 0, length - 1), np.intp)
+
+
+def _unsqueeze(call: Call, x: Array, *axes: Array) -> list[Array] | None:
+    """Before opset 13, the package inserts the axes one by one, which is wrong unless they are in order."""
+    return None if axes else [np.expand_dims(x, tuple(call.attributes["axes"]))]
 
 
 def _recurrent(call: Call, x: Array, *operands: Array | None) -> None:
@@ -193,5 +225,6 @@ MENDED: dict[str, Callable[..., list[Array] | None]] = {
     "ConvTranspose": _conv_transpose,
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(_USUAL_ACTIVATIONS, _recurrent),
+    "Unsqueeze": _unsqueeze,
     "Dropout": _dropout,
 }

@@ -59,13 +59,13 @@ def test_a_model_travels_only_when_asked_to_and_replays_from_its_bundle(tmp_path
         read_bundle(Path("edited.zip"))
 
 
-def test_an_operator_that_we_lack_runs_unchecked_on_onnx_runtime_and_is_named_elsewhere():
+def test_an_operator_that_we_lack_runs_checked_on_onnx_runtime_and_is_named_elsewhere():
     saved(classifier(activation="Erf"), "odd.onnx")
     theirs, ours = measure(networks=["odd.onnx"], **ORT | {"engines": ["onnxruntime-cpu", "numba-cpu"]})
     assert (theirs.log or theirs.status, ours.status) == ("ok", "skipped")
-    assert "no layer for Erf" in ours.reason and "no layer for Erf" in theirs.unchecked
+    assert "no layer for Erf" in ours.reason
     found = row(theirs)
-    assert found["checked"] is False and found["fw_mean_s"] > 0 and found["gflops"] is None
+    assert found["checked"] is True and found["fw_mean_s"] > 0 and found["gflops"] is None
     shown = benchbook("show", theirs.id).stdout
     assert "5 ONNX nodes" in shown and "1 Erf" in shown
 
