@@ -114,6 +114,7 @@ def read(model, batch=1, given=None, sequence=None):
 
 def repeat_model(engine, network, path, runs=None):
     """Takes one repetition in this process. With `runs`, the engine runs that file in the model's place."""
+    import_module("scipy.special")  # The reference loads SciPy's BLAS, which must be there to be limited.
     setup = Setup(1, ("fw",), model=runs or path)
     with threadpool_limits(1), patch("running.definition_of", lambda *_: definition_of(network, path)):
         return repeat_here(
