@@ -233,4 +233,4 @@ def _aligned(shape: Shape, dtype: Any) -> NDArray[Any]:
     size = prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return np.asarray(memory[start : start + size].view(dtype).reshape(shape))

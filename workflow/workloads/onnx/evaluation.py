@@ -14,6 +14,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from ...base.errors import Unfit
 from .mended import MENDED, Call, CannotEvaluate
 from .signature import STANDARD, names_read, opset_of, subgraphs
 from .translation import OLDEST_OPSET, inlined, operator_name
@@ -26,7 +27,7 @@ _ORDER_NOISE = 2.0**-22  # A float32 sum moves by about this share when its term
 
 
 class Evaluator:
-    """Computes in float64, or else as a sound float32 engine might. Its methods raise CannotEvaluate."""
+    """Computes in float64, or as a sound float32 engine might. `run` may raise CannotEvaluate or Unfit."""
 
     def __init__(self, model: ModelProto, most_bytes: int, in_float64: bool = True) -> None:
         self._graph, self._opset = inlined(model).graph, opset_of(model)
@@ -44,7 +45,7 @@ class Evaluator:
             raise CannotEvaluate("lacks sparse weights")
         # A weight is widened only while it is used, since all of them together may not fit in memory.
         weights = {each.name: each for each in graph.initializer}
-        scope = ChainMap(values, weights, dict(outer), {"": None})
+        scope = ChainMap[str, Any](values, weights, dict(outer), {"": None})
         last_reader = {name: index for index, node in enumerate(graph.node) for name in names_read(node)}
         last_reader |= {each.name: len(graph.node) for each in graph.output}
         for index, node in enumerate(graph.node):
@@ -65,11 +66,15 @@ class Evaluator:
             raise CannotEvaluate(f"lacks {op}")
         try:
             results = self._compute(node, [self._lifted(scope[name]) for name in node.input], scope)
-        except CannotEvaluate:
+        except (CannotEvaluate, Unfit):
             raise
         except Exception as error:  # The package raises no single type for what it cannot do.
             cause = " ".join(str(error.__cause__ or error).split())[:200] or type(error).__name__
-            raise CannotEvaluate(f"fails at {op} {node.name or node.output[0]!r}: {cause}") from None
+            place = f"{op} {node.name or ''.join(node.output[:1])!r}"
+            # Some runtimes read zeros past a table's end, and would time a model that cannot run.
+            if op == "Gather" and isinstance(error, IndexError):
+                raise Unfit(f"the model cannot take this cell's inputs: at {place}, {cause}") from None
+            raise CannotEvaluate(f"fails at {place}: {cause}") from None
         if any(node.output[len(results) :]):
             raise CannotEvaluate(f"lacks {op} with {len(node.output)} outputs")
         results = [np.asarray(each) if isinstance(each, np.generic) else each for each in results]

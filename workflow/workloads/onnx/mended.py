@@ -111,7 +111,7 @@ def _pool(call: Call, x: Array) -> list[Array] | None:
     def pooled(values: Array, padding: float, beyond: float) -> Array:
         padded = np.pad(np.pad(values, stated, constant_values=padding), overhangs, constant_values=beyond)
         taps = (padded[index] for _, index in _taps(call, kernel, tuple(positions)))
-        return reduce(np.maximum if is_max else np.add, taps)
+        return np.asarray(reduce(np.maximum if is_max else np.add, taps))
 
     if is_max:
         lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
@@ -137,9 +137,11 @@ def _conv_transpose(call: Call, x: Array, w: Array, bias: Array | None = None) -
     y = np.zeros((batch, groups * w.shape[1], *full), x.dtype)
     columns = x.reshape(batch, groups, -1, prod(sizes))
     for tap, index in _taps(call, kernel, tuple(sizes)):
-        filters = np.ascontiguousarray(w[:, :, *tap].reshape(groups, -1, w.shape[1]).swapaxes(1, 2))
+        at: Any = (..., *tap)
+        filters = np.ascontiguousarray(w[at].reshape(groups, -1, w.shape[1]).swapaxes(1, 2))
         y[index] += (filters @ columns).reshape(batch, -1, *sizes)
-    y = y[..., *(slice(pads[axis], full[axis] - pads[rank + axis]) for axis in range(rank))]
+    inner: Any = (..., *(slice(pads[axis], full[axis] - pads[rank + axis]) for axis in range(rank)))
+    y = y[inner]
     return [y if bias is None else y + bias.reshape(-1, *[1] * rank)]
 
 
@@ -181,7 +183,8 @@ def _nearest(call: Call, x: Array, roi: Any, scales: Any, sizes: Any = None) -> 
         if mode == "align_corners" or (mode == "pytorch_half_pixel" and size == 1):
             places = np.arange(size) * (length - 1) / max(size - 1, 1)
         elif not (scale * 1024).is_integer():  # float32 rounds this scale, so a close call goes either way.
-            if np.any(_pixels(places - 1e-5, rounding, length) != _pixels(places + 1e-5, rounding, length)):
+            below, above = (_pixels(places + step, rounding, length) for step in (-1e-5, 1e-5))
+            if np.any(below != above):
                 raise CannotEvaluate("finds a Resize whose nearest pixel depends on rounding")
         x = x.take(_pixels(places, rounding, length), axis)
     return [x]

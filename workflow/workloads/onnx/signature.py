@@ -5,6 +5,7 @@ Engines' snapshots hold this file, so it imports nothing of ours but the problem
 
 import zlib
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,16 +24,16 @@ _SIZED_FROM = {
 }
 
 
+@dataclass(frozen=True)
 class Feed:
     """One input of a model's file in one cell. The harness knows it as `key`, and the graph as `name`."""
 
-    def __init__(
-        self, key: str, declared: ValueInfoProto, shape: Shape, dtype: str, axis: int | None
-    ) -> None:
-        self.key, self.name, self.shape, self.dtype = key, declared.name, shape, dtype
-        self.batch_axis = axis
-        sizes = declared_sizes(declared)
-        self.exported_batch = sizes[axis] if sizes and axis is not None else None  # None if it is open
+    key: str
+    name: str
+    shape: Shape
+    dtype: str
+    batch_axis: int | None
+    exported_batch: int | None  # the size that the file gives that axis, unless it is open
 
     def shape_at(self, batch: int) -> Shape:
         return tuple(batch if axis == self.batch_axis else size for axis, size in enumerate(self.shape))
@@ -45,15 +46,17 @@ class Feed:
 
 def feeds_of(model: ModelProto, network: Network) -> list[Feed]:
     assert network.model
-    declared = {each.name: each for each in graph_inputs(model)}
+    declared = {each.name: declared_sizes(each) for each in graph_inputs(model)}
     if not network.model.inputs:
+        ((name, sizes),) = declared.items()
         shape = (network.batch, *input_shape(model, network.input_shape)[1:])
-        return [Feed(DATA, graph_inputs(model)[0], shape, "float32", 0)]
+        return [Feed(DATA, name, shape, "float32", 0, sizes[0] if sizes else None)]
     feeds = []
     for each in network.model.inputs:
         axis = each.shape.index("batch") if "batch" in each.shape else None
+        exported = declared[each.name][axis] if declared[each.name] and axis is not None else None
         shape = each.sizes(network.batch, network.sequence)
-        feeds.append(Feed(each.name, declared[each.name], shape, each.dtype, axis))
+        feeds.append(Feed(each.name, each.name, shape, each.dtype, axis, exported))
     return feeds
 
 

@@ -63,9 +63,13 @@ def symbolic_shapes(model: ModelProto, given: Given) -> dict[str, Symbolic]:
     return _as_decoding_step(inputs, found)
 
 
+def is_mask(name: str) -> bool:
+    return "mask" in name.lower()
+
+
 def is_past(name: str, shape: Symbolic) -> bool:
     """Says whether an input is a decoder's keys or values from earlier tokens."""
-    return bool(_PAST.search(name)) and len(shape) > 2 and "mask" not in name and "encoder" not in name
+    return bool(_PAST.search(name)) and len(shape) > 2 and not is_mask(name) and "encoder" not in name
 
 
 def _symbols(value: ValueInfoProto) -> list[str]:
@@ -79,7 +83,7 @@ def _batch_axes(inputs: list[ValueInfoProto]) -> dict[str, int | None]:
     for each in inputs:
         symbols, sizes = _symbols(each), declared_sizes(each)
         axes[each.name] = next((axis for axis, symbol in enumerate(symbols) if _BATCH.search(symbol)), None)
-        is_sequence = bool(symbols) and (symbols[0] in inner or _SEQUENCE.fullmatch(_stem(symbols[0])))
+        is_sequence = bool(symbols) and (symbols[0] in inner or _names_a_sequence(symbols[0]))
         if axes[each.name] is None and sizes[:1] == [None] and not is_sequence:
             axes[each.name] = 0
     if any(axis is not None for axis in axes.values()):
@@ -91,10 +95,9 @@ def _batch_axes(inputs: list[ValueInfoProto]) -> dict[str, int | None]:
     return axes | {name: 0 for name, sizes in firsts.items() if exported and sizes[0] == exported}
 
 
-def _stem(symbol: str) -> str:
-    """Returns the word that marks a sequence. A name that an exporter made up from an input's has none."""
-    found = None if "dynamic_axes" in symbol else _SEQUENCE.search(symbol)
-    return found[0] if found else ""
+def _names_a_sequence(symbol: str) -> bool:
+    """A name that the exporter made up from the input's, such as tokens_dynamic_axes_1, says nothing."""
+    return "dynamic_axes" not in symbol and bool(_SEQUENCE.search(symbol))
 
 
 def _is_unknown(value: ValueInfoProto, sizes: list[int | str | None]) -> bool:
@@ -106,7 +109,7 @@ def _is_unknown(value: ValueInfoProto, sizes: list[int | str | None]) -> bool:
         return True
     return (
         len(symbols) > 1
-        and "mask" not in value.name
+        and not is_mask(value.name)
         and (len(set(symbols)) > 1 or len(sizes) > 3 or not symbols[0])
     )
 
@@ -155,9 +158,9 @@ def _as_decoding_step(inputs: list[ValueInfoProto], shapes: dict[str, Symbolic])
     shapes = shapes | {
         name: tuple(1 if size == "sequence" else size for size in shapes[name]) for name in own
     }
-    tokens = next((shapes[name][1] for name in own if "mask" not in name and len(shapes[name]) > 1), 1)
+    tokens = next((shapes[name][1] for name in own if not is_mask(name) and len(shapes[name]) > 1), 1)
     for each in inputs:
-        if each.name in own and "mask" in each.name and declared_sizes(each)[1:][-1:] == [None]:
+        if each.name in own and is_mask(each.name) and declared_sizes(each)[1:][-1:] == [None]:
             shapes[each.name] = (*shapes[each.name][:-1], f"sequence+{tokens if tokens != 'batch' else 1}")
     return shapes
 

@@ -9,7 +9,7 @@ from onnx import ModelProto, helper
 
 from ....kernels.problems import ModelInput
 from .signature import all_nodes, declared_sizes, graph_inputs
-from .sizes import Symbolic, has_sequence, is_past
+from .sizes import Symbolic, has_sequence, is_mask, is_past
 
 _FEW_SETTINGS = 4  # A float input with no batch axis and this few elements is a setting, such as a scale.
 # The output of each of these holds values of its first input, or of any input for Concat and Where.
@@ -29,7 +29,7 @@ def with_values(model: ModelProto, shapes: Mapping[str, Symbolic]) -> tuple[Mode
         name, shape = each.name.lower(), shapes[each.name]
         having = partial(ModelInput, each.name, shape, dtype.name)
         is_setting = len(shape) < 2 and all(isinstance(size, int) and size <= _FEW_SETTINGS for size in shape)
-        if "mask" in name and shape:
+        if is_mask(name) and shape:
             found = having("past mask" if is_step and "encoder" not in name else "mask")
         elif dtype.kind == "f":
             found = having("positive" if is_setting else "normal")

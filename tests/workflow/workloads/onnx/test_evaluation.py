@@ -165,3 +165,11 @@ def test_an_encoder_is_held_to_the_usual_limits():
     hidden, best = found.draws[0].values()
     assert (found.unchecked, found.doubts) == (None, ())
     assert (hidden.limit, hidden.element_limit, best.misses) == (1e-4, 1e-3, 0)
+
+
+def test_more_positions_than_the_models_table_has_is_a_skip():
+    inputs = {"position_ids": (np.int64, ["batch", "n"])}
+    model = graph_model(steps("y = Gather table position_ids"), inputs, constants=weights(table=(8, 4)))
+    assert not definition_of(*read(model, sequence=8)).reference(("fw",), 0).unchecked
+    with pytest.raises(Unfit, match="at Gather 'y', index 8 is out of bounds"):
+        definition_of(*read(model, sequence=9)).reference(("fw",), 0)
