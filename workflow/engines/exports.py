@@ -111,12 +111,7 @@ def _as_product(outline: Outline, path: Path) -> tuple[Gemm, dict[str, _Place]] 
         for node in before
         if node.op_type == "Transpose" and all(list(each.ints) == [1, 0] for each in node.attribute)
     }
-    if not (
-        last
-        and last.op_type in ("MatMul", "Gemm")
-        and len(turned) == len(before)
-        and len(outline.outputs) == 1
-    ):
+    if last.op_type not in ("MatMul", "Gemm") or len(turned) != len(before):
         return None
     names = [turned.get(each, each) for each in last.input]
     options = {each.name: each.i or each.f for each in last.attribute}

@@ -186,6 +186,7 @@ def _log(output: bytes) -> str:
 def _environment(request: Request) -> dict[str, str]:
     variables = os.environ | ALLOCATOR_POLICY | request.task.variables | {"PYTHONUNBUFFERED": "1"}
     variables |= {f"{name}_NUM_THREADS": str(request.threads) for name in _THREAD_VARIABLES}
+    variables["ORT_DISABLE_TELEMETRY"] = "1"  # Older snapshots and users' engines do not set it themselves.
     variables |= {"VECLIB_MAXIMUM_THREADS": str(request.threads), "OMP_DYNAMIC": "false"}
     for name in ("OMP_THREAD_LIMIT", "NUMBA_ENABLE_CUDASIM"):  # Either would make the row's labels untrue.
         variables.pop(name, None)

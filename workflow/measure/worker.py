@@ -21,6 +21,7 @@ from ..engines.launching import WHY_NO_GRAPH
 from ..engines.snapshot import Imported, import_snapshot
 from ..records.caveats import Caveat, Kind
 from ..records.schema import FALLBACK, Repetition
+from ..workloads.answers import Reference
 from ..workloads.definitions import definition_of
 from ..workloads.files.definition import UserDefinition
 from ..workloads.interface import Definition
@@ -188,6 +189,8 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
         reference = pickle.loads(request.answers.read_bytes())
         if isinstance(definition, UserDefinition):
             definition.typical = {name: each.typical for name, each in reference.draws[0].items()}
+        if imported.manifest["interface"] < 5 and cell.problem.op == "network" and not cell.problem.layers:
+            reference = Reference([{}, {}], unchecked="this recorded code gives no outputs for such a model")
         measurement = Measurement(cell, task.settings, definition, reference, clock, _announce)
         measurement.begin(prepare, request.heap_offset)
         check_seal()

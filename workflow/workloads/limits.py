@@ -53,9 +53,7 @@ def too_wide(answers: Answers) -> tuple[str, ...]:
     widest = max(answers.values(), key=lambda each: each.limit, default=None)
     if not widest or widest.limit <= _WIDEST:
         return ()
-    cause = (
-        f"in this type the baseline of {widest.name} is far off, so errors of up to {widest.limit:.0%} pass"
-    )
+    cause = f"the baseline of {widest.name} is far off in this type, so an error of {widest.limit:.0%} passes"
     return (f"{cause}; check the engine in float32 too",)
 
 

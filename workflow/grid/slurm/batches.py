@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 from operator import itemgetter
 
+from ....kernels.problems import UserProblem
 from ...measure.memory import estimate
 from ...measure.messages import Job, Task
 from ...workloads.onnx.definition import MOST_LIVE_BYTES
@@ -13,6 +14,7 @@ from ..platform import Slurm
 
 _WORK_PER_BATCH_S = 30 * 60  # This is far more than a poll takes, and little enough to spread over nodes.
 _START_S = 10 * 60  # A node may have to compile everything.
+_USERS_BYTES = 4 << 30  # a guess for a workload file, whose size only running it shows
 _SNAKEMAKE_MB = 1024  # the memory of two Snakemake processes and the supervisor
 
 
@@ -58,8 +60,10 @@ def request(jobs: list[Job], slurm: Slurm, limits: Limits) -> Request:
 
 
 def _unread_bytes(task: Task) -> int:
-    """Estimates what a model without layers needs: its file's weights twice, and its reference's tensors."""
+    """Allows for what planning cannot size: a user's workload, or the tensors of a model without layers."""
     problem = task.cell.problem
+    if isinstance(problem, UserProblem):
+        return _USERS_BYTES
     is_unread = problem.op == "network" and not problem.layers
     return 2 * task.model.stat().st_size + MOST_LIVE_BYTES if task.model and is_unread else 0
 
