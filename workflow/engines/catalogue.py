@@ -50,10 +50,17 @@ _TENSORS = "workflow/engines/tensors.py"
 _SHARED_BY_DEVICES = ("arguments", "atomic", "cache", "forking", "schedule", "toom_cook")
 _KERNELS = tuple(f"kernels/{name}.py" for name in _SHARED_BY_DEVICES)
 _CUDA_SEAM = ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
+_USERS_CUDA = (
+    *(
+        f"workflow/engines/{name}.py"
+        for name in ("functions", "tensors", "user_cpu", "gpu_libraries", "launching")
+    ),
+    *(f"kernels/cuda/{name}.py" for name in _CUDA_SEAM),
+)
 _TORCH = Declaration(
     "cpu",
     "torch_engine",
-    ("workflow/engines/torch_*.py", _FUNCTIONS, _TENSORS, "kernels/schedule.py"),
+    ("workflow/engines/torch_*.py", _FUNCTIONS, _TENSORS, "kernels/cache.py", "kernels/schedule.py"),
     libraries=("torch",),
     ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network", "module"),
     layers=FIRST_LAYERS,
@@ -62,7 +69,13 @@ _TORCH = Declaration(
     if_missing="PyTorch is not installed; install benchbook's extra torch",
 )
 _CUDA_PEERS = ("nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-cublas-cu12", "nvidia-cudnn-cu12")
-_TORCH_CUDA = replace(_TORCH, device="cuda", libraries=("torch", *_CUDA_PEERS), dtypes=tuple(TYPES))
+_TORCH_CUDA = replace(
+    _TORCH,
+    device="cuda",
+    files=(*_TORCH.files, "workflow/engines/user_cuda.py", *_USERS_CUDA),  # A module is run as a user's is.
+    libraries=("torch", *_CUDA_PEERS),
+    dtypes=tuple(TYPES),
+)
 _ONNX_RUNTIME = Declaration(
     "cpu",
     "onnxruntime_cpu",
@@ -121,13 +134,6 @@ BUILT_IN = {
         forced_by=("OPENBLAS_CORETYPE", "NumPy"),
     ),
 }
-_USERS_CUDA = (
-    *(
-        f"workflow/engines/{name}.py"
-        for name in ("functions", "tensors", "user_cpu", "gpu_libraries", "launching")
-    ),
-    *(f"kernels/cuda/{name}.py" for name in _CUDA_SEAM),
-)
 _USERS_OPS = (*operators.NAMES, "file", "module")
 USERS = {
     "cpu": Declaration("cpu", "user_cpu", (_FUNCTIONS, _TENSORS), (), _USERS_OPS, dtypes=tuple(TYPES)),
