@@ -1,7 +1,8 @@
 """Memory and arrays on the device. Nothing here needs a compiler."""
 
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from math import prod
 from typing import Any
 
@@ -64,6 +65,10 @@ class DeviceArray:
         shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self.strides))
         return DeviceArray(self.driver, self.address, shape, strides, self.dtype, self.owner, self.writeable)
 
+    def as_bits(self) -> "DeviceArray":
+        """Returns the same memory as integers, for a type that `__cuda_array_interface__` has no name for."""
+        return replace(self, dtype=np.dtype(f"i{self.dtype.itemsize}"))
+
     def overlaps(self, other: object) -> bool:
         return (
             isinstance(other, DeviceArray) and self.span[0] < other.span[1] and other.span[0] < self.span[1]
@@ -119,6 +124,8 @@ def adopt(driver: Driver, name: str, array: Any) -> DeviceArray:
     if interface.get("mask") is not None:
         raise TypeError(f"{name} is a masked array")
     shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
+    if str(getattr(array, "dtype", "")).endswith("bfloat16"):  # The interface has no name for this type.
+        dtype = np.dtype(import_module("ml_dtypes").bfloat16)
     strides = tuple(map(int, interface.get("strides") or _dense_strides(shape, dtype.itemsize)))
     address, read_only = interface["data"]
     if any(each % dtype.itemsize for each in (address or 0, *strides)):

@@ -6,7 +6,7 @@ from benchbook.workflow.workloads.dtypes import TYPES
 
 
 class MadeUpModule:
-    """The module takes `x`. It has the parameter `weight`, the buffer `offset` and the attribute `loose`."""
+    """The module takes `x`. It has the parameter `weight`, of twos, and the buffer `offset`, of ones."""
 
     def __init__(self, forward, dtype="float32"):
         self._forward, self._dtype = forward, dtype
@@ -19,9 +19,10 @@ class MadeUpModule:
         import torch
 
         model = (kind or type("Model", (torch.nn.Module,), {"forward": self._forward}))()
-        model.weight, model.loose = torch.nn.Parameter(torch.full((3,), 2.0)), torch.ones(3)
+        dtype = getattr(torch, TYPES[self._dtype].stored_as)
+        model.weight = torch.nn.Parameter(torch.full((3,), 2.0))
         model.register_buffer("offset", torch.ones(3))
-        return model.eval().to(getattr(torch, TYPES[self._dtype].stored_as))
+        return model.eval().to(dtype)
 
     def outputs(self, result):
         if isinstance(result, dict):

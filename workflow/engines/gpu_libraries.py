@@ -16,7 +16,9 @@ from typing import Any, ClassVar
 
 from ...kernels.cuda import driver
 from ...kernels.cuda.arrays import DeviceArray
+from ...kernels.problems import DType
 from .interface import Unsupported
+from .tensors import use_gpu
 
 Launch = Callable[[], object]  # It replays a graph on the default stream, and keeps the graph's memory alive.
 _DEFAULT_STREAMS = (0, 1, 2)  # the null, the legacy and the per-thread stream
@@ -27,6 +29,9 @@ class Library:
     has_current_stream: ClassVar[bool] = True  # If so, its work can be captured without the engine's help.
     stream: Any  # the stream as an object of the library
     handle: int  # the same stream, as the driver knows it
+
+    def __init__(self, dtype: DType = "float32") -> None:
+        """Sets the library up for a cell of this type."""
 
     def wrap(self, array: DeviceArray) -> Any:
         """Returns an array of the library's own type, in the same memory."""
@@ -54,7 +59,7 @@ class Library:
 class Numba(Library):
     name, has_current_stream = "numba", False
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: DType = "float32") -> None:
         if not find_spec("numba_cuda"):
             raise Unsupported("numba-cuda is not installed; install benchbook's extra cu13 or cu12")
         if import_module("numba").config.ENABLE_CUDASIM:
@@ -65,7 +70,9 @@ class Numba(Library):
         self._deferring = ExitStack()
 
     def wrap(self, array: DeviceArray) -> Any:
-        return self._cuda.as_cuda_array(array)
+        # The interface's own name for bfloat16 stands for two raw bytes, so numba is told NumPy's name.
+        described = array.__cuda_array_interface__ | {"typestr": array.dtype.name}
+        return self._cuda.from_cuda_array_interface(described, owner=array)
 
     def capture(self, work: Callable[[], None]) -> Launch:
         # numba has no memory pools. So from the first graph on it frees nothing, lest a graph still use it.
@@ -76,14 +83,18 @@ class Numba(Library):
 class Cupy(Library):
     name = "cupy"
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: DType = "float32") -> None:
         self._cupy = cupy = import_module("cupy")
         chosen = cupy.cuda.get_current_stream()  # The engine may have made a stream of its own current.
         self.stream = cupy.cuda.Stream(non_blocking=False) if chosen.ptr in _DEFAULT_STREAMS else chosen
         self.handle = self.stream.ptr
 
     def wrap(self, array: DeviceArray) -> Any:
-        return self._cupy.asarray(array)
+        if array.dtype.name != "bfloat16":
+            return self._cupy.asarray(array)
+        if int(self._cupy.__version__.partition(".")[0]) < 14:
+            raise Unsupported(f"CuPy {self._cupy.__version__} has no bfloat16, which came with version 14")
+        return self._cupy.asarray(array.as_bits()).view(array.dtype)
 
     def on_stream(self) -> AbstractContextManager[object]:
         return self.stream  # type: ignore[no-any-return]
@@ -104,11 +115,9 @@ class Torch(Library):
 
     name = "torch"
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: DType = "float32") -> None:
         self._torch = torch = import_module("torch")
-        if not torch.cuda.is_available():
-            raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
-        torch.backends.cudnn.allow_tf32 = False  # It is on by default, but the row says float32.
+        use_gpu(dtype)
         chosen = torch.cuda.current_stream()  # The engine may have made a stream of its own current.
         is_default = chosen.cuda_stream in _DEFAULT_STREAMS
         self.stream = torch.cuda.ExternalStream(driver.blocking_stream()) if is_default else chosen
@@ -116,10 +125,12 @@ class Torch(Library):
         torch.cuda.set_stream(torch.cuda.default_stream())  # A graph is replayed on the current stream.
 
     def wrap(self, array: DeviceArray) -> Any:
+        if array.dtype.name == "bfloat16":
+            return self.wrap(array.as_bits()).view(self._torch.bfloat16)
         return self._torch.as_tensor(array, device="cuda")
 
     def exposed(self, array: Any) -> Any:
-        return array.detach() if isinstance(array, self._torch.Tensor) else array
+        return self._torch.Tensor.detach(array) if isinstance(array, self._torch.Tensor) else array
 
     def on_stream(self) -> AbstractContextManager[object]:
         return self._torch.cuda.stream(self.stream)  # type: ignore[no-any-return]

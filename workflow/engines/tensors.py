@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels.problems import DType, Pass
-from .functions import FunctionProgram
+from .functions import FunctionProgram, is_float
 from .interface import Setup, Unsupported
 
 _PLAIN_ITERATORS = (tuple.__iter__, list.__iter__)
@@ -38,8 +38,15 @@ def as_array(value: Any) -> NDArray[Any]:
     torch = sys.modules["torch"]
     tensor = torch.Tensor.detach(value)
     if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16).numpy()).view(import_module("ml_dtypes").bfloat16)
+        return np.asarray(tensor.view(torch.int16).numpy().view(import_module("ml_dtypes").bfloat16))
     return np.asarray(tensor.numpy())
+
+
+def poison_for(array: Any) -> float | None:
+    """Returns the value that marks an element as unwritten, or None if the array does not hold numbers."""
+    if is_float(array):
+        return np.nan
+    return np.iinfo(array.dtype).max if array.dtype.kind in "iu" else {"b": True}.get(array.dtype.kind)
 
 
 def use_gpu(dtype: DType) -> None:
@@ -47,8 +54,8 @@ def use_gpu(dtype: DType) -> None:
     torch = import_module("torch")
     if not torch.cuda.is_available():
         raise Unsupported(f"PyTorch {torch.__version__} cannot use a GPU here; install its CUDA build")
-    if dtype in ("tf32", "bfloat16") and torch.cuda.get_device_capability() < (8, 0):
-        raise Unsupported(f"this GPU has no {dtype} arithmetic, which needs compute capability 8.0")
+    if dtype == "tf32" and torch.cuda.get_device_capability() < (8, 0):
+        raise Unsupported("this GPU has no tf32, which needs compute capability 8.0")
     matmul = torch.backends.cuda.matmul
     torch.backends.cudnn.allow_tf32 = matmul.allow_tf32 = dtype == "tf32"
     # By default cuBLAS may round partial sums to the narrow type. The limits assume sums in float32.
@@ -61,13 +68,6 @@ def users_model(engine: object, setup: Setup) -> Any:
         raise Unsupported("this engine defines no ModelNew, so it cannot run a PyTorch module")
     assert setup.module
     return setup.module.build(partial(kind, **setup.params))
-
-
-def loose_tensors(model: Any) -> list[tuple[Any, str, Any]]:
-    """Lists the tensors that are plain attributes, and not parameters or buffers, with owners and names."""
-    return [
-        (part, name, each) for part in model.modules() for name, each in vars(part).items() if is_tensor(each)
-    ]
 
 
 class TensorProgram(FunctionProgram):
@@ -114,12 +114,8 @@ class TensorProgram(FunctionProgram):
     def _spoil(self, result: Any) -> None:
         array = as_array(result)
         is_kept = any(np.may_share_memory(array, as_array(each)) for each in self._kept())
-        if (
-            (array.dtype.kind == "f" or array.dtype.name == "bfloat16")
-            and array.flags.writeable
-            and not is_kept
-        ):
-            array.fill(np.nan)
+        if (poison := poison_for(array)) is not None and array.flags.writeable and not is_kept:
+            array.fill(poison)
 
     def _kept(self) -> list[Any]:
         """Lists the arrays that poisoning must leave alone, even where an output is a view of one."""
@@ -132,7 +128,6 @@ class ModuleProgram(TensorProgram):
     def __init__(self, module: Any, setup: Setup) -> None:
         assert setup.module
         self._model, self._list_outputs = module, setup.module.outputs
-        self._constants = [tensor for _, _, tensor in loose_tensors(module)]
         super().__init__(module, setup, takes_tensors=True)
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
@@ -160,7 +155,7 @@ class ModuleProgram(TensorProgram):
         return outputs if wanted > 1 else outputs[0]
 
     def _kept(self) -> list[Any]:
-        held = (*self._model.parameters(), *self._model.buffers(), *self._constants)
+        held = (*self._model.parameters(), *self._model.buffers())
         return [*super()._kept(), *(each for each in held if each.layout == sys.modules["torch"].strided)]
 
 

@@ -18,14 +18,17 @@ from ...kernels.cuda import arrays, driver, toolchain
 from ...kernels.cuda.arrays import DeviceArray
 from ...kernels.cuda.errors import NoExtra
 from ...kernels.problems import Pass, Problem
-from .functions import FunctionProgram
-from .gpu_libraries import Launch, Library, candidates
+from .functions import is_float
+from .gpu_libraries import Launch, Library, Torch, candidates
 from .interface import Arrays, Program, Setup
 from .launching import FROM_PYTHON, GRAPH, LAUNCH, WHY_NO_GRAPH
+from .tensors import ModuleProgram, TensorProgram, poison_for, use_gpu, users_model
 from .user_cpu import import_user_module
 
 # A replay this close to a plain call, in relative L2, did the same work. The harness's checks come on top.
 _SAME_WORK = 1e-3
+_SAME_NARROW_WORK = {"float16": 4e-3, "bfloat16": 3e-2}  # These allow for sums in another order.
+_ARRAY_LIBRARIES = ("numba", "cupy", "benchbook")
 
 
 class NotCaptured(Exception):
@@ -47,10 +50,13 @@ def prepare(problem: Problem, setup: Setup) -> Program:
     if setup.options.get("compiler") == "numba":
         with suppress(NoExtra):  # numba will say what is missing, if the engine comes to need it.
             toolchain.libraries()
-    return DeviceFunctionProgram(import_user_module(setup), setup)
+    engine = import_user_module(setup)
+    if problem.op == "module":
+        return DeviceModuleProgram(partial(users_model, engine, setup), setup)
+    return DeviceFunctionProgram(engine, setup)
 
 
-class DeviceFunctionProgram(FunctionProgram):
+class DeviceFunctionProgram(TensorProgram):
     """Calls are captured in a graph where they can be, and otherwise launched from Python.
 
     A `prepare_` function that takes `stream` promises to launch on it, and fails if its graph lacks work.
@@ -60,7 +66,7 @@ class DeviceFunctionProgram(FunctionProgram):
 
     def __init__(self, module: ModuleType, setup: Setup) -> None:
         super().__init__(module, setup)
-        self._gpu = driver.current()
+        self._gpu, self._dtype = driver.current(), setup.dtype
         self._takes_stream = all(
             prepares and _takes_stream(function) for function, prepares in map(self._function, self._used)
         )
@@ -75,9 +81,9 @@ class DeviceFunctionProgram(FunctionProgram):
         # An engine that imports several libraries does not say whose arrays it takes, so each is tried.
         # A failed call may import another, so the candidates are listed anew each time.
         errors: dict[type[Library], Exception] = {}
-        while kind := next((each for each in candidates(self._module) if each not in errors), None):
+        while kind := next((each for each in self._candidates() if each not in errors), None):
             try:
-                self._start(kind(), inputs)
+                self._start(kind(self._dtype), inputs)
             except Exception as error:
                 errors[kind] = error
                 print(f"With the arrays of {kind.name}:\n{traceback.format_exc()}", file=sys.stderr)
@@ -109,6 +115,9 @@ class DeviceFunctionProgram(FunctionProgram):
     def algorithms(self) -> dict[str, str]:
         launch = {LAUNCH: FROM_PYTHON, WHY_NO_GRAPH: self._why_no_graph} if self._why_no_graph else {}
         return super().algorithms() | {"arrays": self._library.name, LAUNCH: GRAPH} | launch
+
+    def _candidates(self) -> list[type[Library]]:
+        return candidates(self._module)
 
     def _start(self, library: Library, inputs: Arrays) -> None:
         """Makes the first calls, and settles whether they can be timed as graphs."""
@@ -148,7 +157,7 @@ class DeviceFunctionProgram(FunctionProgram):
         self.poison()
         graph.launch()
         for got, right in zip(self._outputs(name), expected, strict=True):
-            if np.isfinite(right).all() and not _is_close(got, right):
+            if not _is_close(got, right):
                 raise NotCaptured(
                     "a replay of its graph gives another answer than a plain call, "
                     "so part of its work is not on the stream that it was given"
@@ -191,7 +200,7 @@ class DeviceFunctionProgram(FunctionProgram):
         self._gpu.synchronize()
         kept = [(view, view.copy_to_host()) for view in map(self._view, self._inputs.values())]
         for view, _ in kept:
-            view.copy_from_host(np.nan if view.dtype.kind == "f" else 0)
+            view.copy_from_host(np.nan if is_float(view) else 0)  # Integers may be indices.
         self._gpu.synchronize()
         try:
             yield
@@ -210,8 +219,13 @@ class DeviceFunctionProgram(FunctionProgram):
         self._graphs.clear()
         return prepare(stream=self._library.stream) if _takes_stream(prepare.func) else prepare()
 
-    def _settled(self, name: str, result: Any) -> Any:
-        return result  # The harness waits for the device.
+    def _is_plain(self, output: Any) -> bool:
+        """The work behind a library's own array is queued by now, and the harness waits for the device."""
+        library = type(output).__module__.partition(".")[0]
+        return super()._is_plain(output) or type(output) is DeviceArray or library in _ARRAY_LIBRARIES
+
+    def _forced(self, output: Any) -> Any:
+        return self._view(output)
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         view = arrays.like(self._gpu, values) if held is None else self._view(held)
@@ -227,15 +241,29 @@ class DeviceFunctionProgram(FunctionProgram):
         if not hasattr(self._library.exposed(result), "__cuda_array_interface__"):
             return  # Reading it will say what is wrong.
         view = self._view(result)
-        is_input = any(view.overlaps(self._view(each)) for each in self._inputs.values())
-        if view.dtype.kind == "f" and not is_input:
-            view.copy_from_host(np.nan)
+        is_kept = any(view.overlaps(self._view(each)) for each in self._kept())
+        if (poison := poison_for(view)) is not None and not is_kept:
+            view.copy_from_host(poison)
 
     def _view(self, array: Any) -> DeviceArray:
         if not hasattr(exposed := self._library.exposed(array), "__cuda_array_interface__"):
             kind = type(array).__name__
             raise TypeError(f"an engine with `device: cuda` must return arrays on the GPU, not this {kind}")
         return arrays.adopt(self._gpu, "a result", exposed)
+
+
+class DeviceModuleProgram(DeviceFunctionProgram, ModuleProgram):
+    """Calls the PyTorch module that `build` makes on the GPU, in a graph where it can be captured."""
+
+    def __init__(self, build: Callable[[], Any], setup: Setup) -> None:
+        use_gpu(setup.dtype)
+        super().__init__(build().to("cuda"), setup)
+
+    def _candidates(self) -> list[type[Library]]:
+        return [Torch]
+
+    def _kept(self) -> list[Any]:
+        return [each for each in super()._kept() if hasattr(each.detach(), "__cuda_array_interface__")]
 
 
 def _takes_stream(function: Callable[..., Any]) -> bool:
@@ -247,6 +275,9 @@ def _each(result: Any) -> list[Any]:
 
 
 def _is_close(got: NDArray[Any], right: NDArray[Any]) -> bool:
+    """Compares the elements that are finite in `right`. The harness's checks judge the others."""
     if got.shape != right.shape:
         return False
-    return bool(np.linalg.norm((got - right).ravel()) <= _SAME_WORK * np.linalg.norm(right.ravel()))
+    limit, finite = _SAME_NARROW_WORK.get(right.dtype.name, _SAME_WORK), np.isfinite(right)
+    got, right = (each[finite].astype(np.float64) for each in (got, right))
+    return bool(np.linalg.norm(got - right) <= limit * np.linalg.norm(right))

@@ -12,8 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 from cuda.bindings import driver, nvrtc
 
-__all__ = ["RawKernel", "asarray", "cuda", "empty", "float32", "int32", "ndarray"]
+__all__ = ["RawKernel", "__version__", "asarray", "cuda", "empty", "float32", "int32", "ndarray"]
 
+__version__ = "14.0.0"
 float32, int32 = np.float32, np.int32
 
 
@@ -97,6 +98,9 @@ class ndarray:
         self.shape, self.dtype, self.data = tuple(shape), np.dtype(dtype), memptr
         self._dense = tuple(self.dtype.itemsize * prod(shape[i + 1 :]) for i in range(len(shape)))
         self.strides = tuple(strides or self._dense)
+
+    def view(self, dtype):
+        return ndarray(self.shape, dtype, self.data, self.strides)
 
     @property
     def T(self):

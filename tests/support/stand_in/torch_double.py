@@ -45,7 +45,13 @@ def install(shadow):
     )
     # In a CUDA build of PyTorch, this is how Triton asks for the current stream.
     torch._C._cuda_getCurrentRawStream = lambda device: Stream.current.cuda_stream
+    torch.compile = _uncompiled
     import_module(".torch_operators", __package__).install(Stream)
+
+
+def _uncompiled(function, **_):
+    """Stands for `torch.compile`, since the CPU build makes no GPU code. Only what surrounds it is tested."""
+    return function
 
 
 def _checked(call, *arguments):

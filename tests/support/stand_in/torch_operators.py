@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode  # where PyTorch's manual says to find it
@@ -9,8 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode  # where PyTorch's ma
 from .cuda_api import device_address, memory
 from .settings import SETTINGS
 
-_TYPES = {torch.float32: "<f4", torch.float16: "<f2", torch.uint8: "|u1", torch.int64: "<i8"}
-_DTYPES = {text: dtype for dtype, text in _TYPES.items()}
+_NAMES = ("float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+_DTYPES = {np.dtype(name).str: getattr(torch, name) for name in _NAMES}
+# PyTorch describes a tensor of bfloat16 in this way, but makes none from such a description.
+_TYPES = {dtype: text for text, dtype in _DTYPES.items()} | {torch.bfloat16: "<V2"}
 _bypasses = []  # while it is not empty, PyTorch works as on a CPU
 
 
@@ -98,9 +101,15 @@ class _Functions(TorchFunctionMode):
             self._streams.current.synchronize()
             with _bypassing_modes():
                 return args[0].clone()
+        elif function is torch.Tensor.to and "cuda" in map(_device_type, args):
+            return args[0] if device_address(args[0].data_ptr()) else args[0].clone()
         if "cuda" in str(kwargs.get("device")):
             kwargs["device"] = "cpu"
         return function(*args, **kwargs)
+
+
+def _device_type(argument):
+    return torch.device(argument).type if isinstance(argument, str | torch.device) else None
 
 
 _borrowed_owners = []  # the owners of memory that tensors have borrowed
