@@ -4,8 +4,8 @@ a GPU, autotuned cuDNN in CUDA graphs.
 
 import gc
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -13,24 +13,33 @@ import torch
 from numpy.typing import NDArray
 
 from ...kernels.problems import Pass, Problem
-from .interface import Arrays, Program, Setup, Unsupported, looped
-from .tensors import ModuleProgram, use_gpu
+from .interface import Arrays, Program, Setup, looped
+from .tensors import as_array
 from .torch_fixed import MODES
 from .torch_model import MODELS, Model
+from .torch_peer import (
+    HEURISTIC,
+    NO_CUDNN,
+    ONE_LAYOUT,
+    PeerModuleProgram,
+    configure,
+    gpu_choices,
+    or_skipped,
+    skipping_what_is_lacking,
+)
 
 _LAYOUTS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
 _TRIAL_ROUNDS = 5
 _TRIAL_LEAST_S = 0.1
 _TRIAL_BUDGET_S = 10.0
-# cuDNN's autotuner looks only at speed, and some Winograd and FFT algorithms round past our limits. Such a
-# choice lasts as long as the process, so the harness tries these ways in turn, each in a new one.
-_ONE_LAYOUT, _HEURISTIC, _NO_CUDNN = "channels_last alone", "cuDNN's heuristic choice", "no cuDNN"
 
 
 def fallbacks(problem: Problem, setup: Setup) -> tuple[str, ...]:
+    if problem.op == "module":  # It may have convolutions, and its layout is its own.
+        return (HEURISTIC, NO_CUDNN) if setup.device == "cuda" else ()
     layers = problem.layers if problem.op == "network" else [problem]
     convolves = any(each.op == "conv" for each in layers)
-    return (_ONE_LAYOUT, _HEURISTIC, _NO_CUDNN) if convolves and setup.device == "cuda" else ()
+    return (ONE_LAYOUT, HEURISTIC, NO_CUDNN) if convolves and setup.device == "cuda" else ()
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
@@ -38,15 +47,12 @@ def prepare(problem: Problem, setup: Setup) -> Program:
     if problem.op != "module":
         return TorchProgram(problem, setup)
     assert setup.module
-    return ModuleProgram(setup.module.build(), setup)
+    if setup.device == "cpu":
+        return PeerModuleProgram(setup.module.build(), setup)
+    from .torch_on_gpu import EagerOnGpu  # Only the snapshots of GPU engines have what this imports.
 
-
-def configure(setup: Setup) -> None:
-    torch.set_num_threads(setup.threads)
-    if setup.device == "cuda":
-        use_gpu(setup.dtype)
-        torch.backends.cudnn.enabled = setup.options.get("fallback") != _NO_CUDNN
-        torch.backends.cudnn.benchmark = setup.options.get("fallback") in (None, _ONE_LAYOUT)
+    with skipping_what_is_lacking(setup):
+        return EagerOnGpu(setup.module.build, setup)
 
 
 class TorchProgram:
@@ -58,17 +64,17 @@ class TorchProgram:
         self._model: Model
 
     def load(self, inputs: Arrays) -> None:
-        with _skip_when_out_of_memory():
+        with skipping_what_is_lacking(self._setup):
             if self._layout:
                 self._model.load(inputs)
             else:
                 self._layout = self._choose_layout(inputs)
                 self._model = self._build(self._layout, inputs)
-                self._graph = lru_cache(1)(self._graphs(self._model))  # Each graph holds memory.
+                self._forget_graphs()
 
     def runner(self, name: Pass, calls: int) -> Callable[[], object]:
         if not self._on_gpu:
-            return looped(self._model.step(name), calls)
+            return or_skipped(looped(self._model.step(name), calls), self._setup)
 
         def replay() -> None:
             graph, outputs = self._graph(name, calls, self._model.step_size)
@@ -81,12 +87,10 @@ class TorchProgram:
         _poison(self._model.outputs)
 
     def read(self, name: str) -> NDArray[Any]:
-        return self._model.read(name).detach().cpu().numpy()
+        return as_array(self._model.read(name).detach().cpu())
 
     def algorithms(self) -> dict[str, str]:
-        cudnn = {_HEURISTIC: "heuristic", _NO_CUDNN: "off"}.get(self._fallback or "", "autotuned")
-        on_gpu = {"launch": "graph", "cudnn": cudnn, "tf32": "off"}
-        on_gpu |= {"fallback": self._fallback} if self._fallback else {}
+        on_gpu = {"launch": "graph"} | gpu_choices(self._setup)
         if self._layout in MODES:
             return {"mode": self._layout, "layout": "channels_last"}
         return {"mode": "eager", "layout": self._layout} | (on_gpu if self._on_gpu else {})
@@ -101,12 +105,17 @@ class TorchProgram:
         return time.perf_counter()
 
     def _build(self, layout: str, inputs: Arrays) -> Model:
-        make = MODES.get(layout) or MODELS[self._problem.op]
-        model = make(
-            self._problem, torch.device(self._setup.device), _LAYOUTS.get(layout, torch.channels_last)
-        )
+        device, dtype = torch.device(self._setup.device), self._setup.dtype
+        stored = getattr(torch, "float32" if dtype == "tf32" else dtype)
+        model = self._kind(layout)(self._problem, device, _LAYOUTS.get(layout, torch.channels_last), stored)
         model.load(inputs)
         return model
+
+    def _kind(self, layout: str) -> Callable[..., Model]:
+        return MODES.get(layout) or MODELS[self._problem.op]
+
+    def _forget_graphs(self) -> None:
+        self._graph = lru_cache(1)(self._graphs(self._model))  # Each graph holds memory.
 
     def _graphs(self, model: Model) -> Callable[[Pass, int, float], tuple[Any, dict[str, torch.Tensor]]]:
         """Returns a function that captures graphs. Each holds its step size, so a new size needs another."""
@@ -120,7 +129,7 @@ class TorchProgram:
 
         def capture(name: Pass, calls: int, step_size: float) -> tuple[Any, dict[str, torch.Tensor]]:
             graph, before = torch.cuda.CUDAGraph(), dict(model.outputs)
-            with _skip_when_out_of_memory(), torch.cuda.graph(graph, stream=stream):
+            with skipping_what_is_lacking(self._setup), torch.cuda.graph(graph, stream=stream):
                 looped(model.step(name), calls)()
             outputs = {key: value for key, value in model.outputs.items() if value is not before.get(key)}
             _poison(outputs)  # They may lie where an earlier graph left its answers.
@@ -128,8 +137,7 @@ class TorchProgram:
 
         return capture
 
-    def _choose_layout(self, inputs: Arrays) -> str:
-        """Picks the fastest layout by a trial in the cell's first repetition. The later ones follow it."""
+    def _layouts(self, inputs: Arrays) -> list[str]:
         has_images = self._problem.op in ("conv", "network") and any(
             each.ndim == 4 for each in inputs.values()
         )
@@ -137,14 +145,19 @@ class TorchProgram:
         is_fixed = self._problem.op == "network" and self._setup.passes == ("fw",)
         if is_fixed and not self._on_gpu:
             layouts += MODES  # The modes compete in the trial as if they were layouts.
-        if len(layouts) == 1 or self._fallback == _ONE_LAYOUT:
+        return layouts
+
+    def _choose_layout(self, inputs: Arrays) -> str:
+        """Picks the fastest layout by a trial in the cell's first repetition. The later ones follow it."""
+        layouts = self._layouts(inputs)
+        if len(layouts) == 1 or self._fallback == ONE_LAYOUT:
             return layouts[0]
         memo = self._setup.scratch and self._setup.scratch / f"layout {self._fallback or ''}".strip()
         if memo and memo.exists() and memo.read_text() in layouts:
             return memo.read_text()
         times = {}
         for layout in layouts:
-            # These modes lean on operators that a build or a version of PyTorch may lack.
+            # These modes lean on operators that PyTorch may lack in this build, version or type.
             with suppress(*((AttributeError, RuntimeError) if layout in MODES else ())):
                 times[layout] = self._trial(layout, inputs)
         gc.collect()
@@ -175,11 +188,3 @@ def _poison(outputs: dict[str, torch.Tensor]) -> None:
     with torch.inference_mode():
         for output in outputs.values():
             output.fill_(torch.nan)
-
-
-@contextmanager
-def _skip_when_out_of_memory() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise Unsupported(f"too little GPU memory: {'. '.join(str(error).split('. ')[1:3])}") from None

@@ -30,11 +30,13 @@ class FusedModel(NetworkModel):
         super().load(inputs)
         if self.problem.parameters.keys() & inputs.keys() or not hasattr(self, "_calls"):
             self._calls = {}
+            # MKL packs only float32, and a single row gains nothing from packing.
+            packs = hasattr(torch.ops.mkl, "_mkl_linear") and self.dtype == torch.float32
             for layer in self.problem.layers:
                 if layer.op == "conv":
                     self._add_convolution(layer)
-                elif layer.op == "fc" and hasattr(torch.ops.mkl, "_mkl_linear") and self.problem.batch > 1:
-                    self._add_linear(layer)  # A single row gains nothing from packing.
+                elif layer.op == "fc" and packs and self.problem.batch > 1:
+                    self._add_linear(layer)
 
     def _layer(self, layer: Layer, values: dict[str, Tensor]) -> Tensor:
         call = self._calls.get(layer.name)

@@ -1,7 +1,7 @@
 """Problems written in PyTorch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 
@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from ...kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Pass, Problem, Reduce, Softmax
 from .interface import Arrays
+from .tensors import as_tensor
 from .torch_layers import bounded, compute
 from .torch_stopwatch import Stopwatch
 
-_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "sum": torch.sum,
     "mean": torch.mean,
     "max": torch.amax,
@@ -25,8 +26,10 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 class Model(ABC):
     """Holds a problem's inputs and outputs. Each subclass computes one kind of problem."""
 
-    def __init__(self, problem: Problem, device: torch.device, layout: torch.memory_format) -> None:
-        self.problem, self.device, self.layout = problem, device, layout
+    def __init__(
+        self, problem: Problem, device: torch.device, layout: torch.memory_format, dtype: torch.dtype
+    ) -> None:
+        self.problem, self.device, self.layout, self.dtype = problem, device, layout, dtype
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.step_size = 0.0
@@ -36,12 +39,12 @@ class Model(ABC):
             if name == "step_size":
                 self.step_size = float(array)
                 continue
-            values = torch.from_numpy(array if array.flags.writeable else array.copy())
+            values = as_tensor(array)
             if name == "flags":  # A dense ±1 matrix is PyTorch's fastest way.
                 values = torch.where(values != 0, 1.0, -1.0)
             if name not in self.inputs:
                 layout = self.layout if values.ndim == 4 else torch.preserve_format
-                dtype = torch.int64 if name == "labels" else torch.float32
+                dtype = torch.int64 if name == "labels" else self.dtype
                 self.inputs[name] = torch.empty_like(
                     values, dtype=dtype, device=self.device, memory_format=layout
                 )
@@ -56,7 +59,7 @@ class Model(ABC):
     def step(self, name: Pass) -> Callable[[], object]: ...
 
     def output(self, name: str, shape: tuple[int, ...]) -> Tensor:
-        return self.outputs.setdefault(name, torch.empty(shape, device=self.device))
+        return self.outputs.setdefault(name, torch.empty(shape, dtype=self.dtype, device=self.device))
 
     def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
         return {}
@@ -82,7 +85,7 @@ class ReduceModel(Model):
 
     def step(self, name: Pass) -> Callable[[], object]:
         p = self.problem
-        return partial(_REDUCTIONS[p.fn], self.inputs["a"], p.axis, out=self.output("out", p.out_shape))
+        return partial(REDUCTIONS[p.fn], self.inputs["a"], p.axis, out=self.output("out", p.out_shape))
 
 
 class SoftmaxModel(Model):
@@ -93,6 +96,21 @@ class SoftmaxModel(Model):
         return partial(torch.softmax, self.inputs["x"], p.axis, out=self.output("y", p.shape))
 
 
+def convolution(conv: Conv, inputs: Mapping[str, Tensor]) -> Tensor:
+    window = conv.window
+    geometry = (window.stride, window.pad, window.dilation, conv.groups)
+    return torch.conv2d(inputs["x"], inputs["w"], inputs.get("bias"), *geometry)
+
+
+def convolution_gradients(conv: Conv, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    window = conv.window
+    geometry = (window.stride, window.pad, window.dilation, False, (0, 0), conv.groups)
+    dx, dw, dbias = torch.ops.aten.convolution_backward.default(
+        inputs["dy"], inputs["x"], inputs["w"], [conv.k], *geometry, (True, True, True)
+    )
+    return {"dx": dx, "dw": dw, "dbias": dbias}
+
+
 class ConvModel(Model):
     problem: Conv
 
@@ -100,26 +118,12 @@ class ConvModel(Model):
         return {"fw": self._forward, "bw": self._backward, "fwbw": self._both}[name]
 
     def _forward(self) -> None:
-        inputs, window = self.inputs, self.problem.window
         self.outputs.pop("y", None)  # The new output can then take the old one's memory.
-        self.outputs["y"] = torch.conv2d(
-            inputs["x"],
-            inputs["w"],
-            inputs.get("bias"),
-            window.stride,
-            window.pad,
-            window.dilation,
-            self.problem.groups,
-        )
+        self.outputs["y"] = convolution(self.problem, self.inputs)
 
     def _backward(self) -> None:
-        inputs, conv, window = self.inputs, self.problem, self.problem.window
         self.outputs.pop("dx", None)
-        geometry = (window.stride, window.pad, window.dilation, False, (0, 0), conv.groups)
-        gradients = torch.ops.aten.convolution_backward.default(
-            inputs["dy"], inputs["x"], inputs["w"], [conv.k], *geometry, (True, True, True)
-        )
-        self.outputs.update(zip(("dx", "dw", "dbias"), gradients, strict=True))
+        self.outputs.update(convolution_gradients(self.problem, self.inputs))
 
     def _both(self) -> None:
         self._forward()

@@ -48,7 +48,7 @@ def test_a_module_runs_without_autograd_in_the_cells_type(dtype, torch):
     run = program.runner("fw", 2)
     program.rewrite({"x": TYPES[dtype].stored(X + 1)})
     run()
-    assert program.read("y").dtype.name == dtype and program.algorithms() == {}
+    assert program.read("y").dtype.name == dtype and program.algorithms() == {"mode": "eager"}
     np.testing.assert_array_equal(program.read("y").astype(float), 2 * (X + 1))
     program.poison()
     assert np.isnan(program.read("y").astype(float)).all()
@@ -56,12 +56,19 @@ def test_a_module_runs_without_autograd_in_the_cells_type(dtype, torch):
 
 def test_poison_spares_what_the_outputs_alias():
     def forward(self, x):
-        return x[1], {"kept": [self.weight[1:], self.offset]}, (self.loose, x + 1)
+        return x[1], {"kept": [self.weight[1:], self.offset]}, (x + 1,)
 
-    program = peers_program(forward, tuple("abcde"))
+    program = peers_program(forward, tuple("abcd"))
     program.runner("fw", 1)()
     program.poison()
-    assert [bool(np.isnan(program.read(name)).any()) for name in "xabcde"] == [False] * 5 + [True]
+    assert [bool(np.isnan(program.read(name)).any()) for name in "xabcd"] == [False] * 4 + [True]
+
+
+def test_integer_and_boolean_outputs_are_poisoned():
+    program = peers_program(lambda self, x: (x.argmax(), x > 9), ("index", "mask"))
+    program.runner("fw", 1)()
+    program.poison()
+    assert program.read("index") == np.iinfo(np.int64).max and program.read("mask").all()
 
 
 @pytest.mark.parametrize("count", [0, 2])
@@ -133,3 +140,9 @@ def test_a_function_takes_the_arrays_that_it_names_and_may_return_bfloat16(array
 
 def test_the_adapters_of_users_engines_do_not_import_pytorch():
     assert python("import benchbook.workflow.engines.user_cuda; answer('torch' in sys.modules)") is False
+
+
+def test_an_operator_that_pytorch_lacks_in_a_type_is_a_skip(torch):
+    program = peers_program(lambda self, x: torch.linalg.cholesky(x[:, :2]), dtype="float16")
+    with pytest.raises(Unsupported, match=r"in float16: .*Half"):
+        program.runner("fw", 1)()

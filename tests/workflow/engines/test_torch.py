@@ -1,4 +1,4 @@
-"""PyTorch's layer times, on a clock that counts operators, and inputs that are loaded alone."""
+"""PyTorch's layer times, on a clock that counts operators, inputs that are loaded alone, and number types."""
 
 from importlib.util import find_spec
 
@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from benchbook.kernels.problems import Conv, Gemm, GemmBin, Window
 from benchbook.workflow.engines.interface import Setup
-from making import make_inputs
+from making import make_cell, make_inputs
 from networks import every_layer
-from running import needs
+from running import needs, repeat_here
+from threadpoolctl import threadpool_limits
 
 pytestmark = needs(find_spec("torch"), "needs the extra torch")
 
@@ -72,3 +73,23 @@ def test_one_input_may_be_loaded_alone(problem, tmp_path):
     whole.runner(name, 1)()
     for output in outputs:
         np.testing.assert_array_equal(piecemeal.read(output), whole.read(output))
+
+
+@pytest.mark.parametrize(
+    ("problem", "dtype"),
+    [
+        (Gemm(5, 6, 70, trans_b=True), "bfloat16"),
+        (GemmBin(5, 6, 70), "float16"),
+        (Conv(2, 3, 5, 6, 4, Window((3, 2)), bias=True), "float64"),
+        (every_layer(2), "bfloat16"),
+    ],
+    ids=lambda each: getattr(each, "op", each),
+)
+def test_other_types_than_float32_pass_their_checks(problem, dtype):
+    from benchbook.workflow.engines import torch_engine
+
+    passes = ("fw", "bw") if problem.op == "conv" else ("fw",)
+    cell = make_cell(problem=problem, passes=passes, dtype=dtype, threads=1)
+    with threadpool_limits(1):
+        done = repeat_here(cell, lambda: torch_engine.prepare(problem, Setup(1, passes, dtype=dtype)))
+    assert all(0 < each.rel_error <= each.limit for each in done.checks) and done.checks
