@@ -122,7 +122,8 @@ class _Operators(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if _bypasses:
+        is_meta = _device_type(kwargs.get("device")) == "meta" or any(each.is_meta for each in _tensors(args))
+        if _bypasses or is_meta:
             return operator(*args, **kwargs)
         with self:
             if (result := operator.decompose(*args, **kwargs)) is not NotImplemented:
@@ -132,7 +133,11 @@ class _Operators(TorchDispatchMode):
         if torch.Tag.data_dependent_output in operator.tags:
             self._streams.current.synchronize()
             return operator(*args, **kwargs)
-        return self._queue(operator, args, kwargs)
+        result = self._queue(operator, args, kwargs)
+        # A module's weights are made on the default stream, and must be drawn before the seed changes.
+        if torch.Tag.nondeterministic_seeded in operator.tags and not self._streams.current.cuda_stream:
+            self._streams.current.synchronize()
+        return result
 
     def _queue(self, operator, args, kwargs):
         name = operator.overloadpacket.__name__
