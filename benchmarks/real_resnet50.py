@@ -6,6 +6,7 @@ time. The reference and each engine (by default numba-cpu) run our reading of it
 is 1 if any is off by more than the limit.
 """
 
+import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -13,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from benchbook.kernels import reference
 from benchbook.workflow.base.errors import InputError, exits_cleanly, unknown
 from benchbook.workflow.engines.catalogue import BUILT_IN
@@ -39,7 +39,8 @@ def logits(path: Path, batch: int, engines: list[str]) -> Iterator[tuple[str, ND
     network = read_model(path).at_batch(batch).problem
     assert network.op == "network" and network.layers
     inputs = definition_of(network, path).inputs(Streams(0), ("fw",))
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this as it is imported.
+    session = import_module("onnxruntime").InferenceSession(path, providers=["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     yield "", np.concatenate([session.run(None, {name: image[None]})[0] for image in inputs["data"]])
     yield "reference", reference.logits(network, inputs)

@@ -15,9 +15,7 @@ def prepare(problem: Problem, setup: Setup) -> Program:
     engine = import_user_module(setup)
     if problem.op == "module":
         return ModuleProgram(users_model(engine, setup), setup)
-    if (named := getattr(engine, "BENCHBOOK_ARRAYS", "numpy")) not in ("numpy", "torch"):
-        raise ValueError(f"on a CPU, BENCHBOOK_ARRAYS must be numpy or torch, not {named!r}")
-    return TensorProgram(engine, setup, takes_tensors=named == "torch")
+    return TensorProgram(engine, setup, takes_tensors=getattr(engine, "BENCHBOOK_ARRAYS", None) == "torch")
 
 
 def import_user_module(setup: Setup) -> ModuleType:
