@@ -20,6 +20,13 @@ def is_float(array: Any) -> bool:
     return bool(array.dtype.kind == "f" or array.dtype.name == "bfloat16")
 
 
+def poison_for(array: Any) -> float | None:
+    """Returns the value that marks an element as unwritten, or None if the array does not hold numbers."""
+    if is_float(array):
+        return np.nan
+    return np.iinfo(array.dtype).max if array.dtype.kind in "iu" else {"b": True}.get(array.dtype.kind)
+
+
 def aligned_like(values: NDArray[Any]) -> NDArray[Any]:
     """Allocates from the start of a cache line, as PyTorch does. A transposed operand stays transposed.
 
@@ -151,13 +158,14 @@ class FunctionProgram:
         return np.asarray(array)
 
     def _spoil(self, result: Any) -> None:
-        array = np.asarray(result)
-        is_input = any(np.may_share_memory(array, each) for each in self._inputs.values())
-        if array.flags.writeable and not is_input:
-            if is_float(array):
-                array.fill(np.nan)
-            elif array.dtype.kind in "iub":
-                array.fill(True if array.dtype.kind == "b" else np.iinfo(array.dtype).max)
+        array = self._get(result)
+        is_kept = any(np.may_share_memory(array, self._get(each)) for each in self._kept())
+        if (poison := poison_for(array)) is not None and array.flags.writeable and not is_kept:
+            array.fill(poison)
+
+    def _kept(self) -> list[Any]:
+        """Lists the arrays that poisoning must leave alone, even where an output is a view of one."""
+        return list(self._inputs.values())
 
     def _prepare(self, prepare: "partial[Any]") -> Any:
         return prepare()

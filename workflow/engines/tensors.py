@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels.problems import DType, Pass
-from .functions import FunctionProgram, is_float
+from .functions import FunctionProgram
 from .interface import Setup, Unsupported
 
 _PLAIN_ITERATORS = (tuple.__iter__, list.__iter__)
@@ -40,13 +40,6 @@ def as_array(value: Any) -> NDArray[Any]:
     if tensor.dtype == torch.bfloat16:
         return np.asarray(tensor.view(torch.int16).numpy().view(import_module("ml_dtypes").bfloat16))
     return np.asarray(tensor.numpy())
-
-
-def poison_for(array: Any) -> float | None:
-    """Returns the value that marks an element as unwritten, or None if the array does not hold numbers."""
-    if is_float(array):
-        return np.nan
-    return np.iinfo(array.dtype).max if array.dtype.kind in "iu" else {"b": True}.get(array.dtype.kind)
 
 
 def use_gpu(dtype: DType) -> None:
@@ -110,16 +103,6 @@ class TensorProgram(FunctionProgram):
 
     def _get(self, array: Any) -> NDArray[Any]:
         return as_array(array)
-
-    def _spoil(self, result: Any) -> None:
-        array = as_array(result)
-        is_kept = any(np.may_share_memory(array, as_array(each)) for each in self._kept())
-        if (poison := poison_for(array)) is not None and array.flags.writeable and not is_kept:
-            array.fill(poison)
-
-    def _kept(self) -> list[Any]:
-        """Lists the arrays that poisoning must leave alone, even where an output is a view of one."""
-        return list(self._inputs.values())
 
 
 class ModuleProgram(TensorProgram):

@@ -18,11 +18,11 @@ from ...kernels.cuda import arrays, driver, toolchain
 from ...kernels.cuda.arrays import DeviceArray
 from ...kernels.cuda.errors import NoExtra
 from ...kernels.problems import Pass, Problem
-from .functions import is_float
+from .functions import is_float, poison_for
 from .gpu_libraries import Launch, Library, Torch, candidates
 from .interface import Arrays, Program, Setup
 from .launching import FROM_PYTHON, GRAPH, LAUNCH, WHY_NO_GRAPH
-from .tensors import ModuleProgram, TensorProgram, poison_for, use_gpu, users_model
+from .tensors import ModuleProgram, TensorProgram, use_gpu, users_model
 from .user_cpu import import_user_module
 
 # A replay this close to a plain call, in relative L2, did the same work. The harness's checks come on top.

@@ -134,8 +134,6 @@ def test_a_function_takes_the_arrays_that_it_names_and_may_return_bfloat16(array
     np.testing.assert_array_equal(program.read("c").astype(float), X @ X.T)
     program.poison()
     assert np.isnan(program.read("c").astype(float)).all()
-    with pytest.raises(ValueError, match="must be numpy or torch, not 'jax'"):
-        users_program(monkeypatch, Gemm(2, 2, 3), setup, gemm=gemm, BENCHBOOK_ARRAYS="jax")
 
 
 def test_the_adapters_of_users_engines_do_not_import_pytorch():

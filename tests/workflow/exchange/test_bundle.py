@@ -155,4 +155,5 @@ def test_bundles_of_every_format_open_whole(version):
     opened = read_bundle(folder / "bundle.zip")
     assert opened.records.keys() <= json.loads((folder / "expected.json").read_text()).keys()
     measured = [record for record in opened.records.values() if not record.imported]
-    assert {record.cell.engine.code_hash for record in measured} == opened.snapshots.keys()
+    files = {record.cell.problem.code for record in measured if record.cell.problem.op == "file"}
+    assert {record.cell.engine.code_hash for record in measured} | files == opened.snapshots.keys()
