@@ -12,7 +12,9 @@ from math import prod
 from typing import Any
 
 MAX_SWEEP = 100_000
-_WORDS = {"true": True, "false": False, "none": None}
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_UNCLEAR = ("yes", "no", "on", "off")
+_CODE = re.compile(r"\(.*|[\d.]+( *(\*\*|<<|[*/+]) *[\d.]+)+")  # a tuple or a sum, as Python has them
 _WHOLE_WITH_EXPONENT = re.compile(r"[+-]?\d+[eE]\+?\d{1,2}")
 
 
@@ -53,6 +55,11 @@ def _typed(value: object) -> object:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(value)
+    if len(value) > 1 and value[0] == value[-1] == "'":
+        return value[1:-1]
+    if value.lower() in _UNCLEAR or _CODE.fullmatch(value):
+        meant = "true or false" if value.lower() in _UNCLEAR else "a plain number, or a list such as [4, 5]"
+        raise ValueError(f"{value} would be passed as text; write {meant}, or \"'{value}'\" for the text")
     return _WORDS.get(value.lower(), value)
 
 

@@ -46,7 +46,7 @@ class FunctionProgram:
     """Runs a module's `gemm` and so on, or the callables that its `prepare_gemm` and so on return."""
 
     def __init__(self, module: object, setup: Setup) -> None:
-        self._module = module
+        self._module, self._float = module, "float32" if setup.dtype == "tf32" else setup.dtype
         self._functions = {name: [call.function for call in setup.calls[name]] for name in setup.passes}
         self._used = {call.function: call for name in setup.passes for call in setup.calls[name]}
         for name in self._used if setup.module is None else ():
@@ -130,12 +130,8 @@ class FunctionProgram:
         return each.value if isinstance(each, Given) else each
 
     def _timed_call(self, name: str) -> Callable[[], Any]:
-        call, several = self._calls[name], len(self._used[name].outputs) > 1
-        if name not in self._lazy:
-            return call
-        return (
-            (lambda: [np.asarray(each) for each in call()]) if several else lambda: np.asarray(_lone(call()))
-        )
+        call = self._calls[name]
+        return (lambda: self._settled(name, call())) if name in self._lazy else call
 
     def _settled(self, name: str, result: Any) -> Any:
         """Some libraries return a promise and do the work when it is read, so reading it is timed too."""
@@ -147,7 +143,11 @@ class FunctionProgram:
         if output is None or type(output) is np.ndarray:
             return output
         self._lazy.add(name)
-        return np.asarray(output)
+        return self._forced(output)
+
+    def _forced(self, output: Any) -> Any:
+        """Reads an output of an unknown type, so that it does any work that it has put off."""
+        return np.asarray(output, self._float if type(output) is float else None)
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         held = aligned_like(values) if held is None else held

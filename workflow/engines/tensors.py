@@ -72,10 +72,6 @@ class TensorProgram(FunctionProgram):
         if takes_tensors:
             import_module("torch").set_num_threads(setup.threads)
 
-    def _timed_call(self, name: str) -> Callable[[], Any]:
-        call = self._calls[name]
-        return (lambda: self._settled(name, call())) if name in self._lazy else call
-
     def _array(self, name: str, output: Any) -> Any:
         """A subclass of Tensor may put off its work until it is read, so from now on each call reads it."""
         if output is None or self._is_plain(output):
@@ -90,10 +86,6 @@ class TensorProgram(FunctionProgram):
     def _is_plain(self, output: Any) -> bool:
         torch = sys.modules.get("torch")
         return type(output) in ((np.ndarray, torch.Tensor, torch.nn.Parameter) if torch else (np.ndarray,))
-
-    def _forced(self, output: Any) -> Any:
-        """Reads an output of an unknown type, so that it does any work that it has put off."""
-        return np.asarray(output)
 
     def _put(self, values: NDArray[Any], held: Any) -> Any:
         array = super()._put(values, None if held is None else as_array(held))

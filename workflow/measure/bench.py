@@ -31,6 +31,7 @@ from . import references
 from .child import Worker
 from .memory import available, fit_together, room_for_idle_workers, shortage
 from .messages import Action, Reply, Request, Site, Task
+from .tracing import traced
 from .turns import Extra, Side, take_turns
 
 _OK = Reply(status="ok")
@@ -165,18 +166,21 @@ class Bench:
         trial.task = task = trial.task.changed(model=main)
         reply = self._reference(trial)
         trial.task = task.changed(cell=task.cell.changed(problem=replace(problem, outline=reply.outline)))
-        trial.last = _OK if reply.status == "ok" else references.traced(reply, task)
+        trial.last = _OK if reply.status == "ok" else traced(reply, task)
 
     def _reference(self, trial: Trial) -> Reply:
         """Has the answers computed or fetched, once for all trials that share them."""
         if (answers := self._answers(trial)) not in self._references:
             start = time.perf_counter()
-            if not (reply := references.fetch(answers)):
+            # A user's workload may read files that its hash does not cover, so its answers are never kept.
+            is_kept = not isinstance(trial.task.cell.problem, UserProblem)
+            reply = _OK
+            if not (is_kept and references.fetch(answers)):
                 reply = self._ask(
                     "reference", trial, answers=answers, room_bytes=available(self._site.machine)
                 )
-                if reply.status == "ok":
-                    references.keep(answers, reply)
+                if is_kept and reply.status == "ok":
+                    references.keep(answers)
             self._references[answers] = reply, time.perf_counter() - start
         reply, trial.reference_s = self._references[answers]
         return reply

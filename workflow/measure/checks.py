@@ -11,7 +11,7 @@ from ...kernels.problems import Shape
 from ..records.schema import Check
 from ..workloads.answers import ELEMENT_LIMIT, FOLD, FRAGILE_LIMIT, Expected, fold, fold_weights
 from ..workloads.dtypes import is_float, widened
-from ..workloads.limits import errors_of, rms
+from ..workloads.limits import errors_of, mismatches, rms
 
 _EXPLAINED = 0.25  # A narrower type explains an engine's errors if it leaves less than this share of them.
 
@@ -81,7 +81,7 @@ def narrower_types(expected: Expected, got: NDArray[Any]) -> set[str]:
 
 def _compare_exactly(expected: Expected, got: NDArray[Any]) -> Check:
     """The check's error and limit are shares of the elements."""
-    wrong, size = np.asarray(got != expected.values), max(got.size, 1)
+    wrong, size = mismatches(expected, got), max(got.size, 1)
     if (count := int(wrong.sum())) > expected.misses:
         index = _index(wrong.argmax(), got.shape)
         raise WrongAnswer(

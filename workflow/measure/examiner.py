@@ -267,7 +267,8 @@ class Examiner:
         with self._checking():
             for name in self._definition.readable(self._inputs):
                 given = self._definition.varied(name, self._inputs, self._factors)
-                if not np.array_equal(self._program.read(name), given):
+                held = self._program.read(name)
+                if not (np.array_equal(held, given) or np.array_equal(held, given, equal_nan=True)):
                     raise WrongAnswer(f"the engine altered its input {name}")
 
     @contextmanager

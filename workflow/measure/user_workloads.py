@@ -54,10 +54,8 @@ def with_workload(setup: Setup, definition: UserDefinition) -> Setup:
 
 def remark_on(definition: object) -> str:
     """Returns what to add to the reason of a wrong answer, if the engine may have had other weights."""
-    unmatched = getattr(definition.oracle, "unmatched", ()) if isinstance(definition, UserDefinition) else ()
-    return f"; ModelNew has no tensor of the shape of {', '.join(unmatched[:3])} to load it into" * bool(
-        unmatched
-    )
+    remark = definition.oracle.remark if isinstance(definition, UserDefinition) else ""
+    return f"; {remark}" if remark else ""
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Finds the code for a record, either today's engine or its snapshot, and checks that the user trusts it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +65,12 @@ class CodeFinder:
             fields["device"] = record.cell.engine.device or "cpu"
         entry = document.parse(EngineEntry, fields)
         source = document.attempt((), lambda: find_engine(document, entry, notify))
-        return source.with_params(record.cell.engine.params if source.code else {})
+        # Another engine of the user's gets those of the record's params that its code has a name for.
+        code = b"".join(path.read_bytes() for path in source.user_files.values() if path.suffix == ".py")
+        words = set(re.findall(r"\w+", code.decode(errors="replace")))
+        return source.with_params(
+            {key: text for key, text in record.cell.engine.params.items() if key in words}
+        )
 
     def workload(self, record: Record) -> Snapshot | None:
         """Returns the code of a user's workload. It always runs as recorded, since an edit makes another."""
@@ -75,6 +81,7 @@ class CodeFinder:
             raise InputError(f"record {record.id} names a snapshot that holds no workload file")
         if not authorship.note_of(snapshot.hash):
             self._require_trust(record, None)
+        notify(f"{problem.file} runs as it was recorded; an edit to it since then is not measured")
         return snapshot
 
     def recorded(self, record: Record) -> EngineSource:

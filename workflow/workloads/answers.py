@@ -1,6 +1,7 @@
 """The right answer for one output of a problem, and how closely an engine must match it."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 from ...kernels import lazy_numpy as np
@@ -42,6 +43,8 @@ class Expected:
     dtype: str = "float32"  # the type of the engine's array. Integers of any width pass for each other.
     element_limit: float = ELEMENT_LIMIT
     misses: int = 0  # how many elements of an integer or boolean output may differ
+    unsure: Array | None = None  # those that are close calls, and may differ besides
+    huge: float = inf  # An element of this size, such as a mask's -1e9, is judged against itself.
     narrowings: tuple[Narrowing, ...] = ()  # those that are too slight for the limits to catch
     hint: str = ""  # It is added to the reason of an engine that misses the limits.
 

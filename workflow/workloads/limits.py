@@ -1,7 +1,7 @@
 """How closely an output must match the float64 reference, in each number type."""
 
 from dataclasses import replace
-from math import sqrt
+from math import inf, sqrt
 
 from ...kernels import lazy_numpy as np
 from ...kernels.lazy_numpy import Array, Exact
@@ -12,6 +12,8 @@ from .dtypes import FLOAT32, NumberType, is_float, widened
 FLOAT64_LIMIT = 1e-10
 BASELINE_FACTOR = 3  # A narrow type's error may be this many times that of its baseline.
 _WIDEST = 0.1
+_LEAST_MASK = 9e3  # Masks are written as -1e4 or beyond.
+_NOISE = 1e-6  # Beside a mask, values this small may be mere rounding errors of the reference.
 
 
 def rms(values: Exact) -> float:
@@ -19,23 +21,33 @@ def rms(values: Exact) -> float:
 
 
 def scale_of(expected: Expected, values: Exact, gain: float = 1.0) -> float:
-    """Returns the size by which an output's errors are divided. `values` are its finite right values."""
+    """Returns the size by which an output's errors are divided. `values` are some or all right ones."""
     if expected.is_logarithmic:
         return expected.typical
-    return max(rms(values) / gain, expected.typical if expected.values.size < FEW else 0.0, 1e-30)
+    ordinary = np.abs(values) < expected.huge
+    size = rms(values if ordinary.all() else values[ordinary]) / gain
+    return max(size, expected.typical if expected.values.size < FEW else 0.0, 1e-30)
+
+
+def relative_errors(expected: Expected, got: Exact, right: Exact, scale: float) -> Exact:
+    """An infinity that is right has no error. Any other element that is not finite has NaN or infinity."""
+    ordinary = np.abs(right) < expected.huge
+    with np.errstate(invalid="ignore"):
+        if ordinary.all():
+            return np.asarray(np.abs(got - right) / scale)
+        return np.where(got == right, 0, np.abs(got - right) / np.where(ordinary, scale, np.abs(right)))
 
 
 def errors_of(expected: Expected, got: Array, gain: float = 1.0) -> Exact:
-    """Returns each element's error over the output's scale. `got` is folded as the right values are.
+    """Returns each element's error over the output's scale. `got` is folded as the right values are."""
+    got = logarithms(got) if expected.is_logarithmic else widened(got)
+    return relative_errors(expected, got, expected.values, scale_of(expected, expected.values, gain))
 
-    An infinity that is right has no error. Any other element that is not finite has NaN or infinity.
-    """
-    right, got = expected.values, logarithms(got) if expected.is_logarithmic else widened(got)
-    finite = np.isfinite(right)
-    with np.errstate(invalid="ignore"):
-        if finite.all():
-            return np.asarray(np.abs(got - right) / scale_of(expected, right, gain))
-        return np.where(got == right, 0, np.abs(got - right)) / scale_of(expected, right[finite], gain)
+
+def mismatches(expected: Expected, got: Array) -> Array:
+    """Marks the wrong elements of an integer or boolean output."""
+    wrong = np.asarray(got != expected.values)
+    return wrong if expected.unsure is None else np.asarray(wrong & ~expected.unsure)
 
 
 def would_pass(expected: Expected, got: Array) -> bool:
@@ -43,7 +55,7 @@ def would_pass(expected: Expected, got: Array) -> bool:
     if got.shape != expected.shape:
         return False
     if not is_float(expected.values):
-        return bool(np.count_nonzero(got != expected.values) <= expected.misses)
+        return bool(mismatches(expected, got).sum() <= expected.misses)
     errors = errors_of(expected, got)
     return bool(rms(errors) <= expected.limit and errors.max(initial=0) <= expected.element_limit)
 
@@ -60,8 +72,17 @@ def too_wide(answers: Answers) -> tuple[str, ...]:
 def exactly(name: str, values: Array, typical: float = 0.0) -> Expected:
     """Takes any output of a float64 evaluation. Integers and booleans must be matched exactly."""
     if is_float(values):
-        return Expected(name, values.shape, widened(values), typical=typical)
+        return Expected(name, values.shape, widened(values), typical=typical, huge=_huge_in(widened(values)))
     return Expected(name, values.shape, values, dtype=values.dtype.name)
+
+
+def _huge_in(values: Exact) -> float:
+    """Finds a mask: elements of about one huge value. In the scale they would hide all others' errors."""
+    sizes = np.abs(values[np.isfinite(values)])
+    if (largest := sizes.max(initial=0)) < _LEAST_MASK:
+        return inf
+    rest = sizes[sizes < 0.99 * largest]
+    return float(largest / 2) if rms(rest) > _NOISE and rest.max() < largest / 100 else inf
 
 
 def in_type(expected: Expected, dtype: NumberType, baseline: Array | None = None) -> Expected:
@@ -72,7 +93,7 @@ def in_type(expected: Expected, dtype: NumberType, baseline: Array | None = None
     if not is_float(expected.values):
         if baseline is None or not dtype.is_narrow:
             return expected
-        misses = int(np.count_nonzero(baseline != expected.values))
+        misses = int(mismatches(expected, baseline).sum())
         return replace(expected, misses=BASELINE_FACTOR * misses)
     if dtype is FLOAT32:
         return expected
@@ -85,17 +106,15 @@ def in_type(expected: Expected, dtype: NumberType, baseline: Array | None = None
     if expected.is_logarithmic:  # A narrow type rounds small shares to zero, whose logarithm says nothing.
         expected = replace(expected, values=expected.plain_values, is_logarithmic=False, typical=0.0)
     require_range(expected, dtype)
-    finite = np.isfinite(expected.values)
-    right = expected.values[finite]
-    errors = np.abs(widened(dtype.stored(expected.values) if baseline is None else baseline)[finite] - right)
+    errors = errors_of(expected, dtype.stored(expected.values) if baseline is None else baseline)
     if not np.isfinite(errors).all():
         raise Unfit(f"computing {expected.name} in {dtype.name} overflows, so it has no error limit")
-    scale = scale_of(expected, right)
-    largest = max(np.abs(right).max(initial=0), scale)
+    sizes = np.abs(expected.values)
+    largest = np.max(sizes, where=sizes < expected.huge, initial=0) / scale_of(expected, expected.values)
     return replace(
         expected,
-        limit=max(BASELINE_FACTOR * rms(errors) / scale, dtype.unit),
-        element_limit=float(max(BASELINE_FACTOR * errors.max(initial=0), dtype.unit * largest) / scale),
+        limit=max(BASELINE_FACTOR * rms(errors), dtype.unit),
+        element_limit=float(max(BASELINE_FACTOR * errors.max(initial=0), dtype.unit * max(largest, 1))),
     )
 
 

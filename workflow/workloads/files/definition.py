@@ -1,6 +1,7 @@
 """A user's workload behind the same interface as an operator. Only a worker may call what runs its code."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -12,7 +13,7 @@ from ....kernels.problems import Call, DType, Given, Outline, Pass, Tensor, User
 from ...base.errors import Unfit
 from ...base.values import decoded, spelt
 from ..answers import Answers, Expected
-from ..dtypes import is_float
+from ..dtypes import FLOAT32, is_float
 from ..interface import Function, Inputs, are_sizes
 from ..limits import exactly, in_type, require_range
 from ..streams import Streams
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .oracle import Arguments, Oracle
 
 NO_OUTLINE = Outline((), ())
+_ROUNDED_ONCE = "the limit allows for rounding the output, but not for steps before it in 16 bits"
 _CONSTANTS = (bool, int, float, str, type(None))
 
 
@@ -122,13 +124,22 @@ class UserDefinition(Function[UserProblem]):
 
     def judged(self, exact: dict[str, Array], inputs: Inputs) -> Answers:
         """Gives the right outputs their limits."""
-        expected = [exactly(name, values, self.typical.get(name, 0.0)) for name, values in exact.items()]
+        from .close_calls import close_calls  # This imports NumPy.
+
+        oracle, dtype = self.oracle, self.dtype
+        unsure = close_calls(
+            lambda moved: oracle.exact(self.arguments(moved)), inputs, [*exact.values()], dtype
+        )
+        hint = _ROUNDED_ONCE if self.problem.op == "file" and dtype.bytes < FLOAT32.bytes else ""
+        expected = [
+            replace(exactly(name, values, self.typical.get(name, 0.0)), unsure=mask, hint=hint)
+            for (name, values), mask in zip(exact.items(), unsure, strict=True)
+        ]
         for each in (each for each in expected if is_float(each.values)):
-            require_range(each, self.dtype)
-        baselines = self.oracle.narrow(self.arguments(inputs)) if self.dtype.is_narrow else []
+            require_range(each, dtype)
+        baselines = oracle.narrow(self.arguments(inputs)) if dtype.is_narrow else []
         return {
-            each.name: in_type(each, self.dtype, _like(each, baselines, at))
-            for at, each in enumerate(expected)
+            each.name: in_type(each, dtype, _like(each, baselines, at)) for at, each in enumerate(expected)
         }
 
     @cached_property
@@ -164,7 +175,7 @@ class UserDefinition(Function[UserProblem]):
 
     def _require_numbers(self, function: object, name: str, values: Array) -> None:
         if not (is_float(values) or values.dtype.kind in "iub"):
-            cause = f"{name} is {values.dtype}, but an array must hold floats, integers or booleans"
+            cause = f"{name} is {values.dtype}, not integers, booleans, or real floats of 16 bits or more"
             raise self.oracle.script.fault(function, cause)
 
 

@@ -45,7 +45,12 @@ class FunctionsOracle(Oracle):
         values = (drawn,) if isinstance(drawn, np.ndarray) else drawn
         if not isinstance(values, tuple | list):
             raise self.script.fault(inputs, f"`inputs` must return a tuple of arrays, not {drawn!r:.60}")
-        return dict(zip(argument_names(self.evaluator, len(values)), values, strict=True))
+        names = argument_names(reference := self.evaluator, len(values))
+        for key, default in _defaults(reference).items():
+            if key in self._keys and key not in names and self._keys[key] != default:
+                cause = f"the key {key} does not reach `reference`, which gets only what `inputs` returns"
+                raise self.script.fault(reference, f"{cause}; return {key} from `inputs` too")
+        return dict(zip(names, values, strict=True))
 
     def exact(self, arguments: Arguments) -> list[Array]:
         return self._evaluate(arguments, widened)
@@ -69,13 +74,15 @@ class FunctionsOracle(Oracle):
 
     def _keys_for(self, function: Callable[..., Any]) -> dict[str, Any]:
         """Gives a function those keys that it takes. One that the entry leaves out has its default."""
-        defaults = inspect.signature(self.drawer).parameters.items()
-        keys = {key: each.default for key, each in defaults if each.default is not each.empty} | {
-            **self._keys
-        }
+        keys = _defaults(self.drawer) | {**self._keys}
         taken = inspect.signature(function).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
         return {key: value for key, value in keys.items() if takes_any or key in taken}
+
+
+def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    return {key: each.default for key, each in parameters.items() if each.default is not each.empty}
 
 
 def _fixed(values: Array) -> Array:

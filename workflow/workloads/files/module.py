@@ -2,9 +2,8 @@
 
 import copy
 import warnings
-import weakref
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,21 +12,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from ....kernels.lazy_numpy import Array
 from ...base.errors import BadWorkload, Unfit
 from ..dtypes import TYPES, widened
+from .modes import OneSided, Tally, in_float64
 from .oracle import Arguments, Counts, Oracle
 from .running import Script, argument_names, seeded
-from .weights import adopt_tensors, hand_over, unsettle_norms
+from .weights import adopt_tensors, hand_over, unsettle
 
 
 class ModuleOracle(Oracle):
     """It is also the `UserModule` that engines get. The module always runs in evaluation mode."""
-
-    unmatched: tuple[str, ...] = ()  # the weights for which an engine's module has no place
 
     @cached_property
     def _ran(self) -> Script:
@@ -47,11 +44,11 @@ class ModuleOracle(Oracle):
         """Runs the file on tensors that have no memory. Code that needs their values stops that early."""
         counts, twin = Counts(), ModuleOracle(self.script.twin(), self._keys, self._dtype, self._seed)
         with suppress(BadWorkload), torch.device("meta"), torch.no_grad():
-            model = twin._new(None)
+            adopt_tensors(model := twin._new(None))
             counts = replace(counts, weights=_elements([*model.parameters(), *model.buffers()]))
             arguments = twin._drawn(0)
             counts = replace(counts, inputs=_elements(arguments))
-            with twin.script.calling(None), FlopCounterMode(display=False) as counter, _Tally() as tally:
+            with twin.script.calling(None), FlopCounterMode(display=False) as counter, Tally() as tally:
                 outputs = _elements(self.outputs(model(*arguments)))
             return replace(counts, between=tally.most, outputs=outputs, flops=counter.get_total_flops())
         return counts
@@ -65,7 +62,7 @@ class ModuleOracle(Oracle):
 
     def exact(self, arguments: Arguments) -> list[Array]:
         model = self._exact_model  # It must be made under the usual default type, as the engines' are.
-        with _in_float64():
+        with in_float64():
             return self._evaluate(model, arguments, widened, torch.float64)
 
     def single(self, arguments: Arguments, rounded: Callable[[Array], Array]) -> list[Array]:
@@ -81,22 +78,23 @@ class ModuleOracle(Oracle):
         try:
             return self._evaluate(self._model, arguments, np.asarray, getattr(torch, name))
         except BadWorkload as error:
-            raise Unfit(
-                f"PyTorch does not run the module in {name}, so it has no error limit: {error}"
-            ) from None
+            raise Unfit(f"the module gives no {name} baseline, and so no error limit: {error}") from None
 
     def build(self, kind: Callable[..., Any] | None = None) -> nn.Module:
         if kind is None:
             model = self._model
             self.script.stay()
             return copy.deepcopy(model)
-        theirs = self._new(kind)
-        self.unmatched = hand_over(self._new(None), self._model, theirs)
-        return theirs.to(getattr(torch, self._dtype.stored_as))
+        theirs, as_made = self._new(kind), self._new(None)
+        adopt_tensors(as_made)
+        self.remark = hand_over(as_made, self._model, theirs, getattr(torch, self._dtype.stored_as))
+        return theirs
 
     def outputs(self, result: Any) -> list[Any]:
         if isinstance(result, Mapping | tuple | list):
-            parts = result.values() if isinstance(result, Mapping) else result
+            parts = (
+                [result[key] for key in sorted(result, key=str)] if isinstance(result, Mapping) else result
+            )
             return [tensor for part in parts for tensor in self.outputs(part)]
         return [] if result is None else [result]
 
@@ -118,7 +116,8 @@ class ModuleOracle(Oracle):
     @cached_property
     def _model(self) -> nn.Module:
         model = self._new(None)
-        unsettle_norms(model, self._seed)
+        adopt_tensors(model)
+        unsettle(model, self._seed)
         return model.to(getattr(torch, self._dtype.stored_as))
 
     @cached_property
@@ -143,7 +142,6 @@ class ModuleOracle(Oracle):
                 if kind
                 else self.script.fault(own.__init__, f"`Model` {cause}")
             )
-        adopt_tensors(model)
         return model.eval().requires_grad_(False)
 
     def _drawn(self, seed: int) -> list[Any]:
@@ -167,7 +165,8 @@ class ModuleOracle(Oracle):
         arrays = {name: converted(each) for name, each in arguments.items() if isinstance(each, np.ndarray)}
         with self.script.calling(forward), torch.no_grad():
             tensors = {name: _tensor(each) for name, each in arrays.items()}
-            result = model(*(arguments | tensors).values())
+            with OneSided(tensors, self.one_sided) if dtype is torch.float64 else nullcontext():
+                result = model(*(arguments | tensors).values())
             outputs = self.outputs(result)
             if not outputs or not all(isinstance(each, Tensor) for each in outputs):
                 raise self.script.fault(forward, f"`forward` must return tensors, not {result!r:.60}")
@@ -195,45 +194,6 @@ class _Exported(nn.Module):
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         arguments = self._arguments | dict(zip(self._names, tensors, strict=True))
         return tuple(self._outputs(self.model(*arguments.values())))
-
-
-class _Tally(TorchFunctionMode):
-    """Counts the most elements that the results of PyTorch's functions hold at once."""
-
-    now = most = 0
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if isinstance(result, Tensor) and result.is_contiguous():  # A broadcast view holds nothing.
-            self.now += result.numel()
-            self.most = max(self.most, self.now)
-            weakref.finalize(result, self._free, result.numel())
-        return result
-
-    def _free(self, count: int) -> None:
-        self.now -= count
-
-
-class _Widening(TorchFunctionMode):
-    """Reads float32 as float64, since a module that says `x.float()` asks for precision."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        def wide(value: Any) -> Any:
-            return torch.float64 if value is torch.float32 else value
-
-        func = Tensor.double if func is Tensor.float else func
-        return func(*map(wide, args), **{key: wide(value) for key, value in (kwargs or {}).items()})
-
-
-@contextmanager
-def _in_float64() -> Iterator[None]:
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        with _Widening():
-            yield
-    finally:
-        torch.set_default_dtype(before)
 
 
 def _elements(values: list[Any]) -> int:

@@ -36,6 +36,10 @@ class Oracle(ABC):
 
     def __init__(self, script: Script, keys: Mapping[str, Any], dtype: NumberType, seed: int) -> None:
         self.script, self._keys, self._dtype, self._seed = script, keys, dtype, seed
+        self.remark = ""  # how an engine may have come to other weights than the reference's
+        self.one_sided: dict[
+            str, str
+        ] = {}  # the inputs that are never negative, each with a function that cares
 
     @property
     @abstractmethod

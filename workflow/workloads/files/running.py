@@ -7,7 +7,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -32,7 +32,7 @@ class Script:
     """
 
     def __init__(self, path: Path, file: str, timeout_s: float | None = None) -> None:
-        self._path, self.file, self._timeout_s = path, file, timeout_s
+        self._path, self.file, self._timeout_s = path.absolute(), file, timeout_s
         self._module = ModuleType(_NAME)
         self._module.__file__ = str(path)
         self._own = {_NAME: self._module}  # the file, and the modules beside it that it has imported
@@ -87,7 +87,7 @@ class Script:
         if self._timeout_s:
             faulthandler.dump_traceback_later(self._timeout_s, exit=True)
         try:
-            with self._own_modules():
+            with self._own_modules(), chdir(self._path.parent):  # Its relative paths find its `depends`.
                 yield
         except (BadWorkload, Unfit):
             raise
@@ -102,7 +102,7 @@ class Script:
             if "read-only" in message:
                 cause += "; the inputs are used again, so copy one before you change it"
             elif isinstance(error, FileNotFoundError):
-                cause += "; list a data file under the entry's `depends`, and find it from `__file__`"
+                cause += "; a copy of the file runs, so list its data files under the entry's `depends`"
             raise BadWorkload(f"{place}: {cause}") from None
         finally:
             if self._timeout_s:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ...base.document import listed
 from ...base.errors import unknown
+from ...base.values import encoded
 
 MAIN = "__workload__.py"  # A snapshot has the file under this name, so that renaming it changes no ID.
 _FUNCTIONS, _MODULE = ("inputs", "reference"), ("Model", "get_inputs", "get_init_inputs")
@@ -28,6 +29,7 @@ class Source:
         if self.keys is not None and key not in self.keys:
             where = "the arguments of `inputs`" if self.op == "file" else "the top-level assignments"
             raise ValueError(f"{unknown('key', key, self.keys)} (the keys are {where} in {self.file})")
+        encoded(value)  # A bad value is reported at its key.
         is_one = key in self.lists and not any(isinstance(each, list | tuple) for each in listed(value))
         return [value] if is_one and value != [] else listed(value)
 

@@ -18,6 +18,7 @@ from .definition import UserDefinition
 from .oracle import Counts
 
 _DRAWS = 3  # The samples alternate between two, and the third is new to the engine afterwards.
+_MOST_UNSURE = 0.25
 _PLACES = 4096  # A narrowing is looked for at this many elements.
 _ABOVE_NOISE = 8  # It is looked for only if it moves them this many times as far as float32's rounding.
 
@@ -109,13 +110,12 @@ def _narrowing(expected: Expected, to: str, plain: Array, got: Array) -> Iterato
     if not (is_float(got) and got.size and would_pass(expected, got) and would_pass(expected, plain)):
         return
     places = np.random.default_rng(0).integers(got.size, size=_PLACES)
-    places = places[np.isfinite(expected.values.flat[places])]
+    places = places[np.abs(expected.values.flat[places]) < expected.huge]
     right = expected.values.flat[places]
     shifts = got.flat[places] - right
     noise = max(rms(plain.flat[places] - right), FLOAT32.unit * rms(right))
-    if (
-        np.unique(shifts).size >= FEW and rms(shifts) > _ABOVE_NOISE * noise
-    ):  # Few values may agree by chance.
+    is_varied = np.unique(shifts).size >= FEW  # An engine's errors may agree with a few values by chance.
+    if is_varied and rms(shifts) > _ABOVE_NOISE * noise:
         yield Narrowing(to, places, shifts)
 
 
@@ -134,6 +134,15 @@ def _doubts(definition: UserDefinition, draws: list[Answers], inputs: list[Input
     ]
     causes = [f"{', '.join(zeros)} is all zeros"] * bool(zeros)
     causes += [f"{', '.join(fixed)} barely depends on the inputs"] * bool(fixed)
+    for name, expected in draws[0].items():
+        if name not in (*zeros, *fixed):
+            same = (key for key, each in inputs[0].items() if is_float(each) and would_pass(expected, each))
+            causes += [f"{name} is the same as the input {key}" for key in same][:1]
+        if expected.unsure is not None and expected.unsure.mean() > _MOST_UNSURE:
+            yield f"{place}: {expected.unsure.mean():.0%} of {name} rests on ties, and is not checked"
+    if oracle.one_sided and not causes:
+        name, function = next(iter(oracle.one_sided.items()))
+        yield f"{place}: the input {name} is never negative, so half of {function} goes unchecked"
     if causes:
         yield f"{place}: {' and '.join(causes)}, so an engine that computes nothing could pass"
 

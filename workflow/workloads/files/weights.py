@@ -1,60 +1,93 @@
 """Gives a PyTorch module weights that a check can tell apart, and hands them to an engine's module."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor, nn
 
-_NORMS = (
-    *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm),
-    *(nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm),
-)
-_NEUTRAL = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}
 
-
-def adopt_tensors(model: nn.Module) -> None:
-    """Turns tensors that are plain attributes into buffers, so that they follow the type and the device."""
-    for module in model.modules():
+def adopt_tensors(model: nn.Module) -> list[str]:
+    """Turns tensors that are plain attributes into buffers, which follow the device. Returns their names."""
+    adopted = []
+    for prefix, module in model.named_modules():
         for name, tensor in [each for each in vars(module).items() if isinstance(each[1], Tensor)]:
             delattr(module, name)
             module.register_buffer(name, tensor)
+            adopted.append(f"{prefix}.{name}".removeprefix("."))
+    return adopted
 
 
-def unsettle_norms(model: nn.Module, seed: int) -> None:
-    """Moves the weights and statistics of normalisations off their defaults of 0 and 1.
+def unsettle(model: nn.Module, seed: int) -> None:
+    """Moves the parameters and running statistics that are all 0 or all 1, as those of a new norm are.
 
-    With those a batch norm changes nothing, and an engine that left it out would pass.
+    With those values they change nothing, and an engine that left them out would pass.
     """
     generator = torch.Generator().manual_seed(seed)
-    for module in (each for each in model.modules() if isinstance(each, _NORMS)):
-        for name, neutral in _NEUTRAL.items():
-            tensor = getattr(module, name, None)
-            if tensor is not None and bool((tensor == neutral).all()):
-                tensor.data += (torch.rand(tensor.shape, generator=generator) - 0.5) / 2
+    statistics = (
+        each for name, each in model.named_buffers() if name.endswith(("running_mean", "running_var"))
+    )
+    for tensor in (*model.parameters(), *statistics):
+        if tensor.is_floating_point() and any(bool((tensor == neutral).all()) for neutral in (0, 1)):
+            tensor.data += (torch.rand(tensor.shape, generator=generator).to(tensor.device) - 0.5) / 2
 
 
-def hand_over(as_made: nn.Module, model: nn.Module, theirs: nn.Module) -> tuple[str, ...]:
-    """Loads the weights of `model` into `theirs`, and names those that found no place.
+def hand_over(as_made: nn.Module, model: nn.Module, theirs: nn.Module, dtype: torch.dtype) -> str:
+    """Converts `theirs` to `dtype`, and loads the weights of `model` into it.
 
-    `as_made` is the model as its class made it, from the same seed as `theirs`. A tensor of the same shape
-    is a weight's place if it has its name, or else its first values, or else is the next one in order.
+    `as_made` is the model as its class made it, from the same seed as `theirs`. The result says what was
+    guessed or found no place, for the reason of a wrong answer.
     """
-    made, final, free = as_made.state_dict(), model.state_dict(), theirs.state_dict()
+    own = adopt_tensors(theirs)
+    sure, guessed, unplaced = _places(as_made, theirs, own)
+    places, final = sure | guessed, model.state_dict()
+    kept = {name: theirs.get_buffer(name) for name in own if name not in places.values()}
+    theirs.to(dtype)
+    for (
+        name,
+        tensor,
+    ) in kept.items():  # As in plain PyTorch, an attribute such as a scratch space keeps its type.
+        owner, _, attribute = name.rpartition(".")
+        setattr(theirs.get_submodule(owner), attribute, tensor)
+    theirs.load_state_dict({place: final[name] for name, place in places.items()}, strict=False)
+    adopt_tensors(theirs)  # A hook may have made more.
+    remarks = [f"{name} was loaded into ModelNew's {place}" for name, place in guessed.items()]
+    return ", and ".join([*remarks, *(f"ModelNew has no place for {name}" for name in unplaced)][:3])
+
+
+def _places(
+    as_made: nn.Module, theirs: nn.Module, attributes: Collection[str]
+) -> tuple[dict[str, str], dict[str, str], list[str]]:
+    """A tensor of a weight's shape is its place if it has its name or its values, or else is next in order.
+
+    One that has the same values in another order, such as a transpose, is the module's own layout of it.
+    """
+    made, free = as_made.state_dict(), theirs.state_dict()
     wanted = [name for name, tensor in made.items() if isinstance(tensor, Tensor)]
-    loaded = {}
-    for fits in (
-        lambda name, place: name == place,
-        lambda name, place: torch.equal(made[name], free[place].to(made[name])),
-        lambda name, place: not _is_rearranged(made[name], free[place]),
-    ):
+
+    def is_equal(name: str, place: str) -> bool:
+        return torch.equal(made[name], free[place].to(made[name]))
+
+    def is_rearranged(name: str, place: str) -> bool:
+        return not is_equal(name, place) and torch.equal(
+            _sorted(made[name]), _sorted(free[place].to(made[name]))
+        )
+
+    by_name, by_value, _, by_order = found = [dict[str, str]() for _ in range(4)]
+    tests = (
+        lambda name, place: name == place and not is_rearranged(name, place),
+        is_equal,
+        is_rearranged,
+        lambda name, place: place not in attributes,
+    )
+    for fits, places in zip(tests, found, strict=True):
         for name in list(wanted):
             shaped = (place for place in free if getattr(free[place], "shape", None) == made[name].shape)
             if place := next((each for each in shaped if fits(name, each)), None):
-                loaded[place] = final[name]
+                places[name] = place
                 del free[place]
                 wanted.remove(name)
-    theirs.load_state_dict(loaded, strict=False)
-    return tuple(name for name in wanted if made[name].is_floating_point())
+    return by_name | by_value, by_order, [name for name in wanted if made[name].is_floating_point()]
 
 
-def _is_rearranged(weight: Tensor, theirs: Tensor) -> bool:
-    """Says whether a module has made its own layout of the weight, such as its transpose."""
-    return torch.equal(weight.flatten().sort().values, theirs.to(weight).flatten().sort().values)
+def _sorted(tensor: Tensor) -> Tensor:
+    return tensor.flatten().sort().values

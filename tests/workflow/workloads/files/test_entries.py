@@ -34,9 +34,10 @@ def test_a_list_is_a_sweep_and_the_default_networks_are_off():
 
 def test_values_arrive_as_people_type_them():
     write_workload("\ndef inputs(rng, shape, **more): ...\ndef reference(): ...")
-    keys = "shape: [2, 3], n: 1e3, eps: 1e-5, scale: 2.0, causal: True, mode: no, bias: None, tile: [[8, 8]]"
-    (workload,) = grid_of(f"workloads: [{{file: work.py, {keys}}}]").workloads
-    right = dict(shape=(2, 3), n=1000, eps=1e-5, scale=2.0, causal=True, mode="no", bias=None, tile=(8, 8))  # noqa: C408
+    keys = "shape: [2, 3], n: 1e3, eps: 1e-5, scale: 2.0, causal: True, bias: None, tile: [[8, 8]]"
+    (workload,) = grid_of(f"workloads: [{{file: work.py, {keys}, mode: \"'no'\", fn: max}}]").workloads
+    numbers = {"shape": (2, 3), "n": 1000, "eps": 1e-5, "scale": 2.0, "tile": (8, 8)}
+    right = numbers | {"causal": True, "bias": None, "mode": "no", "fn": "max"}
     assert repr(decoded(workload.problem.keys)) == repr(dict(sorted(right.items())))
 
 
@@ -73,6 +74,9 @@ def test_the_identity_is_the_code_and_the_keys_but_not_the_name():
         (SOFTMAX, {"row": 3}, "unknown key 'row'; did you mean 'rows'"),
         (SOFTMAX, {"rows": []}, "rows must not be empty"),
         (SOFTMAX, {"rows": {"a": 1}}, "a value is a number, a word or a list"),
+        (SOFTMAX, {"rows": "no"}, "rows: no would be passed as text; write true or false"),
+        (SOFTMAX, {"rows": ["2**10"]}, "write a plain number"),
+        (SOFTMAX, {"rows": "(4", "5)": 1}, r"or a list such as \[4, 5\]"),
         (SOFTMAX, {"rows": None}, "no value is given"),
         (module("return x") + "batch_size = 1", {"batch": 2}, "did you mean 'batch_size'"),
     ],

@@ -68,6 +68,63 @@ def test_a_fault_in_any_output_fails(index, spoil, reason):
         Surveyed(MIXED).check_function(engine)
 
 
+def test_a_huge_mask_value_hides_no_error():
+    source = one_input("return np.where(x > 0, x * x, -1e9)")
+    for dtype in ("float32", "bfloat16"):
+        work = Surveyed(source, dtype)
+        work.check_function(lambda x: np.where(x > 0, x * x, np.float32(-1e9)).astype(x.dtype), whole=True)
+        with pytest.raises(WrongAnswer, match="relative error"):
+            work.check_function(lambda x: np.where(x > 0, x, np.float32(-1e9)).astype(x.dtype))
+
+
+def test_ties_may_be_broken_either_way_but_nothing_else_may_differ():
+    def last_first(x):
+        return x.shape[1] - 1 - np.argsort(-x[:, ::-1].astype("f4"), 1, kind="stable")[:, :8]
+
+    top = "return np.argsort(-x, 1, kind='stable')[:, :8]"
+    work = Surveyed(one_input(top, "rng.standard_normal((64, 1024)),"), "bfloat16")
+    assert work.reference.draws[0]["output"].unsure.any()
+    work.check_function(last_first, whole=True)
+    with pytest.raises(WrongAnswer, match="elements wrong"):
+        work.check_function(lambda x: last_first(x[:, :-10]))
+
+
+def test_a_value_on_a_threshold_may_be_rounded_either_way():
+    work = Surveyed(one_input("return np.rint(x / 0.03).astype('i2')", "rng.standard_normal((512, 1024)),"))
+    work.check_function(lambda x: np.rint(x * np.float32(1 / 0.03)).astype("i2"))
+    with pytest.raises(WrongAnswer, match="elements wrong"):
+        work.check_function(lambda x: np.rint(x * np.float32(1.001 / 0.03)).astype("i2"))
+
+
+@pytest.mark.parametrize("inputs", ["rng.choice([0.1, 0.3, 0.7], 200),", "rng.choice([1.0, 3.0, 7.0], 200),"])
+def test_equality_is_no_close_call(inputs):
+    work = Surveyed(one_input("return x[1:] == x[:-1]", inputs))
+    with pytest.raises(WrongAnswer, match="elements wrong"):
+        work.check_function(lambda x: np.zeros(199, bool))
+
+
+def test_an_input_may_hold_nan_and_a_scalar_may_be_a_python_float():
+    work = Surveyed(one_input("return np.nansum(x)", "np.r_[rng.standard_normal(9), np.nan],"))
+    work.check_function(lambda x: float(np.nansum(x)), whole=True)
+
+
+def test_a_data_file_is_read_from_the_snapshot():
+    np.save("table.npy", np.arange(6.0))
+    source = one_input("return 2 * x", "np.load('table.npy') + rng.random(6),")
+    with pytest.raises(BadWorkload, match=r"line 3: FileNotFoundError.*`depends`"):
+        Surveyed(source)
+    Surveyed(source, depends="*.npy").check_function(lambda x: x + x)
+
+
+def test_a_key_that_the_reference_would_miss_is_refused():
+    source = (
+        "\ndef inputs(rng, scale=1): return rng.random(9),\ndef reference(x, scale=1): return x * x * scale"
+    )
+    Surveyed(source, scale=1)
+    with pytest.raises(BadWorkload, match="line 3: the key scale does not reach `reference`"):
+        Surveyed(source, scale=5)
+
+
 @pytest.mark.parametrize(("narrower", "name"), [("float16", "float16 or tf32"), ("bfloat16", "bfloat16")])
 def test_rounded_operands_fail_even_where_their_errors_cancel(narrower, name):
     work = Surveyed(PRODUCT)
@@ -134,7 +191,8 @@ def test_a_fault_of_the_file_has_its_line(source, message):
     ("source", "doubt"),
     [
         (one_input("return 0 * x"), "line 4: output is all zeros"),
-        (one_input("return x, np.ones(3)"), "line 4: output1 barely depends on the inputs"),
+        (one_input("return -x, np.ones(3)"), "line 4: output1 barely depends on the inputs"),
+        (one_input("return abs(x)", "rng.random(9),"), "line 4: output is the same as the input x"),
         (one_input("return 2 * x", "np.arange(5.0)"), "line 2: every draw gives the same inputs"),
     ],
 )

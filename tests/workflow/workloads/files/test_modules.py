@@ -72,6 +72,50 @@ def test_leaving_out_a_batch_norm_fails(monkeypatch):
         Surveyed(BLOCK).check_class(model_new(lambda s, x: s.fc(x) * s.gain, **parts), monkeypatch)
 
 
+def test_leaving_out_a_parameter_of_ones_fails(monkeypatch):
+    work = Surveyed(module("return x.tanh() * self.gain", "self.gain = nn.Parameter(torch.ones(40))"))
+    with pytest.raises(WrongAnswer, match="relative error"):
+        work.check_class(model_new(lambda s, x: x.tanh()), monkeypatch)
+
+
+def test_an_engine_may_pack_the_weights_in_its_own_ways(monkeypatch):
+    class Hooked(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc, self.scratch = nn.Linear(40, 40), torch.empty(4, 40)
+            self.register_load_state_dict_post_hook(lambda m, _: setattr(m, "wt", m.fc.weight.T.contiguous()))
+
+        def forward(self, x):
+            torch.addmm(self.fc.bias.float(), x.float(), self.wt.float(), out=self.scratch)
+            assert self.wt.dtype == x.dtype
+            return self.scratch.to(x.dtype)
+
+    class Turned(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc, self.scale = nn.Linear(40, 40), torch.ones(40)
+            self.packed = torch.stack([self.fc.bias.detach()])
+            self.fc.weight, self.fc.bias = nn.Parameter(self.fc.weight.T.contiguous()), None
+
+        def forward(self, x):
+            return (x @ self.fc.weight + self.packed) * self.scale
+
+    source = module("return self.fc(x)", "self.fc = nn.Linear(40, 40)")
+    Surveyed(source, "bfloat16").check_class(Hooked, monkeypatch)
+    Surveyed(source).check_class(Turned, monkeypatch)
+
+
+def test_the_outputs_of_a_dictionary_are_matched_by_key(monkeypatch):
+    work = Surveyed(module("return {'a': x.sin(), 'b': x.cos()}"))
+    work.check_class(model_new(lambda s, x: {"b": x.cos(), "a": x.sin()}), monkeypatch)
+
+
+def test_inputs_that_never_reach_half_of_an_activation_are_a_weak_check():
+    assert not Surveyed(module("return x.abs() * 2")).reference.doubts
+    (doubt,) = Surveyed(module("return x.abs() * 2", inputs="[torch.rand(9)]")).reference.doubts
+    assert doubt == "work.py, line 5: the input x is never negative, so half of abs goes unchecked"
+
+
 def test_a_module_that_names_float32_still_has_a_float64_oracle():
     source = module(
         "return self.fc(x.float() + torch.ones(40, dtype=torch.float32))", "self.fc = nn.Linear(40, 9)"
@@ -120,5 +164,5 @@ def test_a_fault_of_the_module_has_its_line(source, message):
 
 
 def test_a_type_in_which_pytorch_cannot_run_it_is_a_skip():
-    with pytest.raises(Unfit, match=r"PyTorch does not run the module in bfloat16.*work.py, line 6"):
+    with pytest.raises(Unfit, match=r"gives no bfloat16 baseline.*work.py, line 6"):
         Surveyed(module("return torch.linalg.inv(x)", inputs="[torch.randn(4, 4)]"), "bfloat16")
