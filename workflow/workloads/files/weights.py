@@ -1,6 +1,6 @@
 """Gives a PyTorch module weights that a check can tell apart, and hands them to an engine's module."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
@@ -73,7 +73,7 @@ def _places(
         )
 
     by_name, by_value, _, by_order = found = [dict[str, str]() for _ in range(4)]
-    tests = (
+    tests: tuple[Callable[[str, str], bool], ...] = (
         lambda name, place: name == place and not is_rearranged(name, place),
         is_equal,
         is_rearranged,
