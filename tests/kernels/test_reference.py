@@ -57,7 +57,7 @@ def test_network(network):
 
     inputs = make_inputs(network, seed=1)
     names = ["data", *network.parameters]
-    model = NetworkModel(network, torch.device("cpu"), torch.contiguous_format)
+    model = NetworkModel(network, torch.device("cpu"), torch.contiguous_format, torch.float64)
     model.inputs = {
         name: torch.tensor(inputs[name], dtype=torch.float64, requires_grad=True) for name in names
     }

@@ -89,5 +89,5 @@ def test_the_extra_to_install_is_the_one_there_or_else_the_gpus(monkeypatch, ins
 def test_make_test_keeps_to_that_extra(found, extra):
     command = ["make", "--dry-run", "--always-make", "-C", CHECKOUT, "test", f"CUDA_EXTRA=echo {found}"]
     plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert f'".[dev,page,torch,onnx,slurm,{extra}]"' in plan
+    assert f'".[dev,page,torch,onnx,openvino,slurm,{extra}]"' in plan
     assert ("torch<2.11" in plan) == (extra == "cu12")

@@ -63,7 +63,7 @@ def test_a_grid_as_people_save_it(content):
         ("seed: 1\nseed: 2", "line 2: the key 'seed' is already given on line 1"),
         ("networks: [[alexnet, mlp]]", "line 1: networks: expected a name"),
         ("networks:\n- mlp\n-\n", "networks: expected a name"),
-        ("networks: []", "names no network and no operator"),
+        ("networks: []", "names no network, operator or workload file"),
         ("networks: [~nobody9/net.yaml]", "there is no file ~nobody9"),
         ("networks: [gone.yaml]", "there is no file gone.yaml"),
         ("engines: [{name: mine, file: gone.py}]", "there is no file gone.py"),

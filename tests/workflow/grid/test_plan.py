@@ -101,9 +101,14 @@ def test_an_edit_changes_the_hash_of_its_own_engine_only(monkeypatch, tmp_path):
         path.write_text(path.read_text() + "\n")
         return {name for name in before if registry.built_in(name).snapshot.hash != before[name]}
 
-    for device in ("cpu", "cuda"):
-        for path in (tmp_path / "kernels" / device).rglob("*.py"):
-            assert moved_by(path) == {f"numba-{device}"}
+    for path in (tmp_path / "kernels/cpu").rglob("*.py"):
+        assert moved_by(path) == {"numba-cpu"}
+    # PyTorch runs a module on a GPU as a user's engine does, through our driver but with none of our kernels.
+    seam = {tmp_path / name for name in registry.BUILT_IN["torch-cuda"].files}
+    assert tmp_path / "kernels/cuda/driver.py" in seam
+    for path in (tmp_path / "kernels/cuda").rglob("*.py"):
+        shares = path in seam and path.parent.name == "cuda"
+        assert moved_by(path) == {"numba-cuda", *["torch-cuda", "torch-compile-cuda"] * shares}
     assert moved_by(tmp_path / "kernels/schedule.py") == {
         "numba-cpu",
         "numba-cuda",

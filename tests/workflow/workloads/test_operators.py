@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 from benchbook.kernels.layers import LAYER_TYPES
-from benchbook.kernels.problems import LayerOp, Problem
+from benchbook.kernels.problems import LayerOp, Network, Problem, UserProblem
 from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.engines import registry
 from benchbook.workflow.engines.catalogue import BUILT_IN
@@ -36,7 +36,8 @@ EXAMPLES = {
 
 
 def test_each_problem_has_a_file_and_an_example():
-    assert {each.op for each in get_args(Problem)} - {"network"} == set(operators.NAMES) == set(EXAMPLES)
+    kinds = set(get_args(Problem)) - {Network, UserProblem}
+    assert {each.op for each in kinds} == set(operators.NAMES) == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("op", operators.NAMES)

@@ -39,7 +39,7 @@ def test_pytorch_passes(fused):
 
     def compute(case):
         model = (FusedModel if fused else NetworkModel)(
-            case.network, torch.device("cpu"), torch.channels_last
+            case.network, torch.device("cpu"), torch.channels_last, torch.float32
         )
         model.load({name: np.array(array) for name, array in case.inputs.items()})
         model.step("fw")()
