@@ -11,7 +11,7 @@ dependencies:
       - chardet==7.8.0
       - filelock==4.7.0
       - jinja2==3.1.6
-      - ml-dtypes==0.7.0
+      - ml-dtypes==0.6.0
       - numba==0.68.1
       - numpy
       - nvidia-ml-py==13.620.70
