@@ -7,6 +7,7 @@ toolchain and the target. A process that finds them all there never imports numb
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -59,6 +60,12 @@ def compile_afresh(kernel: Kernel, capability: tuple[int, int]) -> Compiled:
     return assemble(_to_ptx(kernel, capability), capability)
 
 
+@cache
+def _function_of(kernel: Kernel) -> Any:
+    """Keeps the kernel's Python function, so that its device functions are typed once for all targets."""
+    return getattr(import_module(f".device.{kernel.module}", __package__), kernel.factory)(*kernel.options)
+
+
 def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
     toolchain.restore_row_stack()
     try:
@@ -69,8 +76,7 @@ def _to_ptx(kernel: Kernel, capability: tuple[int, int]) -> str:
         raise NoExtra(f"numba-cuda cannot be imported ({error}): {EXTRAS}") from None
     from .device.intrinsics import signature
 
-    module = import_module(f".device.{kernel.module}", __package__)
-    function = getattr(module, kernel.factory)(*kernel.options)
+    function = _function_of(kernel)
     # numba-cuda asks the current GPU for its capability whenever it meets a device function, and has no
     # option to be told instead. We answer for the GPU while it compiles, so that none is needed.
     ask_the_gpu = dispatcher.get_current_device

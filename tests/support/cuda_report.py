@@ -54,7 +54,9 @@ def compile_all(kernels):
     """(kernel, capability) -> Compiled, using every core for whatever is not in the product's cache."""
     jobs = list(product(kernels, CAPABILITIES))
     with ProcessPoolExecutor(_CORES, multiprocessing.get_context("spawn"), collect_rarely) as pool:
-        return dict(zip(jobs, pool.map(compile_kernel, *zip(*jobs, strict=True)), strict=True))
+        # One process takes all the targets of a kernel, since they share most of the work.
+        done = pool.map(compile_kernel, *zip(*jobs, strict=True), chunksize=len(CAPABILITIES))
+        return dict(zip(jobs, done, strict=True))
 
 
 def resources(compiled):
