@@ -20,15 +20,8 @@ from .marks import DISQUALIFIED
 from .text import figure, times
 
 _ROWS_ON_A_PAGE = 40
-_LABELS = (
-    "Workload",
-    "Batch",
-    "Sequence",
-    "Dtype",
-    "Engine",
-    "Threads",
-    "Machine",
-)  # these precede the times
+# These columns precede the times.
+_LABELS = ("Workload", "Batch", "Sequence", "Dtype", "Engine", "Threads", "Machine")
 _TEXTS = ("Workload", "Dtype", "Engine", "Machine", "Status")
 _SYMBOLS = {char: "\\" + char for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -60,9 +53,8 @@ def to_latex(rows: list[Row]) -> bytes:
     heads = [*_LABELS, *map(str.upper, passes), "GFLOP/s", "GB/s", "Status"]
     if not has_other_dtypes(rows):
         heads.remove("Dtype")
-    if all(
-        row["gflops"] or not row["gbytes_per_s"] for row in rows
-    ):  # A paper has little room for two rates.
+    # A paper has little room for two rates.
+    if all(row["gflops"] or not row["gbytes_per_s"] for row in rows):
         heads.remove("GB/s")
     seen = {head: {each[head] for group in cells for each in group} for head in heads}
     heads = [head for head in heads if head == "Workload" or seen[head] - {""}]
