@@ -104,11 +104,11 @@ def test_an_edit_changes_the_hash_of_its_own_engine_only(monkeypatch, tmp_path):
     for path in (tmp_path / "kernels/cpu").rglob("*.py"):
         assert moved_by(path) == {"numba-cpu"}
     # PyTorch runs a module on a GPU as a user's engine does, through our driver but with none of our kernels.
-    seam = {tmp_path / name for name in registry.BUILT_IN["torch-cuda"].files}
-    assert tmp_path / "kernels/cuda/driver.py" in seam
+    names = ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
+    seam = {tmp_path / f"kernels/cuda/{name}.py" for name in names}
     for path in (tmp_path / "kernels/cuda").rglob("*.py"):
-        shares = path in seam and path.parent.name == "cuda"
-        assert moved_by(path) == {"numba-cuda", *["torch-cuda", "torch-compile-cuda"] * shares}
+        peers = {"torch-cuda", "torch-compile-cuda"} if path in seam else set()
+        assert moved_by(path) == {"numba-cuda"} | peers
     assert moved_by(tmp_path / "kernels/schedule.py") == {
         "numba-cpu",
         "numba-cuda",
