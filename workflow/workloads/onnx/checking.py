@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from ..interface import Inputs
 from ..limits import exactly, rms, would_pass
 from ..streams import Streams
 from .drawing import DISTINCT_ROWS, drawn_inputs, row_sources
-from .evaluation import Evaluator
+from .evaluation import Evaluator, OutOfTime
 from .mended import CannotEvaluate
 from .signature import as_array, exported_batch, feeds_of, no_other_batch, output_keys
 
@@ -29,10 +30,6 @@ _PROBE = np.array([5, 0, 2])  # These rows are evaluated apart, to see whether r
 _MARGIN = 2  # A sound engine may have this many times the error of our own float32 evaluation.
 
 
-class _OutOfTime(BaseException):
-    """It is no Exception, so that the operator which it interrupts does not take it for its own failure."""
-
-
 def reference_of(model: ModelProto, network: Network, seed: int, most_bytes: int) -> Reference:
     """Raises Unfit if the model cannot be run at the network's batch size."""
     try:
@@ -40,7 +37,7 @@ def reference_of(model: ModelProto, network: Network, seed: int, most_bytes: int
             return _checked(_Model(model, network, seed, most_bytes))
     except CannotEvaluate as error:
         cause = str(error)
-    except _OutOfTime:
+    except OutOfTime:
         cause = f"takes more than {MOST_CPU_S:g} s"
     except MemoryError:
         cause = "runs out of memory"
@@ -53,7 +50,8 @@ class _Model:
     def __init__(self, model: ModelProto, network: Network, seed: int, most_bytes: int) -> None:
         self._model, self._network, self._seed = model, network, seed
         self._feeds, self._sources = feeds_of(model, network), row_sources(network.batch, seed)
-        self._exact, self._single = Evaluator(model, most_bytes), Evaluator(model, most_bytes, False)
+        deadline = time.process_time() + MOST_CPU_S
+        self._exact, self._single = (Evaluator(model, most_bytes, wide, deadline) for wide in (True, False))
         self._keys = output_keys(model, [each.key for each in self._feeds])
         shares = {name for node in model.graph.node if node.op_type == "Softmax" for name in node.output}
         kinds = {each.name: each.type.tensor_type.elem_type for each in model.graph.output}
@@ -164,10 +162,15 @@ def _require_room(output_bytes: int) -> None:
 
 @contextmanager
 def _cpu_limit(seconds: float) -> Iterator[None]:
-    """Counts CPU time, so that a busy machine leaves no more rows unchecked than a quiet one."""
+    """Interrupts a node that is still running when the time is up.
+
+    It counts CPU time, so that a busy machine leaves no more rows unchecked than a quiet one. Python drops an
+    exception that lands in a finaliser or in a callback of the garbage collector, so the evaluator also reads
+    the clock after each node.
+    """
 
     def interrupt(*_: object) -> None:
-        raise _OutOfTime
+        raise OutOfTime
 
     if threading.current_thread() is not threading.main_thread():  # No other thread can take a signal.
         yield

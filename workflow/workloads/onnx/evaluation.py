@@ -4,10 +4,12 @@ Most operators are those of `onnx.reference`. The walk is our own, so that it ca
 drop each tensor after its last reader, and use `mended.py` where the package's operator will not do.
 """
 
+import time
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from itertools import count
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -26,12 +28,21 @@ _SUMS = ("MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum")
 _ORDER_NOISE = 2.0**-22  # A float32 sum moves by about this share when its terms come in another order.
 
 
-class Evaluator:
-    """Computes in float64, or as a sound float32 engine might. `run` may raise CannotEvaluate or Unfit."""
+class OutOfTime(BaseException):
+    """It is no Exception, so that the operator which it interrupts does not take it for its own failure."""
 
-    def __init__(self, model: ModelProto, most_bytes: int, in_float64: bool = True) -> None:
+
+class Evaluator:
+    """Computes in float64, or as a sound float32 engine might. `run` may raise CannotEvaluate or Unfit.
+
+    Once the process has used `deadline` seconds of CPU time, `run` raises OutOfTime.
+    """
+
+    def __init__(
+        self, model: ModelProto, most_bytes: int, in_float64: bool = True, deadline: float = inf
+    ) -> None:
         self._graph, self._opset = inlined(model).graph, opset_of(model)
-        self._most_bytes, self._in_float64 = most_bytes, in_float64
+        self._most_bytes, self._in_float64, self._deadline = most_bytes, in_float64, deadline
         self._rng = np.random.default_rng(0)
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
@@ -51,12 +62,17 @@ class Evaluator:
         for index, node in enumerate(graph.node):
             results = self._run_node(node, scope)
             values.update((name, each) for name, each in zip(node.output, results, strict=False) if name)
-            if sum(getattr(each, "nbytes", 0) for each in values.values()) > self._most_bytes:
-                raise CannotEvaluate(f"needs more than {self._most_bytes / 2**30:g} GiB")
+            self._require_budget(_bytes_of(values.values()))
             for name in (*names_read(node), *node.output):
                 if last_reader.get(name, index) == index:
                     values.pop(name, None)
         return [self._lifted(scope[each.name]) for each in graph.output]
+
+    def _require_budget(self, live_bytes: int) -> None:
+        if time.process_time() > self._deadline:
+            raise OutOfTime
+        if live_bytes > self._most_bytes:
+            raise CannotEvaluate(f"needs more than {self._most_bytes / 2**30:g} GiB")
 
     def _run_node(self, node: NodeProto, scope: Mapping[str, Any]) -> list[Any]:
         op = operator_name(node)
@@ -118,7 +134,7 @@ class Evaluator:
     def _loop(self, body: GraphProto, inputs: list[Any], scope: Mapping[str, Any]) -> list[Any]:
         """The package's Loop never runs without a condition, and stacks its outputs in the wrong shape."""
         trips, condition, *carried = inputs
-        going, steps = np.array(True) if condition is None else condition, []
+        going, steps, kept_bytes = np.array(True) if condition is None else condition, [], 0
         for step in count() if trips is None else range(trips.item()):
             if condition is not None and not going.item():
                 break
@@ -126,9 +142,15 @@ class Evaluator:
             going, *results = self._run_graph(body, dict(given), scope)
             carried, scanned = results[: len(carried)], results[len(carried) :]
             steps.append(scanned)
+            kept_bytes += _bytes_of(scanned)
+            self._require_budget(kept_bytes)
         return [*carried, *map(np.stack, zip(*steps, strict=True))]
 
     def _lifted(self, value: Any) -> Any:
         value = numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
         is_single = getattr(value, "dtype", None) == np.float32
         return value.astype(np.float64) if is_single and self._in_float64 else value
+
+
+def _bytes_of(values: Iterable[Any]) -> int:
+    return sum(getattr(each, "nbytes", 0) for each in values)

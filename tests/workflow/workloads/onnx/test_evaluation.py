@@ -1,6 +1,8 @@
 """The float64 evaluation of a model's own graph: right, precise, and frank about what it cannot check."""
 
+import contextlib
 import math
+import time
 
 import numpy as np
 import pytest
@@ -115,15 +117,53 @@ def test_an_output_that_rounding_decides_leaves_the_others_checked():
     assert "moves z" in found.unchecked and [list(each) for each in found.draws] == [["y"]] * 2
 
 
-def test_the_cost_is_bounded_in_time_and_in_memory(monkeypatch):
-    from benchbook.workflow.workloads.onnx import checking, definition
+ENDLESS = ("y z = Loop _ _ x", {"body": LOOP})
 
+
+@pytest.fixture
+def little_time(monkeypatch):
+    from benchbook.workflow.workloads.onnx import checking
+
+    reference("t = Neg x", "y = Erf t")  # An interruption could leave the first call's imports half done.
     monkeypatch.setattr(checking, "MOST_CPU_S", 0.1)
-    endless = ("y z = Loop _ _ x", {"body": LOOP})
-    assert "takes more than 0.1 s" in reference(endless, shape=(2, 3))[0].unchecked
-    monkeypatch.undo()
-    monkeypatch.setattr(definition, "MOST_LIVE_BYTES", 1000)
-    assert "needs more than" in reference("y = Erf x")[0].unchecked
+
+
+def spin(seconds):
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        sum(range(1000))
+
+
+def test_an_endless_loop_is_stopped(little_time):
+    assert "takes more than 0.1 s" in reference(ENDLESS, shape=(2, 3))[0].unchecked
+
+
+def test_one_slow_node_is_interrupted(little_time, monkeypatch):
+    from benchbook.workflow.workloads.onnx.mended import MENDED
+
+    finished = []
+    monkeypatch.setitem(MENDED, "Neg", lambda *_: finished.append(spin(30)))
+    assert "takes more than 0.1 s" in reference("y = Neg x")[0].unchecked
+    assert not finished
+
+
+def test_the_time_limit_holds_if_the_interruption_is_lost(little_time, monkeypatch):
+    from benchbook.workflow.workloads.onnx.mended import MENDED
+
+    def swallowing(*_):
+        with contextlib.suppress(BaseException):  # Python does this around a callback of the collector.
+            spin(1)
+
+    monkeypatch.setitem(MENDED, "Neg", swallowing)
+    assert "takes more than 0.1 s" in reference("y = Neg x")[0].unchecked
+
+
+@pytest.mark.parametrize(("line", "most_bytes"), [("y = Erf x", 1000), (ENDLESS, 100_000)])
+def test_memory_is_bounded_and_counts_what_a_loop_collects(monkeypatch, line, most_bytes):
+    from benchbook.workflow.workloads.onnx import definition
+
+    monkeypatch.setattr(definition, "MOST_LIVE_BYTES", most_bytes)
+    assert "needs more than" in reference(line)[0].unchecked
 
 
 def test_an_output_that_ignores_the_input_is_a_weak_check():
