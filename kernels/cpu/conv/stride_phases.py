@@ -5,11 +5,12 @@ block are the phases of the stride. An 11 × 11 filter at stride 4 over 3 channe
 fills the lanes and suits Winograd.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 
-from ...problems import Conv, Pair, Window
+from ...problems import Conv, Pair, Shape, Window
 from ..matmul.indexed import side_by_side
 from ..runtime.copying import copy, surround
 from ..runtime.memory import Array, Workspace, ceil_div
@@ -87,24 +88,33 @@ class Unstriding:
         """
         if not self.needed:
             return [], x, w
-        maps, filters = self._blocks("input", lasting=fixed)
+        maps = self._inner_maps("input")
         stages = self._maps.split(x, maps, "padded")
-        weights = self._filters.split(as_map(w), as_map(filters), "padded filters")
-        if fixed:
-            self._space.preparation += weights
-            return stages, maps, filters
-        return side_by_side([stages, weights]), maps, filters
+        if not fixed:
+            filters = self._inner_filters(partial(self._space.temporary, "input filter phases"))
+            weights = self._filters.split(as_map(w), as_map(filters), "padded filters")
+            return side_by_side([stages, weights]), maps, filters
+
+        def prepare(space: Workspace) -> Array:
+            filters, phases = self._inner_filters(space.lasting), replace(self._filters, space=space)
+            space.preparation += phases.split(as_map(w), as_map(filters), "padded filters")
+            return filters
+
+        return stages, maps, self._space.prepared(w, "phases", prepare)
 
     def gradients(self, dx: Sink, dw: Sink) -> tuple[list[Stage], Sink, Sink]:
         """Returns the stages that finally copy to dx and dw, and the sinks that `inner` fills for them."""
         if not self.needed:
             return [], dx, dw
-        maps, filters = self._blocks("gradient")
+        maps = self._inner_maps("gradient")
+        filters = self._inner_filters(partial(self._space.temporary, "gradient filter phases"))
         weights = self._filters.join(as_map(filters), dw._replace(values=as_map(dw.values)), "padded filters")
         return side_by_side([self._maps.join(maps, dx, "padded"), weights]), Sink(maps), Sink(filters)
 
-    def _blocks(self, role: str, *, lasting: bool = False) -> tuple[Array, Array]:
-        """Returns memory for the maps and the filters of `inner`."""
-        (n, c, h, w), (k, _, r, s), space = self.inner.x_shape, self.inner.w_shape, self._space
-        allocate = space.lasting if lasting else partial(space.temporary, f"{role} filter phases")
-        return space.temporary(f"{role} phases", (n, h, w, c)), allocate((r, s, c, k))
+    def _inner_maps(self, role: str) -> Array:
+        n, c, h, w = self.inner.x_shape
+        return self._space.temporary(f"{role} phases", (n, h, w, c))
+
+    def _inner_filters(self, allocate: Callable[[Shape], Array]) -> Array:
+        k, c, r, s = self.inner.w_shape
+        return allocate((r, s, c, k))

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
 
+from ..runtime.machine import machine
 from ..runtime.memory import TASK_CYCLES, ceil_div, round_up
 from ..simd.target import LANES, TILE_ROWS, TILE_VECTORS
 from .transform_basis import Basis
@@ -17,16 +18,13 @@ from .transform_product import STRIP
 # the pass (shared), or only after fixed weights have changed (prepared).
 Filters = Literal["inline", "shared", "prepared"]
 
-_L2_FLOATS = 1 << 18  # A core's own cache holds this many floats.
-_L3_FLOATS = 1 << 21  # A core can count on this many floats in the shared cache.
-# These are the costs of moving a vector to or from the shared cache, and main memory.
-_L3_COST, _DRAM_COST = 0.25 * LANES, 1.0 * LANES
 _STORE_COST = 3  # This is the cost of storing one vector of a product.
 _POINT_COST = 48  # One point of one tile was measured to cost at least this, however few its channels.
 _FREE_FLOATS = 3 << 22  # Each thread may use this many floats without a penalty.
 _MEMORY_PENALTY = 0.1  # Each further such amount of memory adds this share to the estimated time.
 # Large prepared filters pay this for each vector, as no other layer can share their memory.
-_PREPARED_PENALTY = _DRAM_COST / 6
+_PREPARED_PENALTY = LANES / 6
+_FREE_PREPARED_FLOATS = 1 << 21
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
 
 
@@ -82,9 +80,9 @@ def _memory_floats(basis: Basis, cut: Cut, tiles: int, sources: int, results: in
 
 def _refetch_cost(floats: float) -> float:
     """Returns the cost of fetching a vector again, if `floats` floats are touched between two uses of it."""
-    return _L3_COST * max(1 - _L2_FLOATS / 2 / floats, 0) + (_DRAM_COST - _L3_COST) * max(
-        1 - _L3_FLOATS / floats, 0
-    )
+    model = machine()
+    past_l2, past_l3 = max(1 - model.l2 / 2 / floats, 0), max(1 - model.l3 / floats, 0)
+    return model.l3_cost * past_l2 + (model.memory_cost - model.l3_cost) * past_l3
 
 
 def _portion_cost(
@@ -106,18 +104,18 @@ def _portion_cost(
 
     working = points * cut.chunk * LANES * (ins + products * min(outs, STRIP // LANES))
     maps = points * tiles * (ins + products * outs) * (map_cost + _refetch_cost(working))
-    once = filters * (filter_cost + basis.taps / points * _DRAM_COST)
+    once = filters * (filter_cost + basis.taps / points * machine().memory_cost)
     if cut.filters == "inline":
         block = points * min(sources, STRIP) * min(outs * LANES, STRIP)
         filtering = chunks * (once + filters * _refetch_cost(block + working / ceil_div(sources, STRIP)))
     else:
         near = _refetch_cost(products * filters * LANES + working)
-        first = _DRAM_COST if cut.filters == "prepared" else near
+        first = machine().memory_cost if cut.filters == "prepared" else near
         multiplying = _overlapped(multiplying, filters * (first + (chunks * (2 * products - 1) - 1) * near))
         if cut.filters == "shared":
             filtering = (once + 2 * filters * near) * cut.channel_groups / threads + TASK_CYCLES
         else:
-            filtering = _PREPARED_PENALTY * max(points * sources * results - _L3_FLOATS, 0) / LANES / threads
+            filtering = _PREPARED_PENALTY * max(points * sources * results - _FREE_PREPARED_FLOATS, 0) / LANES / threads
     if backward:
         filtering += once * (2 if cut.tile_groups > 1 else 1)
     waking = TASK_CYCLES if cut.tile_groups * cut.channel_groups > 1 else 0

@@ -7,24 +7,26 @@ flipped filters. dw is the derivative of that convolution's dot product with x, 
 
 Each thread gets a portion: some tiles, and some channels of the result. It takes them through all the steps a
 chunk at a time, so that the transformed data stays in its caches and it waits for no other thread. The
-result's channels are cut into strips, and the source's channels into blocks.
+result's channels are cut into strips, and the source's channels into blocks. A portion is several tasks, so
+that a thread which finishes early can take over the end of another's.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from ...problems import Pair
+from ...problems import Pair, Shape
 from ..matmul.indexed import add_up
 from ..runtime.compiler import Launch
 from ..runtime.copying import swap_last_axes
-from ..runtime.memory import Array, Workspace, carve, ceil_div, steps
+from ..runtime.memory import TASKS_PER_THREAD, Array, Workspace, carve, ceil_div, steps
 from ..runtime.partition import groups, pieces
 from ..runtime.plan import Stage
+from ..runtime.series import Piece, Series, in_parallel, joined, repeated, series
 from ..runtime.sink import Sink, channels_of, part_of
-from ..runtime.tasks import Series, in_parallel, repeated, series
 from ..simd.target import LANES
 from .transform_basis import Basis, Collect, Pooled, Role, Spread, Tiling, add_tiles
 from .transform_cost import Cut
@@ -63,7 +65,7 @@ class Gradients(NamedTuple):
 
 
 class _Memory(NamedTuple):
-    """The temporary arrays of one portion."""
+    """The private arrays of a thread."""
 
     windows: Array
     sums: Array
@@ -102,11 +104,8 @@ class TransformPass:
         if gradients:
             after, parts = self._partial_gradients(gradients, len(tile_groups))
         shares = product(zip(tile_groups, parts, strict=True), channel_groups)
-        portions = [
-            self._portion(i, tiles, channels, ready, part)
-            for i, ((tiles, part), channels) in enumerate(shares)
-        ]
-        return [before, [in_parallel(portions)], after]
+        portions = [self._portion(tiles, channels, ready, part) for (tiles, part), channels in shares]
+        return [before, [in_parallel(self.space, portions)], after]
 
     def _partial_gradients(self, whole: Gradients, count: int) -> tuple[Stage, list[Gradients]]:
         """Returns the stage that adds up the gradients of `count` groups of tiles, and each group's sinks."""
@@ -123,7 +122,7 @@ class TransformPass:
     def _depth(self) -> int:
         return int(self.source.shape[3])
 
-    def _memory(self, portion: int) -> _Memory:
+    def _memory(self) -> _Memory:
         points, chunk = self.basis.points, self.cut.chunk
         width = min(self.result.values.shape[3], STRIP)
         block = max(
@@ -138,7 +137,7 @@ class TransformPass:
             prod(self.w.shape[:2]) * STRIP * STRIP * backward,
             sums * backward,
         )
-        return _Memory(*carve(self.space.temporary(f"portion {portion}", (sum(sizes),)), sizes))
+        return _Memory(*carve(self.space.private("portion", (sum(sizes),)), sizes))
 
     def _transform_filters(self, strips: list[range]) -> tuple[Stage, dict[range, Domain]]:
         """Returns the stage that transforms all the filters ahead, and the result for each strip.
@@ -147,31 +146,31 @@ class TransformPass:
         """
         if self.cut.filters == "inline":
             return [], {}
-        space, prepared = self.space, self.cut.filters == "prepared"
+        if self.cut.filters == "shared":
+            return self._filter_stage(strips, partial(self.space.temporary, "filters"))
+
+        def prepare(space: Workspace) -> dict[range, Domain]:
+            stage, ready = replace(self, space=space)._filter_stage(strips, space.lasting)
+            space.preparation.append(stage)
+            return ready
+
+        return [], self.space.prepared(self.w, (self.basis, *strips), prepare)
+
+    def _filter_stage(
+        self, strips: list[range], allocate: Callable[[Shape], Array]
+    ) -> tuple[Stage, dict[range, Domain]]:
+        space, memory = self.space, self._memory()
         sizes = [domain_size(self.basis.points, self._depth, len(strip)) for strip in strips]
-        memory = space.lasting((sum(sizes),)) if prepared else space.temporary("filters", (sum(sizes),))
         ready = {
             strip: domain_in(part, self._depth, len(strip))
-            for strip, part in zip(strips, carve(memory, sizes), strict=True)
+            for strip, part in zip(strips, carve(allocate((sum(sizes),)), sizes), strict=True)
         }
         rows = min(STRIP, ceil_div(self._depth * len(strips), space.threads))
-        blocks = list(product(strips, pieces(range(self._depth), rows)))
-        portions = [
-            series(
-                [
-                    launch
-                    for strip, block in blocks[_as_slice(share)]
-                    for launch in self._filters(
-                        strip, block, ready[strip].from_row(block.start), self._memory(portion)
-                    )
-                ]
-            )
-            for portion, share in enumerate(groups(len(blocks), space.threads))
+        blocks = [
+            [Piece(series(self._filters(strip, block, ready[strip].from_row(block.start), memory)))]
+            for strip, block in product(strips, pieces(range(self._depth), rows))
         ]
-        if prepared:
-            space.preparation.append([in_parallel(portions)])
-            return [], ready
-        return [in_parallel(portions)], ready
+        return [in_parallel(space, blocks)], ready
 
     def _filters(self, strip: range, block: range, out: Domain, memory: _Memory) -> list[Launch]:
         """Transform the filters from the source's channels in `block` to the result's in `strip`."""
@@ -188,63 +187,64 @@ class TransformPass:
 
     def _portion(
         self,
-        number: int,
         tiles: range,
         channels: range,
         ready: dict[range, Domain],
         gradients: Gradients | None,
-    ) -> Series:
+    ) -> list[Piece]:
         """Plans one thread's work. `ready` holds any filters that were transformed ahead."""
-        basis, points, memory = self.basis, self.basis.points, self._memory(number)
+        basis, points, memory = self.basis, self.basis.points, self._memory()
         chunks, strips = pieces(tiles, self.cut.chunk), pieces(channels, STRIP)
         blocks = pieces(range(self._depth), STRIP)
         totals: dict[tuple[range, range], Array] = {}  # This sums each block's gradient over the chunks.
         if gradients and len(chunks) > 1:
             sizes = [domain_size(points, len(strip), len(block)) for strip, block in product(strips, blocks)]
-            parts = carve(self.space.temporary(f"gradients {number}", (sum(sizes),)), sizes)
+            parts = carve(self.space.private("gradients", (sum(sizes),)), sizes)
             totals = dict(zip(product(strips, blocks), parts, strict=True))
 
-        def chunk(index: int) -> list[Launch]:
-            some, count = chunks[index], len(chunks[index])
-            windows = domain_in(memory.windows, count, self._depth)
-            launches = [
-                basis.spread(Role.WINDOW, Spread(self.source, _tiling(self.source, self.grid, some), windows))
-            ]
-            if gradients and channels.start == 0:  # Sum the bias gradient while dy is in the cache.
-                launches.append(
-                    add_tiles(self.source, self._partition(some), gradients.bias.values, add=index > 0)
-                )
-            for strip in strips:
-                sums, xs = (domain_in(each, count, len(strip)) for each in (memory.sums, memory.xs))
-                if ready:
-                    launches.append(
-                        multiply(windows, ready[strip], sums, points, (count, len(strip), self._depth))
-                    )
-                if self.x is not None:
-                    x = self.x[..., _as_slice(strip)]
-                    launches.append(
-                        basis.spread(
-                            Role.TILE, Spread(x, _tiling(x, self.grid._replace(pad=(0, 0)), some), xs)
-                        )
-                    )
-                for j, block in enumerate(blocks):
-                    part = windows.strip(j)
-                    if not ready:
-                        u = domain_in(memory.block, len(block), len(strip))
-                        launches += self._filters(strip, block, u, memory)
-                        launches.append(
-                            multiply(part, u, sums, points, (count, len(strip), len(block)), add=j > 0)
-                        )
-                    if gradients:
-                        du = domain_in(totals.get((strip, block), memory.block), len(strip), len(block))
-                        sizes = len(strip), len(block), count
-                        launches.append(multiply(xs, part, du, points, sizes, add=index > 0, transposed=True))
-                        if index == len(chunks) - 1:
-                            launches.append(self._deliver_gradient(du, gradients.w, strip, block))
-                launches.append(self._deliver(sums, some, strip))
-            return launches
+        def spread(index: int) -> list[Launch]:
+            windows = domain_in(memory.windows, len(chunks[index]), self._depth)
+            tiling = _tiling(self.source, self.grid, chunks[index])
+            return [basis.spread(Role.WINDOW, Spread(self.source, tiling, windows))]
 
-        return repeated(chunk, range(len(chunks)))
+        def finish(index: int, strip: range) -> list[Launch]:
+            some, count, launches = chunks[index], len(chunks[index]), []
+            windows = domain_in(memory.windows, count, self._depth)
+            if gradients and strip.start == 0:  # Sum the bias gradient while dy is in the cache.
+                total = gradients.bias.values
+                launches.append(add_tiles(self.source, self._partition(some), total, add=index > 0))
+            sums, xs = (domain_in(each, count, len(strip)) for each in (memory.sums, memory.xs))
+            if ready:
+                launches.append(multiply(windows, ready[strip], sums, points, (count, len(strip), self._depth)))
+            if self.x is not None:
+                x = self.x[..., _as_slice(strip)]
+                tiling = _tiling(x, self.grid._replace(pad=(0, 0)), some)
+                launches.append(basis.spread(Role.TILE, Spread(x, tiling, xs)))
+            for j, block in enumerate(blocks):
+                part = windows.strip(j)
+                if not ready:
+                    u = domain_in(memory.block, len(block), len(strip))
+                    launches += self._filters(strip, block, u, memory)
+                    launches.append(multiply(part, u, sums, points, (count, len(strip), len(block)), add=j > 0))
+                if gradients:
+                    du = domain_in(totals.get((strip, block), memory.block), len(strip), len(block))
+                    sizes = len(strip), len(block), count
+                    launches.append(multiply(xs, part, du, points, sizes, add=index > 0, transposed=True))
+                    if index == len(chunks) - 1:
+                        launches.append(self._deliver_gradient(du, gradients.w, strip, block))
+            return [*launches, self._deliver(sums, some, strip)]
+
+        def chunk(index: int) -> Series:
+            return series(spread(index) + [each for strip in strips for each in finish(index, strip)])
+
+        if totals:  # The chunks add to one sum, so one thread must do them all.
+            return [Piece(joined(repeated(chunk, range(len(chunks)))))]
+        last = len(chunks) - 1
+        earlier, windows = repeated(chunk, range(last)), series(spread(last))
+        return [
+            *(Piece(joined(earlier[_as_slice(some)])) for some in groups(last, TASKS_PER_THREAD)),
+            *(Piece(series(finish(last, strip)), windows) for strip in strips),
+        ]
 
     def _partition(self, tiles: range) -> Tiling:
         """Returns tiles, numbered as the grid's are, that cover each pixel of the source exactly once."""

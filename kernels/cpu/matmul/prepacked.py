@@ -10,8 +10,9 @@ import numpy as np
 
 from ..runtime.compiler import Kernel, outline
 from ..runtime.copying import copy
+from ..runtime.machine import machine
 from ..runtime.memory import TASK_CYCLES, Array, Workspace, ceil_div, round_up
-from ..runtime.partition import groups, pieces
+from ..runtime.partition import groups, pieces, tapered
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, clipped
 from ..simd.blocks import Block, rows_of, width
@@ -23,7 +24,7 @@ from .micro_kernel import multiply_tile
 from .tile_shapes import covering
 
 _MAX_BLOCK_DEPTH = 1024  # At most this many rows of a panel are swept at a time.
-_CACHED_INPUT = 1 << 16  # About this many floats of input stay in the cache, to be used with every panel.
+_SHORTEST_TASK = 2 * TASK_CYCLES  # A task has at least this many vector FMAs.
 
 
 class _Product(NamedTuple):
@@ -108,19 +109,33 @@ def product(
     """
     depth, n = w.shape
     shares = _shares(space, len(x.rows), n, depth)
-    panels = _packed(space, w, list(dict.fromkeys(columns for _, columns in shares)))
-    tasks = np.array(
-        [(rows.start, rows.stop, columns.start, columns.stop) for rows, columns in shares], np.int64
-    )
-    block = ceil_div(depth, ceil_div(depth, _MAX_BLOCK_DEPTH))
+    column_groups = tuple(dict.fromkeys(columns for _, columns in shares))
+    panels = space.prepared(w, column_groups, lambda whole: _packed(whole, w, column_groups))
+    block = ceil_div(depth, ceil_div(depth, min(machine().l2 // 4 // TILE_COLUMNS, _MAX_BLOCK_DEPTH)))
     longest = max(len(rows) for rows, _ in shares)
-    chunks = max(round(longest / max(_CACHED_INPUT // floats_per_row, 16 * TILE_ROWS)), 1)
+    chunks = max(round(longest / max(machine().l2 // 4 // floats_per_row, 16 * TILE_ROWS)), 1)
     chunk = round_up(ceil_div(longest, chunks), TILE_ROWS)
+    queues = [_tasks(*share, chunk, depth) if len(shares) > 1 else [share] for share in shares]
+    tasks = np.zeros((len(queues), max(map(len, queues)), 4), np.int64)  # Short queues end in empty tasks.
+    for table, queue in zip(tasks, queues, strict=True):
+        table[: len(queue)] = [(rows.start, rows.stop, columns.start, columns.stop) for rows, columns in queue]
     pace = min(ceil_div(TILE_ROWS * prefetched_per_row, depth), LINE)
     arguments = _Product(
         x.values, x.rows, x.columns, panels, y.sink, y.rows, depth, block, chunk, pace, tasks
     )
-    return [_multiply.launch(arguments, len(tasks), weight=4)]
+    return [_multiply.launch(arguments, tasks.size // 4, weight=4)]
+
+
+def _tasks(rows: range, columns: range, chunk: int, depth: int) -> list[tuple[range, range]]:
+    """Cuts a thread's share into tasks that shrink towards its end, which a faster thread can take over."""
+    *earlier, last = pieces(rows, chunk)
+    tasks = [(each, columns) for each in tapered(rows[: len(earlier) * chunk], chunk)]
+    vectors = ceil_div(len(columns), LANES)
+    if vectors >= 4 * TILE_VECTORS or len(last) < 16 * TILE_ROWS:
+        panels = ceil_div(_SHORTEST_TASK, len(last) * TILE_VECTORS * depth)
+        return tasks + [(last, each) for each in tapered(columns, panels * TILE_COLUMNS)]
+    tiles = max(ceil_div(_SHORTEST_TASK, TILE_ROWS * vectors * depth), 4)
+    return tasks + [(each, columns) for each in tapered(last, tiles * TILE_ROWS)]
 
 
 def _shares(space: Workspace, m: int, n: int, depth: int) -> list[tuple[range, range]]:
@@ -141,7 +156,7 @@ def _shares(space: Workspace, m: int, n: int, depth: int) -> list[tuple[range, r
     return [(rows, columns) for rows in groups(m, threads // across) for columns in groups(n, across, LANES)]
 
 
-def _packed(space: Workspace, w: Array, column_groups: list[range]) -> Array:
+def _packed(space: Workspace, w: Array, column_groups: tuple[range, ...]) -> Array:
     """Returns the memory of the panels, and adds the stage that fills them to the workspace's preparation."""
     depth, k = w.shape
     panels, stage = space.lasting((depth * round_up(k, LANES),)), []

@@ -16,7 +16,7 @@ from .single_row import row_product
 from .strided_blocks import Cut, Product, multiply_blocks
 from .strided_sweeps import BAND, LONE_COLUMNS, Matrix, Prefetches, Target
 
-_BLOCK_FLOATS = SCRATCH // 2  # A block of b has this many floats, since it shares the L2 cache with the next.
+_BLOCK_FLOATS = SCRATCH // 4  # A block of b has this many floats, since it shares the L2 cache with the next.
 _MAX_BLOCK_COLUMNS, _MAX_BLOCK_DEPTH = 288, 1024
 _SHALLOW_COLUMNS = 4096  # A shallow block may be this wide, so that rows of b and c are long runs of memory.
 _SHORTEST_DOT, _LONGEST_DOT = 4 * LANES, 256 * LANES

@@ -1,12 +1,12 @@
 """Makes the arrays that kernels work on. All are made while planning, so running a plan allocates nothing."""
 
 import mmap
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import accumulate, pairwise
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,10 @@ from ..simd.target import LINE
 Array = NDArray[np.float32]
 Table = NDArray[np.int64]
 
+Kept = TypeVar("Kept")
+
 _SLAB_FLOATS = 1 << 22
+_PAGE_FLOATS = 1024
 _THREADED_COPY_FLOATS = 1 << 20
 _NO_FLOATS = np.empty(0, np.float32)
 
@@ -91,6 +94,9 @@ class Workspace:
         self._arrays: dict[str, Array] = {}
         self._idle: set[str] = set()  # Only earlier passes have asked for these roles.
         self._spare = _NO_FLOATS
+        self.private_arrays: list[Array] = []  # Each has one row for each thread.
+        self._private: dict[str, Array] = {}
+        self._prepared: dict[Hashable, Any] = {}
 
     def lasting(self, shape: Shape) -> Array:
         """Returns an array that no other step uses. Small ones lie side by side, so they need few pages."""
@@ -109,6 +115,22 @@ class Workspace:
         if role not in self._arrays or self._arrays[role].size < size:
             self._arrays[role] = self._room_for(size)
         return self._arrays[role][:size].reshape(shape)
+
+    def private(self, role: str, shape: Shape) -> Array:
+        """Returns a temporary array of which each thread has its own copy. Only a series may use it."""
+        size = prod(shape)
+        if role not in self._private or self._private[role].size < size:
+            self.private_arrays.append(empty((self.threads, round_up(size + size // 32, _PAGE_FLOATS))))
+            self._private[role] = self.private_arrays[-1][0]
+        return self._private[role][:size].reshape(shape)
+
+    def prepared(self, w: Array, form: Hashable, make: Callable[["Workspace"], Kept]) -> Kept:
+        """Returns make(workspace), which plans the preparation of weights. It is called once for each form."""
+        key = w.ctypes.data, w.shape, form
+        if key not in self._prepared:
+            self._prepared[key] = make(self)
+        kept: Kept = self._prepared[key]
+        return kept
 
     def begin_pass(self) -> None:
         """Declares that later steps never run together with earlier ones, so may reuse their temporaries."""
@@ -133,6 +155,29 @@ class Workspace:
         if tasks > self.threads:
             tasks -= tasks % self.threads
         return max(ceil_div(items, tasks), 1)
+
+
+class SeriesWorkspace(Workspace):
+    """The workspace of steps that one thread will run as a series. All its temporary arrays are private."""
+
+    def __init__(self, whole: Workspace) -> None:
+        super().__init__(1, fixed=whole.fixed)
+        self._whole = whole
+
+    def lasting(self, shape: Shape) -> Array:
+        return self._whole.lasting(shape)
+
+    def temporary(self, role: str, shape: Shape) -> Array:
+        return self._whole.private(role, shape)
+
+    def private(self, role: str, shape: Shape) -> Array:
+        return self._whole.private(role, shape)
+
+    def prepared(self, w: Array, form: Hashable, make: Callable[[Workspace], Kept]) -> Kept:
+        return self._whole.prepared(w, form, make)
+
+    def share(self, items: int, cost: float) -> int:
+        return max(items, 1)
 
 
 TASK_CYCLES = 10_000  # Less work than this is not worth moving to another core.

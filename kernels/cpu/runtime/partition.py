@@ -7,6 +7,7 @@ from .memory import Table, ceil_div, round_up
 
 HEAVY_WEIGHT = 3  # With this weight, two tasks of a launch are worth waking the threads for.
 
+_MOST_TAPERED = 7
 _WAKE_CYCLES, _TASK_CYCLES = 4000, 500
 _STRAGGLER_SHARE = 0.1  # Some threads run slower, so at the end the others wait for this share of a task.
 
@@ -14,6 +15,16 @@ _STRAGGLER_SHARE = 0.1  # Some threads run slower, so at the end the others wait
 def pieces(whole: range, size: int) -> list[range]:
     """Cuts a range into consecutive ranges of `size`, of which the last may be shorter."""
     return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def tapered(whole: range, unit: int) -> list[range]:
+    """Cuts a range at multiples of `unit` into about a third, a third of the rest, and so on."""
+    parts = []
+    while whole:
+        size = len(whole) // 3 // unit * unit if len(parts) < _MOST_TAPERED else len(whole)
+        parts.append(whole[: max(size, unit)])
+        whole = whole[max(size, unit) :]
+    return parts
 
 
 def groups(size: int, count: int, unit: int = 1) -> list[range]:

@@ -21,6 +21,7 @@ from ..simd.pointers import (
     Floats,
     Integers,
     Ir,
+    as_integers,
     increment,
     increment_if_equal,
     present,
@@ -32,11 +33,11 @@ from ..simd.pointers import (
 from . import openmp
 from .compiler import Launch, c_function, entry_point, inline, postpone_if_missing, record_type
 from .memory import Array, Table, empty
-from .tasks import TASK_WORDS, arguments_of, run_task, words
+from .tasks import CLOCK, PRELUDE, STAGE, STATE_FLOATS, TASK_WORDS, THREAD, UNTIMED, arguments_of, run_task, words
 
 Stage = list[Launch]  # The launches of a stage are independent. A stage starts when the one before has ended.
 
-SCRATCH = 1 << 17  # Each thread has this many floats of scratch memory.
+SCRATCH = 1 << 18  # Each thread has this many floats of scratch memory.
 
 _HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _SPINS_BEFORE_HELPING = 4_000  # A thread that has waited this long, about two microseconds, helps the others.
@@ -59,7 +60,7 @@ class _Team(NamedTuple):
     # The rest is set only in a plan that reads a clock as it goes.
     rows: Integers = None  # The task that is the i-th to finish fills row rows[i] of `readings`, unless -1.
     readings: Integers = None  # (count, 2): seconds and nanoseconds
-    clock: int = 0
+    clock: int = UNTIMED
 
 
 _read_team = reader(record_type(_Team))
@@ -73,6 +74,9 @@ def _run_next_task(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
     entry = team.entries + index * _ENTRY_WORDS
     if index == team.starts[queue + 1] or done < entry[TASK_WORDS] or not increment_if_equal(counter, index):
         return False
+    state = as_integers(scratch)
+    if state[STAGE] != entry[TASK_WORDS]:  # What a prelude has read may have changed since an earlier stage.
+        state[STAGE], state[PRELUDE] = entry[TASK_WORDS], 0
     run_task(entry, scratch)
     finished = increment(team.counters)
     if present(team.rows) and team.rows[finished] >= 0:
@@ -84,7 +88,9 @@ def _run_next_task(team: _Team, queue: int, done: int, scratch: Floats) -> bool:
 def _work(address: int, thread: int) -> None:
     """Runs tasks on one thread until the whole plan is finished."""
     team = _read_team(address)
-    scratch, done, spins = team.scratch + thread * SCRATCH, 0, 0
+    scratch, done, spins = team.scratch + (thread * (STATE_FLOATS + SCRATCH) + STATE_FLOATS), 0, 0
+    state = as_integers(scratch)
+    state[THREAD], state[STAGE], state[CLOCK] = thread, -1, team.clock
     while done < team.starts[team.threads]:
         if _run_next_task(team, thread, done, scratch):
             spins = 0
@@ -156,7 +162,7 @@ def _postpone_runner_if_missing(parallel: bool) -> bool:
 
 @cache
 def _scratch(threads: int) -> Array:
-    return empty((threads, SCRATCH))
+    return empty((threads, STATE_FLOATS + SCRATCH))
 
 
 class _Pool:

@@ -134,9 +134,21 @@ def present(typing: Ir, pointer: Ir) -> Ir:
     return types.boolean(pointer), lambda context, builder, _, args: cgutils.is_not_null(builder, args[0])
 
 
-def emit_prefetch(builder: Ir, at: Ir, *, write: bool = False) -> None:
+@instruction
+def as_integers(typing: Ir, pointer: Ir) -> Ir:
+    return INTEGERS(pointer), lambda context, builder, _, args: builder.bitcast(args[0], I64.as_pointer())
+
+
+@instruction
+def address_of(typing: Ir, pointer: Ir) -> Ir:
+    return types.int64(pointer), lambda context, builder, _, args: builder.ptrtoint(args[0], I64)
+
+
+def emit_prefetch(builder: Ir, at: Ir, *, write: bool = False, level: int = 1) -> None:
+    """Emits a prefetch into the cache of that level."""
     for pointer in pointers_in(builder, at):
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), I32(3), I32(1))
+        locality = I32(4 - level)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), locality, I32(1))
 
 
 def _prefetch(at: Ir, *, write: bool) -> Ir:

@@ -36,13 +36,13 @@ def address(typing: Ir, walk: Ir, k: Ir) -> Ir:
 
 @instruction
 def prefetch_lines(typing: Ir, walk: Ir, k: Ir, lines: Ir) -> Ir:
-    """Prefetches a constant number of cache lines from the address at step k, unless the walk is None."""
+    """Prefetches a constant number of lines from the address at step k into L2, unless the walk is None."""
 
     def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
         if walk != types.none:
             start = _address(builder, walk, args[0], args[1])
             for line in range(lines.literal_value):
-                emit_prefetch(builder, moved(builder, start, I64(line * LINE)))
+                emit_prefetch(builder, moved(builder, start, I64(line * LINE)), level=2)
 
     return types.void(walk, types.int64, lines), emit
 
