@@ -174,12 +174,12 @@ def _spreader(n: int) -> Kernel[_Spread]:
                     prefetch(column + ahead)
                     result = transform(load(column, tiling.channels - c, blank))
                     store(spaced(half + j * LANES, line, ALL, n), ALL, result)
-                at = domain.values + (c // STRIP * domain.strip_step + tile * domain.pitch + c % STRIP)
-                ahead = domain.pitch - c
+                at = domain.values + (c // STRIP * domain.strip_step + tile * STRIP + c % STRIP)
+                ahead = STRIP - c
                 if more:
                     ahead = LANES if (c + LANES) % STRIP else domain.strip_step + LANES - STRIP
                 elif c >= STRIP:
-                    ahead = domain.pitch - c % STRIP - c // STRIP * domain.strip_step
+                    ahead = STRIP - c % STRIP - c // STRIP * domain.strip_step
                 for u in range(0, n, 2):
                     for i in range(2):
                         values = load(spaced(half + (u + i) * line, LANES, ALL, n), ALL, blank)
@@ -223,8 +223,8 @@ def _collector(n: int) -> Kernel[_Collect]:
         step = domain.point_step
         for tile in range(tiling.tiles):
             for c in range(0, tiling.channels, LANES):
-                at = domain.values + (tile * domain.pitch + c)
-                ahead = LANES if c + LANES < tiling.channels else domain.pitch - c
+                at = domain.values + (tile * STRIP + c)
+                ahead = LANES if c + LANES < tiling.channels else STRIP - c
                 for u in range(0, n, 2):
                     for v in range(0, line, 2 * LANES):
                         if u or v:

@@ -1,18 +1,19 @@
 """Lays out arrays in the Winograd or FFT domain, and multiplies their matrices at each point.
 
-An array is (points, strips, rows, pitch). Channels are cut into strips, so that the part of a matrix that one
+An array is (points, strips, rows, STRIP). Channels are cut into strips, so that the part of a matrix that one
 product needs is contiguous. Nothing is packed, and the next point's matrices are fetched during the product.
 """
 
+from functools import cache
 from typing import NamedTuple
 
-from ..matmul.micro_kernel import multiply_tile
+from ..matmul.micro_kernel import FASTEST_PACE, multiply_tile
 from ..matmul.tile_shapes import covering
-from ..runtime.compiler import Kernel, Launch, outline
-from ..runtime.memory import Array, ceil_div, round_up
+from ..runtime.compiler import Kernel, Launch, outline, specialised
+from ..runtime.memory import Array, ceil_div
 from ..simd.blocks import Block, rows_of, width, zeros_like
 from ..simd.load_store import ALL, add_stored, store
-from ..simd.pointers import Floats, prefetch_to_write, spaced
+from ..simd.pointers import Floats, bounded, prefetch_to_write, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 
 STRIP = 4 * LANES  # A strip has this many channels.
@@ -20,31 +21,30 @@ _LONGEST_SUM = 256  # A longer sum rounds too much in float32, so it is added up
 
 
 class Domain(NamedTuple):
-    """Row i of strip s, at point p, starts at values[p × point_step + s × strip_step + i × pitch]."""
+    """Row i of strip s, at point p, starts at values[p × point_step + s × strip_step + i × STRIP]."""
 
     values: Floats
     point_step: int
     strip_step: int
-    pitch: int
 
     def strip(self, index: int) -> "Domain":
         return self._replace(values=self.values[index * self.strip_step :])
 
     def from_row(self, index: int) -> "Domain":
-        return self._replace(values=self.values[index * self.pitch :])
+        return self._replace(values=self.values[index * STRIP :])
 
 
-def _steps(rows: int, channels: int) -> tuple[int, int, int]:
-    """Returns the point_step, strip_step and pitch of a `Domain`.
+def _steps(rows: int, channels: int) -> tuple[int, int]:
+    """Returns the point_step and strip_step of a `Domain`.
 
     Points lie an odd number of cache lines apart, so that those of one tile fall into different cache sets.
     """
-    pitch = min(round_up(channels, LINE), STRIP)
-    return (ceil_div(channels, STRIP) * rows * pitch // LINE | 1) * LINE, rows * pitch, pitch
+    return (ceil_div(channels, STRIP) * rows * STRIP // LINE | 1) * LINE, rows * STRIP
 
 
 def domain_size(points: int, rows: int, channels: int) -> int:
-    return points * _steps(rows, channels)[0]
+    """Counts the floats of a domain. They include a few spare rows, which a register tile may read."""
+    return points * _steps(rows, channels)[0] + TILE_ROWS * STRIP
 
 
 def domain_in(memory: Array, rows: int, channels: int) -> Domain:
@@ -60,52 +60,52 @@ class _Product(NamedTuple):
     n: int
     k: int
     accumulate: bool
-    row_step: int  # This step and the next two describe a, which may be transposed.
-    depth_step: int
-    strip_step: int  # a moves on by this much for each STRIP of the depth.
     a_pace: int  # The prefetch of the next point's a moves on by this many floats at each step.
     b_pace: int
 
 
-@outline
-def _sweep(blank: Block, p: _Product, place: tuple[int, int], top: int, tiles: int) -> None:
-    """Computes `tiles` tiles shaped like `blank` of a[top:] b[:, j:], where `place` is (point, j)."""
-    point, j = place
-    a, b = p.a.values + point * p.a.point_step, p.b.values + point * p.b.point_step
-    c, height = p.c.values + (point * p.c.point_step + j), rows_of(blank)
-    steps_before = (j // TILE_COLUMNS * p.m + top) // TILE_ROWS * p.k
-    next_a = a + (p.a.point_step + steps_before * p.a_pace)
-    next_b = b + (p.b.point_step + steps_before * p.b_pace)
-    for i in range(top, top + tiles * height, height):
-        rows = spaced(a + i * p.row_step, p.row_step, p.m - i, height)
-        out = spaced(c + i * p.c.pitch, p.c.pitch, p.m - i, height)
-        for line in range(0, width(blank), LINE):
-            prefetch_to_write(out + (p.c.point_step + line))
-        panel, tile, first = b + j, zeros_like(blank), not p.accumulate
-        for start in range(0, p.k, STRIP):
-            tile, (panel, _, _), (next_a, _, _), (next_b, _, _) = multiply_tile(
-                tile,
-                (rows, p.depth_step, start // STRIP * p.strip_step),
-                (panel, p.b.pitch, 0),
-                0,
-                min(STRIP, p.k - start),
-                fetch_one=(next_a, p.a_pace, 0),
-                fetch_two=(next_b, p.b_pace, 0),
-                always_fetch_one=True,
-            )
-            if start + STRIP >= p.k or (start + STRIP) % _LONGEST_SUM == 0:
-                store(out, ALL, tile if first else add_stored(out, ALL, tile))
-                tile, first = zeros_like(blank), False
+@cache
+def _multiplier(transposed: bool) -> Kernel[_Product]:
+    """Returns the kernel for one layout of a. Its steps are constants, so one register addresses a tile."""
+    row_step, depth_step = (1, STRIP) if transposed else (STRIP, 1)
 
+    def sweep(blank: Block, p: _Product, place: tuple[int, int, Floats], top: int, tiles: int) -> None:
+        """Computes `tiles` tiles shaped like `blank` of a[top:] b[:, j:]. Rows past the last go to `spare`."""
+        point, j, spare = place
+        a, b = p.a.values + point * p.a.point_step, p.b.values + point * p.b.point_step
+        c, height = p.c.values + (point * p.c.point_step + j), rows_of(blank)
+        steps_before = (j // TILE_COLUMNS * p.m + top) // TILE_ROWS * p.k
+        next_a = a + (p.a.point_step + steps_before * p.a_pace)
+        next_b = b + (p.b.point_step + steps_before * p.b_pace)
+        for i in range(top, top + tiles * height, height):
+            for line in range(0, width(blank), LINE):
+                prefetch_to_write(spaced(c + (i * STRIP + p.c.point_step + line), STRIP, ALL, height))
+            panel, corner = b + j, a + i * row_step
+            for near in range(0, p.k, _LONGEST_SUM):
+                tile, far = zeros_like(blank), min(near + _LONGEST_SUM, p.k)
+                for start in range(near, far, _LONGEST_SUM if transposed else STRIP):
+                    tile, (panel, _, _), (next_a, _, _), (next_b, _, _) = multiply_tile(
+                        tile,
+                        (spaced(corner, row_step, ALL, height), depth_step),
+                        (panel, STRIP, 0),
+                        0,
+                        min(_LONGEST_SUM if transposed else STRIP, far - start),
+                        fetch_one=(next_a, p.a_pace, 0),
+                        fetch_two=(next_b, p.b_pace, 0),
+                        always_fetch_one=True,
+                    )
+                    corner += _LONGEST_SUM * STRIP if transposed else p.a.strip_step
+                out = bounded(c + i * STRIP, STRIP, 0, p.m - i, spare, height)
+                store(out, ALL, add_stored(out, ALL, tile) if near or p.accumulate else tile)
 
-_cover = covering(_sweep)
+    cover = covering(outline(specialised(sweep, transposed)))
 
+    def multiply(p: _Product, task: int, scratch: Floats) -> None:
+        for point in range(p.points):
+            for j in range(0, p.n, TILE_COLUMNS):
+                cover(p, (point, j, scratch), 0, p.m, p.n - j)
 
-@Kernel
-def _multiply(p: _Product, task: int, scratch: Floats) -> None:
-    for point in range(p.points):
-        for j in range(0, p.n, TILE_COLUMNS):
-            _cover(p, (point, j), 0, p.m, p.n - j)
+    return Kernel(specialised(multiply, transposed))
 
 
 def multiply(
@@ -124,9 +124,6 @@ def multiply(
     """
     m, n, k = mnk
     steps = ceil_div(m, TILE_ROWS) * ceil_div(n, TILE_COLUMNS) * k
-    if transposed:
-        walk, a_floats = (1, a.pitch, STRIP * a.pitch), k * a.pitch
-    else:
-        walk, a_floats = (a.pitch, 1, a.strip_step), (k - 1) // STRIP * a.strip_step + m * a.pitch
-    paces = min(ceil_div(a_floats, steps), LINE), min(ceil_div(k * b.pitch, steps), 2 * LINE)
-    return _multiply.launch(_Product(a, b, c, points, m, n, k, add, *walk, *paces), 1)
+    a_floats = k * STRIP if transposed else (k - 1) // STRIP * a.strip_step + m * STRIP
+    paces = min(ceil_div(a_floats, steps), FASTEST_PACE), min(ceil_div(k * STRIP, steps), 2 * FASTEST_PACE)
+    return _multiplier(transposed).launch(_Product(a, b, c, points, m, n, k, add, *paces), 1)

@@ -5,12 +5,13 @@ from functools import cache
 
 from ...problems import Pair
 from ...toom_cook import Matrix, transforms, transposed
-from ..runtime.compiler import Kernel, Launch, specialised
+from ..runtime.compiler import Kernel, Launch, inline, specialised
+from ..runtime.sink import emit_pixels
 from ..simd.blocks import full
 from ..simd.linear_maps import linear_map
 from ..simd.load_store import ALL, load, store
-from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, spaced
-from ..simd.target import LANES
+from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, present, spaced
+from ..simd.target import LANES, LINE
 from .transform_basis import Collect, Role, Spread, corner_of, deliver
 from .transform_product import STRIP
 
@@ -53,7 +54,8 @@ class Winograd:
         return _spreader(_matrices(self.m, self.r)[role]).launch(arguments, 1)
 
     def collect(self, role: Role, arguments: Collect) -> Launch:
-        return _collector(transposed(_matrices(self.m, self.r)[role])).launch(arguments, 1)
+        matrix = transposed(_matrices(self.m, self.r)[role])
+        return _collector(matrix, arguments.pooled.size > 1).launch(arguments, 1)
 
 
 def bases(kernel: Pair) -> list[Winograd]:
@@ -90,15 +92,17 @@ def _spreader(matrix: Matrix) -> Kernel[Spread]:
                     top = p.maps + (corner + j * tiling.pixel_step + strip)
                     column = bounded(top, tiling.row_step, -y, end, zeros, size)
                     for c in range(0, count, LANES):
-                        prefetch(column + (c + ahead))
+                        if c % LINE == 0:
+                            prefetch(column + (c + ahead))
                         result = transform(load(column + c, count - c, blank))
                         store(spaced(half + (j * STRIP + c), size * STRIP, ALL, n), ALL, result)
                 for i in range(n):
                     row = spaced(
-                        out + (i * n * domain.point_step + tile * domain.pitch), domain.point_step, ALL, n
+                        out + (i * n * domain.point_step + tile * STRIP), domain.point_step, ALL, n
                     )
                     for c in range(0, count, LANES):
-                        prefetch_to_write(row + (c + domain.pitch))
+                        if c % LINE == 0:
+                            prefetch_to_write(row + (c + STRIP))
                         values = load(spaced(half + (i * size * STRIP + c), STRIP, ALL, size), ALL, blank)
                         store(row + c, ALL, transform(values))
 
@@ -106,26 +110,48 @@ def _spreader(matrix: Matrix) -> Kernel[Spread]:
 
 
 @cache
-def _collector(matrix: Matrix) -> Kernel[Collect]:
+def _collector(matrix: Matrix, pools: bool) -> Kernel[Collect]:
     """Returns the kernel that takes the points p of each tile to the pixels M p Mᵀ, and stores those."""
     size, n, transform = len(matrix), len(matrix[0]), linear_map(matrix)
 
+    def pool(p: Collect, tile: int, half: Floats, pixels: Floats) -> None:
+        for i in range(size):
+            for c in range(0, p.tiling.channels, LANES):
+                values = load(spaced(half + (i * n * STRIP + c), STRIP, ALL, n), ALL, full(1, 1, 0))
+                store(spaced(pixels + (i * size * STRIP + c), STRIP, ALL, size), ALL, transform(values))
+        deliver(p, pixels, size, tile)
+
+    def store_rows(p: Collect, tile: int, half: Floats, spare: Floats) -> None:
+        tiling, sink = p.tiling, p.maps
+        y, x, corner = corner_of(tiling, tile)
+        ahead, step = corner_of(tiling, tile + 1)[2] - corner, tiling.pixel_step
+        for i in range(min(size, tiling.h - y)):
+            for c in range(0, tiling.channels, LANES):
+                at = corner + i * tiling.row_step + c
+                if c % LINE == 0:
+                    prefetch_to_write(spaced(sink.values + (at + ahead), step, ALL, size))
+                    if present(sink.mask):
+                        prefetch(spaced(sink.mask + (at + ahead), step, ALL, size))
+                row = transform(load(spaced(half + (i * n * STRIP + c), STRIP, ALL, n), ALL, full(1, 1, 0)))
+                if x + size <= tiling.w and c + LANES <= tiling.channels:
+                    emit_pixels(sink, row, at, step, ALL, c, ALL, spare)
+                else:
+                    emit_pixels(sink, row, at, step, tiling.w - x, c, tiling.channels - c, spare)
+
+    finish = inline(specialised(pool if pools else store_rows, matrix))
+
     def collect(p: Collect, task: int, scratch: Floats) -> None:
         domain, blank = p.domain, full(1, 1, 0)
-        pixels, half = scratch, scratch + size * size * STRIP  # half(size, n, STRIP) = M points
-        count = p.tiling.channels
+        half = scratch + size * size * STRIP  # half(size, n, STRIP) = M points
         for tile in range(p.tiling.tiles):
             for j in range(n):
-                first = domain.values + (j * domain.point_step + tile * domain.pitch)
+                first = domain.values + (j * domain.point_step + tile * STRIP)
                 column = spaced(first, n * domain.point_step, ALL, n)
-                for c in range(0, count, LANES):
-                    prefetch(column + (c + domain.pitch))
+                for c in range(0, p.tiling.channels, LANES):
+                    if c % LINE == 0:
+                        prefetch(column + (c + STRIP))
                     result = transform(load(column + c, ALL, blank))
                     store(spaced(half + (j * STRIP + c), n * STRIP, ALL, size), ALL, result)
-            for i in range(size):
-                for c in range(0, count, LANES):
-                    values = load(spaced(half + (i * n * STRIP + c), STRIP, ALL, n), ALL, blank)
-                    store(spaced(pixels + (i * size * STRIP + c), STRIP, ALL, size), ALL, transform(values))
-            deliver(p, pixels, size, tile)
+            finish(p, tile, half, scratch)
 
-    return Kernel(specialised(collect, matrix))
+    return Kernel(specialised(collect, (matrix, pools)))

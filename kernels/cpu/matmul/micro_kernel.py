@@ -9,8 +9,19 @@ from ..runtime.compiler import macro
 from ..simd.blocks import Block, width
 from ..simd.load_store import ALL, broadcast, load, store
 from ..simd.pointers import Floats
-from ..simd.target import LANES
+from ..simd.target import LANES, LINE, TILE_VECTORS
 from ..simd.walks import Walk, address, onward, prefetch_lines
+
+_ROUND = 1 if TILE_VECTORS > 2 else 2  # A round has this many steps, which make 24 FMAs in a whole tile.
+FASTEST_PACE = LINE // _ROUND  # `fetch_one` misses no cache line if it moves at most this far at each step.
+
+
+@macro
+def _step(tile: Block, a: Walk, b: Walk, k: int, readable: int, pack_to: Floats) -> Block:
+    row = load(address(b, k), readable, tile)
+    if pack_to is not None:
+        store(pack_to + k * width(tile), ALL, row)
+    return tile + broadcast(address(a, k)) * row
 
 
 @macro
@@ -31,21 +42,21 @@ def multiply_tile(
     Step k of `a` points to column k in each of its rows. Step k of `b` points to its row k, of which only the
     first `readable` floats are loaded. If `pack_to` is given, the rows of b are copied there without gaps.
 
-    Each step prefetches one cache line along `fetch_one`, and two along `fetch_two`. That costs nothing among
+    Each round prefetches one cache line along `fetch_one`, and two along `fetch_two`. That costs nothing among
     the FMAs, while a burst of prefetches would stall the core. A tile that is one vector wide is limited by
     its loads and not by its FMAs, so it prefetches nothing, or one line if `always_fetch_one` is set.
 
     Returns the new tile, and then `b`, `fetch_one` and `fetch_two` as they stand after the last step.
     """
     wide = width(tile) > LANES
-    for k in range(near, far):
+    for first in range(near, far - _ROUND + 1, _ROUND):
         if wide or always_fetch_one:
-            prefetch_lines(fetch_one, k, 1)
+            prefetch_lines(fetch_one, first, 1)
         if wide:
-            prefetch_lines(fetch_two, k, 2)
-        row = load(address(b, k), readable, tile)
-        if pack_to is not None:
-            store(pack_to + k * width(tile), ALL, row)
-        tile += broadcast(address(a, k)) * row
-        a, b, fetch_one, fetch_two = onward(a), onward(b), onward(fetch_one), onward(fetch_two)
+            prefetch_lines(fetch_two, first, 2)
+        for step in range(_ROUND):
+            tile = _step(tile, a, b, first + step, readable, pack_to)
+            a, b, fetch_one, fetch_two = onward(a), onward(b), onward(fetch_one), onward(fetch_two)
+    if _ROUND > 1 and (far - near) % _ROUND:
+        tile, b = _step(tile, a, b, far - 1, readable, pack_to), onward(b)
     return tile, b, fetch_one, fetch_two

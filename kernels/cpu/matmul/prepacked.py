@@ -20,7 +20,7 @@ from ..simd.load_store import add_stored, load, store
 from ..simd.pointers import Floats, Integers, listed, prefetch_to_write
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 from .indexed_blocks import Operand, Result
-from .micro_kernel import multiply_tile
+from .micro_kernel import FASTEST_PACE, multiply_tile
 from .tile_shapes import covering
 
 _MAX_BLOCK_DEPTH = 1024  # At most this many rows of a panel are swept at a time.
@@ -91,7 +91,7 @@ def _multiply(p: _Product, task: int, scratch: Floats) -> None:
     for top in range(limits[0], limits[1], p.chunk):
         bottom = min(top + p.chunk, limits[1])
         tiles = (bottom - top + TILE_ROWS - 1) // TILE_ROWS
-        pace = min((TILE_COLUMNS + tiles - 1) // tiles, 2 * LINE)
+        pace = min((TILE_COLUMNS + tiles - 1) // tiles, 2 * FASTEST_PACE)
         for j in range(limits[2], limits[3], TILE_COLUMNS):
             n = limits[3] - j
             for near in range(0, p.depth, p.block):
@@ -119,7 +119,7 @@ def product(
     tasks = np.zeros((len(queues), max(map(len, queues)), 4), np.int64)  # Short queues end in empty tasks.
     for table, queue in zip(tasks, queues, strict=True):
         table[: len(queue)] = [(rows.start, rows.stop, columns.start, columns.stop) for rows, columns in queue]
-    pace = min(ceil_div(TILE_ROWS * prefetched_per_row, depth), LINE)
+    pace = min(ceil_div(TILE_ROWS * prefetched_per_row, depth), FASTEST_PACE)
     arguments = _Product(
         x.values, x.rows, x.columns, panels, y.sink, y.rows, depth, block, chunk, pace, tasks
     )

@@ -47,4 +47,4 @@ def covering(
         else:
             sweep(full(TILE_ROWS, 1, 0), p, panel, top, tiles)
 
-    return inline(specialised(cover, sweep.__module__))
+    return inline(specialised(cover, (sweep.__module__, sweep.__name__)))

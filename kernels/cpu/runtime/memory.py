@@ -21,6 +21,7 @@ Kept = TypeVar("Kept")
 
 _SLAB_FLOATS = 1 << 22
 _PAGE_FLOATS = 1024
+ROLES = 16  # There are fewer roles of private arrays than this.
 _THREADED_COPY_FLOATS = 1 << 20
 _NO_FLOATS = np.empty(0, np.float32)
 
@@ -81,6 +82,38 @@ def carve(memory: Array, sizes: Iterable[int]) -> list[Array]:
     return [memory[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
+class Privates:
+    """The arrays of which each thread has its own copy, by role. They start as zeros.
+
+    Plans are made with stand-ins, whose pages are never touched. A running thread looks up its own copy in
+    `addresses`, so that a role can grow without leaving a smaller array in use.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self.addresses = np.zeros((threads, ROLES), np.int64)  # Role 0 is for all that is not private.
+        self._roles: dict[str, int] = {}
+        self._copies: dict[int, Array] = {}
+        self._stand_ins: list[tuple[int, Array]] = []
+
+    def stand_in(self, name: str, size: int) -> Array:
+        role = self._roles.setdefault(name, len(self._roles) + 1)
+        if role not in self._copies or self._copies[role].shape[1] < size:
+            shape = len(self.addresses), round_up(size + 1, _PAGE_FLOATS)
+            self._copies[role] = releasable(shape)
+            self._stand_ins.append((role, releasable(shape[1:])))
+            self.addresses[:, role] = [each.ctypes.data for each in self._copies[role]]
+        return next(array for each, array in reversed(self._stand_ins) if each == role)[:size]
+
+    def relative(self, words: Table) -> tuple[Table, Table]:
+        """Returns the role that each word points into, and the words with such addresses made offsets."""
+        roles, offsets = np.zeros_like(words), words.copy()
+        for role, array in self._stand_ins:
+            inside = (words >= array.ctypes.data) & (words < array.ctypes.data + array.nbytes)
+            roles[inside] = role
+            offsets[inside] -= array.ctypes.data
+        return roles, offsets
+
+
 class Workspace:
     """Holds what the steps of one plan share: the number of threads, and their temporary arrays.
 
@@ -94,8 +127,7 @@ class Workspace:
         self._arrays: dict[str, Array] = {}
         self._idle: set[str] = set()  # Only earlier passes have asked for these roles.
         self._spare = _NO_FLOATS
-        self.private_arrays: list[Array] = []  # Each has one row for each thread.
-        self._private: dict[str, Array] = {}
+        self.privates = Privates(threads)
         self._prepared: dict[Hashable, Any] = {}
 
     def lasting(self, shape: Shape) -> Array:
@@ -118,11 +150,7 @@ class Workspace:
 
     def private(self, role: str, shape: Shape) -> Array:
         """Returns a temporary array of which each thread has its own copy. Only a series may use it."""
-        size = prod(shape)
-        if role not in self._private or self._private[role].size < size:
-            self.private_arrays.append(empty((self.threads, round_up(size + size // 32, _PAGE_FLOATS))))
-            self._private[role] = self.private_arrays[-1][0]
-        return self._private[role][:size].reshape(shape)
+        return self.privates.stand_in(role, prod(shape)).reshape(shape)
 
     def prepared(self, w: Array, form: Hashable, make: Callable[["Workspace"], Kept]) -> Kept:
         """Returns make(workspace), which plans the preparation of weights. It is called once for each form."""

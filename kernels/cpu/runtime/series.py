@@ -1,8 +1,7 @@
 """Strings launches together into series, each of which one thread runs as a single task.
 
 A series keeps its intermediate results in arrays from `Workspace.private`, so they stay in one core's cache.
-It is planned with the first thread's copy of those arrays. The thread that runs it moves each such address to
-its own copy, so any thread can take any series.
+The thread that runs it moves each address in such an array to its own copy, so any thread can take any series.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 
 from ..simd.pointers import Floats, Integers, address_of, as_integers, call, present, read_clock
 from .compiler import Kernel, Launch, inline
-from .memory import Table, Workspace
+from .memory import ROLES, Table, Workspace
 from .tasks import ARGUMENTS, CLOCK, MOST_ARGUMENTS, PRELUDE, READING, THREAD, UNTIMED, arguments_of
 
 _SERIES_WEIGHT = 8  # Work is cut into series only where each is worth a thread, so each counts as heavy.
@@ -82,8 +81,9 @@ def joined(parts: Sequence[Series]) -> Series:
 
 class _Pieces(NamedTuple):
     steps: Integers
+    roles: Integers  # Each word of the arguments is an offset into the private array of this role.
     arguments: Integers
-    shifts: Integers  # Each word of the arguments grows by this much from one thread to the next.
+    addresses: Integers  # (threads, ROLES)
     limits: Integers  # Each task has the first and the end step of its prelude, and then those of its series.
     tallies: Integers  # (threads, TALLY_WORDS) in nanoseconds, or None
 
@@ -99,14 +99,14 @@ def _now(state: Integers) -> int:
 def _run_piece(p: _Pieces, task: int, scratch: Floats) -> None:
     state, limits = as_integers(scratch), p.limits + 4 * task
     thread, timed = state[THREAD], present(p.tallies) and state[CLOCK] != UNTIMED
-    prelude = p.steps + limits[0] * _STEP_WORDS
+    prelude, own = p.steps + limits[0] * _STEP_WORDS, p.addresses + thread * ROLES
     is_done = state[PRELUDE] == address_of(prelude)
     before = _now(state) if timed else 0
     for part in range(2 if is_done else 0, 4, 2):
         for index in range(limits[part], limits[part + 1]):
             step = p.steps + index * _STEP_WORDS
             for i in range(step[_LENGTH]):
-                state[ARGUMENTS + i] = p.arguments[step[_START] + i] + thread * p.shifts[step[_START] + i]
+                state[ARGUMENTS + i] = p.arguments[step[_START] + i] + own[p.roles[step[_START] + i]]
             call(step[_KERNEL], address_of(state + ARGUMENTS), step[_TASK], scratch)
             if timed:
                 now = _now(state)
@@ -133,9 +133,7 @@ def in_parallel(
     for row, pieces in zip(limits, portions, strict=True):  # A short portion starts with empty tasks.
         row[len(row) - len(pieces) :] = [(*spans[id(each.prelude)], *spans[id(each.series)]) for each in pieces]
     assert whole.steps[:, _LENGTH].max() <= MOST_ARGUMENTS
-    shifts = np.zeros_like(whole.arguments)
-    for copies in space.private_arrays:
-        offsets = whole.arguments - copies.ctypes.data
-        shifts[(offsets >= 0) & (offsets < copies[0].nbytes)] = copies[0].nbytes
-    arguments = _Pieces(whole.steps, whole.arguments, shifts, limits, tallies)
-    return Launch(_run_piece, arguments, limits.size // 4, _SERIES_WEIGHT, whole)
+    arguments = _Pieces(
+        whole.steps, *space.privates.relative(whole.arguments), space.privates.addresses, limits, tallies
+    )
+    return Launch(_run_piece, arguments, limits.size // 4, _SERIES_WEIGHT, whole._replace(memory=(whole.memory, space.privates)))

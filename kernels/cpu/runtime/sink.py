@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd.blocks import Block, where_greater, zeros_like
+from ..simd.blocks import Block, full, rows_of, vectors_of, where_greater, zeros_like
 from ..simd.load_store import load, store
-from ..simd.pointers import Floats, prefetch, prefetch_to_write, present
+from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, present, spaced
 from ..simd.target import LINE, TILE_COLUMNS
 from .compiler import inline
 
@@ -82,3 +82,20 @@ def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first:
 def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> Block:
     """Stores one row of at most `count` results at offset `at`, which lies in `channel`, and returns it."""
     return emit_term(sink, result, at, channel, count, True, True)
+
+
+@inline
+def emit_pixels(
+    sink: Sink, results: Block, at: int, step: int, pixels: int, channel: int, count: int, spare: Floats
+) -> None:
+    """Stores a block with one row for each pixel. They lie `step` apart, and only the first `pixels` exist."""
+    blank, height = full(1, vectors_of(results), 0), rows_of(results)
+    out = bounded(sink.values + at, step, 0, pixels, spare, height)
+    value = results * sink.alpha[0]
+    if present(sink.bias):
+        value += load(sink.bias + channel, count, blank)
+    if present(sink.mask):
+        value = where_greater(load(spaced(sink.mask + at, step, pixels, height), count, blank), 0, value, 0)
+    if sink.beta != 0:
+        value += sink.beta * load(spaced(sink.values + at, step, pixels, height), count, blank)
+    store(out, count, clipped(value, sink.low, sink.high))
