@@ -64,7 +64,9 @@ class Convolution:
             return grouped.Grouped(space, conv).forward(x, w, y)
         if method := self._best(backward=False, pool=pooled.size):
             self.chosen["y"] = self._name(method) + (", with its pool" if pooled.size > 1 else "")
-            before, x, w = self._phases.operands(x, w, fixed=space.fixed)
+            before: list[Stage] = []
+            if method.basis.stride == 1:
+                before, x, w = self._phases.operands(x, w, fixed=space.fixed)
             return (
                 before + TransformPass(space, method.basis, method.grid, method.cut, x, w, y, pooled).stages()
             )
@@ -122,6 +124,12 @@ class Convolution:
                 tiles = conv.n * prod(grid.size)
                 cut = best_cut(basis, tiles, *channels, space.threads, backward, space.fixed)
                 yield Method(cut.cost + phases, basis, grid, cut)
+        for basis in () if backward else winograd.strided_bases(conv.window.kernel, conv.window.stride):
+            grid = grid_for(basis, (conv.h, conv.w), conv.window.pad, out)
+            if grid.tile[0] % pool == 0:
+                tiles = conv.n * prod(grid.size)
+                cut = best_cut(basis, tiles, conv.c, conv.k, space.threads, backward, space.fixed)
+                yield Method(cut.cost, basis, grid, cut)
 
     def _best(self, *, backward: bool, pool: int = 1) -> Method | None:
         """Returns the cheapest method, or None if direct convolution should be faster.
@@ -136,7 +144,7 @@ class Convolution:
         return direct.rough_cost(self._conv, backward=backward) / self._space.threads
 
     def _name(self, method: Method) -> str:
-        phases = " on the phases of the stride" if self._strided else ""
+        phases = " on the phases of the stride" if self._strided and method.basis.stride == 1 else ""
         return method.basis.name + phases + (", weights prepared" if method.cut.filters == "prepared" else "")
 
     def _transformed_backward(

@@ -59,6 +59,7 @@ class _Collect(NamedTuple):
 class Fourier:
     n: int
     kernel: Pair
+    stride = 1
 
     @property
     def name(self) -> str:
@@ -67,6 +68,10 @@ class Fourier:
     @property
     def points(self) -> int:
         return 4 + 3 * (self.n**2 - 4) // 2
+
+    @property
+    def filter_points(self) -> range:
+        return range(self.points)
 
     @property
     def taps(self) -> int:

@@ -5,7 +5,7 @@ multiplication. To collect is to transform points back into a tile. Vector lanes
 count as maps too, with one tile for each channel of the source.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from enum import Enum, auto
 from math import inf
 from typing import NamedTuple, Protocol
@@ -82,6 +82,13 @@ class Basis(Hashable, Protocol):
 
     @property
     def points(self) -> int: ...
+
+    @property
+    def filter_points(self) -> Sequence[int]:
+        """For each point, the point of the filter that multiplies it. The last is the highest."""
+
+    @property
+    def stride(self) -> int: ...
 
     @property
     def taps(self) -> int: ...

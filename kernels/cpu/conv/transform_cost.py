@@ -89,10 +89,10 @@ def _portion_cost(
     basis: Basis, cut: Cut, tiles: int, sources: int, results: int, threads: int, backward: bool
 ) -> float:
     """Estimates the time of the thread with the largest portion, which has `tiles` tiles."""
-    map_cost, filter_cost = basis.costs
+    (map_cost, filter_cost), kept = basis.costs, basis.filter_points[-1] + 1
     points, chunks, products = basis.points, ceil_div(tiles, cut.chunk), 2 if backward else 1
     ins, outs = ceil_div(sources, LANES), ceil_div(ceil_div(results, LANES), cut.channel_groups)
-    strips, filters = ceil_div(outs * LANES, STRIP), points * sources * outs
+    strips, filters = ceil_div(outs * LANES, STRIP), kept * sources * outs
     rows = tiles if cut.chunk >= 4 and cut.chunk != 7 else chunks * (4 if cut.chunk < 4 else 8)
     if outs < TILE_VECTORS:
         rows = chunks * round_up(cut.chunk, TILE_ROWS)
@@ -104,9 +104,9 @@ def _portion_cost(
 
     working = points * cut.chunk * LANES * (ins + products * min(outs, STRIP // LANES))
     maps = points * tiles * (ins + products * outs) * (map_cost + _refetch_cost(working))
-    once = filters * (filter_cost + basis.taps / points * machine().memory_cost)
+    once = filters * (filter_cost + basis.taps / kept * machine().memory_cost)
     if cut.filters == "inline":
-        block = points * min(sources, STRIP) * min(outs * LANES, STRIP)
+        block = kept * min(sources, STRIP) * min(outs * LANES, STRIP)
         filtering = chunks * (once + filters * _refetch_cost(block + working / ceil_div(sources, STRIP)))
     else:
         near = _refetch_cost(products * filters * LANES + working)
@@ -115,7 +115,7 @@ def _portion_cost(
         if cut.filters == "shared":
             filtering = (once + 2 * filters * near) * cut.channel_groups / threads + TASK_CYCLES
         else:
-            filtering = _PREPARED_PENALTY * max(points * sources * results - _FREE_PREPARED_FLOATS, 0) / LANES / threads
+            filtering = _PREPARED_PENALTY * max(kept * sources * results - _FREE_PREPARED_FLOATS, 0) / LANES / threads
     if backward:
         filtering += once * (2 if cut.tile_groups > 1 else 1)
     waking = TASK_CYCLES if cut.tile_groups * cut.channel_groups > 1 else 0

@@ -160,7 +160,7 @@ class TransformPass:
         self, strips: list[range], allocate: Callable[[Shape], Array]
     ) -> tuple[Stage, dict[range, Domain]]:
         space, memory = self.space, self._memory()
-        sizes = [domain_size(self.basis.points, self._depth, len(strip)) for strip in strips]
+        sizes = [domain_size(self.basis.filter_points[-1] + 1, self._depth, len(strip)) for strip in strips]
         ready = {
             strip: domain_in(part, self._depth, len(strip))
             for strip, part in zip(strips, carve(allocate((sum(sizes),)), sizes), strict=True)
@@ -193,18 +193,19 @@ class TransformPass:
         gradients: Gradients | None,
     ) -> list[Piece]:
         """Plans one thread's work. `ready` holds any filters that were transformed ahead."""
-        basis, points, memory = self.basis, self.basis.points, self._memory()
+        basis, points, memory = self.basis, self.basis.filter_points, self._memory()
         chunks, strips = pieces(tiles, self.cut.chunk), pieces(channels, STRIP)
         blocks = pieces(range(self._depth), STRIP)
         totals: dict[tuple[range, range], Array] = {}  # This sums each block's gradient over the chunks.
         if gradients and len(chunks) > 1:
-            sizes = [domain_size(points, len(strip), len(block)) for strip, block in product(strips, blocks)]
+            sizes = [domain_size(len(points), len(strip), len(block)) for strip, block in product(strips, blocks)]
             parts = carve(self.space.private("gradients", (sum(sizes),)), sizes)
             totals = dict(zip(product(strips, blocks), parts, strict=True))
 
         def spread(index: int) -> list[Launch]:
             windows = domain_in(memory.windows, len(chunks[index]), self._depth)
-            tiling = _tiling(self.source, self.grid, chunks[index])
+            tall, wide = (basis.stride * each for each in self.grid.tile)
+            tiling = _tiling(self.source, self.grid._replace(tile=(tall, wide)), chunks[index])
             return [basis.spread(Role.WINDOW, Spread(self.source, tiling, windows))]
 
         def finish(index: int, strip: range) -> list[Launch]:

@@ -1,7 +1,10 @@
 """Winograd's F(m × m, r × r) as a `Basis`. A tile t becomes M t Mᵀ, where M depends on its role."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from math import isqrt
+
+import numpy as np
 
 from ...problems import Pair
 from ...toom_cook import Matrix, transforms, transposed
@@ -18,26 +21,35 @@ from .transform_product import STRIP
 # These are the finite points that round least for each n = m + r − 1. Past n = 8, too many digits are lost.
 _POINTS = {
     4: (0, 1, -1),
+    5: (0.5, -0.5, 1.5, -1.5),
     6: (0, 0.625, -0.625, 1.5, -1.5),
     7: (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
     8: (0, 1, -1, 2, -2, 0.5, -0.5),
 }
 # Each filter size r offers these tile sizes m.
 _TILES = {2: (5,), 3: (2, 4, 5, 6), 4: (5,), 5: (2, 4), 7: (2,)}
+_STRIDED_TILES = 4, 5  # These are for a 3 × 3 filter at stride 2.
 
 
 @dataclass(frozen=True)
 class Winograd:
     m: int
     r: int
+    stride: int = 1
 
     @property
     def name(self) -> str:
-        return f"Winograd F({self.m},{self.r})"
+        return f"Winograd F({self.m},{self.r})" + (f" at stride {self.stride}" if self.stride > 1 else "")
 
     @property
     def points(self) -> int:
-        return (self.m + self.r - 1) ** 2
+        return ((self.m - 1) * self.stride + self.r) ** 2
+
+    @cached_property
+    def filter_points(self) -> tuple[int, ...]:
+        rows = len(_matrices(self)[Role.FILTER])
+        along = [min(i, rows - 1) for i in range(isqrt(self.points))]  # The last row serves all the rest.
+        return tuple(i * rows + j for i in along for j in along)
 
     @property
     def taps(self) -> int:
@@ -51,10 +63,10 @@ class Winograd:
         return self.m, self.m
 
     def spread(self, role: Role, arguments: Spread) -> Launch:
-        return _spreader(_matrices(self.m, self.r)[role]).launch(arguments, 1)
+        return _spreader(_matrices(self)[role]).launch(arguments, 1)
 
     def collect(self, role: Role, arguments: Collect) -> Launch:
-        matrix = transposed(_matrices(self.m, self.r)[role])
+        matrix = transposed(_matrices(self)[role])
         return _collector(matrix, arguments.pooled.size > 1).launch(arguments, 1)
 
 
@@ -63,10 +75,25 @@ def bases(kernel: Pair) -> list[Winograd]:
     return [Winograd(m, r) for m in _TILES.get(r, ())] if r == s else []
 
 
+def strided_bases(kernel: Pair, stride: Pair) -> list[Winograd]:
+    """Returns the bases that read a strided layer's maps where they lie. They serve only the forward pass."""
+    return [Winograd(m, 3, 2) for m in _STRIDED_TILES] if (kernel, stride) == ((3, 3), (2, 2)) else []
+
+
 @cache
-def _matrices(m: int, r: int) -> dict[Role, Matrix]:
-    matrices = transforms(m, r, _POINTS[m + r - 1])
-    return {Role.WINDOW: matrices.window, Role.FILTER: matrices.filter, Role.TILE: matrices.tile}
+def _matrices(basis: Winograd) -> dict[Role, Matrix]:
+    m, r = basis.m, basis.r
+    if basis.stride == 1:
+        matrices = transforms(m, r, _POINTS[m + r - 1])
+        return {Role.WINDOW: matrices.window, Role.FILTER: matrices.filter, Role.TILE: matrices.tile}
+    # The outer taps meet only the even pixels, which is F(m, 2). The middle tap meets the m odd pixels, and
+    # each of those is a point as it stands. So 2m + 1 products give m results, in place of 3m.
+    outer = transforms(m, 2, _POINTS[m + 1])
+    window, filters = np.zeros((2 * m + 1, 2 * m + 1)), np.zeros((m + 2, 3))
+    window[: m + 1, ::2], window[m + 1 :, 1::2] = outer.window, np.eye(m)
+    filters[:-1, ::2], filters[-1, 1] = outer.filter, 1
+    arrays = {Role.WINDOW: window, Role.FILTER: filters, Role.TILE: np.vstack([outer.tile, np.eye(m)])}
+    return {role: tuple(map(tuple, array.tolist())) for role, array in arrays.items()}
 
 
 @cache
