@@ -54,6 +54,11 @@ class Convolution:
             fused and fused.cost < (alone.cost if alone else self._direct_cost(backward=False)) + pooling
         )
 
+    @property
+    def is_prepared_product(self) -> bool:
+        """Tells whether `forward`, without a pool, is one matrix product with weights packed beforehand."""
+        return self._space.fixed and direct_prepared.applies(self._conv) and not self._best(backward=False)
+
     def forward(self, x: Array, w: Array, y: Sink, pooled: Pooled = Pooled()) -> list[Stage]:  # noqa: B008
         space, conv = self._space, self._conv
         if depthwise.applies(conv):
@@ -70,7 +75,7 @@ class Convolution:
             return (
                 before + TransformPass(space, method.basis, method.grid, method.cut, x, w, y, pooled).stages()
             )
-        if space.fixed and direct_prepared.applies(conv):
+        if self.is_prepared_product:
             self.chosen["y"] = "direct, weights prepared"
             return direct_prepared.forward(space, conv, x, w, y)
         return self._note("y", direct.forward(space, conv, x, w, y, bands=not self._plain))

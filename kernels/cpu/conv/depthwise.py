@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems import Conv, Pair, Window
-from ..runtime.compiler import Kernel, Launch, specialised
-from ..runtime.memory import Array, Workspace, ceil_div, steps
+from ..runtime.compiler import Kernel, Launch, inline, specialised
+from ..runtime.machine import machine
+from ..runtime.memory import Array, Table, Workspace, ceil_div, steps, zeros
 from ..runtime.plan import SCRATCH
 from ..runtime.sink import Sink, clipped
-from ..simd.blocks import full, where_greater
+from ..simd.blocks import Block, full, where_greater
 from ..simd.linear_maps import sliding_products
 from ..simd.load_store import ALL, add_stored, load, store
-from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, present, spaced
-from ..simd.target import LANES, REGISTERS
+from ..simd.pointers import Floats, Integers, address_of, as_integers, bounded, listed, prefetch, prefetch_to_write, present, spaced
+from ..simd.target import LANES, LINE
 
-_PIXELS = 7 if REGISTERS > 16 else 4
+_PIXELS = 7
 _MOST_TAPS = 7  # A row of the filter may have at most this many taps.
 
 
@@ -39,7 +40,8 @@ class _Sliding(NamedTuple):
     w: Floats
     tap_step: int  # This is the distance between taps, both along a row and from its end to the next row.
     y: Sink  # It must have an alpha of 1, and a beta of 0 or 1.
-    zeros: Floats  # This vector of zeros is read in place of the padding.
+    zeros: Floats  # This pixel of zeros is read in place of the padding.
+    source_rows: Integers  # Each row of an image of x starts at this offset.
     image_step: int
     result_image_step: int
     down: _Axis
@@ -47,6 +49,17 @@ class _Sliding(NamedTuple):
     channels: int
     rows: int  # This counts the rows of the result, over all images.
     rows_per_task: int
+    prefetches: bool  # Prefetching pays only for maps that come from main memory.
+
+
+@inline
+def _locate(p: _Sliding, x: Floats, top: int, left: int, span: int, offsets: Integers) -> None:
+    """Lists the offsets from x of a tile's windows, row by row. x points to column `left` of an image."""
+    to_zeros = (address_of(p.zeros) - address_of(x)) >> 2
+    for v in range(p.down.taps):
+        start, end = (p.source_rows[top + v], p.across.size) if 0 <= top + v < p.down.size else (0, 0)
+        for u in range(span):
+            offsets[v * span + u] = start + u * p.across.step if 0 <= left + u < end else to_zeros
 
 
 @cache
@@ -55,55 +68,57 @@ def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
     span, add_products = (_PIXELS - 1) * stride + taps, sliding_products(stride)
     fresh = _PIXELS * stride
 
+    def convolve(p: _Sliding, x: Floats, offsets: Integers, at: int, pixels: int, c: int, count: int) -> Block:
+        """Returns one vector of channels for a tile, whose windows lie at the `offsets` from x."""
+        blank, step = full(1, 1, 0), p.across.result_step
+        tile = full(_PIXELS, 1, 0) + (load(p.y.bias + c, count, blank) if present(p.y.bias) else blank)
+        for v in range(p.down.taps):
+            weights = load(spaced(p.w + (v * taps * p.tap_step + c), p.tap_step, ALL, taps), count, blank)
+            tile = add_products(tile, load(listed(x + c, offsets + v * span, ALL, span), count, blank), weights)
+        if present(p.y.mask):
+            masks = spaced(p.y.mask + (at + c), step, pixels, _PIXELS)
+            tile = where_greater(load(masks, count, blank), 0, tile, 0)
+        if p.y.beta != 0:
+            tile = add_stored(spaced(p.y.values + (at + c), step, pixels, _PIXELS), count, tile)
+        return clipped(tile, p.y.low, p.y.high)
+
+    tile_of = inline(specialised(convolve, (taps, stride)))
+
     def slide(p: _Sliding, task: int, scratch: Floats) -> None:
-        down, across, blank = p.down, p.across, full(1, 1, 0)
+        down, across, whole, rest = p.down, p.across, p.channels // LANES * LANES, p.channels % LANES
+        offsets, spare = as_integers(scratch), scratch + 2 * span * down.taps
         for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
             image, i = divmod(row, down.results)
-            top = i * down.stride - down.pad
-            x = p.x + (image * p.image_step + top * down.step)
+            top, was_inside = i * down.stride - down.pad, False
             for j in range(0, across.results, _PIXELS):
-                left = j * stride - across.pad
-                start = image * p.result_image_step + i * down.result_step + j * across.result_step
-                out = bounded(p.y.values + start, across.result_step, 0, across.results - j, scratch, _PIXELS)
-                inside = left >= 0 and left + span <= across.size
-                for c in range(0, p.channels, LANES):
-                    count, corner = p.channels - c, x + (left * across.step + c)
-                    prefetch_to_write(out + (down.result_step + c))
-                    for v in range(down.taps, down.taps + down.stride):
-                        prefetch(spaced(corner + v * down.step, across.step, ALL, fresh))
-                    tile = full(_PIXELS, 1, 0) + (
-                        load(p.y.bias + c, count, blank) if present(p.y.bias) else blank
-                    )
-                    for v in range(max(-top, 0), min(down.size - top, down.taps)):
-                        weights = spaced(p.w + (v * taps * p.tap_step + c), p.tap_step, ALL, taps)
-                        at = corner + v * down.step
-                        if inside and count >= LANES:
-                            pixels = load(spaced(at, across.step, ALL, span), ALL, blank)
-                            tile = add_products(tile, pixels, load(weights, ALL, blank))
-                        else:
-                            pixels = load(
-                                bounded(at, across.step, -left, across.size - left, p.zeros, span),
-                                count,
-                                blank,
-                            )
-                            tile = add_products(tile, pixels, load(weights, count, blank))
-                    if present(p.y.mask):
-                        masks = spaced(
-                            p.y.mask + (start + c), across.result_step, across.results - j, _PIXELS
-                        )
-                        tile = where_greater(load(masks, count, blank), 0, tile, 0)
-                    if p.y.beta != 0:
-                        tile = add_stored(out + c, count, tile)
-                    store(out + c, count, clipped(tile, p.y.low, p.y.high))
+                left, pixels = j * stride - across.pad, across.results - j
+                x = p.x + (image * p.image_step + left * across.step)
+                inside = min(top, left, down.size - top - down.taps, across.size - left - span) >= 0
+                if not (inside and was_inside):  # Away from the padding, a row's tiles have the same offsets.
+                    _locate(p, x, top, left, span, offsets)
+                was_inside = inside
+                at = image * p.result_image_step + i * down.result_step + j * across.result_step
+                out = bounded(p.y.values + at, across.result_step, 0, pixels, spare, _PIXELS)
+                for c in range(0, whole, LANES):
+                    if p.prefetches and c % LINE == 0:  # This takes the next row's pixels in memory order.
+                        ahead = p.y.values + (at + down.result_step + c * _PIXELS)
+                        prefetch_to_write(spaced(ahead, LINE, ALL, _PIXELS))
+                        for v in range(down.taps, down.taps + down.stride):
+                            ahead = x + ((top + v) * down.step + c * _PIXELS * stride)
+                            prefetch(spaced(ahead, LINE, ALL, fresh))
+                    store(out + c, ALL, tile_of(p, x, offsets, at, pixels, c, ALL))
+                if rest:
+                    store(out + whole, rest, tile_of(p, x, offsets, at, pixels, whole, rest))
 
     return Kernel(specialised(slide, (taps, stride)))
 
 
 def applies(conv: Conv) -> bool:
-    """Tells whether the kernel suits a layer. A pixel must fit in scratch, which takes those past a row."""
+    """Tells whether the kernel suits a layer. Scratch must hold a tile's offsets and one spare pixel."""
     window = conv.window
     small = window.kernel[1] <= _MOST_TAPS and window.stride[1] <= 2 and window.dilation == (1, 1)
-    return small and 1 < conv.groups == conv.c == conv.k <= SCRATCH
+    table = 2 * window.kernel[0] * (2 * _PIXELS + _MOST_TAPS)
+    return small and 1 < conv.groups == conv.c == conv.k <= SCRATCH - table
 
 
 def forward(space: Workspace, window: Window, x: Array, w: Array, y: Sink) -> Launch:
@@ -115,13 +130,30 @@ def data_gradient(space: Workspace, window: Window, dy: Array, w: Array, dx: Sin
     return _launch(space, dy, w[::-1, ::-1], -channels, dx, (1, 1), (r - 1 - top, s - 1 - left))
 
 
-def _launch(space: Workspace, x: Array, w: Array, tap_step: int, y: Sink, stride: Pair, pad: Pair) -> Launch:
+def band(space: Workspace, window: Window, x: Array, slots: Table, w: Array, y: Sink, first: int) -> Launch:
+    """Plans the result's rows from `first` on, for one image. Row i of the source lies in x[0, slots[i]]."""
+    top, left = window.pad
+    return _launch(space, x, w, w.shape[3], y, window.stride, (top - first * window.stride[0], left), slots)
+
+
+def _launch(
+    space: Workspace,
+    x: Array,
+    w: Array,
+    tap_step: int,
+    y: Sink,
+    stride: Pair,
+    pad: Pair,
+    slots: Table | None = None,
+) -> Launch:
     (n, oh, ow, channels), kernel, sources, results = y.values.shape, w.shape[:2], steps(x), steps(y.values)
-    by_axis = zip(x.shape[1:3], sources[1:3], (oh, ow), results[1:3], kernel, stride, pad, strict=True)
+    rows = (np.arange(x.shape[1]) if slots is None else slots) * sources[1]
+    sizes = len(rows), x.shape[2]
+    by_axis = zip(sizes, sources[1:3], (oh, ow), results[1:3], kernel, stride, pad, strict=True)
     down, across = (_Axis(*each) for each in by_axis)
     each = space.share(n * oh, ow * ceil_div(channels, LANES) * (prod(kernel) + 6))
-    zeros = np.zeros(LANES, np.float32)
+    blank, far = zeros((channels,)), x.size + y.values.size > machine().l3
     arguments = _Sliding(
-        x, w, tap_step, y, zeros, sources[0], results[0], down, across, channels, n * oh, each
+        x, w, tap_step, y, blank, rows, sources[0], results[0], down, across, channels, n * oh, each, far
     )
     return _depthwise_kernel(kernel[1], stride[1]).launch(arguments, ceil_div(n * oh, each))

@@ -25,7 +25,7 @@ from ..runtime.copying import swap_last_axes
 from ..runtime.memory import TASKS_PER_THREAD, Array, Workspace, carve, ceil_div, steps
 from ..runtime.partition import groups, pieces
 from ..runtime.plan import Stage
-from ..runtime.series import Piece, Series, in_parallel, joined, repeated, series
+from ..runtime.series import NOTHING, Piece, Series, in_parallel, joined, repeated, series
 from ..runtime.sink import Sink, channels_of, part_of
 from ..simd.target import LANES
 from .transform_basis import Basis, Collect, Pooled, Role, Spread, Tiling, add_tiles
@@ -167,7 +167,7 @@ class TransformPass:
         }
         rows = min(STRIP, ceil_div(self._depth * len(strips), space.threads))
         blocks = [
-            [Piece(series(self._filters(strip, block, ready[strip].from_row(block.start), memory)))]
+            [Piece(NOTHING, series(self._filters(strip, block, ready[strip].from_row(block.start), memory)))]
             for strip, block in product(strips, pieces(range(self._depth), rows))
         ]
         return [in_parallel(space, blocks)], ready
@@ -239,12 +239,12 @@ class TransformPass:
             return series(spread(index) + [each for strip in strips for each in finish(index, strip)])
 
         if totals:  # The chunks add to one sum, so one thread must do them all.
-            return [Piece(joined(repeated(chunk, range(len(chunks)))))]
+            return [Piece(NOTHING, joined(repeated(chunk, range(len(chunks)))))]
         last = len(chunks) - 1
         earlier, windows = repeated(chunk, range(last)), series(spread(last))
         return [
-            *(Piece(joined(earlier[_as_slice(some)])) for some in groups(last, TASKS_PER_THREAD)),
-            *(Piece(series(finish(last, strip)), windows) for strip in strips),
+            *(Piece(NOTHING, joined(earlier[_as_slice(some)])) for some in groups(last, TASKS_PER_THREAD)),
+            *(Piece(windows, series(finish(last, strip)), leaves=windows) for strip in strips),
         ]
 
     def _partition(self, tiles: range) -> Tiling:

@@ -15,7 +15,7 @@ from ..runtime.copying import copy
 from ..runtime.memory import Array, Workspace, assign, empty, releasable, release
 from ..runtime.plan import Plan, Stage
 from ..runtime.sink import Sink
-from ..runtime.stopwatch import Stopwatch
+from ..runtime.stopwatch import Stopwatch, Tallies
 from .pass_planner import PassPlanner, State
 
 Steps = list[tuple[str, list[Stage]]]  # Each entry is a layer's name, and the stages of one of its steps.
@@ -64,6 +64,7 @@ class Executor:
             self.arrays["loss"] = self._state.loss.reshape(())
         self._outer: dict[str, Array] = {}
         self._steps: dict[Pass, Steps] = {}
+        self._tallies: dict[Pass, dict[str, Tallies]] = {}
         self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
         self._preparations: dict[str, list[Stage]] = {}
         for name in sorted(passes, reverse=True):  # Plan training first, so that fw fits in its memory.
@@ -131,7 +132,10 @@ class Executor:
         if name not in self._stopwatches:
             self._stopwatches[name] = Stopwatch(self._plans[name], self._steps[name])
         self._begin(name)
-        return self._stopwatches[name].run()
+        times, chains = {}, self._tallies[name]
+        for layer, seconds in self._stopwatches[name].run().items():
+            times |= chains[layer].divide(seconds) if layer in chains else {layer: seconds}
+        return times
 
     def algorithms(self) -> dict[str, str]:
         return {name: describe(each) for name, each in self._chosen.items()}
@@ -184,7 +188,7 @@ class Executor:
 
         self._space.fixed = name == "fw"
         planner = PassPlanner(self._space, order, self._state, pinned)
-        self._steps[name] = planner.steps()
+        self._steps[name], self._tallies[name] = planner.steps(), planner.tallies
         self._preparations |= planner.preparations
         if in_parts:
             self._steps[name] = self._repeated(

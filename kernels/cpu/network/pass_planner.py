@@ -1,13 +1,13 @@
 """Plans one pass of a network's schedule: gives its tensors memory, and turns each step into launches."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from math import inf, prod
 from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from ...problems import Layer
+from ...problems import Layer, Shape
 from ...schedule import (
     Backward,
     Copy,
@@ -22,6 +22,7 @@ from ...schedule import (
     Tensor,
     label,
 )
+from ..conv.chain import Chain, Link
 from ..conv.convolution import Convolution, as_nchw
 from ..conv.transform_basis import Pooled
 from ..layers import elementwise, fully_connected, pooling
@@ -31,7 +32,12 @@ from ..runtime.copying import copy
 from ..runtime.memory import Array, Table, Workspace
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, part_of
+from ..runtime.stopwatch import Tallies
+from ..simd.target import LINE
+from .fusion import Chained, chains, fusable_pools, tensors_of
 from .placement import place
+
+_ALIASING_FLOATS = 512  # At stride 2, pixels of this size lie 4 KiB apart, where the sets of L1 repeat.
 
 
 class State(NamedTuple):
@@ -48,25 +54,6 @@ class _LayerPlanners(NamedTuple):
     backward: Callable[[Backward], list[Stage]]
 
 
-def _tensors(step: Step) -> Iterator[Tensor | None]:
-    """Yields the tensors that the kernels of a step read or write."""
-    match step:
-        case Forward() | Gather() | Softmax():
-            yield from (step.x, step.y)
-        case Map():
-            yield from (step.x, step.times, step.plus, step.y)
-        case Copy():
-            yield from (step.source, step.target.mask, step.target.tensor)
-        case Loss():
-            yield from (step.logits, step.gradient)
-        case Backward():
-            if step.layer.op != "maxpool":  # A max pool reads its winners in place of x.
-                yield step.x
-            yield from (step.dy, step.dx.tensor)
-        case _:
-            assert_never(step)
-
-
 class PassPlanner:
     """Plans one pass. `pinned` holds the buffers that are used from outside. The others share one array."""
 
@@ -80,8 +67,14 @@ class PassPlanner:
         self._masked = {
             step.layer.name for step in order.backward if isinstance(step, Backward) and step.dx.mask
         }
-        self._pools = self._fusable_pools()
-        self._steps = [step for step in (*order.forward, *order.backward) if step not in self._pools.values()]
+        self._pools = fusable_pools(order, self.convolutions)
+        dense = {name for name, each in self.convolutions.items() if each.is_prepared_product}
+        self._chains = {} if order.backward else chains(order, dense - set(self._pools), space.threads)
+        self._followers = {name: [pool] for name, pool in self._pools.items()}
+        self._followers |= {name: chained.steps[1:] for name, chained in self._chains.items()}
+        fused = [step for steps in self._followers.values() for step in steps]
+        self._steps = [step for step in (*order.forward, *order.backward) if step not in fused]
+        self.tallies: dict[str, Tallies] = {}  # These divide a chain's time, which goes by its first layer.
         self.dense_algorithms: set[str] = set()
         # Layers that prepare their weights have their stages here.
         self.preparations: dict[str, list[Stage]] = {}
@@ -89,11 +82,12 @@ class PassPlanner:
         self._winners: dict[str, Array] = {}
 
         uses = [[tensor.buffer for tensor in self._touched(step) if tensor] for step in self._steps]
-        sizes = {name: prod(shape) for name, shape in order.buffers.items() if name not in pinned}
+        shapes = {name: shape for name, shape in self._buffer_shapes().items() if name not in pinned}
+        sizes = {name: prod(shape) for name, shape in shapes.items()}
         offsets, total = place(sizes, uses)
         memory = space.temporary("tensors", (total,))
         self._buffers = dict(pinned) | {
-            name: memory[start : start + sizes[name]].reshape(order.buffers[name])
+            name: memory[start : start + sizes[name]].reshape(shapes[name])
             for name, start in offsets.items()
         }
 
@@ -105,34 +99,29 @@ class PassPlanner:
                 self.preparations[label(step)], space.preparation = space.preparation, []
         return steps
 
-    def _fusable_pools(self) -> dict[str, Forward]:
-        """Finds the max pools to fuse into the conv before them, and returns them by that conv's name.
+    def _buffer_shapes(self) -> dict[str, Shape]:
+        """Adds a cache line to wide pixels whose size would put a register tile's rows in one cache set.
 
-        Such a pool must be the only reader of the conv's result.
+        Only dense convolutions and pools in a forward pass take such maps.
         """
-        order, pools = self._order, {}
-        uses = Counter(tensor.buffer for step in order.forward for tensor in _tensors(step) if tensor)
-        for conv, pool in zip(order.forward, order.forward[1:], strict=False):
-            if not (isinstance(conv, Forward) and isinstance(pool, Forward) and pool.layer.op == "maxpool"):
-                continue
-            window, size = pool.layer.window, pool.layer.window.kernel[0]
-            if (
-                conv.layer.op == "conv"
-                and pool.x == conv.y
-                and uses[conv.y.buffer] == 2
-                and pool.y.pitch == pool.y.c
-                and window == type(window)((size, size), (size, size))
-                and size > 1
-                and self.convolutions[conv.layer.name].can_pool(size)
-            ):
-                pools[conv.layer.name] = pool
-        return pools
+        exact = {
+            tensor.buffer
+            for step in self._steps
+            if self._order.backward
+            or not (isinstance(step, Forward) and step.layer.op != "fc" and step.layer.groups == 1)
+            for tensor in tensors_of(step)
+            if tensor
+        }
+        return {
+            name: shape if name in exact or shape[-1] % _ALIASING_FLOATS else (*shape[:-1], shape[-1] + LINE)
+            for name, shape in self._order.buffers.items()
+        }
 
     def _touched(self, step: Step) -> Iterator[Tensor | None]:
-        """Yields a step's tensors. A conv with a fused pool writes the pool's result in place of its own."""
-        if isinstance(step, Forward) and step.layer.name in self._pools:
-            return iter((step.x, self._pools[step.layer.name].y))
-        return _tensors(step)
+        """Yields a step's tensors. A layer that others are fused into writes the last one's result."""
+        if isinstance(step, Forward) and (followers := self._followers.get(step.layer.name)):
+            return iter((step.x, followers[-1].y))
+        return tensors_of(step)
 
     def _view(self, tensor: Tensor) -> Array:
         return self._buffers[tensor.buffer][..., tensor.offset : tensor.offset + tensor.c]
@@ -189,10 +178,32 @@ class PassPlanner:
     def _conv(self, step: Forward) -> list[Stage]:
         name, x = step.layer.name, self._view(step.x)
         convolution, (w, _) = self.convolutions[name], self._state.parameters[name]
+        if chained := self._chains.get(name):
+            return self._chain(chained)
         if pool := self._pools.get(name):
             pooled = Pooled(pool.layer.window.kernel[0], *self._winners_and_floor(pool))
             return convolution.forward(x, w, self._output(step, self._view(pool.y)), pooled)
         return convolution.forward(x, w, self._output(step, self._view(step.y)))
+
+    def _chain(self, chained: Chained) -> list[Stage]:
+        def link(step: Forward) -> Link:
+            w, _ = self._state.parameters[step.layer.name]
+            return Link(step.layer.as_conv(step.x.n), w, partial(self._output, step))
+
+        space, steps, (producer, centre, consumer, band) = self._space, chained.steps, chained
+        x, y, stages = self._view(steps[0].x), self._view(steps[-1].y), []
+        if steps[0].x.buffer == steps[-1].y.buffer:  # A band would overwrite rows that its neighbours read.
+            x = space.temporary("chain input", x.shape)
+            stages.append([copy(space, self._view(steps[0].x), Sink(x))])
+        chain = Chain(space, producer and link(producer), link(centre), consumer and link(consumer))
+        tallies = self.tallies[label(steps[0])] = Tallies(list(map(label, steps)), space.threads)
+        stages.append(chain.stage(x, y, band, tallies.nanoseconds))
+        for step, preparation in zip(steps, chain.preparations, strict=True):
+            name = "depthwise" if step is centre else "direct, weights prepared"
+            self.convolutions[step.layer.name].chosen["y"] = f"{name}, in a chain"
+            if preparation:
+                self.preparations[label(step)] = preparation
+        return stages
 
     def _conv_backward(self, step: Backward) -> list[Stage]:
         (w, bias), rate = self._state.parameters[step.layer.name], self._state.rate

@@ -24,7 +24,7 @@ _VARIABLE = "BENCHBOOK_CPU_MODEL"
 _FORM = re.compile(r"L1=(\d+)K,L2=(\d+)K,L3=(\d+)K,memory=(\d+)", re.IGNORECASE)
 _USUAL_KIB = {1: 32, 2: 1024, 3: 4096}  # These stand in for caches that the system does not list.
 _MOST_L3_KIB = 8192  # A virtual machine lists the whole of a cache that it shares with its neighbours.
-_LINE_COSTS = 8, 32  # The measured cost of a cache line is held to this range.
+_LINE_COSTS = 8, 12, 16, 24, 32, 48  # The measured cost of a cache line is rounded to one of these.
 
 
 class Model(NamedTuple):
@@ -86,7 +86,7 @@ def _line_cost(caches: dict[int, int]) -> int:
         # The probe has a process of its own, so that its large array counts in nobody's peak memory.
         probe = [sys.executable, "-P", str(Path(__file__).with_name("memory_probe.py")), *MACHINE, str(LANES)]
         measured = float(subprocess.run(probe, stdout=subprocess.PIPE, check=True).stdout)
-        cost = b"%d" % min(max(2 ** round(log2(measured)), _LINE_COSTS[0]), _LINE_COSTS[1])
+        cost = b"%d" % min(_LINE_COSTS, key=lambda each: abs(log2(each / measured)))
         if not (kept := atomic.read_sealed(path)):  # Another process may have finished first.
             with suppress(OSError):
                 atomic.write_sealed(path, cost)

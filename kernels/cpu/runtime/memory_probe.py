@@ -1,12 +1,14 @@
-"""Prints how many vector FMAs one core does while a cache line arrives from main memory.
+"""Prints how many vector FMAs one core does while a cache line arrives from main memory, if two cores read.
 
 Run it as `memory_probe.py TRIPLE CPU FEATURES LANES`. It does without numba, so that it starts quickly.
 """
 
 import ctypes
+import os
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from llvmlite import binding
@@ -57,7 +59,10 @@ def line_cost(triple: str, cpu: str, features: str, lanes: int) -> float:
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("spin"))
     state, stream = np.full(lanes, 0.5, np.float32), np.ones(_BYTES // 4, np.float32)
     fma_s = _shortest(lambda: spin(state.ctypes.data), 50) / (_CHAINS * _STEPS)
-    return _shortest(stream.max, 3) / (_BYTES / _LINE_BYTES) / fma_s
+    parts = np.array_split(stream, min(os.cpu_count() or 1, 2))
+    with ThreadPoolExecutor(len(parts)) as pool:
+        stream_s = _shortest(lambda: list(pool.map(np.max, parts)), 7)
+    return stream_s / (parts[0].nbytes / _LINE_BYTES) / fma_s
 
 
 if __name__ == "__main__":

@@ -9,10 +9,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ..simd.pointers import Floats, Integers, address_of, as_integers, call, present, read_clock
 from .compiler import Kernel, Launch, inline
-from .memory import ROLES, Table, Workspace
+from .memory import ROLES, Array, Table, Workspace
 from .tasks import ARGUMENTS, CLOCK, MOST_ARGUMENTS, PRELUDE, READING, THREAD, UNTIMED, arguments_of
 
 _SERIES_WEIGHT = 8  # Work is cut into series only where each is worth a thread, so each counts as heavy.
@@ -35,10 +36,11 @@ NOTHING = Series(np.zeros((0, _STEP_WORDS), np.int64), np.zeros(0, np.int64), No
 
 
 class Piece(NamedTuple):
-    """One task. Its thread first runs the prelude, unless its last task had the same one."""
+    """One task. Its thread first runs the prelude, unless its last task has left that prelude's results."""
 
+    prelude: Series
     series: Series
-    prelude: Series = NOTHING
+    leaves: Series = NOTHING  # When the task ends, the private arrays hold the results of this prelude.
 
 
 def series(launches: Sequence[Launch], tally: int = 0) -> Series:
@@ -72,6 +74,13 @@ def repeated(body: Callable[[int], Series], rounds: range) -> list[Series]:
     return [body(rounds[0]), *(first._replace(arguments=each) for each in arguments), body(rounds[-1])]
 
 
+def moved(steps: Series, old: Array, new: Array) -> Series:
+    """Returns the same steps for `new`, which is a view with the shape and strides of `old`."""
+    low, high = byte_bounds(old)
+    inside = (steps.arguments >= low) & (steps.arguments < high)
+    return steps._replace(arguments=steps.arguments + inside * (new.ctypes.data - old.ctypes.data))
+
+
 def joined(parts: Sequence[Series]) -> Series:
     parts = [NOTHING, *parts]
     steps, lengths = np.concatenate([each.steps for each in parts]), [len(each.arguments) for each in parts]
@@ -84,7 +93,7 @@ class _Pieces(NamedTuple):
     roles: Integers  # Each word of the arguments is an offset into the private array of this role.
     arguments: Integers
     addresses: Integers  # (threads, ROLES)
-    limits: Integers  # Each task has the first and the end step of its prelude, and then those of its series.
+    limits: Integers  # Each task has the first and the end step of its prelude, its series and what it leaves.
     tallies: Integers  # (threads, TALLY_WORDS) in nanoseconds, or None
 
 
@@ -97,7 +106,7 @@ def _now(state: Integers) -> int:
 
 @Kernel
 def _run_piece(p: _Pieces, task: int, scratch: Floats) -> None:
-    state, limits = as_integers(scratch), p.limits + 4 * task
+    state, limits = as_integers(scratch), p.limits + 6 * task
     thread, timed = state[THREAD], present(p.tallies) and state[CLOCK] != UNTIMED
     prelude, own = p.steps + limits[0] * _STEP_WORDS, p.addresses + thread * ROLES
     is_done = state[PRELUDE] == address_of(prelude)
@@ -112,7 +121,7 @@ def _run_piece(p: _Pieces, task: int, scratch: Floats) -> None:
                 now = _now(state)
                 p.tallies[thread * TALLY_WORDS + step[_TALLY]] += now - before
                 before = now
-    state[PRELUDE] = address_of(prelude) if limits[0] < limits[1] else 0
+    state[PRELUDE] = address_of(p.steps + limits[4] * _STEP_WORDS) if limits[4] < limits[5] else 0
 
 
 def in_parallel(
@@ -124,16 +133,16 @@ def in_parallel(
     """
     parts: list[Series] = []
     spans: dict[int, tuple[int, int]] = {}
-    for part in (each for pieces in portions for piece in pieces for each in (piece.prelude, piece.series)):
+    for part in (each for pieces in portions for piece in pieces for each in piece):
         if id(part) not in spans:
             start = spans[id(parts[-1])][1] if parts else 0
             spans[id(part)] = start, start + len(part.steps)
             parts.append(part)
-    whole, limits = joined(parts), np.zeros((len(portions), max(map(len, portions)), 4), np.int64)
+    whole, limits = joined(parts), np.zeros((len(portions), max(map(len, portions)), 6), np.int64)
     for row, pieces in zip(limits, portions, strict=True):  # A short portion starts with empty tasks.
-        row[len(row) - len(pieces) :] = [(*spans[id(each.prelude)], *spans[id(each.series)]) for each in pieces]
+        row[len(row) - len(pieces) :] = [[edge for part in each for edge in spans[id(part)]] for each in pieces]
     assert whole.steps[:, _LENGTH].max() <= MOST_ARGUMENTS
     arguments = _Pieces(
         whole.steps, *space.privates.relative(whole.arguments), space.privates.addresses, limits, tallies
     )
-    return Launch(_run_piece, arguments, limits.size // 4, _SERIES_WEIGHT, whole._replace(memory=(whole.memory, space.privates)))
+    return Launch(_run_piece, arguments, limits.size // 6, _SERIES_WEIGHT, whole._replace(memory=(whole.memory, space.privates)))

@@ -7,9 +7,24 @@ from itertools import accumulate
 import numpy as np
 
 from .plan import Plan, Stage
+from .series import TALLY_WORDS
 
 # On macOS, only the first of these clocks is finer than a microsecond.
 _CLOCK: int = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
+
+
+class Tallies:
+    """The time that the threads have spent on each of some layers, which take turns within one part."""
+
+    def __init__(self, names: Sequence[str], threads: int) -> None:
+        self._names = names
+        self.nanoseconds = np.zeros((threads, TALLY_WORDS), np.int64)
+
+    def divide(self, seconds: float) -> dict[str, float]:
+        """Divides the part's time in proportion to the tallies, and clears them."""
+        totals = np.maximum(self.nanoseconds.sum(axis=0)[: len(self._names)], 1)
+        self.nanoseconds.fill(0)
+        return dict(zip(self._names, (seconds * totals / totals.sum()).tolist(), strict=True))
 
 
 class Stopwatch:

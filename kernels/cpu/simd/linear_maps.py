@@ -36,9 +36,10 @@ def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
     def apply(typing: Ir, sums: Ir, values: Ir, weights: Ir) -> Ir:
         def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
             totals, row, taps = (unpack(builder, *each) for each in zip(args, signature.args, strict=True))
-            for t, (weight,) in enumerate(taps):
+            for at, (value,) in enumerate(row):  # In this order each value needs a register only briefly.
                 for i, total in enumerate(totals):
-                    total[0] = add(builder, total[0], multiply(builder, row[i * stride + t][0], weight))
+                    if 0 <= (t := at - i * stride) < len(taps):
+                        total[0] = add(builder, total[0], multiply(builder, value, taps[t][0]))
             return pack(builder, totals)
 
         return sums(sums, values, weights), emit
