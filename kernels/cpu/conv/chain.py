@@ -21,7 +21,7 @@ from ..runtime.series import NOTHING, Piece, Series, in_parallel, joined, moved,
 from ..runtime.sink import Sink
 from . import depthwise, direct_prepared
 
-_F, _G = 1, 0.5
+_CACHE_SHARE = 0.75  # The ring, a band and the weights may take this share of the L2 cache.
 
 
 class Link(NamedTuple):
@@ -47,10 +47,10 @@ def band_rows(producer: Conv | None, centre: Conv, consumer: Conv | None, thread
     cache, dense = machine().l2, [each for each in (producer, consumer) if each]
     between = prod(centre.x_shape) * bool(producer) + prod(centre.y_shape) * bool(consumer)
     weights = sum(prod(each.w_shape) for each in dense)
-    if between <= threads * cache * _F or weights > cache / 4 or taps < stride + centre.window.pad[0]:
+    if between <= threads * cache or weights > cache / 4 or taps < stride + centre.window.pad[0]:
         return 0
     fewest = max(ceil_div(taps - stride, stride), 1)
-    most = min(int(cache * _G - weights) // (c * (2 * stride * centre.w + wide)), rows)
+    most = min(int(cache * _CACHE_SHARE - weights) // (c * (2 * stride * centre.w + wide)), rows)
     if n * rows < 2 * threads * fewest:
         return 0
 
