@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..runtime.compiler import Kernel
 from ..runtime.memory import Array, Table, Workspace, ceil_div, steps
 from ..runtime.plan import Stage
-from ..runtime.sink import Sink, emit_term
+from ..runtime.sink import Sink, finished
 from ..simd.blocks import full, signs, sum_of_lanes
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, Integers
@@ -51,7 +51,9 @@ def _signed_dots(p: _Dots, task: int, scratch: Floats) -> None:
                     for bit in range(LANES, WORD, LANES):
                         part += signs(word >> bit) * load(column + bit, ALL, blank)
                     total += part
-                emit_term(p.c, sum_of_lanes(total), i * p.c_step + j, j, 1, k == 0, k + depth == p.k)
+                at, first, last = i * p.c_step + j, k == 0, k + depth == p.k
+                value = finished(p.c, sum_of_lanes(total), p.c.values + at, p.c.mask + at, j, 1, first, last)
+                store(p.c.values + at, 1, value)
 
 
 class _Expansion(NamedTuple):

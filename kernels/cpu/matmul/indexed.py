@@ -10,10 +10,11 @@ from itertools import zip_longest
 
 import numpy as np
 
+from ..runtime.machine import machine
 from ..runtime.memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps
 from ..runtime.plan import Stage
 from ..runtime.sink import ONE, Sink
-from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
+from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 from .indexed_blocks import (
     MAX_PACKED_FLOATS,
     Operand,
@@ -25,9 +26,9 @@ from .indexed_blocks import (
     multiply,
 )
 
-# This many floats of b are packed at a time, which is half of a small L2 cache.
-_BLOCK_FLOATS = min(1 << 16, MAX_PACKED_FLOATS)
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH = 1536, 256, 1024
+_PACKED_COLUMNS = np.arange(_MAX_DEPTH) * TILE_ROWS
+_MAX_PARTIAL_FLOATS = 1 << 16  # Tasks split the depth only if the result has at most this many for each thread.
 
 # These costs are counted in the time of one vector FMA.
 PACK_COST = 10  # It takes this long to fetch and pack one vector of b.
@@ -81,11 +82,13 @@ def product(space: Workspace, a: Operand, b: Operand, c: Result, batch: int = 1)
     split = _best_split(batch, m, n, k, space.threads)
     terms = max(ceil_div(k, split.depth), 1)
     tasks = batch * terms * ceil_div(m, split.rows) * ceil_div(n, split.columns)
+    is_transposed = m > TILE_ROWS and a.rows[1] - a.rows[0] == 1 and k > 1 and a.columns[1] - a.columns[0] >= LINE
+    packed = _PACKED_COLUMNS if is_transposed else None
     if terms == 1:
-        return [[multiply.launch(Product(a, b, c, m, n, k, split), tasks)]]
+        return [[multiply.launch(Product(a, b, c, m, n, k, split, packed), tasks)]]
     parts = empty((batch, terms, m, n))
     partial = Result(Sink(parts), offsets((m, n)), m * n)
-    return [[multiply.launch(Product(a, b, partial, m, n, k, split), tasks)], _add_up(space, parts, c)]
+    return [[multiply.launch(Product(a, b, partial, m, n, k, split, packed), tasks)], _add_up(space, parts, c)]
 
 
 def add_up(space: Workspace, parts: Array, sink: Sink) -> Stage:
@@ -135,7 +138,7 @@ def _best_split(batch: int, m: int, n: int, k: int, threads: int) -> Split:
         ) + (longest / 4 + TASK_CYCLES)
 
     depths = [k]
-    if threads > 1 and batch * m * n <= _BLOCK_FLOATS * threads:
+    if threads > 1 and batch * m * n <= _MAX_PARTIAL_FLOATS * threads:
         depths += _piece_sizes(k, LANES, k, threads)
     rows, columns, depth = min(
         combinations(
@@ -145,5 +148,6 @@ def _best_split(batch: int, m: int, n: int, k: int, threads: int) -> Split:
         ),
         key=duration,
     )
-    blocks = ceil_div(depth, min(_BLOCK_FLOATS // columns // LANES * LANES, _MAX_DEPTH))
+    block = min(machine().l2 // 4, MAX_PACKED_FLOATS)
+    blocks = ceil_div(depth, min(block // columns // LANES * LANES, _MAX_DEPTH))
     return Split(rows, columns, depth, round_up(ceil_div(depth, blocks), LANES))

@@ -6,17 +6,18 @@ from functools import lru_cache
 import numpy as np
 
 from ..runtime.copying import copy
+from ..runtime.machine import machine
 from ..runtime.memory import Array, Table, Workspace, ceil_div, empty, round_up, steps
 from ..runtime.partition import HEAVY_WEIGHT, finish_time, lengths, piece_sizes
 from ..runtime.plan import SCRATCH, Stage
 from ..runtime.sink import Sink
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 from .indexed import add_up
+from .micro_kernel import ROUND
 from .single_row import row_product
 from .strided_blocks import Cut, Product, multiply_blocks
 from .strided_sweeps import BAND, LONE_COLUMNS, Matrix, Prefetches, Target
 
-_BLOCK_FLOATS = SCRATCH // 4  # A block of b has this many floats, since it shares the L2 cache with the next.
 _MAX_BLOCK_COLUMNS, _MAX_BLOCK_DEPTH = 288, 1024
 _SHALLOW_COLUMNS = 4096  # A shallow block may be this wide, so that rows of b and c are long runs of memory.
 _SHORTEST_DOT, _LONGEST_DOT = 4 * LANES, 256 * LANES
@@ -62,7 +63,7 @@ def _stages(space: Workspace, a: Array, b: Array, sink: Sink) -> list[Stage]:
     terms = ceil_div(k, cut.depth)
     out = sink if terms == 1 else Sink(empty((terms * m, n)))
     c = Target(out.values, steps(out.values)[0], float(out.alpha[0]), float(out.beta))
-    product = Product(left, right, c, m, n, k, cut, _next_rows(left, cut), _next_block(right, cut, m, n))
+    product = Product(left, right, c, m, n, k, cut, _next_rows(left, cut, n), _next_block(right, cut, m, n))
     tasks = terms * ceil_div(m, cut.rows) * ceil_div(n, cut.columns)
     stages = [[multiply_blocks.launch(product, tasks, HEAVY_WEIGHT)]]
     return stages if terms == 1 else [*stages, add_up(space, out.values.reshape(terms, m, n), sink)]
@@ -75,25 +76,31 @@ def _lines(runs: int, step: int, length: int, count: int) -> Table:
     return lines[np.arange(count) * len(lines) // count]
 
 
-def _next_rows(a: Matrix, cut: Cut) -> Prefetches:
-    """Plans how a row of tiles prefetches the rows of a that come after its own."""
-    down = TILE_ROWS * a.row_step
+def _next_rows(a: Matrix, cut: Cut, n: int) -> Prefetches:
+    """Plans how a row of tiles prefetches the rows of a that come after its own, or its share of a band."""
+    down, rounds = TILE_ROWS * a.row_step, ceil_div(cut.block_depth, ROUND)
+    panels = max(min(cut.block_columns, n) // TILE_COLUMNS, 1)
     if a.column_step != 1:
-        return Prefetches((LINE * a.row_step + np.arange(cut.block_depth) * a.column_step), down, 0)
-    part = ceil_div(cut.block_depth, cut.block_columns // TILE_COLUMNS)
-    return Prefetches((down + _lines(TILE_ROWS, a.row_step, part, cut.block_depth)), down, part)
+        return _shared_out(cut.block_depth, a.column_step, BAND, panels, BAND // TILE_ROWS, rounds)
+    part = ceil_div(cut.block_depth, panels)
+    return Prefetches((down + _lines(TILE_ROWS, a.row_step, part, rounds)), down, part)
 
 
 def _next_block(b: Matrix, cut: Cut, m: int, n: int) -> Prefetches:
     """Plans how the tiles of the first band share out the prefetching of the next block of b."""
     columns = min(cut.block_columns, n)
     if b.column_step == 1:
-        runs, step, length = cut.block_depth, b.row_step, columns
+        runs = cut.block_depth, b.row_step, columns
     else:
-        runs, step, length = columns, b.column_step, cut.block_depth
-    panels = max(columns // TILE_COLUMNS, 1)
-    share = ceil_div(runs, panels * max(min(BAND, cut.rows, m) // TILE_ROWS, 1))
-    return Prefetches(_lines(share, step, length, cut.block_depth), share * step * panels, share * step)
+        runs = columns, b.column_step, cut.block_depth
+    panels, tiles = max(columns // TILE_COLUMNS, 1), max(min(BAND, cut.rows, m) // TILE_ROWS, 1)
+    return _shared_out(*runs, panels, tiles, ceil_div(cut.block_depth, ROUND))
+
+
+def _shared_out(runs: int, step: int, length: int, panels: int, tiles: int, rounds: int) -> Prefetches:
+    """Gives each of `tiles` × `panels` register tiles some of the runs of floats to prefetch."""
+    share = ceil_div(runs, panels * tiles)
+    return Prefetches(_lines(share, step, length, rounds), share * step * panels, share * step)
 
 
 def _dot_columns(m: int, n: int, k: int, turns_b: bool) -> int:
@@ -108,8 +115,12 @@ def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent
     """Returns the sizes that should finish soonest. An operand is `adjacent` if its rows are contiguous."""
     dot_columns = _dot_columns(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
 
+    block = min(machine().l2 // 4, SCRATCH // 2)  # A block of b shares the L2 cache with the next.
+    # Narrow tiles need a deep block, to spread the cost of storing them. But a wide one copies a less often.
+    usual = min(9 * TILE_COLUMNS, _MAX_BLOCK_COLUMNS) if a_adjacent else _MAX_BLOCK_COLUMNS
+
     def widest(depth: int) -> int:
-        return min(max(_BLOCK_FLOATS // 4 // depth, _MAX_BLOCK_COLUMNS), _SHALLOW_COLUMNS)
+        return min(max(block // 4 // depth, usual), _SHALLOW_COLUMNS)
 
     def duration(sizes: tuple[int, int, int]) -> float:
         """Estimates the time, in vector FMAs. The constants are the costs of fetching and storing."""
@@ -126,7 +137,7 @@ def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent
     depth, rows, columns = min(_task_sizes(m, n, k, threads), key=duration)
     span = min(columns, n)
     block_columns = round_up(ceil_div(span, ceil_div(span, widest(depth))), TILE_COLUMNS)
-    deepest = min(_BLOCK_FLOATS // block_columns, _MAX_BLOCK_DEPTH) // LANES * LANES
+    deepest = min(block // block_columns, _MAX_BLOCK_DEPTH) // LANES * LANES
     if dot_columns == n:
         deepest = _LONGEST_DOT
     block_depth = min(round_up(ceil_div(depth, ceil_div(depth, deepest)), LANES), depth)

@@ -1,16 +1,17 @@
 """The kernel that multiplies two strided matrices, one block of b after another.
 
-The first row of tiles reads a block where it lies, and leaves it packed for the others. a is read in place.
-Rows are done in bands. The first band prefetches the next block, and later bands their own next rows of a.
+The first row of tiles reads a block where it lies, and leaves it packed for the others. a is read in place
+if its rows are contiguous. Rows are done in bands. The first band prefetches the next block, and later bands their own next rows of a.
 """
 
 from typing import NamedTuple
 
 from ..runtime.compiler import Kernel, inline, outline
+from ..runtime.plan import SCRATCH
 from ..simd.blocks import full, transpose
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, spaced
-from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
+from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS
 from .strided_sweeps import (
     BAND,
     SPARE,
@@ -121,7 +122,7 @@ def multiply_blocks(p: Product, task: int, scratch: Floats) -> None:
     top, start, near = down * cut.rows, across * cut.columns, term * cut.depth
     rows, end, far = min(cut.rows, p.m - top), min(start + cut.columns, p.n), min(near + cut.depth, p.k)
     corner, packed = p.c.values + (term * p.m + top) * p.c.row_step, scratch + SPARE
-    even = rows - rows % TILE_ROWS
+    even, turned = rows - rows % TILE_ROWS, scratch + SCRATCH * 5 // 8
 
     for left in range(start, end, cut.block_columns):
         columns = min(cut.block_columns, end - left)
@@ -142,6 +143,13 @@ def multiply_blocks(p: Product, task: int, scratch: Floats) -> None:
                 first, last = (band, min(band + BAND, even)) if band < even else (even, rows)
                 done = first
                 prefetch_base, ahead = (coming.values, p.b_ahead) if first == 0 else (a.values, p.a_ahead)
+                if p.a.column_step != 1:
+                    pitch, source = _whole_vectors(depth) + LINE, _submatrix(p.a, top + first, k)
+                    _pack(source, last - first, depth, turned, pitch)
+                    a = Matrix(turned + -first * pitch, pitch, 1)
+                    if first:
+                        before = first // TILE_ROWS * ahead.row_step
+                        prefetch_base = source.values + (BAND * source.row_step - before)
                 if whole and first == 0 and b.column_step == 1:
                     in_place = Panels(b.values, b.row_step, TILE_COLUMNS, TILE_COLUMNS)
                     s, done = (

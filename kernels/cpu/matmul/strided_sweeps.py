@@ -44,7 +44,7 @@ class Panels(NamedTuple):
 
 
 class Prefetches(NamedTuple):
-    """At step k, tile t of row i of the tiles prefetches i × row_step + t × panel_step + offsets[k]."""
+    """In round k, tile t of row i of the tiles prefetches i × row_step + t × panel_step + offsets[k]."""
 
     offsets: Integers
     row_step: int
@@ -54,7 +54,7 @@ class Prefetches(NamedTuple):
 class Sweep(NamedTuple):
     """The arguments of a sweep, which computes c ← a(rows, depth) b(depth, columns)."""
 
-    a: Matrix
+    a: Matrix  # Its rows must be contiguous.
     b: Panels
     c: Target
     depth: int
@@ -101,7 +101,7 @@ def _sweeper(
                     prefetch(out + line)
                 tile = multiply_tile(
                     tile,
-                    (a, s.a.column_step),
+                    (a, 1),
                     (b, s.b.row_step),
                     0,
                     s.depth,

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd.blocks import Block, full, rows_of, vectors_of, where_greater, zeros_like
+from ..simd.blocks import Block, full, rows_of, vectors_of, where_greater
 from ..simd.load_store import load, store
-from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, present, spaced
+from ..simd.pointers import Floats, Rows, bounded, prefetch, prefetch_to_write, present, spaced
 from ..simd.target import LINE, TILE_COLUMNS
 from .compiler import inline
 
@@ -61,27 +61,31 @@ def clipped(value: Block, low: float, high: float) -> Block:
 
 
 @inline
-def emit_term(sink: Sink, term: Block, at: int, channel: int, count: int, first: bool, last: bool) -> Block:
-    """Stores one term of a result that arrives as a sum. The first applies bias and beta; the last clips."""
-    blank = zeros_like(term)
+def finished(
+    sink: Sink, term: Block, old: Rows, mask: Rows, channel: int, count: int, first: bool, last: bool
+) -> Block:
+    """Returns what to store for one term of a sum. The first applies bias and beta; the last clips.
+
+    `old` and `mask` point to the term's rows in the sink's values and in its mask.
+    """
+    blank = full(1, vectors_of(term), 0)
     value = term * sink.alpha[0]
     if first and present(sink.bias):
         value += load(sink.bias + channel, count, blank)
     if present(sink.mask):
-        value = where_greater(load(sink.mask + at, count, blank), 0, value, 0)
+        value = where_greater(load(mask, count, blank), 0, value, 0)
     beta = sink.beta if first else 1.0
     if beta != 0:
-        value += beta * load(sink.values + at, count, blank)
-    if last:
-        value = clipped(value, sink.low, sink.high)
-    store(sink.values + at, count, value)
-    return value
+        value += beta * load(old, count, blank)
+    return clipped(value, sink.low, sink.high) if last else value
 
 
 @inline
 def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> Block:
     """Stores one row of at most `count` results at offset `at`, which lies in `channel`, and returns it."""
-    return emit_term(sink, result, at, channel, count, True, True)
+    value = finished(sink, result, sink.values + at, sink.mask + at, channel, count, True, True)
+    store(sink.values + at, count, value)
+    return value
 
 
 @inline
@@ -89,13 +93,7 @@ def emit_pixels(
     sink: Sink, results: Block, at: int, step: int, pixels: int, channel: int, count: int, spare: Floats
 ) -> None:
     """Stores a block with one row for each pixel. They lie `step` apart, and only the first `pixels` exist."""
-    blank, height = full(1, vectors_of(results), 0), rows_of(results)
-    out = bounded(sink.values + at, step, 0, pixels, spare, height)
-    value = results * sink.alpha[0]
-    if present(sink.bias):
-        value += load(sink.bias + channel, count, blank)
-    if present(sink.mask):
-        value = where_greater(load(spaced(sink.mask + at, step, pixels, height), count, blank), 0, value, 0)
-    if sink.beta != 0:
-        value += sink.beta * load(spaced(sink.values + at, step, pixels, height), count, blank)
-    store(out, count, clipped(value, sink.low, sink.high))
+    height = rows_of(results)
+    old, mask = spaced(sink.values + at, step, pixels, height), spaced(sink.mask + at, step, pixels, height)
+    value = finished(sink, results, old, mask, channel, count, True, True)
+    store(bounded(sink.values + at, step, 0, pixels, spare, height), count, value)

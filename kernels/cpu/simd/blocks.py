@@ -241,10 +241,24 @@ def transpose(typing: Ir, block: Ir) -> Ir:
     """Transposes a square of floats, which is a block of LANES rows with one vector in each."""
 
     def rearrange(builder: Ir, grid: Grid) -> Grid:
-        vectors = [row[0] for row in grid]
-        for _ in range(LANES.bit_length() - 1):
-            evens, odds = _deinterleave(builder, vectors)
-            vectors = evens + odds
+        """Transposes each 4 × 4 square and then swaps squares, so that every shuffle is one instruction."""
+
+        def mix(a: Ir, b: Ir, size: int, *picks: int) -> Ir:
+            """In each group of `size` lanes, picks from a, and from b where a pick is `size` or more."""
+            starts = range(0, LANES, size)
+            return _shuffle(builder, a, b, (at + i % size + i // size * LANES for at in starts for i in picks))
+
+        vectors = []
+        for (a,), (b,), (c,), (d,) in zip(*[iter(grid)] * 4, strict=True):
+            for picks in (0, 4, 1, 5), (2, 6, 3, 7):
+                upper, lower = mix(a, b, 4, *picks), mix(c, d, 4, *picks)
+                vectors += mix(upper, lower, 4, 0, 1, 4, 5), mix(upper, lower, 4, 2, 3, 6, 7)
+        for half in (each for each in (4, 8) if each < LANES):
+            for i in (i for i in range(LANES) if not i & half):
+                a, b = vectors[i], vectors[i + half]
+                for row, start in (i, 0), (i + half, half):
+                    lanes = range(start, start + half)
+                    vectors[row] = mix(a, b, 2 * half, *lanes, *(each + 2 * half for each in lanes))
         return [[vector] for vector in vectors]
 
     return rearrangement(block, BlockType(LANES, 1), rearrange)
