@@ -148,6 +148,6 @@ def _best_split(batch: int, m: int, n: int, k: int, threads: int) -> Split:
         ),
         key=duration,
     )
-    block = min(machine().l2 // 4, MAX_PACKED_FLOATS)
+    block = min(machine().block, MAX_PACKED_FLOATS)
     blocks = ceil_div(depth, min(block // columns // LANES * LANES, _MAX_DEPTH))
     return Split(rows, columns, depth, round_up(ceil_div(depth, blocks), LANES))

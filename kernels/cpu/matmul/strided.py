@@ -115,7 +115,7 @@ def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent
     """Returns the sizes that should finish soonest. An operand is `adjacent` if its rows are contiguous."""
     dot_columns = _dot_columns(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
 
-    block = min(machine().l2 // 4, SCRATCH // 2)  # A block of b shares the L2 cache with the next.
+    block = min(machine().block, SCRATCH // 2)
     # Narrow tiles need a deep block, to spread the cost of storing them. But a wide one copies a less often.
     usual = min(9 * TILE_COLUMNS, _MAX_BLOCK_COLUMNS) if a_adjacent else _MAX_BLOCK_COLUMNS
 

@@ -36,6 +36,11 @@ class Model(NamedTuple):
     line_cost: int  # A core does this many vector FMAs while one cache line arrives from main memory.
 
     @property
+    def block(self) -> int:
+        """The floats in a packed block of a product: a quarter of L2, or up to half if that is small."""
+        return max(self.l2 // 4, min(self.l2 // 2, 1 << 16))
+
+    @property
     def memory_cost(self) -> float:
         """The time, in vector FMAs, of streaming one vector from main memory."""
         return self.line_cost * LANES / LINE
