@@ -21,6 +21,7 @@ LAYOUT = "NHWC maps, RSCK filters"
 
 _BY_GROUPS = "direct, with lanes over the groups"
 _PHASE_COST = 30  # Moving one vector to or from its phase takes as long as this many vector FMAs.
+_DIRECT_EFFICIENCY = 0.87  # Direct convolution runs at about this share of its rough cost's speed.
 _POOL_COST = 25  # Storing one vector and reading it again for a pool takes as long as this many.
 
 
@@ -146,7 +147,7 @@ class Convolution:
         return best if best and (pool > 1 or best.cost < self._direct_cost(backward=backward)) else None
 
     def _direct_cost(self, *, backward: bool) -> float:
-        return direct.rough_cost(self._conv, backward=backward) / self._space.threads
+        return direct.rough_cost(self._conv, backward=backward) / _DIRECT_EFFICIENCY / self._space.threads
 
     def _name(self, method: Method) -> str:
         phases = " on the phases of the stride" if self._strided and method.basis.stride == 1 else ""

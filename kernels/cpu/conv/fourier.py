@@ -24,7 +24,7 @@ from ..simd.blocks import Block, full
 from ..simd.linear_maps import linear_map
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, bounded, prefetch, prefetch_to_write, spaced
-from ..simd.target import LANES
+from ..simd.target import LANES, REGISTERS
 from .transform_basis import Collect, Role, Spread, corner_of, deliver
 from .transform_product import STRIP
 
@@ -79,7 +79,7 @@ class Fourier:
 
     @property
     def costs(self) -> tuple[float, float]:
-        return 12, 10
+        return (12, 10) if self.n < REGISTERS - 4 else (20, 13)  # A longer transform spills registers.
 
     def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
         """Returns the size of the results that one tile gives.

@@ -9,13 +9,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from typing import NamedTuple
 
 from ...problems import Conv, Pair, Shape, Window
 from ..matmul.indexed import side_by_side
+from ..runtime.compiler import Kernel, Launch
 from ..runtime.copying import copy, surround
 from ..runtime.memory import Array, Workspace, ceil_div
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink
+from ..simd.blocks import full
+from ..simd.load_store import load, store
+from ..simd.pointers import Floats
+from ..simd.target import LANES
 
 
 def unstrided(conv: Conv) -> Conv:
@@ -31,6 +37,30 @@ def unstrided(conv: Conv) -> Conv:
     return Conv(conv.n, conv.c * prod(window.stride), h, w, conv.k, Window((r, s)))
 
 
+class _Regrouping(NamedTuple):
+    source: Floats  # (matrices, rows, columns, run)
+    target: Floats  # (matrices, columns, rows, run)
+    matrices: int
+    matrices_per_task: int
+    rows: int
+    columns: int
+    run: int
+
+
+@Kernel
+def _transpose_runs(p: _Regrouping, task: int, scratch: Floats) -> None:
+    """Stores whole vectors even for a short run, since the next overwrites the excess and masks are slow."""
+    size, first, blank = p.rows * p.columns * p.run, task * p.matrices_per_task, full(1, 1, 0)
+    at, end = first * size, min(first + p.matrices_per_task, p.matrices) * size
+    for start in range(at, end, size):
+        for j in range(p.columns):
+            for i in range(p.rows):
+                source = start + (i * p.columns + j) * p.run
+                for c in range(0, p.run, LANES):
+                    store(p.target + (at + c), end - at - c, load(p.source + (source + c), end - source - c, blank))
+                at += p.run
+
+
 @dataclass(frozen=True)
 class Phases:
     """Copies maps (n, h, w, c), padded with `pad`, to and from blocks (n, h', w', stride × stride × c)."""
@@ -41,29 +71,24 @@ class Phases:
 
     def split(self, maps: Array, blocks: Array, role: str) -> list[Stage]:
         padded = self._padded(blocks, role)
-        return [
-            surround(self.space, maps, padded, self.pad),
-            [copy(self.space, self._by_block(padded), Sink(self._by_row(blocks)))],
-        ]
+        return [surround(self.space, maps, padded, self.pad), [self._regroup(padded, blocks, splits=True)]]
 
     def join(self, blocks: Array, maps: Sink, role: str) -> list[Stage]:
         padded, (top, left), (_, h, w, _) = self._padded(blocks, role), self.pad, maps.values.shape
         return [
-            [copy(self.space, self._by_row(blocks), Sink(self._by_block(padded)))],
+            [self._regroup(blocks, padded, splits=False)],
             [copy(self.space, padded[:, top : top + h, left : left + w], maps)],
         ]
+
+    def _regroup(self, source: Array, target: Array, *, splits: bool) -> Launch:
+        (n, h, w, c), down = (target if splits else source).shape, self.stride[0]
+        each = self.space.share(n * h, w * down * (2 + 2 * ceil_div(c // down, LANES)))
+        arguments = _Regrouping(source, target, n * h, each, *((down, w) if splits else (w, down)), c // down)
+        return _transpose_runs.launch(arguments, ceil_div(n * h, each))
 
     def _padded(self, blocks: Array, role: str) -> Array:
         (n, h, w, c), (down, across) = blocks.shape, self.stride
         return self.space.temporary(role, (n, h * down, w * across, c // (down * across)))
-
-    def _by_block(self, padded: Array) -> Array:
-        (n, h, w, _), (down, across) = padded.shape, self.stride
-        return padded.reshape(n * h // down, down, w // across, -1)
-
-    def _by_row(self, blocks: Array) -> Array:
-        n, h, w, _ = blocks.shape
-        return blocks.reshape(n * h, w, self.stride[0], -1).swapaxes(1, 2)
 
 
 def as_map(filters: Array) -> Array:

@@ -18,13 +18,13 @@ from .transform_product import STRIP
 # the pass (shared), or only after fixed weights have changed (prepared).
 Filters = Literal["inline", "shared", "prepared"]
 
-_STORE_COST = 3  # This is the cost of storing one vector of a product.
-_POINT_COST = 48  # One point of one tile was measured to cost at least this, however few its channels.
+_TILE_COST = 40  # Starting and storing one register tile of a product costs this much,
+_SWEEP_COST = 100  # and starting a column of such tiles this much.
+_STRIP_COST = 15  # Transforming a strip costs this much for each point, besides the cost of its vectors.
 _FREE_FLOATS = 3 << 22  # Each thread may use this many floats without a penalty.
 _MEMORY_PENALTY = 0.1  # Each further such amount of memory adds this share to the estimated time.
-# Large prepared filters pay this for each vector, as no other layer can share their memory.
-_PREPARED_PENALTY = LANES / 6
-_FREE_PREPARED_FLOATS = 1 << 21
+# Prepared filters pay a penalty for each float past these, as no other layer can share their memory.
+_FREE_PREPARED_FLOATS, _PREPARED_PENALTY = 1 << 21, 1 / 6
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
 
 
@@ -96,26 +96,30 @@ def _portion_cost(
     rows = tiles if cut.chunk >= 4 and cut.chunk != 7 else chunks * (4 if cut.chunk < 4 else 8)
     if outs < TILE_VECTORS:
         rows = chunks * round_up(cut.chunk, TILE_ROWS)
-    multiplying = points * rows * (sources * (outs + 0.15 * strips) + _STORE_COST * outs)
+    panels, across = ceil_div(outs, TILE_VECTORS), ceil_div(ins, TILE_VECTORS)
+    multiplying = points * rows * (sources * (outs + 0.15 * strips) + _TILE_COST / TILE_ROWS * panels)
+    multiplying += points * chunks * panels * _SWEEP_COST
     if backward:
         channels = max(ceil_div(results, cut.channel_groups), 4)
-        multiplying += points * channels * ins * (tiles * 1.05 + chunks * _STORE_COST)
-    multiplying = max(multiplying, points * tiles * _POINT_COST * (1.5 if backward else 1))
+        starting = chunks * across * (channels / TILE_ROWS * _TILE_COST + strips * _SWEEP_COST)
+        multiplying += points * (channels * ins * tiles * 1.05 + starting)
 
     working = points * cut.chunk * LANES * (ins + products * min(outs, STRIP // LANES))
-    maps = points * tiles * (ins + products * outs) * (map_cost + _refetch_cost(working))
+    maps = points * tiles * (ins + products * outs) * (map_cost + 1.5 * _refetch_cost(working))
+    maps += points * tiles * (ceil_div(sources, STRIP) + products * strips) * _STRIP_COST
     once = filters * (filter_cost + basis.taps / kept * machine().memory_cost)
     if cut.filters == "inline":
         block = kept * min(sources, STRIP) * min(outs * LANES, STRIP)
         filtering = chunks * (once + filters * _refetch_cost(block + working / ceil_div(sources, STRIP)))
     else:
         near = _refetch_cost(products * filters * LANES + working)
-        first = machine().memory_cost if cut.filters == "prepared" else near
+        first = 1.1 * machine().memory_cost if cut.filters == "prepared" else near
         multiplying = _overlapped(multiplying, filters * (first + (chunks * (2 * products - 1) - 1) * near))
         if cut.filters == "shared":
             filtering = (once + 2 * filters * near) * cut.channel_groups / threads + TASK_CYCLES
         else:
-            filtering = _PREPARED_PENALTY * max(kept * sources * results - _FREE_PREPARED_FLOATS, 0) / LANES / threads
+            excess = max(kept * sources * results - _FREE_PREPARED_FLOATS, 0)
+            filtering = _PREPARED_PENALTY * excess / threads
     if backward:
         filtering += once * (2 if cut.tile_groups > 1 else 1)
     waking = TASK_CYCLES if cut.tile_groups * cut.channel_groups > 1 else 0

@@ -57,7 +57,7 @@ class Winograd:
 
     @property
     def costs(self) -> tuple[float, float]:
-        return 12, 8
+        return 11, 6
 
     def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
         return self.m, self.m

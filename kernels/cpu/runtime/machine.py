@@ -48,7 +48,7 @@ class Model(NamedTuple):
     @property
     def l3_cost(self) -> float:
         """The time, in vector FMAs, of streaming one vector from the shared cache."""
-        return self.memory_cost / 4
+        return self.memory_cost / 5
 
     def __str__(self) -> str:
         return f"L1={self.l1 // 256}K,L2={self.l2 // 256}K,L3={self.l3 // 256}K,memory={self.line_cost}"
