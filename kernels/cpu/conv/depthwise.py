@@ -18,7 +18,18 @@ from ..runtime.sink import Sink, clipped
 from ..simd.blocks import Block, full, where_greater
 from ..simd.linear_maps import sliding_products
 from ..simd.load_store import ALL, add_stored, load, store
-from ..simd.pointers import Floats, Integers, address_of, as_integers, bounded, listed, prefetch, prefetch_to_write, present, spaced
+from ..simd.pointers import (
+    Floats,
+    Integers,
+    address_of,
+    as_integers,
+    bounded,
+    listed,
+    prefetch,
+    prefetch_to_write,
+    present,
+    spaced,
+)
 from ..simd.target import LANES, LINE
 
 _PIXELS = 7
@@ -68,13 +79,17 @@ def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
     span, add_products = (_PIXELS - 1) * stride + taps, sliding_products(stride)
     fresh = _PIXELS * stride
 
-    def convolve(p: _Sliding, x: Floats, offsets: Integers, at: int, pixels: int, c: int, count: int) -> Block:
+    def convolve(
+        p: _Sliding, x: Floats, offsets: Integers, at: int, pixels: int, c: int, count: int
+    ) -> Block:
         """Returns one vector of channels for a tile, whose windows lie at the `offsets` from x."""
         blank, step = full(1, 1, 0), p.across.result_step
         tile = full(_PIXELS, 1, 0) + (load(p.y.bias + c, count, blank) if present(p.y.bias) else blank)
         for v in range(p.down.taps):
             weights = load(spaced(p.w + (v * taps * p.tap_step + c), p.tap_step, ALL, taps), count, blank)
-            tile = add_products(tile, load(listed(x + c, offsets + v * span, ALL, span), count, blank), weights)
+            tile = add_products(
+                tile, load(listed(x + c, offsets + v * span, ALL, span), count, blank), weights
+            )
         if present(p.y.mask):
             masks = spaced(p.y.mask + (at + c), step, pixels, _PIXELS)
             tile = where_greater(load(masks, count, blank), 0, tile, 0)

@@ -57,7 +57,11 @@ def _transpose_runs(p: _Regrouping, task: int, scratch: Floats) -> None:
             for i in range(p.rows):
                 source = start + (i * p.columns + j) * p.run
                 for c in range(0, p.run, LANES):
-                    store(p.target + (at + c), end - at - c, load(p.source + (source + c), end - source - c, blank))
+                    store(
+                        p.target + (at + c),
+                        end - at - c,
+                        load(p.source + (source + c), end - source - c, blank),
+                    )
                 at += p.run
 
 

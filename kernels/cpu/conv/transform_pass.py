@@ -198,7 +198,9 @@ class TransformPass:
         blocks = pieces(range(self._depth), STRIP)
         totals: dict[tuple[range, range], Array] = {}  # This sums each block's gradient over the chunks.
         if gradients and len(chunks) > 1:
-            sizes = [domain_size(len(points), len(strip), len(block)) for strip, block in product(strips, blocks)]
+            sizes = [
+                domain_size(len(points), len(strip), len(block)) for strip, block in product(strips, blocks)
+            ]
             parts = carve(self.space.private("gradients", (sum(sizes),)), sizes)
             totals = dict(zip(product(strips, blocks), parts, strict=True))
 
@@ -216,7 +218,9 @@ class TransformPass:
                 launches.append(add_tiles(self.source, self._partition(some), total, add=index > 0))
             sums, xs = (domain_in(each, count, len(strip)) for each in (memory.sums, memory.xs))
             if ready:
-                launches.append(multiply(windows, ready[strip], sums, points, (count, len(strip), self._depth)))
+                launches.append(
+                    multiply(windows, ready[strip], sums, points, (count, len(strip), self._depth))
+                )
             if self.x is not None:
                 x = self.x[..., _as_slice(strip)]
                 tiling = _tiling(x, self.grid._replace(pad=(0, 0)), some)
@@ -226,7 +230,9 @@ class TransformPass:
                 if not ready:
                     u = domain_in(memory.block, len(block), len(strip))
                     launches += self._filters(strip, block, u, memory)
-                    launches.append(multiply(part, u, sums, points, (count, len(strip), len(block)), add=j > 0))
+                    launches.append(
+                        multiply(part, u, sums, points, (count, len(strip), len(block)), add=j > 0)
+                    )
                 if gradients:
                     du = domain_in(totals.get((strip, block), memory.block), len(strip), len(block))
                     sizes = len(strip), len(block), count

@@ -124,9 +124,7 @@ def _spreader(matrix: Matrix) -> Kernel[Spread]:
                         result = transform(load(column + c, count - c, blank))
                         store(spaced(half + (j * STRIP + c), size * STRIP, ALL, n), ALL, result)
                 for i in range(n):
-                    row = spaced(
-                        out + (i * n * domain.point_step + tile * STRIP), domain.point_step, ALL, n
-                    )
+                    row = spaced(out + (i * n * domain.point_step + tile * STRIP), domain.point_step, ALL, n)
                     for c in range(0, count, LANES):
                         if c % LINE == 0:
                             prefetch_to_write(row + (c + STRIP))

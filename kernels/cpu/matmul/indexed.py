@@ -28,7 +28,9 @@ from .indexed_blocks import (
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH = 1536, 256, 1024
 _PACKED_COLUMNS = np.arange(_MAX_DEPTH) * TILE_ROWS
-_MAX_PARTIAL_FLOATS = 1 << 16  # Tasks split the depth only if the result has at most this many for each thread.
+_MAX_PARTIAL_FLOATS = (
+    1 << 16
+)  # Tasks split the depth only if the result has at most this many for each thread.
 
 # These costs are counted in the time of one vector FMA.
 PACK_COST = 10  # It takes this long to fetch and pack one vector of b.
@@ -82,13 +84,18 @@ def product(space: Workspace, a: Operand, b: Operand, c: Result, batch: int = 1)
     split = _best_split(batch, m, n, k, space.threads)
     terms = max(ceil_div(k, split.depth), 1)
     tasks = batch * terms * ceil_div(m, split.rows) * ceil_div(n, split.columns)
-    is_transposed = m > TILE_ROWS and a.rows[1] - a.rows[0] == 1 and k > 1 and a.columns[1] - a.columns[0] >= LINE
+    is_transposed = (
+        m > TILE_ROWS and a.rows[1] - a.rows[0] == 1 and k > 1 and a.columns[1] - a.columns[0] >= LINE
+    )
     packed = _PACKED_COLUMNS if is_transposed else None
     if terms == 1:
         return [[multiply.launch(Product(a, b, c, m, n, k, split, packed), tasks)]]
     parts = empty((batch, terms, m, n))
     partial = Result(Sink(parts), offsets((m, n)), m * n)
-    return [[multiply.launch(Product(a, b, partial, m, n, k, split, packed), tasks)], _add_up(space, parts, c)]
+    return [
+        [multiply.launch(Product(a, b, partial, m, n, k, split, packed), tasks)],
+        _add_up(space, parts, c),
+    ]
 
 
 def add_up(space: Workspace, parts: Array, sink: Sink) -> Stage:

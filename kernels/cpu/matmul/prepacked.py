@@ -118,7 +118,9 @@ def product(
     queues = [_tasks(*share, chunk, depth) if len(shares) > 1 else [share] for share in shares]
     tasks = np.zeros((len(queues), max(map(len, queues)), 4), np.int64)  # Short queues end in empty tasks.
     for table, queue in zip(tasks, queues, strict=True):
-        table[: len(queue)] = [(rows.start, rows.stop, columns.start, columns.stop) for rows, columns in queue]
+        table[: len(queue)] = [
+            (rows.start, rows.stop, columns.start, columns.stop) for rows, columns in queue
+        ]
     pace = min(ceil_div(TILE_ROWS * prefetched_per_row, depth), FASTEST_PACE)
     arguments = _Product(
         x.values, x.rows, x.columns, panels, y.sink, y.rows, depth, block, chunk, pace, tasks

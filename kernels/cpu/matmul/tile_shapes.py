@@ -15,6 +15,8 @@ Panel = TypeVar("Panel")
 def tall_tiles(rows: int) -> tuple[int, int, int]:
     """Returns how many tiles of TILE_ROWS, of 5 and of 4 rows cover `rows` with the least waste."""
     short = -rows % TILE_ROWS
+    if 5 * short <= rows:  # A taller tile loads less for each FMA.
+        return (rows - 5 * short) // TILE_ROWS, short, 0
     fours = min(short // 2, (rows + 3) // 4)
     fives = short % 2 if rows > 4 * fours else 0
     return max(rows - 4 * fours - 5 * fives, 0) // TILE_ROWS, fives, fours

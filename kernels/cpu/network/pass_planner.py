@@ -37,7 +37,7 @@ from ..simd.target import LINE
 from .fusion import Chained, chains, fusable_pools, tensors_of
 from .placement import place
 
-_ALIASING_FLOATS = 512  # At stride 2, pixels of this size lie 4 KiB apart, where the sets of L1 repeat.
+_ALIASING_FLOATS = 256  # A cache's sets repeat every 4 KiB, so pixels of such a size fall into few of them.
 
 
 class State(NamedTuple):
@@ -87,8 +87,7 @@ class PassPlanner:
         offsets, total = place(sizes, uses)
         memory = space.temporary("tensors", (total,))
         self._buffers = dict(pinned) | {
-            name: memory[start : start + sizes[name]].reshape(shapes[name])
-            for name, start in offsets.items()
+            name: memory[start : start + sizes[name]].reshape(shapes[name]) for name, start in offsets.items()
         }
 
     def steps(self) -> list[tuple[str, list[Stage]]]:
@@ -100,7 +99,7 @@ class PassPlanner:
         return steps
 
     def _buffer_shapes(self) -> dict[str, Shape]:
-        """Adds a cache line to wide pixels whose size would put a register tile's rows in one cache set.
+        """Adds a cache line to wide pixels whose size would put a register tile's rows in few cache sets.
 
         Only dense convolutions and pools in a forward pass take such maps.
         """

@@ -69,7 +69,9 @@ def parsed(text: str) -> Model:
     l1, l2, l3, cost = map(int, found.groups()) if found else (0, 0, 0, 0)
     if not (4 <= l1 <= l2 <= l3 and cost):
         example = "L1=32K,L2=1024K,L3=8192K,memory=16"
-        raise ValueError(f"{_VARIABLE} must look like {example}, with each cache at least as large as the last")
+        raise ValueError(
+            f"{_VARIABLE} must look like {example}, with each cache at least as large as the last"
+        )
     return Model(256 * l1, 256 * l2, 256 * l3, cost)
 
 

@@ -33,7 +33,18 @@ from ..simd.pointers import (
 from . import openmp
 from .compiler import Launch, c_function, entry_point, inline, postpone_if_missing, record_type
 from .memory import Array, Table, empty
-from .tasks import CLOCK, PRELUDE, STAGE, STATE_FLOATS, TASK_WORDS, THREAD, UNTIMED, arguments_of, run_task, words
+from .tasks import (
+    CLOCK,
+    PRELUDE,
+    STAGE,
+    STATE_FLOATS,
+    TASK_WORDS,
+    THREAD,
+    UNTIMED,
+    arguments_of,
+    run_task,
+    words,
+)
 
 Stage = list[Launch]  # The launches of a stage are independent. A stage starts when the one before has ended.
 

@@ -93,7 +93,9 @@ class _Pieces(NamedTuple):
     roles: Integers  # Each word of the arguments is an offset into the private array of this role.
     arguments: Integers
     addresses: Integers  # (threads, ROLES)
-    limits: Integers  # Each task has the first and the end step of its prelude, its series and what it leaves.
+    limits: (
+        Integers  # Each task has the first and the end step of its prelude, its series and what it leaves.
+    )
     tallies: Integers  # (threads, TALLY_WORDS) in nanoseconds, or None
 
 
@@ -140,9 +142,17 @@ def in_parallel(
             parts.append(part)
     whole, limits = joined(parts), np.zeros((len(portions), max(map(len, portions)), 6), np.int64)
     for row, pieces in zip(limits, portions, strict=True):  # A short portion starts with empty tasks.
-        row[len(row) - len(pieces) :] = [[edge for part in each for edge in spans[id(part)]] for each in pieces]
+        row[len(row) - len(pieces) :] = [
+            [edge for part in each for edge in spans[id(part)]] for each in pieces
+        ]
     assert whole.steps[:, _LENGTH].max() <= MOST_ARGUMENTS
     arguments = _Pieces(
         whole.steps, *space.privates.relative(whole.arguments), space.privates.addresses, limits, tallies
     )
-    return Launch(_run_piece, arguments, limits.size // 6, _SERIES_WEIGHT, whole._replace(memory=(whole.memory, space.privates)))
+    return Launch(
+        _run_piece,
+        arguments,
+        limits.size // 6,
+        _SERIES_WEIGHT,
+        whole._replace(memory=(whole.memory, space.privates)),
+    )

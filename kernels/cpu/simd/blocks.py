@@ -246,7 +246,9 @@ def transpose(typing: Ir, block: Ir) -> Ir:
         def mix(a: Ir, b: Ir, size: int, *picks: int) -> Ir:
             """In each group of `size` lanes, picks from a, and from b where a pick is `size` or more."""
             starts = range(0, LANES, size)
-            return _shuffle(builder, a, b, (at + i % size + i // size * LANES for at in starts for i in picks))
+            return _shuffle(
+                builder, a, b, (at + i % size + i // size * LANES for at in starts for i in picks)
+            )
 
         vectors = []
         for (a,), (b,), (c,), (d,) in zip(*[iter(grid)] * 4, strict=True):
