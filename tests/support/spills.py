@@ -10,7 +10,7 @@ import re
 import sys
 
 from benchbook.kernels import cpu
-from benchbook.kernels.cpu.conv import depthwise, fourier, winograd
+from benchbook.kernels.cpu.conv import depthwise, fourier, transform_product, winograd
 from benchbook.kernels.cpu.conv.transform_basis import Role
 from benchbook.kernels.cpu.layers import reduction
 from benchbook.kernels.cpu.runtime.compiler import Kernel
@@ -26,9 +26,11 @@ def kernels():
         for name, value in vars(importlib.import_module(module.name)).items():
             if isinstance(value, Kernel) and value._function.__module__ == module.name:
                 yield f"{module.name.rpartition('.')[2]}.{name}", value
-    largest = winograd._matrices(6, 3)
+    largest = winograd._matrices(winograd.Winograd(6, 3))
     yield "winograd.spread", winograd._spreader(largest[Role.WINDOW])
-    yield "winograd.collect", winograd._collector(transposed(largest[Role.TILE]))
+    yield "winograd.collect", winograd._collector(transposed(largest[Role.TILE]), False)
+    yield "transform_product._multiply", transform_product._multiplier(False)
+    yield "transform_product._multiply.transposed", transform_product._multiplier(True)
     yield "fourier.spread", fourier._spreader(16)
     yield "fourier.collect", fourier._collector(16)
     for name in ("sum", "max"):

@@ -12,12 +12,16 @@ from ...kernels.cpu.conv.convolution import LAYOUT
 from ...kernels.cpu.matmul.binary import pack_flags
 from ...kernels.cpu.network.executor import Executor
 from ...kernels.cpu.runtime.compile_ahead import compile_missing
+from ...kernels.cpu.runtime.machine import machine
 from ...kernels.cpu.runtime.plan import Plan, allowed_threads
 from ...kernels.cpu.simd import target
 from ...kernels.problems import GemmBin, Network, Pass, Problem
 from .interface import Arrays, Program, Setup, Unsupported, looped
 
-_TARGET = {"vector": f"{target.LANES} floats", "tile": f"{target.TILE_ROWS}x{target.TILE_COLUMNS}"}
+
+def _target() -> dict[str, str]:
+    tile = f"{target.TILE_ROWS}x{target.TILE_COLUMNS}"
+    return {"vector": f"{target.LANES} floats", "tile": tile, "machine model": str(machine())}
 
 
 def prepare(problem: Problem, setup: Setup) -> Program:
@@ -64,7 +68,7 @@ class _OperatorProgram:
         return (self._operator.inputs | self._operator.outputs)[name]
 
     def algorithms(self) -> dict[str, str]:
-        return _TARGET | self._operator.algorithms
+        return _target() | self._operator.algorithms
 
     def layer_times(self, name: Pass) -> dict[str, float]:
         return {}
@@ -115,7 +119,7 @@ class _NetworkProgram:
         return self._executor.logits if name == "logits" else self._executor.arrays[name]
 
     def algorithms(self) -> dict[str, str]:
-        return _TARGET | {"layout": LAYOUT} | self._executor.algorithms()
+        return _target() | {"layout": LAYOUT} | self._executor.algorithms()
 
     def layer_times(self, name: Pass) -> dict[str, float]:
         return self._executor.layer_times(name)

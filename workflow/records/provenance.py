@@ -29,6 +29,7 @@ _HARNESS_PACKAGES = ("numpy", "llvmlite", "psutil", "pydantic", "snakemake", "th
 _RECORDED_VARIABLES = (
     "ATEN_CPU_CAPABILITY",
     "BENCHBOOK_CPU_LANES",
+    "BENCHBOOK_CPU_MODEL",
     "CUDA_DEVICE_ORDER",
     "CUDA_LAUNCH_BLOCKING",
     "CUDA_VISIBLE_DEVICES",

@@ -34,6 +34,13 @@ class Method(NamedTuple):
     cut: Cut
 
 
+class Work(NamedTuple):
+    """What the products of a transformed forward pass really do."""
+
+    multiply_adds: int
+    weights: int  # This counts the floats of weights that they read, in the form in which those are kept.
+
+
 class Convolution:
     """Plans the passes over maps (n, h, w, channels) and weights (r, s, c / groups, k).
 
@@ -46,6 +53,7 @@ class Convolution:
         self._phases = Unstriding(space, conv)
         self._strided, self._inner = self._phases.needed, self._phases.inner
         self.chosen: dict[str, str] = {}
+        self.work: Work | None = None
 
     def can_pool(self, size: int) -> bool:
         """Tells whether `forward` gains by also doing a max pool whose size and stride are both `size`."""
@@ -70,6 +78,7 @@ class Convolution:
             return grouped.Grouped(space, conv).forward(x, w, y)
         if method := self._best(backward=False, pool=pooled.size):
             self.chosen["y"] = self._name(method) + (", with its pool" if pooled.size > 1 else "")
+            self.work = self._work(method)
             before: list[Stage] = []
             if method.basis.stride == 1:
                 before, x, w = self._phases.operands(x, w, fixed=space.fixed)
@@ -148,6 +157,11 @@ class Convolution:
 
     def _direct_cost(self, *, backward: bool) -> float:
         return direct.rough_cost(self._conv, backward=backward) / _DIRECT_EFFICIENCY / self._space.threads
+
+    def _work(self, method: Method) -> Work:
+        basis, conv = method.basis, self._inner if method.basis.stride == 1 else self._conv
+        kept = basis.filter_points[-1] + 1 if method.cut.filters == "prepared" else basis.taps
+        return Work(conv.n * prod(method.grid.size) * basis.points * conv.c * conv.k, kept * conv.c * conv.k)
 
     def _name(self, method: Method) -> str:
         phases = " on the phases of the stride" if self._strided and method.basis.stride == 1 else ""

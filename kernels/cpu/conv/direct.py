@@ -25,12 +25,12 @@ from ..matmul.indexed import PACK_COST, offsets, operand, product, side_by_side
 from ..matmul.indexed_blocks import Operand, Result
 from ..matmul.strided import gemm
 from ..runtime.copying import copy, reorder, surround
+from ..runtime.machine import machine
 from ..runtime.memory import TASK_CYCLES, Array, Table, Workspace, ceil_div, empty, round_up, steps, zeros
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, part_of
 from ..simd.target import LANES, TILE_COLUMNS, TILE_ROWS
 
-_CACHED_PATCHES = 1 << 21  # The patches of the images that are done together take about this many floats.
 _MAX_PATCHES = 1 << 24  # Patches are not used if those of one image would take more floats than this.
 _BAND_COST = 40  # Copying the filters of one tap and channel into a band costs this many vector FMAs.
 _MAX_RUNS = 16  # Skipping padding may make this many runs on an axis. Each pair of runs needs tables.
@@ -91,7 +91,7 @@ def _through_patches(
     per_image = oh * ow * r * s * c
     if conv.groups > 1 or per_image > _MAX_PATCHES or cost >= rival:
         return None
-    stages, each = [], max(_CACHED_PATCHES // per_image, 1)
+    stages, each = [], max(machine().l3 // per_image, 1)  # The patches of these images stay in the cache.
     for first in range(0, n, each):
         images = np.s_[first : first + each]
         patches = space.temporary("patches", (len(dy[images]), oh, ow, r, s, c))

@@ -104,7 +104,10 @@ class TransformPass:
         if gradients:
             after, parts = self._partial_gradients(gradients, len(tile_groups))
         shares = product(zip(tile_groups, parts, strict=True), channel_groups)
-        portions = [self._portion(tiles, channels, ready, part) for (tiles, part), channels in shares]
+        portions = [
+            self._portion(i, tiles, channels, ready, part)
+            for i, ((tiles, part), channels) in enumerate(shares)
+        ]
         return [before, [in_parallel(self.space, portions)], after]
 
     def _partial_gradients(self, whole: Gradients, count: int) -> tuple[Stage, list[Gradients]]:
@@ -187,6 +190,7 @@ class TransformPass:
 
     def _portion(
         self,
+        number: int,
         tiles: range,
         channels: range,
         ready: dict[range, Domain],
@@ -201,7 +205,7 @@ class TransformPass:
             sizes = [
                 domain_size(len(points), len(strip), len(block)) for strip, block in product(strips, blocks)
             ]
-            parts = carve(self.space.private("gradients", (sum(sizes),)), sizes)
+            parts = carve(self.space.temporary(f"gradients {number}", (sum(sizes),)), sizes)
             totals = dict(zip(product(strips, blocks), parts, strict=True))
 
         def spread(index: int) -> list[Launch]:

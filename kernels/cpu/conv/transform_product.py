@@ -73,7 +73,7 @@ _Place = tuple[Integers, int, Floats]  # a row of the `pairs`, a column, and spa
 
 @cache
 def _pairs(of_b: Sequence[int]) -> Table:
-    """Orders the points so that those which share a matrix of b are adjacent. A last row is for prefetching."""
+    """Orders the points so that those which share a matrix of b are adjacent. A last row is a spare."""
     order = np.argsort(of_b, kind="stable")
     return np.array([*((point, of_b[point]) for point in order), (len(of_b), of_b[-1] + 1)], np.int64)
 
@@ -84,7 +84,7 @@ def _multiplier(transposed: bool) -> Kernel[_Product]:
     row_step, depth_step = (1, STRIP) if transposed else (STRIP, 1)
 
     def sweep(blank: Block, p: _Product, place: _Place, top: int, tiles: int) -> None:
-        """Computes `tiles` tiles shaped like `blank` of a[top:] b[:, j:]. Rows past the last go to `spare`."""
+        """Computes `tiles` tiles shaped like `blank` of a[top:] b[:, j:]. Extra rows go to `spare`."""
         pair, j, spare = place
         a, b = p.a.values + pair[0] * p.a.point_step, p.b.values + pair[1] * p.b.point_step
         c, height = p.c.values + (pair[0] * p.c.point_step + j), rows_of(blank)

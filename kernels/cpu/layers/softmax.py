@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.compiler import Kernel, inline, outline
+from ..runtime.machine import machine
 from ..runtime.memory import Array, Workspace, ceil_div, empty, round_up
 from ..runtime.plan import Stage
 from ..simd.blocks import (
@@ -42,7 +43,6 @@ _MAX_WHOLE_COLUMN = 256  # A column of up to this many terms is still added up i
 _TOGETHER = REGISTERS // 8  # This many vectors are worked on at once, to hide the latency of each step.
 _MAX_SHORT_ROW = 16 * LANES
 _ITEM_FLOATS = 1 << 15
-_MAX_WHOLE_ROW = 1 << 17  # A row this long is faster in one piece, if every thread gets a row.
 _MAX_STRIP = 2048  # The maxima and the sums of this many columns stay in the L1 cache.
 
 
@@ -247,7 +247,8 @@ def softmax(space: Workspace, x: Array, y: Array) -> list[Stage]:
         return []
     outer, length, inner = x.shape
     if inner == 1:
-        longest = _MAX_WHOLE_ROW if outer >= space.threads else _ITEM_FLOATS
+        # A row that fills up to half of L2 is faster in one piece, if every thread gets a row.
+        longest = max(machine().l2 // 2, _ITEM_FLOATS) if outer >= space.threads else _ITEM_FLOATS
         piece, strip = length if length <= longest else _ITEM_FLOATS // 2, 1
         kernel, vectors = _short_rows if length <= _MAX_SHORT_ROW else _rows, ceil_div(piece, LANES) + 2
     else:

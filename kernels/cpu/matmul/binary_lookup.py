@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.compiler import Kernel, inline, outline
+from ..runtime.machine import machine
 from ..runtime.memory import Array, Table, Workspace, ceil_div, round_up, steps
 from ..runtime.partition import HEAVY_WEIGHT, finish_time, lengths, piece_sizes
 from ..runtime.plan import SCRATCH, Stage
@@ -165,7 +166,7 @@ def lookup_product(space: Workspace, bits: Table, b: Array, sink: Sink) -> list[
     """Plans the product by table lookup. The rows of b must be contiguous, and nothing may be empty."""
     m, (k, n) = len(bits), b.shape
     rows, columns = _best_task(m, n, k, space.threads)
-    widest = min(_SUMS // rows, _MAX_COLUMNS) // _STRIP * _STRIP
+    widest = max(min(min(machine().block, _SUMS) // rows, _MAX_COLUMNS) // _STRIP, 1) * _STRIP
     block = round_up(ceil_div(columns, ceil_div(columns, widest)), _STRIP)
     lookup = _Lookup(bits, b, steps(b)[0], sink, steps(sink.values)[0], m, n, k, rows, columns, block)
     return [[_multiply.launch(lookup, ceil_div(m, rows) * ceil_div(n, columns), HEAVY_WEIGHT)]]

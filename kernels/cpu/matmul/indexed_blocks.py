@@ -129,7 +129,7 @@ def _multiply(tile: Block, a: Rows, columns: Integers, panel: Floats, depth: int
 
 @outline
 def _multiply_narrow(a: Rows, columns: Integers, panel: Floats, depth: int, n: int, out: Floats) -> None:
-    """Multiplies with the narrowest tile that covers n columns, which are a vector or more short of a panel."""
+    """Multiplies with the narrowest tile that covers n columns, which do not need a whole panel."""
     if TILE_VECTORS > 3 and n > 2 * LANES:
         _multiply(full(TILE_ROWS, 3, 0), a, columns, panel, depth, out)
     elif TILE_VECTORS > 2 and n > LANES:

@@ -1,7 +1,8 @@
 """The kernel that multiplies two strided matrices, one block of b after another.
 
 The first row of tiles reads a block where it lies, and leaves it packed for the others. a is read in place
-if its rows are contiguous. Rows are done in bands. The first band prefetches the next block, and later bands their own next rows of a.
+if its rows are contiguous. Otherwise each band of rows is copied first. The first band prefetches the next
+block, and later bands the next rows of a.
 """
 
 from typing import NamedTuple

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from ...problems import DATA, Layer, Network, Pass
 from ...schedule import Tensor, schedule
-from ..conv.convolution import as_kcrs, as_nchw, describe, empty_filters
+from ..conv.convolution import Work, as_kcrs, as_nchw, describe, empty_filters
 from ..runtime.copying import copy
+from ..runtime.machine import machine
 from ..runtime.memory import Array, Workspace, assign, empty, releasable, release
 from ..runtime.plan import Plan, Stage
 from ..runtime.sink import Sink
@@ -20,8 +21,6 @@ from .pass_planner import PassPlanner, State
 
 Steps = list[tuple[str, list[Stage]]]  # Each entry is a layer's name, and the stages of one of its steps.
 
-# For the images that one thread does together, no tensor should exceed this many floats.
-_CACHED_FLOATS = 1 << 21
 _FEWEST_RELEASED_FLOATS = 1 << 14  # Smaller filters than this are not worth pages of their own.
 
 
@@ -33,7 +32,7 @@ def _images_at_a_time(network: Network, threads: int) -> int:
     sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
     if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
         return network.batch
-    most = min(max(_CACHED_FLOATS // max(sizes), 1) * threads, network.batch)
+    most = min(max(machine().l3 // max(sizes), 1) * threads, network.batch)
     dividing = (images for images in range(most, most // 4, -1) if network.batch % images == 0)
     return next(dividing, network.batch)
 
@@ -64,6 +63,7 @@ class Executor:
             self.arrays["loss"] = self._state.loss.reshape(())
         self._outer: dict[str, Array] = {}
         self._steps: dict[Pass, Steps] = {}
+        self._work: dict[str, Work] = {}
         self._tallies: dict[Pass, dict[str, Tallies]] = {}
         self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
         self._preparations: dict[str, list[Stage]] = {}
@@ -140,6 +140,13 @@ class Executor:
     def algorithms(self) -> dict[str, str]:
         return {name: describe(each) for name, each in self._chosen.items()}
 
+    def steps(self, name: Pass) -> Steps:
+        return self._steps[name]
+
+    def transformed_work(self) -> dict[str, Work]:
+        """Returns the work on the whole batch of each layer whose `fw` is done by Winograd or FFT."""
+        return self._work
+
     def _begin(self, name: Pass) -> None:
         """Prepare the weights for `fw` if they have changed. Training changes them again."""
         if name == "fw" and self._stale:
@@ -197,6 +204,9 @@ class Executor:
         if planner.dense_algorithms:
             self._chosen["fully connected"][name] = " and ".join(sorted(planner.dense_algorithms))
         for layer, convolution in planner.convolutions.items():
+            if name == "fw" and convolution.work:
+                parts = network.batch // order.data.n
+                self._work[layer] = Work(*(parts * each for each in convolution.work))
             alongside = name == "fw" and "fwbw" in self._steps
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 

@@ -1,7 +1,7 @@
 """What the planners know of the machine: its caches, and how slow its memory is beside its arithmetic.
 
 The speed of memory is measured once, rounded coarsely and kept on disk. So every process on a machine plans
-alike, whichever version of the kernels it runs.
+alike, whichever version of the kernels it runs. L1 is left out: what is meant for it fits in 32 KiB.
 """
 
 import os
@@ -21,16 +21,16 @@ from ...cache import cache_root
 from ..simd.target import LANES, LINE, MACHINE
 
 _VARIABLE = "BENCHBOOK_CPU_MODEL"
-_FORM = re.compile(r"L1=(\d+)K,L2=(\d+)K,L3=(\d+)K,memory=(\d+)", re.IGNORECASE)
-_USUAL_KIB = {1: 32, 2: 1024, 3: 4096}  # These stand in for caches that the system does not list.
-_MOST_L3_KIB = 8192  # A virtual machine lists the whole of a cache that it shares with its neighbours.
+_FORM = re.compile(r"L2=(\d+)K,L3=(\d+)K,memory=(\d+)", re.IGNORECASE)
+_USUAL_L2_KIB, _USUAL_L3_KIB = 1024, 4096  # These stand in for caches that the system does not list.
+# A cache's size is held to this range. A virtual machine lists all of a cache that its neighbours share.
+_FEWEST_KIB, _MOST_KIB = 64, 8192
 _LINE_COSTS = 8, 12, 16, 24, 32, 48  # The measured cost of a cache line is rounded to one of these.
 
 
 class Model(NamedTuple):
-    """`l1`, `l2` and `l3` count the floats that one thread can expect to keep in each cache."""
+    """`l2` and `l3` count the floats that one thread can expect to keep in each cache."""
 
-    l1: int
     l2: int
     l3: int
     line_cost: int  # A core does this many vector FMAs while one cache line arrives from main memory.
@@ -51,7 +51,7 @@ class Model(NamedTuple):
         return self.memory_cost / 5
 
     def __str__(self) -> str:
-        return f"L1={self.l1 // 256}K,L2={self.l2 // 256}K,L3={self.l3 // 256}K,memory={self.line_cost}"
+        return f"L2={self.l2 // 256}K,L3={self.l3 // 256}K,memory={self.line_cost}"
 
 
 @cache
@@ -59,20 +59,19 @@ def machine() -> Model:
     """Returns the model that BENCHBOOK_CPU_MODEL describes, or else that of this machine."""
     if forced := os.environ.get(_VARIABLE):
         return parsed(forced)
-    sizes = _USUAL_KIB | dict(listed_caches(Path("/sys/devices/system/cpu/cpu0/cache")))
-    l1, l2, l3 = (256 * each for each in (sizes[1], sizes[2], min(sizes[3], _MOST_L3_KIB)))
-    return Model(l1, l2, max(l2, l3), _line_cost(sizes))
+    listed = dict(listed_caches(Path("/sys/devices/system/cpu/cpu0/cache")))
+    l2 = min(max(listed.get(2, _USUAL_L2_KIB), _FEWEST_KIB), _MOST_KIB)
+    l3 = min(max(listed.get(3, _USUAL_L3_KIB), l2), _MOST_KIB)
+    return Model(256 * l2, 256 * l3, _line_cost(listed))
 
 
 def parsed(text: str) -> Model:
     found = _FORM.fullmatch(text.replace(" ", ""))
-    l1, l2, l3, cost = map(int, found.groups()) if found else (0, 0, 0, 0)
-    if not (4 <= l1 <= l2 <= l3 and cost):
-        example = "L1=32K,L2=1024K,L3=8192K,memory=16"
-        raise ValueError(
-            f"{_VARIABLE} must look like {example}, with each cache at least as large as the last"
-        )
-    return Model(256 * l1, 256 * l2, 256 * l3, cost)
+    l2, l3, cost = map(int, found.groups()) if found else (0, 0, 0)
+    if not (_FEWEST_KIB <= l2 <= l3 and cost):
+        form = f"L2=1024K,L3=8192K,memory=16, with an L2 of at least {_FEWEST_KIB}K and an L3 no smaller"
+        raise ValueError(f"{_VARIABLE} must look like {form}, not {text!r}")
+    return Model(256 * l2, 256 * l3, cost)
 
 
 def listed_caches(folder: Path) -> Iterator[tuple[int, int]]:

@@ -20,7 +20,6 @@ Table = NDArray[np.int64]
 Kept = TypeVar("Kept")
 
 _SLAB_FLOATS = 1 << 22
-_PAGE_FLOATS = 1024
 ROLES = 16  # There are fewer roles of private arrays than this.
 _THREADED_COPY_FLOATS = 1 << 20
 _NO_FLOATS = np.empty(0, np.float32)
@@ -98,8 +97,8 @@ class Privates:
     def stand_in(self, name: str, size: int) -> Array:
         role = self._roles.setdefault(name, len(self._roles) + 1)
         if role not in self._copies or self._copies[role].shape[1] < size:
-            shape = len(self.addresses), round_up(size + 1, _PAGE_FLOATS)
-            self._copies[role] = releasable(shape)
+            shape = len(self.addresses), round_up(size + 1, 2 * LINE)
+            self._copies[role] = zeros(shape)
             self._stand_ins.append((role, releasable(shape[1:])))
             self.addresses[:, role] = [each.ctypes.data for each in self._copies[role]]
         return next(array for each, array in reversed(self._stand_ins) if each == role)[:size]
@@ -153,7 +152,7 @@ class Workspace:
         return self.privates.stand_in(role, prod(shape)).reshape(shape)
 
     def prepared(self, w: Array, form: Hashable, make: Callable[["Workspace"], Kept]) -> Kept:
-        """Returns make(workspace), which plans the preparation of weights. It is called once for each form."""
+        """Returns make(workspace), which plans the preparation of weights. Each form is made once."""
         key = w.ctypes.data, w.shape, form
         if key not in self._prepared:
             self._prepared[key] = make(self)

@@ -9,7 +9,7 @@ import copy
 import os
 import sysconfig
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -206,6 +206,15 @@ def _shareable(stage: Stage) -> int:
     return sum(launch.tasks * launch.weight for launch in stage) - heaviest
 
 
+def queue_of_each_task(stage: Stage, threads: int) -> Iterator[int]:
+    """Gives each queue a run of a launch's tasks. Launches start at different queues, so small ones spread."""
+    first = 0
+    for launch in stage:
+        workers = min(threads, launch.tasks)
+        yield from ((first + task * workers // launch.tasks) % threads for task in range(launch.tasks))
+        first += launch.tasks
+
+
 class Plan:
     """A list of stages, compiled and ready to run any number of times. It keeps their arrays alive."""
 
@@ -219,14 +228,11 @@ class Plan:
         addresses = (base + 8 * start for start in starts)
         queues: list[list[int]] = [[] for _ in range(self.threads)]
         for stage, after in zip(self._stages, accumulate(sizes, initial=0), strict=False):
-            first = 0  # Each launch starts at another queue, so that small launches spread over the threads.
+            places = queue_of_each_task(stage, self.threads)
             for launch in stage:
                 function, arguments = launch.kernel.address, next(addresses)
-                workers = min(self.threads, launch.tasks)
                 for task in range(launch.tasks):
-                    queue = (first + task * workers // launch.tasks) % self.threads
-                    queues[queue] += function, arguments, task, after
-                first += launch.tasks
+                    queues[next(places)] += function, arguments, task, after
 
         entries = np.array([word for queue in queues for word in queue], np.int64)
         ends = np.array([0, *accumulate(len(queue) // _ENTRY_WORDS for queue in queues)], np.int64)

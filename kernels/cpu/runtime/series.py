@@ -1,7 +1,7 @@
 """Strings launches together into series, each of which one thread runs as a single task.
 
 A series keeps its intermediate results in arrays from `Workspace.private`, so they stay in one core's cache.
-The thread that runs it moves each address in such an array to its own copy, so any thread can take any series.
+The thread that runs it moves each address in such an array to its own copy, so any thread can take any.
 """
 
 from collections.abc import Callable, Sequence

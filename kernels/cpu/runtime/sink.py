@@ -92,7 +92,7 @@ def emit(sink: Sink, result: Block, at: int, channel: int, count: int) -> Block:
 def emit_pixels(
     sink: Sink, results: Block, at: int, step: int, pixels: int, channel: int, count: int, spare: Floats
 ) -> None:
-    """Stores a block with one row for each pixel. They lie `step` apart, and only the first `pixels` exist."""
+    """Stores a block with one row for each pixel. They lie `step` apart, and only `pixels` exist."""
     height = rows_of(results)
     old, mask = spaced(sink.values + at, step, pixels, height), spaced(sink.mask + at, step, pixels, height)
     value = finished(sink, results, old, mask, channel, count, True, True)

@@ -2,31 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from benchbook.kernels import reference
 from benchbook.kernels.cpu.layers import elementwise
-from benchbook.kernels.cpu.network.executor import Executor
 from benchbook.kernels.cpu.network.placement import place
 from benchbook.kernels.cpu.runtime.memory import Workspace
 from benchbook.kernels.cpu.runtime.plan import Plan
 from benchbook.kernels.problems import Layer, Network, Window
-from cpu_checks import assert_close, examples, seeds
+from cpu_checks import examples, seeds
+from cpu_inference import check
 from hypothesis import given
 from hypothesis import strategies as st
-from making import make_inputs
 from networks import builtin, every_inference_layer
-
-
-def check(network, threads=2, seed=0, draws=(0, 1)):
-    executor = Executor(network, threads, ("fw",))
-    for draw in draws:  # The second draw has other weights.
-        inputs = make_inputs(network, seed, draw)
-        for name, array in inputs.items():
-            executor.arrays[name][...] = array
-        executor.weights_changed()
-        executor.poison()
-        executor.run("fw")
-        assert_close(executor.logits, reference.logits(network, inputs), scale=0.1)
-    return executor
 
 
 @pytest.mark.parametrize(("batch", "threads"), [(1, 2), (3, 1), (7, 5)])

@@ -87,6 +87,23 @@ def test_winograd_at_any_size_padding_stride_and_cut(basis, data, cut, seed):
     check_fused_step(draw_conv(data, (basis.r, basis.r), 15), basis.name, cut, seed)
 
 
+@pytest.mark.parametrize("basis", winograd.strided_bases((3, 3), (2, 2)), ids=lambda basis: basis.name)
+@examples(25)
+@given(st.data(), cuts, st.booleans(), seeds)
+def test_winograd_at_stride_two_for_any_size_padding_and_cut(basis, data, cut, prepared, seed):
+    pad, size = (data.draw(st.tuples(each, each)) for each in (st.integers(0, 3), st.integers(3, 25)))
+    conv = Conv(2, data.draw(channels), *size, data.draw(channels), Window((3, 3), (2, 2), pad))
+    x, w, bias, earlier = normal(seed, conv.x_shape, conv.w_shape, (conv.k,), conv.y_shape)
+    maps, filters = (fenced(each, at_end=seed % 2) for each in (nhwc(x), w.transpose(2, 3, 1, 0)))
+    algorithm = Forced(conv, basis.name, cut._replace(filters="prepared") if prepared else cut)
+    y = nhwc(earlier, 3)
+    stages = algorithm.forward(maps, filters, Sink(y, beta=1, bias=bias))
+    Plan(algorithm._space.preparation + stages, 2).run()
+    exact = earlier + reference.conv2d(x, w, bias, conv.window)
+    assert_close(y, nhwc(exact), scale=np.sqrt(w[0].size), limit=2e-5)
+    assert np.isnan(y.base[..., conv.k :]).all()
+
+
 @pytest.mark.parametrize("n", SIZES)
 @examples(20)
 @given(st.data(), cuts, seeds)
@@ -115,6 +132,7 @@ def test_sums_over_many_channels_and_many_chunks(filters):
     [
         (Conv(4, 128, 30, 30, 128, Window((3, 3))), "Winograd"),
         (Conv(4, 3, 224, 224, 64, Window((11, 11), (4, 4))), "on the phases of the stride"),
+        (Conv(8, 128, 56, 56, 128, Window((3, 3), (2, 2), (1, 1))), "at stride 2"),
         (Conv(32, 64, 32, 32, 64, Window((9, 9))), "FFT"),
         (Conv(32, 3, 64, 64, 64, Window((11, 7))), "FFT"),
         (Conv(4, 128, 30, 30, 128, Window((3, 3)), groups=2), "direct"),
