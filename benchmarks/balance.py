@@ -110,7 +110,12 @@ def main() -> None:
 
 def print_layers(alone: Load, load: Load, threads: int) -> None:
     rows = [
-        [layer, f"{span * 1e6:.0f}", f"{load.work[layer] / threads / span:.0%}", f"{alone.work[layer] / span:.1f}"]
+        [
+            layer,
+            f"{span * 1e6:.0f}",
+            f"{load.work[layer] / threads / span:.0%}",
+            f"{alone.work[layer] / span:.1f}",
+        ]
         for layer, span in load.span.items()
         if span
     ]

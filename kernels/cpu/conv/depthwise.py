@@ -12,7 +12,8 @@ import numpy as np
 from ...problems import Conv, Pair, Window
 from ..runtime.compiler import Kernel, Launch, inline, specialised
 from ..runtime.machine import machine
-from ..runtime.memory import Array, Table, Workspace, ceil_div, steps, zeros
+from ..runtime.memory import Array, Table, Workspace, steps, zeros
+from ..runtime.partition import Rectangles, rectangle, rectangles
 from ..runtime.plan import SCRATCH
 from ..runtime.sink import Sink, clipped
 from ..simd.blocks import Block, full, where_greater
@@ -57,9 +58,7 @@ class _Sliding(NamedTuple):
     result_image_step: int
     down: _Axis
     across: _Axis
-    channels: int
-    rows: int  # This counts the rows of the result, over all images.
-    rows_per_task: int
+    cut: Rectangles
     prefetches: bool  # Prefetching pays only for maps that come from main memory.
 
 
@@ -100,9 +99,10 @@ def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
     tile_of = inline(specialised(convolve, (taps, stride)))
 
     def slide(p: _Sliding, task: int, scratch: Floats) -> None:
-        down, across, whole, rest = p.down, p.across, p.channels // LANES * LANES, p.channels % LANES
+        first, last, near, far = rectangle(p.cut, task)
+        down, across, whole, rest = p.down, p.across, far // LANES * LANES, far % LANES
         offsets, spare = as_integers(scratch), scratch + 2 * span * down.taps
-        for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
+        for row in range(first, last):
             image, i = divmod(row, down.results)
             top, was_inside = i * down.stride - down.pad, False
             for j in range(0, across.results, _PIXELS):
@@ -114,7 +114,7 @@ def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
                 was_inside = inside
                 at = image * p.result_image_step + i * down.result_step + j * across.result_step
                 out = bounded(p.y.values + at, across.result_step, 0, pixels, spare, _PIXELS)
-                for c in range(0, whole, LANES):
+                for c in range(near, whole, LANES):
                     if p.prefetches and c % LINE == 0:  # This takes the next row's pixels in memory order.
                         ahead = p.y.values + (at + down.result_step + c * _PIXELS)
                         prefetch_to_write(spaced(ahead, LINE, ALL, _PIXELS))
@@ -166,9 +166,7 @@ def _launch(
     sizes = len(rows), x.shape[2]
     by_axis = zip(sizes, sources[1:3], (oh, ow), results[1:3], kernel, stride, pad, strict=True)
     down, across = (_Axis(*each) for each in by_axis)
-    each = space.share(n * oh, ow * ceil_div(channels, LANES) * (prod(kernel) + 6))
+    cut = rectangles(space, n * oh, channels, ow * (prod(kernel) + 8 * prod(stride)))
     blank, far = zeros((channels,)), x.size + y.values.size > machine().l3
-    arguments = _Sliding(
-        x, w, tap_step, y, blank, rows, sources[0], results[0], down, across, channels, n * oh, each, far
-    )
-    return _depthwise_kernel(kernel[1], stride[1]).launch(arguments, ceil_div(n * oh, each))
+    arguments = _Sliding(x, w, tap_step, y, blank, rows, sources[0], results[0], down, across, cut, far)
+    return _depthwise_kernel(kernel[1], stride[1]).launch(arguments, cut.tasks)

@@ -86,7 +86,7 @@ class Phases:
 
     def _regroup(self, source: Array, target: Array, *, splits: bool) -> Launch:
         (n, h, w, c), down = (target if splits else source).shape, self.stride[0]
-        each = self.space.share(n * h, w * down * (2 + 2 * ceil_div(c // down, LANES)))
+        each = self.space.share(n * h, w * down * (8 + 4 * ceil_div(c // down, LANES)))
         arguments = _Regrouping(source, target, n * h, each, *((down, w) if splits else (w, down)), c // down)
         return _transpose_runs.launch(arguments, ceil_div(n * h, each))
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from ...problems import Window
 from ..runtime.compiler import Kernel, Launch
-from ..runtime.memory import Array, Workspace, ceil_div, steps
+from ..runtime.memory import Array, Workspace, steps
+from ..runtime.partition import Rectangles, rectangle, rectangles
 from ..runtime.sink import Sink, emit
 from ..simd.blocks import full, maximum, where_equal, where_greater, width
 from ..simd.load_store import load, store
 from ..simd.pointers import Floats, Integers, present
-from ..simd.target import LANES, TILE_VECTORS
+from ..simd.target import TILE_VECTORS
 from .window_axes import Axis, data_gradient_axes, forward_axes
 
 NO_WINNER = -1.0  # This replaces the winner of a window that passes no gradient back.
@@ -47,21 +48,20 @@ class _Pooling(NamedTuple):
     floor: float
     down: _Links
     across: _Links
-    channels: int
-    rows: int  # This counts the rows of the result, over all images.
-    rows_per_task: int
+    cut: Rectangles
 
 
 @Kernel
 def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
     """Takes the maximum over each pixel's links, and records the winners if there is an array for them."""
     down, across, lowest = p.down, p.across, full(1, TILE_VECTORS, -inf)
-    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
+    first, last, near, far = rectangle(p.cut, task)
+    for row in range(first, last):
         image, i = divmod(row, down.results)
         for j in range(across.results):
             pixel = row * across.results + j
-            for c in range(0, p.channels, width(lowest)):
-                best, winner, count = lowest, full(1, TILE_VECTORS, NO_WINNER), p.channels - c
+            for c in range(near, far, width(lowest)):
+                best, winner, count = lowest, full(1, TILE_VECTORS, NO_WINNER), far - c
                 for v in range(down.starts[i], down.starts[i + 1]):
                     line = p.source + (image * p.image_step + down.offsets[v] + c)
                     for u in range(across.starts[j], across.starts[j + 1]):
@@ -72,25 +72,26 @@ def _largest(p: _Pooling, task: int, scratch: Floats) -> None:
                 emit(p.result, best, pixel * p.result_pitch + c, c, count)
                 if present(p.winners):
                     winner = where_greater(best, p.floor, winner, NO_WINNER)
-                    store(p.winners + (pixel * p.channels + c), count, winner)
+                    store(p.winners + (pixel * p.cut.channels + c), count, winner)
 
 
 @Kernel
 def _total(p: _Pooling, task: int, scratch: Floats) -> None:
     """Sums over each pixel's links. If there are `winners`, only the links that won count."""
     down, across, blank = p.down, p.across, full(1, TILE_VECTORS, 0)
-    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
+    first, last, near, far = rectangle(p.cut, task)
+    for row in range(first, last):
         image, i = divmod(row, down.results)
         for j in range(across.results):
-            for c in range(0, p.channels, width(blank)):
-                total, count = blank, p.channels - c
+            for c in range(near, far, width(blank)):
+                total, count = blank, far - c
                 for v in range(down.starts[i], down.starts[i + 1]):
                     line = p.source + (image * p.image_step + down.offsets[v] + c)
                     for u in range(across.starts[j], across.starts[j + 1]):
                         value = load(line + across.offsets[u], count, blank)
                         if present(p.winners):
                             pixel = image * p.image_pixels + down.pixels[v] + across.pixels[u]
-                            winner = load(p.winners + (pixel * p.channels + c), count, blank)
+                            winner = load(p.winners + (pixel * p.cut.channels + c), count, blank)
                             value = where_equal(winner, down.taps[v] + across.taps[u], value, 0)
                         total += value
                 emit(p.result, total, (row * across.results + j) * p.result_pitch + c, c, count)
@@ -150,9 +151,7 @@ def _launch(
     down = _links(axes[0], row_step, tap_steps[0], source.shape[2], axes[1].source.shape[1])
     across = _links(axes[1], pixel_step, tap_steps[1], 1, 1)
     links_per_row = len(down.offsets) / h * len(across.offsets)
-    each = space.share(n * h, (links_per_row + w) * ceil_div(channels, LANES) * LINK_COST)
+    cut = rectangles(space, n * h, channels, (links_per_row + w) * LINK_COST)
     pixels, pitch = prod(source.shape[1:3]), steps(result.values)[2]
-    pooling = _Pooling(
-        source, image_step, pixels, result, pitch, winners, floor, down, across, channels, n * h, each
-    )
-    return kernel.launch(pooling, ceil_div(n * h, each))
+    pooling = _Pooling(source, image_step, pixels, result, pitch, winners, floor, down, across, cut)
+    return kernel.launch(pooling, cut.tasks)

@@ -1,9 +1,13 @@
 """Cuts ranges and matrices into tasks, and estimates when the threads would finish those."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .memory import Table, ceil_div, round_up
+from ..simd.target import LANES, LINE, TILE_COLUMNS
+from .compiler import inline
+from .memory import TASK_CYCLES, Table, Workspace, ceil_div, round_up
 
 HEAVY_WEIGHT = 3  # With this weight, two tasks of a launch are worth waking the threads for.
 
@@ -32,6 +36,36 @@ def groups(size: int, count: int, unit: int = 1) -> list[range]:
     units = ceil_div(size, unit)
     edges = sorted({min(units * i // count * unit, size) for i in range(count + 1)})
     return list(map(range, edges, edges[1:]))
+
+
+class Rectangles(NamedTuple):
+    """Tasks that each take some of a map's rows, and some of its channels."""
+
+    rows: int  # This counts the rows over all images.
+    channels: int
+    rows_per_task: int
+    channels_per_task: int
+
+    @property
+    def tasks(self) -> int:
+        return ceil_div(self.rows, self.rows_per_task) * ceil_div(self.channels, self.channels_per_task)
+
+
+def rectangles(space: Workspace, rows: int, channels: int, cost: float) -> Rectangles:
+    """Cuts by rows, and by channels too if that would leave threads idle. `cost` is for a row of vectors."""
+    vectors, unit = ceil_div(channels, LANES), max(TILE_COLUMNS, LINE)
+    parts = min(ceil_div(3 * space.threads, max(rows, 1)), int(cost * vectors // TASK_CYCLES))
+    if parts < 2 or space.threads == 1:
+        return Rectangles(rows, channels, space.share(rows, cost * vectors), max(channels, 1))
+    return Rectangles(rows, channels, 1, round_up(ceil_div(channels, parts), unit))
+
+
+@inline
+def rectangle(cut: Rectangles, task: int) -> tuple[int, int, int, int]:
+    """Returns a task's first and end row, and its first and end channel."""
+    down, across = divmod(task, (cut.channels + cut.channels_per_task - 1) // cut.channels_per_task)
+    top, left = down * cut.rows_per_task, across * cut.channels_per_task
+    return top, min(top + cut.rows_per_task, cut.rows), left, min(left + cut.channels_per_task, cut.channels)
 
 
 def piece_sizes(down: tuple[int, int], across: tuple[int, int], threads: int) -> list[tuple[int, int]]:

@@ -207,7 +207,7 @@ def _shareable(stage: Stage) -> int:
 
 
 def queue_of_each_task(stage: Stage, threads: int) -> Iterator[int]:
-    """Gives each queue a run of a launch's tasks. Launches start at different queues, so small ones spread."""
+    """Gives each queue a run of a launch's tasks. Launches start at different queues, to spread out."""
     first = 0
     for launch in stage:
         workers = min(threads, launch.tasks)
