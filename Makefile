@@ -40,7 +40,7 @@ lint: .venv/installed-dev
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache .
 
 bench: .venv/installed-dev  ## Our CPU kernels beside their peers. SECTIONS picks some of benchmarks/sections.yaml.
-	$(BIN)/python benchmarks/targets.py $(SECTIONS)
+	$(BIN)/python benchmarks/targets.py $(SECTIONS) $(if $(MINUTES),--minutes $(MINUTES))
 
 scale: .venv/installed  ## The workflow on 10,000 cells, and its cost per job and repetition.
 	$(BIN)/python -P benchmarks/scale.py

@@ -8,7 +8,7 @@ So it shows idle threads and repeated work, and not what cores lose by sharing m
 import heapq
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
@@ -29,8 +29,8 @@ ROUNDS = 3
 class Load(NamedTuple):
     """The seconds of each layer: summed over its tasks, and from its start to its end."""
 
-    work: Counter[str]
-    span: Counter[str]
+    work: dict[str, float]
+    span: dict[str, float]
 
 
 def finish_time(seconds: Sequence[float], queues: Sequence[int], threads: int) -> float:
@@ -70,14 +70,14 @@ def loaded(network: Network, name: Pass, threads: int) -> Executor:
 
 
 def load_of(network: Network, name: Pass, threads: int) -> Load:
-    executor, load = loaded(network, name, threads), Load(Counter(), Counter())
+    executor, load = loaded(network, name, threads), Load(defaultdict(float), defaultdict(float))
     stages = [(layer, stage) for layer, each in executor.steps(name) for stage in each]
     times = task_times([stage for _, stage in stages])
     for layer, stage in stages:
         queues = list(queue_of_each_task(stage, threads))
         seconds = [next(times) for _ in queues]
-        load.work[layer] += sum(seconds)  # type: ignore[assignment]
-        load.span[layer] += finish_time(seconds, queues, threads)  # type: ignore[assignment]
+        load.work[layer] += sum(seconds)
+        load.span[layer] += finish_time(seconds, queues, threads)
     return load
 
 
@@ -98,28 +98,28 @@ def main() -> None:
         alone = load_of(network, name, 1)
         for threads in THREADS:
             work, span = load_of(network, name, threads)
+            whole = sum(span.values())
             worst = max(span, key=lambda layer: span[layer] - work[layer] / threads)
-            busy, gain = work.total() / threads / span.total(), alone.work.total() / span.total()
+            busy, gain = sum(work.values()) / threads / whole, sum(alone.work.values()) / whole
             idlest = f"{worst} ({work[worst] / threads / span[worst]:.0%} busy)"
             rows.append([workload, batch, name, threads, f"{busy:.0%}", f"{gain:.1f}", idlest])
             if sys.argv[1:]:
-                print_layers(alone, Load(work, span), threads)
+                print_layers(Load(work, span), threads)
     heads = ["network", "batch", "pass", "threads", "busy", "speed-up", "most idle time in"]
     print_table(heads, rows, heads[1:-1])
 
 
-def print_layers(alone: Load, load: Load, threads: int) -> None:
+def print_layers(load: Load, threads: int) -> None:
     rows = [
         [
             layer,
             f"{span * 1e6:.0f}",
             f"{load.work[layer] / threads / span:.0%}",
-            f"{alone.work[layer] / span:.1f}",
         ]
         for layer, span in load.span.items()
         if span
     ]
-    heads = [f"layer, on {threads} threads", "µs", "busy", "speed-up"]
+    heads = [f"layer, on {threads} threads", "µs", "busy"]
     print_table(heads, rows, heads[1:])
     print()
 

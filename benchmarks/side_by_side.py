@@ -42,8 +42,17 @@ class Match:
 
     @property
     def ratios(self) -> list[float]:
-        pairs = zip(self.peers[0].values(self.name), self.ours.values(self.name), strict=True)
+        """One for each repetition, or for each sample if there is just one repetition."""
+        pairs = zip(self._times(self.peers[0]), self._times(self.ours), strict=False)
         return sorted(theirs / own for theirs, own in pairs)
+
+    def _times(self, record: Record) -> Sequence[float]:
+        first, *others = record.repetitions
+        return record.values(self.name) if others else first.timings[self.name].samples_s
+
+    @property
+    def evidence(self) -> str:
+        return f"{len(self.ratios)} {'processes' if len(self.ours.repetitions) > 1 else 'samples'}"
 
     @property
     def ratio(self) -> float:
@@ -128,7 +137,7 @@ def _row(match: Match) -> list[object]:
         peer.cell.engine.name,
         f"{match.ratio:.2f}",
         f"{low:.2f} to {high:.2f}",
-        len(match.ratios),
+        match.evidence,
         megabytes(ours),
         megabytes(peer),
         *_shares_of_peak(match),

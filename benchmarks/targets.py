@@ -1,30 +1,33 @@
 """Our CPU engine against its fastest peer, and against the project's speed targets: targets.py [SECTION...]
 
-Each section of `sections.yaml` is a grid. A workload whose ratio comes out near 1, or near its target, is
-measured again, with more alternations and without the peers that were far behind. In every section, our peak
-memory is held to PyTorch's. The status is 1 if a row fails. A missed target is printed, and does not change
-the status.
+Each section of `sections.yaml` is a grid, which is measured once with all its peers. The time that is then
+left goes to the workloads whose ratios are nearest to 1 or to a target. Those are measured again in several
+processes, without the peers that were far behind. In every section, our peak memory is held to PyTorch's.
+The status is 1 if a row fails. A missed target is printed, and does not change the status.
 """
 
+import argparse
 import sys
+import time
 from collections.abc import Sequence
+from math import log
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, Literal, NamedTuple
 
 import yaml
+from bench_tables import print_summary
 from benchbook.kernels.problems import Pass
 from benchbook.workflow.base.errors import InputError, exits_cleanly, unknown
 from benchbook.workflow.records.schema import AnyCell
-from benchbook.workflow.report.terminal import print_table
 from pydantic import BaseModel, ConfigDict
 from side_by_side import Match, matches, measure, megabytes, print_matches
 
 HERE = Path(__file__).parent
-NEAR_ONE = (0.85, 1.2)
-NEAR_TARGET = 0.07  # A ratio is near its target within this share of it, on either side.
-MANY = 20  # the number of alternations for a ratio near 1 or near its target
-FAR_BEHIND = 1.15  # A peer that takes this many times as long as the fastest is not measured again.
+BASE = HERE.parent / "config" / "peers.yaml"
+NEAR = 0.1  # A ratio is measured again if its logarithm is this near to that of 1, or of a target.
+PROCESSES = 3  # A second measurement has this many repetitions.
+FAR_BEHIND = 1.05  # A peer that takes this many times as long as the fastest is not measured again.
 
 Point = tuple[str, int | None]  # a workload and its batch size
 
@@ -47,10 +50,6 @@ class Target(BaseModel):
             and self.only in (None, match.name)
         )
 
-    def is_close(self, match: Match) -> bool:
-        """Says whether this row alone could make the target pass or fail by chance."""
-        return self.of == "lowest" and self.selects(match) and abs(match.ratio / self.least - 1) < NEAR_TARGET
-
     def measured(self, found: Sequence[Match]) -> float | None:
         rows = list(filter(self.selects, found))
         if not rows:
@@ -70,6 +69,18 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid")
     grid: dict[str, Any]
     targets: list[Target]
+    by_default: bool = True
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The grid's keys, with one repetition, and with each network's file found from this folder."""
+        networks = [str(HERE / each) if "/" in each else each for each in self.grid.get("networks", ())]
+        return {"repetitions": 1, **self.grid, **({"networks": networks} if networks else {})}
+
+    def margin(self, match: Match) -> float:
+        """Says how far a ratio is from changing a verdict, on a logarithmic scale."""
+        bounds = [each.least for each in self.targets if each.of == "lowest" and each.selects(match)]
+        return min(abs(log(match.ratio / bound)) for bound in (1, *bounds))
 
 
 class Verdict(NamedTuple):
@@ -86,25 +97,32 @@ def _point(cell: AnyCell) -> Point:
     return cell.workload, cell.batch_size
 
 
-def _is_near_one(match: Match) -> bool:
-    low, high = match.interval
-    return NEAR_ONE[0] < match.ratio < NEAR_ONE[1] or low <= 1 <= high
+class Doubt(NamedTuple):
+    """A workload to measure again, with the engines that could be its fastest, and the seconds to allow."""
+
+    margin: float
+    section: str
+    point: Point
+    engines: set[str]
+    seconds: float
 
 
-def contenders(section: Section, found: Sequence[Match]) -> set[tuple[Point, str]]:
-    """Returns the workloads that need more alternations, each with the engines that could be its fastest."""
-    near = {
-        _point(match.ours.cell)
-        for match in found
-        if _is_near_one(match) or any(target.is_close(match) for target in section.targets)
-    }
-    return {
-        (_point(each.cell), each.cell.engine.name)
-        for match in found
-        if _point(match.ours.cell) in near
-        for each in (match.ours, *match.peers)
-        if each is match.ours or match.time(each) < FAR_BEHIND * match.time(match.peers[0])
-    }
+def doubts(name: str, section: Section, found: Sequence[Match]) -> list[Doubt]:
+    result = []
+    for point in dict.fromkeys(_point(match.ours.cell) for match in found):
+        rows = [match for match in found if _point(match.ours.cell) == point]
+        if near := [match for match in rows if section.margin(match) < NEAR]:
+            records = {
+                each.cell.engine.name: each.repetitions[0]
+                for match in rows
+                for each in (match.ours, *match.peers)
+                if each is match.ours or match.time(each) < FAR_BEHIND * match.time(match.peers[0])
+            }
+            # Workers wait for each other, so the longest life of one is that of a whole repetition.
+            life = max((each.finished - each.started).total_seconds() for each in records.values())
+            margin = min(map(section.margin, near))
+            result.append(Doubt(margin, name, point, set(records), PROCESSES * (life + 3)))
+    return result
 
 
 def memory_verdict(found: Sequence[Match]) -> Verdict:
@@ -121,37 +139,57 @@ def memory_verdict(found: Sequence[Match]) -> Verdict:
     return Verdict(f"memory, lowest: {title}", 1.0, ratio)
 
 
-def run(section: Section) -> tuple[list[Match], list[Verdict], bool]:
-    """Returns the rows, the verdicts, and whether every job gave its rows."""
-    base = HERE.parent / "config" / "peers.yaml"
-    found, complete = matches(measure(base, section.grid))
-    memory = memory_verdict(found)  # This comes first, since PyTorch may not be measured again.
-    if wanted := contenders(section, found):
-        grid = section.grid | {"repetitions": MANY}
-        again, whole = matches(measure(base, grid, lambda cell: (_point(cell), cell.engine.name) in wanted))
-        closer = {(_point(match.ours.cell), match.name): match for match in again}
-        found = [closer.get((_point(each.ours.cell), each.name), each) for each in found]
-        complete &= whole
-    speeds = [Verdict(target.title, target.least, target.measured(found)) for target in section.targets]
-    return found, [*speeds, memory], complete
+def measured_again(section: Section, doubt: Doubt) -> tuple[list[Match], bool]:
+    def is_wanted(cell: AnyCell) -> bool:
+        return _point(cell) == doubt.point and cell.engine.name in doubt.engines
+
+    return matches(measure(BASE, section.settings | {"repetitions": PROCESSES}, is_wanted))
+
+
+def chosen_sections(names: Sequence[str]) -> dict[str, Section]:
+    listed = yaml.safe_load((HERE / "sections.yaml").read_text())
+    sections = {name: Section(**each) for name, each in listed.items()}
+    for name in set(names) - {"all", *sections}:
+        raise InputError(unknown("section", name, sections))
+    return {
+        name: section
+        for name, section in sections.items()
+        if ({name, "all"} & set(names) if names else section.by_default)
+    }
 
 
 def main() -> int:
-    sections = {
-        name: Section(**each) for name, each in yaml.safe_load((HERE / "sections.yaml").read_text()).items()
-    }
-    for name in set(sys.argv[1:]) - set(sections):
-        raise InputError(unknown("section", name, sections))
-    rows, status = [], 0
-    for name in sys.argv[1:] or sections:
-        found, verdicts, complete = run(sections[name])
-        print(f"\n{name}")
-        print_matches(found)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help="names in sections.yaml, or all")
+    parser.add_argument(
+        "--minutes", type=float, default=29, help="measure nothing again that would end later"
+    )
+    arguments, start = parser.parse_args(), time.monotonic()
+    sections, found, verdicts, status = chosen_sections(arguments.sections), {}, {}, 0
+    for name, section in sections.items():
+        found[name], complete = matches(measure(BASE, section.settings))
+        verdicts[name] = [memory_verdict(found[name])]  # PyTorch may not be measured again.
+        print(f"\n{name}, after {(time.monotonic() - start) / 60:.1f} minutes")
+        print_matches(found[name])
         sys.stdout.flush()
         status |= not complete
-        rows += [[name, v.title, v.least, v.ratio and f"{v.ratio:.2f}", v.outcome] for v in verdicts]
-    print()
-    print_table(["section", "rows", "target", "measured", ""], rows, ["target", "measured"])
+    for doubt in sorted(each for name in found for each in doubts(name, sections[name], found[name])):
+        if time.monotonic() + doubt.seconds < start + 60 * arguments.minutes:
+            again, complete = measured_again(sections[doubt.section], doubt)
+            closer = {(doubt.point, match.name): match for match in again}
+            rows = found[doubt.section]
+            rows[:] = [closer.get((_point(each.ours.cell), each.name), each) for each in rows]
+            status |= not complete
+    for name, section in sections.items():
+        verdicts[name][:0] = [
+            Verdict(each.title, each.least, each.measured(found[name])) for each in section.targets
+        ]
+    outcomes = [
+        [name, each.title, f"{each.least:g}", f"{each.ratio:.2f}" if each.ratio else "", each.outcome]
+        for name in sections
+        for each in verdicts[name]
+    ]
+    print_summary(found, outcomes, minutes=(time.monotonic() - start) / 60)
     return status
 
 

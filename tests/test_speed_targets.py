@@ -1,9 +1,11 @@
 """How `make bench` judges its rows. The times are made up."""
 
 import pytest
+from bench_tables import print_summary
+from benchbook.workflow.grid.run import Run
 from making import make_cell, make_record, make_repetition
 from side_by_side import matches
-from targets import Section, Target, contenders, memory_verdict
+from targets import BASE, Section, Target, chosen_sections, doubts, memory_verdict
 
 
 def job(workload, peak_mb=None, **times):
@@ -53,20 +55,40 @@ def test_a_target_takes_the_rows_that_it_names(choice, expected):
     assert Target(least=1, **choice).measured(found) == pytest.approx(expected)
 
 
-def test_rows_near_one_or_a_target_are_measured_again_without_slow_peers():
+def test_one_repetition_gives_a_ratio_for_each_pair_of_samples():
+    (row,) = rows(job("a", ours=[[1, 2, 4]], numpy=[[3, 4, 4]]))
+    assert (row.ratio, row.interval, row.evidence) == (2, (1, 3), "3 samples")
+
+
+def test_rows_near_one_or_a_target_are_measured_again_nearest_first_and_without_slow_peers():
     found = rows(
-        job("level", ours=[1], numpy=[1.1], torch_cpu=[2]),
-        job("noisy", ours=[1, 1, 1], numpy=[0.9, 3, 3]),
-        job("just over", ours=[1], numpy=[2.05]),
-        job("just under", ours=[1], numpy=[1.95]),
+        job("level", ours=[1], numpy=[1.08], torch_cpu=[2]),
+        job("just over", ours=[1], numpy=[2.02], torch_cpu=[2.04]),
+        job("just under", ours=[1], numpy=[1.9]),
         job("clear", ours=[1], numpy=[3]),
     )
-    wanted = contenders(Section(grid={}, targets=[Target(least=2)]), found)
-    assert {(workload, engine) for (workload, _), engine in wanted} == {
-        (workload, engine)
-        for workload in ("level", "noisy", "just over", "just under")
-        for engine in ("ours", "numpy")
-    }
+    wanted = sorted(doubts("any", Section(grid={}, targets=[Target(least=2)]), found))
+    assert [(each.point[0], each.engines) for each in wanted] == [
+        ("just over", {"ours", "numpy", "torch-cpu"}),
+        ("just under", {"ours", "numpy"}),
+        ("level", {"ours", "numpy"}),
+    ]
+
+
+def test_every_section_is_a_grid_that_has_the_workloads_of_its_targets(tmp_path):
+    sections = chosen_sections(["all"])
+    assert set(chosen_sections([])) < set(sections) and list(chosen_sections(["forward"])) == ["forward"]
+    for section in sections.values():
+        jobs = Run([BASE], section.settings, cores=None, results=tmp_path).plan.jobs.values()
+        workloads = {task.cell.workload for each in jobs for task in each.tasks}
+        assert workloads and workloads >= {name for each in section.targets for name in each.workloads}
+
+
+def test_the_summary_names_the_cpu_and_a_suites_lowest_row(capsys):
+    found = rows(job("a", ours=[1], numpy=[8]), job("b", ours=[1], numpy=[2]))
+    print_summary({"gemm": found}, [["gemm", "lowest", "1", "2.00", "met"]], minutes=3)
+    text = capsys.readouterr().out
+    assert "Example CPU" in text and "| gemm | 2 | 4.00 | 8.00 | 2.00 | `b`, `fw`, against numpy |" in text
 
 
 def test_memory_is_held_to_pytorch_even_where_another_peer_is_faster():
