@@ -36,6 +36,7 @@ def kernels():
     for name in ("sum", "max"):
         for kernel in (reduction._short_rows, reduction._long_rows, reduction._down_columns):
             yield f"reduction.{kernel.__name__}.{name}", kernel(name)
+    yield "depthwise.correlate", depthwise._gradient_kernel(3, 1)
     yield "depthwise.slide", depthwise._depthwise_kernel(3, 2)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from math import prod
+from operator import ge
 from typing import NamedTuple
 
 from ...problems import Conv, Pair, Shape
@@ -93,19 +94,18 @@ class Convolution:
     def backward(self, x: Array, w: Array, dy: Array, dx: Sink, dw: Sink, dbias: Sink) -> list[Stage]:
         """Plans the three gradients. dx is computed before dw is stored, so `dw` may update w itself."""
         space, conv = self._space, self._conv
-        if (depthwise.applies(conv) and grouped.can_pad(conv)) or grouped.applies(conv):
-            by_groups, self.chosen["dx"], self.chosen["dw"] = (
-                grouped.Grouped(space, conv),
-                _BY_GROUPS,
-                _BY_GROUPS,
-            )
-            if depthwise.applies(conv) and not self._strided:
-                stages, self.chosen["dx"] = (
-                    [[depthwise.data_gradient(space, conv.window, dy, w, dx)]],
-                    "depthwise",
-                )
+        slides = depthwise.applies(conv) and grouped.can_pad(conv)
+        if slides or grouped.applies(conv):
+            by_groups = grouped.Grouped(space, conv)
+            self.chosen["dx"] = self.chosen["dw"] = _BY_GROUPS
+            if slides and all(map(ge, conv.window.kernel, conv.window.stride)):
+                self.chosen["dx"] = "depthwise"
+                stages = [depthwise.data_gradient(space, conv.window, dy, w, dx)]
             else:
                 stages = by_groups.data_gradient(dy, w, dx)
+            if slides and not self._plain:
+                self.chosen["dw"] = "depthwise"
+                return stages + depthwise.parameter_gradients(space, conv.window, x, dy, dw, dbias)
             stages += by_groups.weight_gradient(x, dy, dw)
         elif method := self._best(backward=True):
             self.chosen["dx"] = self.chosen["dw"] = self._name(method)

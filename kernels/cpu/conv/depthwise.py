@@ -1,27 +1,31 @@
-"""Depthwise convolution with a small filter: the forward pass, and at stride 1 the data gradient.
+"""Depthwise convolution with a small filter, in every pass.
 
 Vector lanes run over channels. A register tile holds adjacent pixels, whose windows share one row of loads.
 """
 
 from functools import cache
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ...problems import Conv, Pair, Window
+from ..matmul.indexed import add_up
 from ..runtime.compiler import Kernel, Launch, inline, specialised
+from ..runtime.copying import copy
 from ..runtime.machine import machine
-from ..runtime.memory import Array, Table, Workspace, steps, zeros
+from ..runtime.memory import Array, Table, Workspace, ceil_div, round_up, steps, zeros
 from ..runtime.partition import Rectangles, rectangle, rectangles
-from ..runtime.plan import SCRATCH
-from ..runtime.sink import Sink, clipped
-from ..simd.blocks import Block, full, where_greater
-from ..simd.linear_maps import sliding_products
+from ..runtime.plan import SCRATCH, Stage
+from ..runtime.sink import Sink, clipped, part_of
+from ..simd.blocks import Block, full, sum_of_rows, where_greater
+from ..simd.linear_maps import sliding_products, sliding_sums
 from ..simd.load_store import ALL, add_stored, load, store
 from ..simd.pointers import (
     Floats,
     Integers,
+    Rows,
     address_of,
     as_integers,
     bounded,
@@ -34,6 +38,7 @@ from ..simd.pointers import (
 from ..simd.target import LANES, LINE
 
 _PIXELS = 7
+_LONGEST_SUM = 256  # A task of the gradient adds up about this many tiles at most, for accuracy.
 _MOST_TAPS = 7  # A row of the filter may have at most this many taps.
 
 
@@ -50,7 +55,8 @@ class _Axis(NamedTuple):
 class _Sliding(NamedTuple):
     x: Floats
     w: Floats
-    tap_step: int  # This is the distance between taps, both along a row and from its end to the next row.
+    tap_row_step: int
+    tap_step: int
     y: Sink  # It must have an alpha of 1, and a beta of 0 or 1.
     zeros: Floats  # This pixel of zeros is read in place of the padding.
     source_rows: Integers  # Each row of an image of x starts at this offset.
@@ -85,7 +91,7 @@ def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
         blank, step = full(1, 1, 0), p.across.result_step
         tile = full(_PIXELS, 1, 0) + (load(p.y.bias + c, count, blank) if present(p.y.bias) else blank)
         for v in range(p.down.taps):
-            weights = load(spaced(p.w + (v * taps * p.tap_step + c), p.tap_step, ALL, taps), count, blank)
+            weights = load(spaced(p.w + (v * p.tap_row_step + c), p.tap_step, ALL, taps), count, blank)
             tile = add_products(
                 tile, load(listed(x + c, offsets + v * span, ALL, span), count, blank), weights
             )
@@ -128,6 +134,49 @@ def _depthwise_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
     return Kernel(specialised(slide, (taps, stride)))
 
 
+@cache
+def _gradient_kernel(taps: int, stride: int) -> Kernel[_Sliding]:
+    """Returns the kernel that reads dy from `y`, and writes each task's sums to w(tasks, taps + 1, pitch).
+
+    The last row of a task's sums is the gradient of the bias.
+    """
+    span, add_products = (_PIXELS - 1) * stride + taps, sliding_sums(stride)
+
+    def add_tile(p: _Sliding, x: Floats, offsets: Integers, dy: Rows, sums: Floats, count: int) -> None:
+        blank = full(1, 1, 0)
+        factors = load(dy, count, blank)
+        for v in range(p.down.taps):
+            row = spaced(sums + v * taps * p.tap_step, p.tap_step, ALL, taps)
+            pixels = load(listed(x, offsets + v * span, ALL, span), count, blank)
+            store(row, ALL, add_stored(row, ALL, add_products(full(taps, 1, 0), pixels, factors)))
+        bias = sums + p.down.taps * taps * p.tap_step
+        store(bias, ALL, add_stored(bias, ALL, sum_of_rows(factors)))
+
+    add = inline(specialised(add_tile, (taps, stride)))
+
+    def correlate(p: _Sliding, task: int, scratch: Floats) -> None:
+        first, last, near, far = rectangle(p.cut, task)
+        down, across, offsets, whole = p.down, p.across, as_integers(scratch), far // LANES * LANES
+        sums = p.w + first // p.cut.rows_per_task * (down.taps * taps + 1) * p.tap_step
+        for tap in range(down.taps * taps + 1):
+            for c in range(near, (far + LINE - 1) // LINE * LINE, LANES):
+                store(sums + (tap * p.tap_step + c), ALL, full(1, 1, 0))
+        for row in range(first, last):
+            image, i = divmod(row, down.results)
+            for j in range(0, across.results, _PIXELS):
+                left = j * stride - across.pad
+                x = p.x + (image * p.image_step + left * across.step)
+                _locate(p, x, i * down.stride - down.pad, left, span, offsets)
+                at = image * p.result_image_step + i * down.result_step + j * across.result_step
+                dy = bounded(p.y.values + at, across.result_step, 0, across.results - j, p.zeros, _PIXELS)
+                for c in range(near, whole, LANES):
+                    add(p, x + c, offsets, dy + c, sums + c, ALL)
+                if whole < far:
+                    add(p, x + whole, offsets, dy + whole, sums + whole, far - whole)
+
+    return Kernel(specialised(correlate, (taps, stride)))
+
+
 def applies(conv: Conv) -> bool:
     """Tells whether the kernel suits a layer. Scratch must hold a tile's offsets and one spare pixel."""
     window = conv.window
@@ -137,36 +186,54 @@ def applies(conv: Conv) -> bool:
 
 
 def forward(space: Workspace, window: Window, x: Array, w: Array, y: Sink) -> Launch:
-    return _launch(space, x, w, w.shape[3], y, window.stride, window.pad)
-
-
-def data_gradient(space: Workspace, window: Window, dy: Array, w: Array, dx: Sink) -> Launch:
-    (r, s, _, channels), (top, left) = w.shape, window.pad
-    return _launch(space, dy, w[::-1, ::-1], -channels, dx, (1, 1), (r - 1 - top, s - 1 - left))
+    return _launch(_arguments(space, x, w, y, window.stride, window.pad))
 
 
 def band(space: Workspace, window: Window, x: Array, slots: Table, w: Array, y: Sink, first: int) -> Launch:
     """Plans the result's rows from `first` on, for one image. Row i of the source lies in x[0, slots[i]]."""
     top, left = window.pad
-    return _launch(space, x, w, w.shape[3], y, window.stride, (top - first * window.stride[0], left), slots)
+    return _launch(_arguments(space, x, w, y, window.stride, (top - first * window.stride[0], left), slots))
 
 
-def _launch(
-    space: Workspace,
-    x: Array,
-    w: Array,
-    tap_step: int,
-    y: Sink,
-    stride: Pair,
-    pad: Pair,
-    slots: Table | None = None,
-) -> Launch:
+def data_gradient(space: Workspace, window: Window, dy: Array, w: Array, dx: Sink) -> Stage:
+    """Plans each phase of the stride as a convolution of dy. Each phase must have a tap."""
+    (down, across), (top, left), stage = window.stride, window.pad, []
+    for i, j in product(range(down), range(across)):
+        taps = w[(i + top) % down :: down, (j + left) % across :: across][::-1, ::-1]
+        pad = taps.shape[0] - 1 - (i + top) // down, taps.shape[1] - 1 - (j + left) // across
+        if (phase := part_of(dx, np.s_[:, i::down, j::across])).values.size:
+            stage.append(_launch(_arguments(space, dy, taps, phase, (1, 1), pad)))
+    return stage
+
+
+def parameter_gradients(
+    space: Workspace, window: Window, x: Array, dy: Array, dw: Sink, dbias: Sink
+) -> list[Stage]:
+    """Plans the gradients of the weights and the bias. A tile's spare pixels multiply x by zero."""
+    (r, s, _, channels), tiles = dw.values.shape, ceil_div(dy.shape[2], _PIXELS)
+    p, pitch = _arguments(space, x, dw.values, Sink(dy), window.stride, window.pad), round_up(channels, LINE)
+    cut = p.cut._replace(rows_per_task=min(p.cut.rows_per_task, ceil_div(_LONGEST_SUM, tiles)))
+    parts = space.temporary("partial gradients", (ceil_div(cut.rows, cut.rows_per_task), r * s + 1, pitch))
+    total = space.temporary("gradient", parts.shape[1:])
+    launch = _gradient_kernel(s, window.stride[1]).launch(
+        p._replace(w=parts, tap_step=pitch, cut=cut), cut.tasks
+    )
+    weights, bias = total[:-1, :channels].reshape(dw.values.shape), total[-1, :channels]
+    return [[launch], add_up(space, parts, Sink(total)), [copy(space, weights, dw), copy(space, bias, dbias)]]
+
+
+def _launch(p: _Sliding) -> Launch:
+    return _depthwise_kernel(p.across.taps, p.across.stride).launch(p, p.cut.tasks)
+
+
+def _arguments(
+    space: Workspace, x: Array, w: Array, y: Sink, stride: Pair, pad: Pair, slots: Table | None = None
+) -> _Sliding:
     (n, oh, ow, channels), kernel, sources, results = y.values.shape, w.shape[:2], steps(x), steps(y.values)
     rows = (np.arange(x.shape[1]) if slots is None else slots) * sources[1]
     sizes = len(rows), x.shape[2]
     by_axis = zip(sizes, sources[1:3], (oh, ow), results[1:3], kernel, stride, pad, strict=True)
     down, across = (_Axis(*each) for each in by_axis)
     cut = rectangles(space, n * oh, channels, ow * (prod(kernel) + 8 * prod(stride)))
-    blank, far = zeros((channels,)), x.size + y.values.size > machine().l3
-    arguments = _Sliding(x, w, tap_step, y, blank, rows, sources[0], results[0], down, across, cut, far)
-    return _depthwise_kernel(kernel[1], stride[1]).launch(arguments, cut.tasks)
+    blank, far, taps = zeros((channels,)), x.size + y.values.size > machine().l3, steps(w)
+    return _Sliding(x, w, taps[0], taps[1], y, blank, rows, sources[0], results[0], down, across, cut, far)

@@ -48,11 +48,16 @@ def rough_cost(conv: Conv, *, backward: bool) -> float:
     pixels, (r, s) = n * oh * ow, conv.window.kernel
     links = n * prod(int(axis.inside.sum()) for axis in forward_axes(conv.window, (conv.h, conv.w)))
     vectors = ceil_div(k, LANES)
-    banded = min(vectors + 0.15, 1.25 * k / LANES * (1 + TILE_COLUMNS / k * conv.window.stride[1] / s))
-    cost = links * conv.c * banded + (r * s * conv.c + pixels / 2) * vectors * PACK_COST
+
+    def vectors_in_bands(channels: int) -> float:
+        wasted = TILE_COLUMNS / channels * conv.window.stride[1] / s
+        return min(ceil_div(channels, LANES) + 0.15, 1.25 * channels / LANES * (1 + wasted))
+
+    cost = links * conv.c * vectors_in_bands(k) + (r * s * conv.c + pixels / 2) * vectors * PACK_COST
     if backward:
+        if conv.c < LANES:  # dx is computed in bands or through patches.
+            cost = min(cost + links * 2 * LINK_COST, links * k * vectors_in_bands(conv.c))
         cost += links * conv.c * (vectors + 0.15) + pixels * vectors * 4 * PACK_COST
-        cost += links * 2 * LINK_COST * (conv.c < LANES)
     return cost
 
 

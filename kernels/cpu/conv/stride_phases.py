@@ -87,7 +87,8 @@ class Phases:
     def _regroup(self, source: Array, target: Array, *, splits: bool) -> Launch:
         (n, h, w, c), down = (target if splits else source).shape, self.stride[0]
         each = self.space.share(n * h, w * down * (8 + 4 * ceil_div(c // down, LANES)))
-        arguments = _Regrouping(source, target, n * h, each, *((down, w) if splits else (w, down)), c // down)
+        rows, columns = (down, w) if splits else (w, down)
+        arguments = _Regrouping(source, target, n * h, each, rows, columns, c // down)
         return _transpose_runs.launch(arguments, ceil_div(n * h, each))
 
     def _padded(self, blocks: Array, role: str) -> Array:

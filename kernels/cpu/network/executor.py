@@ -132,7 +132,8 @@ class Executor:
         if name not in self._stopwatches:
             self._stopwatches[name] = Stopwatch(self._plans[name], self._steps[name])
         self._begin(name)
-        times, chains = {}, self._tallies[name]
+        times: dict[str, float] = {}
+        chains = self._tallies[name]
         for layer, seconds in self._stopwatches[name].run().items():
             times |= chains[layer].divide(seconds) if layer in chains else {layer: seconds}
         return times

@@ -86,7 +86,7 @@ def chains(order: Schedule, dense: set[str], threads: int) -> dict[str, Chained]
             producer = None
         if consumer and consumer.layer.window != Window((1, 1)):
             consumer = None
-        first, last = (each and each.layer.as_conv(step.x.n) for each in (producer, consumer))
+        first, last = (each.layer.as_conv(step.x.n) if each else None for each in (producer, consumer))
         if band := chain.band_rows(first, centre, last, threads):
             chained = found[(producer or step).layer.name] = Chained(producer, step, consumer, band)
             free -= {each.layer.name for each in chained.steps}

@@ -194,7 +194,8 @@ class PassPlanner:
         if steps[0].x.buffer == steps[-1].y.buffer:  # A band would overwrite rows that its neighbours read.
             x = space.temporary("chain input", x.shape)
             stages.append([copy(space, self._view(steps[0].x), Sink(x))])
-        chain = Chain(space, producer and link(producer), link(centre), consumer and link(consumer))
+        before, after = (link(each) if each else None for each in (producer, consumer))
+        chain = Chain(space, before, link(centre), after)
         tallies = self.tallies[label(steps[0])] = Tallies(list(map(label, steps)), space.threads)
         stages.append(chain.stage(x, y, band, tallies.nanoseconds))
         for step, preparation in zip(steps, chain.preparations, strict=True):

@@ -23,7 +23,7 @@ def pieces(whole: range, size: int) -> list[range]:
 
 def tapered(whole: range, unit: int) -> list[range]:
     """Cuts a range at multiples of `unit` into about a third, a third of the rest, and so on."""
-    parts = []
+    parts: list[range] = []
     while whole:
         size = len(whole) // 3 // unit * unit if len(parts) < _MOST_TAPERED else len(whole)
         parts.append(whole[: max(size, unit)])

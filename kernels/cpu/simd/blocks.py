@@ -250,7 +250,7 @@ def transpose(typing: Ir, block: Ir) -> Ir:
                 builder, a, b, (at + i % size + i // size * LANES for at in starts for i in picks)
             )
 
-        vectors = []
+        vectors: list[Ir] = []
         for (a,), (b,), (c,), (d,) in zip(*[iter(grid)] * 4, strict=True):
             for picks in (0, 4, 1, 5), (2, 6, 3, 7):
                 upper, lower = mix(a, b, 4, *picks), mix(c, d, 4, *picks)

@@ -47,6 +47,24 @@ def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
     return apply
 
 
+def sliding_sums(stride: int) -> Callable[[Block, Block, Block], Block]:
+    """Returns an instruction that gives sums[t] + Σ_i values[i × stride + t] × weights[i] for each row t."""
+
+    @instruction
+    def apply(typing: Ir, sums: Ir, values: Ir, weights: Ir) -> Ir:
+        def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
+            totals, row, factors = (unpack(builder, *each) for each in zip(args, signature.args, strict=True))
+            for at, (value,) in enumerate(row):
+                for i, (factor,) in enumerate(factors):
+                    if 0 <= (t := at - i * stride) < len(totals):
+                        totals[t][0] = add(builder, totals[t][0], multiply(builder, value, factor))
+            return pack(builder, totals)
+
+        return sums(sums, values, weights), emit
+
+    return apply
+
+
 def _twin_columns(matrix: Matrix) -> list[int]:
     """Finds the pairs of adjacent columns that differ only in signs, and returns the first index of each."""
     magnitudes = [[abs(entry) for entry in column] for column in transposed(matrix)]

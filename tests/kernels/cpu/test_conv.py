@@ -70,6 +70,26 @@ def test_depthwise_and_other_narrow_groups(conv, channels, sizes, seed):
         assert_close(actual, expected, scale=1)
 
 
+@examples(80)
+@given(st.data(), st.sampled_from([5, 48, 203]), st.sampled_from([1, 2, 64]), seeds)
+def test_depthwise_passes_for_any_stride_and_number_of_threads(data, channels, threads, seed):
+    kernel = data.draw(st.integers(3, 5)), data.draw(st.integers(2, 3))
+    stride = data.draw(st.integers(1, 3)), data.draw(st.integers(1, 2))
+    window = Window(kernel, stride, data.draw(pairs(0, 3)))
+    conv = Conv(
+        data.draw(st.integers(1, 2)), channels, *data.draw(pairs(5, 30)), channels, window, channels, True
+    )
+    operator, (x, w, bias, dy) = conv_operator(conv, threads, ("fwbw",)), arrays(conv, seed)
+    assert operator.algorithms["convolution"] == "depthwise"
+    for name, array in operator.inputs.items():
+        array[...] = {"x": x, "w": w, "bias": bias, "dy": dy}[name]
+    Plan(operator.stages["fwbw"] * 2, threads).run()
+    y = reference.conv2d(x, w, bias, window, channels)
+    exact = (y, *reference.conv2d_backward(x, w, dy, window, channels))
+    for name, expected in zip(("y", "dx", "dw", "dbias"), exact, strict=True):
+        assert_close(operator.outputs[name], expected, scale=1, limit=1e-5)
+
+
 @pytest.mark.parametrize("threads", [1, 2, 16])
 @pytest.mark.parametrize(
     "conv",
