@@ -21,7 +21,7 @@ from .transform_product import STRIP
 # These are the finite points that round least for each n = m + r − 1. Past n = 8, too many digits are lost.
 _POINTS = {
     4: (0, 1, -1),
-    5: (0.5, -0.5, 1.5, -1.5),
+    5: (0.375, -0.375, 1.25, -1.25),
     6: (0, 0.625, -0.625, 1.5, -1.5),
     7: (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
     8: (0, 1, -1, 2, -2, 0.5, -0.5),

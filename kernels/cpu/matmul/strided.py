@@ -18,7 +18,9 @@ from .single_row import row_product
 from .strided_blocks import Cut, Product, multiply_blocks
 from .strided_sweeps import BAND, LONE_COLUMNS, Matrix, Prefetches, Target
 
-_MAX_BLOCK_COLUMNS, _MAX_BLOCK_DEPTH = 288, 1024
+_MAX_BLOCK_DEPTH = 1024
+_USUAL_DEPTH = 256  # A longer sum rounds more, so only narrow products go deeper.
+_MOST_PANELS = 9  # A wider block was measured to be slower, unless it saves copying a again.
 _SHALLOW_COLUMNS = 4096  # A shallow block may be this wide, so that rows of b and c are long runs of memory.
 _SHORTEST_DOT, _LONGEST_DOT = 4 * LANES, 256 * LANES
 _MAX_PARTIAL_FLOATS = 1 << 16  # Tasks split the depth only if the result has at most this many floats.
@@ -116,8 +118,9 @@ def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent
     dot_columns = _dot_columns(m, n, k, b_adjacent and n > 1) if a_adjacent else 0
 
     block = min(machine().block, SCRATCH // 2)
-    # Narrow tiles need a deep block, to spread the cost of storing them. But a wide one copies a less often.
-    usual = min(9 * TILE_COLUMNS, _MAX_BLOCK_COLUMNS) if a_adjacent else _MAX_BLOCK_COLUMNS
+    usual = max(block * 9 // 8 // _USUAL_DEPTH, TILE_COLUMNS)
+    if a_adjacent:
+        usual = min(usual, _MOST_PANELS * TILE_COLUMNS)
 
     def widest(depth: int) -> int:
         return min(max(block // 4 // depth, usual), _SHALLOW_COLUMNS)
@@ -137,7 +140,8 @@ def _best_cut(m: int, n: int, k: int, threads: int, a_adjacent: bool, b_adjacent
     depth, rows, columns = min(_task_sizes(m, n, k, threads), key=duration)
     span = min(columns, n)
     block_columns = round_up(ceil_div(span, ceil_div(span, widest(depth))), TILE_COLUMNS)
-    deepest = min(block // block_columns, _MAX_BLOCK_DEPTH) // LANES * LANES
+    accurate = min(max(_USUAL_DEPTH**2 // round_up(n, TILE_COLUMNS), _USUAL_DEPTH), _MAX_BLOCK_DEPTH)
+    deepest = max(min(block // block_columns, accurate) // LANES, 1) * LANES
     if dot_columns == n:
         deepest = _LONGEST_DOT
     block_depth = min(round_up(ceil_div(depth, ceil_div(depth, deepest)), LANES), depth)

@@ -88,19 +88,21 @@ class Privates:
     `addresses`, so that a role can grow without leaving a smaller array in use.
     """
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, allocate: Callable[[int], Array]) -> None:
+        self._allocate = allocate
         self.addresses = np.zeros((threads, ROLES), np.int64)  # Role 0 is for all that is not private.
         self._roles: dict[str, int] = {}
-        self._copies: dict[int, Array] = {}
+        self.copies: dict[int, Array] = {}
         self._stand_ins: list[tuple[int, Array]] = []
 
     def stand_in(self, name: str, size: int) -> Array:
         role = self._roles.setdefault(name, len(self._roles) + 1)
-        if role not in self._copies or self._copies[role].shape[1] < size:
+        if role not in self.copies or self.copies[role].shape[1] < size:
             shape = len(self.addresses), round_up(size + 1, 2 * LINE)
-            self._copies[role] = zeros(shape)
+            self.copies[role] = self._allocate(prod(shape))[: prod(shape)].reshape(shape)
+            self.copies[role].fill(0)  # A register tile may read spare rows, and subnormal floats are slow.
             self._stand_ins.append((role, releasable(shape[1:])))
-            self.addresses[:, role] = [each.ctypes.data for each in self._copies[role]]
+            self.addresses[:, role] = [each.ctypes.data for each in self.copies[role]]
         return next(array for each, array in reversed(self._stand_ins) if each == role)[:size]
 
     def relative(self, words: Table) -> tuple[Table, Table]:
@@ -126,7 +128,7 @@ class Workspace:
         self._arrays: dict[str, Array] = {}
         self._idle: set[str] = set()  # Only earlier passes have asked for these roles.
         self._spare = _NO_FLOATS
-        self.privates = Privates(threads)
+        self.privates = Privates(threads, self._room_for)
         self._prepared: dict[Hashable, Any] = {}
 
     def lasting(self, shape: Shape) -> Array:
@@ -161,7 +163,8 @@ class Workspace:
 
     def begin_pass(self) -> None:
         """Declares that later steps never run together with earlier ones, so may reuse their temporaries."""
-        self._idle = set(self._arrays)
+        self._arrays |= {f"private {id(each)}": each.ravel() for each in self.privates.copies.values()}
+        self._idle, self.privates = set(self._arrays), Privates(self.threads, self._room_for)
 
     def _room_for(self, size: int) -> Array:
         """Returns memory from the end of the largest idle temporary if it fits there, or else new memory."""
