@@ -57,7 +57,7 @@ class Winograd:
 
     @property
     def costs(self) -> tuple[float, float]:
-        return 11, 6
+        return 11, 8 if LANES > 8 else 6
 
     def tile(self, source: Pair, pad: Pair, result: Pair) -> Pair:
         return self.m, self.m

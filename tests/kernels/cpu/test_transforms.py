@@ -10,6 +10,7 @@ from benchbook.kernels.cpu.operators import conv_operator
 from benchbook.kernels.cpu.runtime.memory import Workspace
 from benchbook.kernels.cpu.runtime.plan import Plan
 from benchbook.kernels.cpu.runtime.sink import Sink
+from benchbook.kernels.cpu.simd.target import LANES
 from benchbook.kernels.problems import Conv, Window
 from cpu_checks import assert_close, examples, fenced, normal, seeds
 from hypothesis import given
@@ -139,7 +140,8 @@ def test_sums_over_many_channels_and_many_chunks(filters):
         (Conv(4, 128, 30, 30, 128, Window((3, 3), dilation=(2, 2))), "direct"),
         (Conv(4, 128, 30, 30, 128, Window((1, 1))), "direct"),
         (Conv(1, 256, 3, 3, 256, Window((3, 3))), "direct"),
-        (Conv(8, 2, 64, 64, 8, Window((12, 12))), "direct"),  # too few channels to repay a transform
+        # These channels fill too little of a vector to repay a transform.
+        (Conv(8, max(LANES // 8, 1), 64, 64, LANES // 2, Window((12, 12))), "direct"),
     ],
 )
 def test_the_algorithm_that_saves_most_work_is_chosen(conv, algorithm):
