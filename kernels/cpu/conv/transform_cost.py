@@ -113,7 +113,10 @@ def _portion_cost(
         filtering = chunks * (once + filters * _refetch_cost(block + working / ceil_div(sources, STRIP)))
     else:
         near = _refetch_cost(products * filters * LANES + working)
-        first = 1.1 * machine().memory_cost if cut.filters == "prepared" else near
+        # Prepared filters come from main memory, a little slower than a plain stream, unless they are few.
+        model = machine()
+        far = 1.1 * model.memory_cost if kept * sources * results > model.l2 / 2 else model.l3_cost
+        first = far if cut.filters == "prepared" else near
         multiplying = _overlapped(multiplying, filters * (first + (chunks * (2 * products - 1) - 1) * near))
         if cut.filters == "shared":
             filtering = (once + 2 * filters * near) * cut.channel_groups / threads + TASK_CYCLES
