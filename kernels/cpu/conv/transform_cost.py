@@ -22,7 +22,7 @@ _TILE_COST = 40  # Starting and storing one register tile of a product costs thi
 _SWEEP_COST = 100  # and starting a column of such tiles this much.
 _STRIP_COST = 15  # Transforming a strip costs this much for each point, besides the cost of its vectors.
 _FREE_FLOATS = 3 << 22  # Each thread may use this many floats without a penalty.
-_MEMORY_PENALTY = 0.1  # Each further such amount of memory adds this share to the estimated time.
+_MEMORY_PENALTY = 0.2  # Each further such amount of memory adds this share to the estimated time.
 # Prepared filters pay a penalty for each float past these, as no other layer can share their memory.
 _FREE_PREPARED_FLOATS, _PREPARED_PENALTY = 1 << 21, 1 / 6
 _CHUNKS = tuple(TILE_ROWS * count for count in (1, 2, 4, 6, 8, 12, 16, 32))
@@ -72,7 +72,7 @@ def _even_chunk(tiles: int, most: int) -> int:
 
 def _memory_floats(basis: Basis, cut: Cut, tiles: int, sources: int, results: int, backward: bool) -> int:
     """Returns the floats of memory that all the portions need, if each has `tiles` tiles."""
-    maps = cut.channel_groups * cut.chunk * (sources + (2 if backward else 1) * min(results, STRIP))
+    maps = cut.channel_groups * cut.chunk * (round_up(sources, STRIP) + (2 if backward else 1) * STRIP)
     summed_gradients = cut.tile_groups if backward and tiles > cut.chunk else 0
     filters = ((cut.filters != "inline") + summed_gradients) * sources * results
     return basis.points * (cut.tile_groups * maps + filters)

@@ -43,9 +43,9 @@ def multiply_tile(
     first `readable` floats are loaded. If `pack_to` is given, the rows of b are copied there without gaps.
 
     Each round prefetches one cache line along `fetch_one`, and two along `fetch_two`. A table for either has
-    an entry for each round. That costs nothing among
-    the FMAs, while a burst of prefetches would stall the core. A tile that is one vector wide is limited by
-    its loads and not by its FMAs, so it prefetches nothing, or one line if `always_fetch_one` is set.
+    an entry for each round. That costs nothing among the FMAs, while a burst of prefetches would stall the
+    core. A tile that is one vector wide is limited by its loads and not by its FMAs, so it prefetches
+    nothing, or one line if `always_fetch_one` is set.
 
     Returns the new tile, and then `b`, `fetch_one` and `fetch_two` as they stand after the last step.
     """

@@ -123,7 +123,8 @@ def multiply_blocks(p: Product, task: int, scratch: Floats) -> None:
     top, start, near = down * cut.rows, across * cut.columns, term * cut.depth
     rows, end, far = min(cut.rows, p.m - top), min(start + cut.columns, p.n), min(near + cut.depth, p.k)
     corner, packed = p.c.values + (term * p.m + top) * p.c.row_step, scratch + SPARE
-    even, turned = rows - rows % TILE_ROWS, scratch + SCRATCH * 5 // 8
+    even = rows - rows % TILE_ROWS
+    turned = scratch + SCRATCH * 5 // 8  # A copied band of a lies here, past the largest block of b.
 
     for left in range(start, end, cut.block_columns):
         columns = min(cut.block_columns, end - left)

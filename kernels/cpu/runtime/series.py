@@ -44,14 +44,7 @@ class Piece(NamedTuple):
 
 
 def series(launches: Sequence[Launch], tally: int = 0) -> Series:
-    """Returns the series that runs all tasks of the launches. Any of them may come from `in_parallel`."""
-    if any(launch.kernel is _run_piece for launch in launches):
-        parts = [
-            each.memory if isinstance(each.memory, Series) else series([each], tally) for each in launches
-        ]
-        whole = joined(parts)
-        whole.steps[:, _TALLY] = tally
-        return whole
+    """Returns the series that runs all tasks of the launches, and adds their time to one tally."""
     arguments, starts = arguments_of(launches)
     rows = [
         (launch.kernel.address, start, task, end - start, tally)
@@ -93,9 +86,7 @@ class _Pieces(NamedTuple):
     roles: Integers  # Each word of the arguments is an offset into the private array of this role.
     arguments: Integers
     addresses: Integers  # (threads, ROLES)
-    limits: (
-        Integers  # Each task has the first and the end step of its prelude, its series and what it leaves.
-    )
+    limits: Integers  # Each task has the first and the end step of each of the three parts of its `Piece`.
     tallies: Integers  # (threads, TALLY_WORDS) in nanoseconds, or None
 
 
@@ -149,10 +140,4 @@ def in_parallel(
     arguments = _Pieces(
         whole.steps, *space.privates.relative(whole.arguments), space.privates.addresses, limits, tallies
     )
-    return Launch(
-        _run_piece,
-        arguments,
-        limits.size // 6,
-        _SERIES_WEIGHT,
-        whole._replace(memory=(whole.memory, space.privates)),
-    )
+    return Launch(_run_piece, arguments, limits.size // 6, _SERIES_WEIGHT, (whole.memory, space.privates))
