@@ -8,7 +8,7 @@ import numpy as np
 
 from ...problems import Pair
 from ...toom_cook import Matrix, transforms, transposed
-from ..runtime.compiler import Kernel, Launch, inline, specialised
+from ..runtime.compiler import Kernel, Launch, macro, specialised
 from ..runtime.sink import emit_pixels
 from ..simd.blocks import full
 from ..simd.linear_maps import linear_map
@@ -28,7 +28,6 @@ _POINTS = {
 }
 # Each filter size r offers these tile sizes m.
 _TILES = {2: (5,), 3: (2, 4, 5, 6), 4: (5,), 5: (2, 4), 7: (2,)}
-_STRIDED_TILES = 4, 5  # These are for a 3 × 3 filter at stride 2.
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def bases(kernel: Pair) -> list[Winograd]:
 
 def strided_bases(kernel: Pair, stride: Pair) -> list[Winograd]:
     """Returns the bases that read a strided layer's maps where they lie. They serve only the forward pass."""
-    return [Winograd(m, 3, 2) for m in _STRIDED_TILES] if (kernel, stride) == ((3, 3), (2, 2)) else []
+    return [Winograd(4, 3, stride=2)] if (kernel, stride) == ((3, 3), (2, 2)) else []
 
 
 @cache
@@ -163,7 +162,7 @@ def _collector(matrix: Matrix, pools: bool) -> Kernel[Collect]:
                 else:
                     emit_pixels(sink, row, at, step, tiling.w - x, c, tiling.channels - c, spare)
 
-    finish = inline(specialised(pool if pools else store_rows, matrix))
+    finish = macro(pool if pools else store_rows)
 
     def collect(p: Collect, task: int, scratch: Floats) -> None:
         domain, blank = p.domain, full(1, 1, 0)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ..runtime.compiler import Kernel
+from ..runtime.compiler import Kernel, inline
 from ..runtime.memory import Array, Workspace, ceil_div, empty, round_up, steps
 from ..runtime.partition import HEAVY_WEIGHT
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, emit
-from ..simd.blocks import full, sum_of_rows
+from ..simd.blocks import Block, full, sum_of_rows
 from ..simd.load_store import ALL, broadcast, load, store
 from ..simd.pointers import Floats, spaced
 from ..simd.target import LANES, LINE
@@ -32,6 +32,13 @@ class _Row(NamedTuple):
     depth: int
 
 
+@inline
+def _add_rows(total: Block, p: _Row, a: Floats, b: Floats, near: int, far: int, count: int) -> Block:
+    for k in range(near, far):
+        total += broadcast(a + k * p.a_step) * load(b + k * p.b_step, count, full(1, 1, 0))
+    return total
+
+
 @Kernel
 def _multiply(p: _Row, task: int, scratch: Floats) -> None:
     term, across = divmod(task, (p.n + p.columns - 1) // p.columns)
@@ -47,8 +54,7 @@ def _multiply(p: _Row, task: int, scratch: Floats) -> None:
             store(scratch + j, ALL, total + load(scratch + j, ALL, blank) if k else total)
     for j in range(0, columns, LANES):
         total = load(scratch + j, ALL, blank) if apart else blank
-        for k in range(apart * _STREAMS, depth):
-            total += broadcast(a + k * p.a_step) * load(b + (k * p.b_step + j), columns - j, blank)
+        total = _add_rows(total, p, a, b + j, apart * _STREAMS, depth, columns - j)
         emit(p.c, total, term * p.n + left + j, left + j, columns - j)
 
 

@@ -6,7 +6,7 @@ A sweep computes the rows of c from `top` to `bottom`. These are either whole ti
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..runtime.compiler import inline, outline, specialised
+from ..runtime.compiler import inline, macro, outline, specialised
 from ..simd.blocks import Block, flip, full, sum_of_lanes, width
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, Integers, Rows, prefetch, spaced
@@ -131,7 +131,7 @@ _one_vector, _two_vectors, _three_vectors, _all_vectors = (
 )
 
 
-@inline
+@macro
 def sweep_panels(s: Sweep, top: int, bottom: int) -> None:
     """Sweeps over whole panels, with the shortest tile that covers the rows."""
     if bottom - top > 4:
@@ -142,7 +142,7 @@ def sweep_panels(s: Sweep, top: int, bottom: int) -> None:
         _two_rows(s, top, bottom)
 
 
-@inline
+@macro
 def sweep_edge(s: Sweep, top: int, bottom: int) -> None:
     """Sweeps over one panel that is narrower than a whole one, with the narrowest tile that covers it."""
     if s.columns <= LANES:
@@ -195,7 +195,7 @@ def _tiles_of_dots(s: Sweep, top: int, bottom: int) -> None:
             _deliver(s, full(1, 1, 0), i, min(TILE_ROWS, bottom - i), j, count)
 
 
-@inline
+@macro
 def sweep_dots(s: Sweep, top: int, bottom: int) -> None:
     """Computes a few columns of c as dot products. Each column of b, and each row of a, is contiguous."""
     if s.columns > LONE_COLUMNS:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..runtime.compiler import inline, specialised
+from ..runtime.compiler import inline, macro
 from ..simd.blocks import Block, full
 from ..simd.target import LANES, TILE_ROWS, TILE_VECTORS
 
@@ -49,4 +49,4 @@ def covering(
         else:
             sweep(full(TILE_ROWS, 1, 0), p, panel, top, tiles)
 
-    return inline(specialised(cover, (sweep.__module__, sweep.__name__)))
+    return macro(cover)

@@ -1,6 +1,8 @@
 """Compiles kernels with numba on first use, and keeps the machine code on disk."""
 
 import contextlib
+import dis
+import inspect
 import pickle
 import sys
 import zlib
@@ -77,12 +79,24 @@ def postponed() -> Iterator[dict[Compilation, int]]:
         _postponed = None
 
 
-def postpone_if_missing(function: Callable[..., Any], compilation: Compilation, size: int) -> bool:
+def postpone_if_missing(function: Callable[..., Any], compilation: Compilation) -> bool:
     """Within `postponed`, notes the compilation of a function that is not cached. Tells whether it did."""
     if _postponed is None or (compilation not in _postponed and _DiskCache(function).payload()):
         return False
-    _postponed[compilation] = size
+    _postponed[compilation] = _size(function)
     return True
+
+
+@cache
+def _size(function: Callable[..., Any]) -> int:
+    """Estimates the work of compiling a function: its instructions, and those of each call of our parts."""
+    names = inspect.getclosurevars(function)
+    known, total = {**names.globals, **names.nonlocals}, 0
+    for instruction in dis.get_instructions(function):
+        is_named = instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
+        part = getattr(known.get(instruction.argval), "py_func", None) if is_named else None
+        total += _size(part) if part else 1
+    return total
 
 
 def inline(function: Function) -> Function:
@@ -181,8 +195,7 @@ class Kernel(Generic[Arguments]):
     @property
     def address(self) -> int:
         """The address of the machine code, or 0 if its compilation has been `postponed`."""
-        size = len(self._function.__code__.co_code)
-        if not self._compiled and postpone_if_missing(self._entry, self._compile, size):
+        if not self._compiled and postpone_if_missing(self._entry, self._compile):
             return 0
         return int(self.compiled.address)
 
@@ -196,8 +209,7 @@ class Kernel(Generic[Arguments]):
 
     @cached_property
     def _entry(self) -> Callable[..., None]:
-        # With `macro` in place of `inline`, this would compile sooner, but some kernels would spill.
-        body, read = inline(self._function), reader(self.record)
+        body, read = macro(self._function), reader(self.record)
 
         def entry(arguments: int, task: int, scratch: Floats) -> None:
             body(read(arguments), task, scratch)

@@ -166,7 +166,7 @@ def _postpone_runner_if_missing(parallel: bool) -> bool:
     else:
         needs = {_run_with_prange if parallel else _run_alone: partial(_runner, parallel)}
     missing = [
-        function for function, compilation in needs.items() if postpone_if_missing(function, compilation, 0)
+        function for function, compilation in needs.items() if postpone_if_missing(function, compilation)
     ]
     return bool(missing)
 
