@@ -52,7 +52,10 @@ class Match:
 
     @property
     def evidence(self) -> str:
-        return f"{len(self.ratios)} {'processes' if len(self.ours.repetitions) > 1 else 'samples'}"
+        count = len(self.ratios)
+        return (
+            f"{count} processes" if len(self.ours.repetitions) > 1 else f"{count} sample{'s' * (count > 1)}"
+        )
 
     @property
     def ratio(self) -> float:

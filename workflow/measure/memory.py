@@ -1,7 +1,10 @@
-"""Estimates whether a cell fits in this machine's memory."""
+"""Estimates whether a cell fits in this machine's memory, and reads how much a worker took."""
 
+import resource
+import sys
 from collections.abc import Sequence
 from math import prod
+from pathlib import Path
 
 import psutil
 
@@ -61,3 +64,10 @@ def shortage_of(array_bytes: int, room: int) -> str | None:
 
 def gigabytes(count: int) -> str:
     return f"{count / 1e9:,.1f} GB"
+
+
+def peak_resident_bytes() -> int:
+    """On Linux, getrusage would also count the size of the process that started this one."""
+    if sys.platform == "linux":
+        return 1024 * int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,7 +1,5 @@
 """One repetition of a cell, in the steps that the supervisor orders: set up, warm up, sample, check again."""
 
-import resource
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -26,6 +24,7 @@ from .draws import examiner_for
 from .examiner import Examiner
 from .heap import start_next_array_at
 from .lone_calls import LoneCalls
+from .memory import peak_resident_bytes
 from .messages import Done, Order
 from .sampling import LEAD_IN, LONG_CALL_S, Clock, Run, Warm, warm_up
 
@@ -105,7 +104,7 @@ class Measurement:
         return Done(timed_s=timed_s, cpu_s=time.process_time())
 
     def finish(self) -> Repetition:
-        pools, peak_memory = _thread_pools(self._cell.threads), _peak_memory()
+        pools, peak_memory = _thread_pools(self._cell.threads), peak_resident_bytes()
         self._announce("timing lone calls on new inputs")
         for name in ("fw",) if self._cell.trains else self._cell.passes:  # A training step repeats nothing.
             timing, clock = self._timings[name], self._sample_clock()
@@ -210,7 +209,3 @@ def _thread_pools(threads: int | None) -> dict[str, int]:
                 f"the engine raised the thread pool {name} to {size}, but this row says {threads}"
             )
     return pools
-
-
-def _peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
