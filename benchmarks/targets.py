@@ -185,7 +185,7 @@ def main() -> int:
             Verdict(each.title, each.least, each.measured(found[name])) for each in section.targets
         ]
     outcomes = [
-        [name, each.title, f"{each.least:g}", f"{each.ratio:.2f}" if each.ratio else "", each.outcome]
+        [name, each.title, f"{each.least:g}", f"{each.ratio:.3f}" if each.ratio else "", each.outcome]
         for name in sections
         for each in verdicts[name]
     ]
