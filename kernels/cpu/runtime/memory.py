@@ -88,18 +88,17 @@ class Privates:
     `addresses`, so that a role can grow without leaving a smaller array in use.
     """
 
-    def __init__(self, threads: int, allocate: Callable[[int], Array]) -> None:
-        self._allocate = allocate
+    def __init__(self, threads: int) -> None:
         self.addresses = np.zeros((threads, ROLES), np.int64)  # Role 0 is for all that is not private.
         self._roles: dict[str, int] = {}
         self.copies: dict[int, Array] = {}
         self._stand_ins: list[tuple[int, Array]] = []
 
-    def stand_in(self, name: str, size: int) -> Array:
+    def stand_in(self, name: str, size: int, allocate: Callable[[int], Array]) -> Array:
         role = self._roles.setdefault(name, len(self._roles) + 1)
         if role not in self.copies or self.copies[role].shape[1] < size:
             shape = len(self.addresses), round_up(size + 1, 2 * LINE)
-            self.copies[role] = self._allocate(prod(shape))[: prod(shape)].reshape(shape)
+            self.copies[role] = allocate(prod(shape))[: prod(shape)].reshape(shape)
             self.copies[role].fill(0)  # A register tile may read spare rows, and subnormal floats are slow.
             self._stand_ins.append((role, releasable(shape[1:])))
             self.addresses[:, role] = [each.ctypes.data for each in self.copies[role]]
@@ -128,7 +127,7 @@ class Workspace:
         self._arrays: dict[str, Array] = {}
         self._idle: set[str] = set()  # Only earlier passes have asked for these roles.
         self._spare = _NO_FLOATS
-        self.privates = Privates(threads, self._room_for)
+        self.privates = Privates(threads)
         self._prepared: dict[Hashable, Any] = {}
 
     def lasting(self, shape: Shape) -> Array:
@@ -151,7 +150,7 @@ class Workspace:
 
     def private(self, role: str, shape: Shape) -> Array:
         """Returns a temporary array of which each thread has its own copy. Only a series may use it."""
-        return self.privates.stand_in(role, prod(shape)).reshape(shape)
+        return self.privates.stand_in(role, prod(shape), self._room_for).reshape(shape)
 
     def prepared(self, w: Array, form: Hashable, make: Callable[["Workspace"], Kept]) -> Kept:
         """Returns make(workspace), which plans the preparation of weights. Each form is made once."""
@@ -164,7 +163,7 @@ class Workspace:
     def begin_pass(self) -> None:
         """Declares that later steps never run together with earlier ones, so may reuse their temporaries."""
         self._arrays |= {f"private {id(each)}": each.ravel() for each in self.privates.copies.values()}
-        self._idle, self.privates = set(self._arrays), Privates(self.threads, self._room_for)
+        self._idle, self.privates = set(self._arrays), Privates(self.threads)
 
     def _room_for(self, size: int) -> Array:
         """Returns memory from the end of the largest idle temporary if it fits there, or else new memory."""

@@ -1,3 +1,4 @@
+import gc
 import sys
 import tracemalloc
 
@@ -49,6 +50,17 @@ def test_the_temporaries_of_a_large_layer_stay_within_bounds(conv):
     total, operator = planned_bytes(lambda: conv_operator(conv, 2, ("fw", "bw")))
     operands = sum(array.nbytes for array in (operator.inputs | operator.outputs).values())
     assert 0 < total - operands < 240e6
+
+
+def test_a_plan_that_is_dropped_frees_its_memory_without_the_collector():
+    network = one_conv(128, 56, Window((3, 3), pad=(1, 1)))
+    gc.disable()
+    try:
+        kept, _ = planned_bytes(lambda: prepare(network))
+        dropped, _ = planned_bytes(lambda: prepare(network) and None)
+    finally:
+        gc.enable()
+    assert dropped < kept / 100
 
 
 def test_a_later_pass_takes_its_temporaries_from_an_earlier_one_without_overlap():
