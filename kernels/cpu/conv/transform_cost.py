@@ -50,10 +50,12 @@ def best_cut(
         (min(threads // each, tiles), each) for each in range(1, min(threads, ceil_div(results, LANES)) + 1)
     }
     modes: tuple[Filters, ...] = ("inline", "prepared" if fixed else "shared")
+    # With very few channels a strip is mostly unused, so a long chunk would waste much memory.
+    chunks = _CHUNKS[:2] if 2 * max(sources, results) < STRIP else _CHUNKS
     cuts = []
     for (tile_groups, channel_groups), filters in product(sorted(splits), modes):
         share = ceil_div(tiles, tile_groups)
-        for chunk in sorted({_even_chunk(share, most) for most in _CHUNKS}):
+        for chunk in sorted({_even_chunk(share, most) for most in chunks}):
             cut = Cut(0, tile_groups, channel_groups, chunk, filters)
             time = _portion_cost(basis, cut, share, sources, results, threads, backward)
             excess = max(

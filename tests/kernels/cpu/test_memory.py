@@ -52,6 +52,11 @@ def test_the_temporaries_of_a_large_layer_stay_within_bounds(conv):
     assert 0 < total - operands < 240e6
 
 
+def test_a_layer_with_very_few_channels_takes_little_memory():
+    total, _ = planned_bytes(lambda: conv_operator(Conv(8, 2, 64, 64, 7, Window((12, 12))), 2, ("fw", "bw")))
+    assert total < 2e6 * LANES + 30e6
+
+
 def test_a_plan_that_is_dropped_frees_its_memory_without_the_collector():
     network = one_conv(128, 56, Window((3, 3), pad=(1, 1)))
     gc.disable()
