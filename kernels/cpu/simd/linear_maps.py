@@ -1,6 +1,7 @@
 """Applies small constant matrices to vectors, as straight-line code without loops."""
 
 from collections.abc import Callable
+from itertools import product
 from math import copysign
 
 from ...toom_cook import Matrix, transposed
@@ -27,7 +28,17 @@ def linear_map(*factors: Matrix) -> Callable[[Block], Block]:
 
 
 def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
-    """Returns an instruction that gives sums[i] + Σ_t values[i × stride + t] × weights[t] for each row i.
+    """Returns an instruction that gives sums[i] + Σ_t values[i × stride + t] × weights[t] for each row i."""
+    return _sliding(lambda row, weight: row * stride + weight)
+
+
+def sliding_sums(stride: int) -> Callable[[Block, Block, Block], Block]:
+    """Returns an instruction that gives sums[t] + Σ_i values[i × stride + t] × weights[i] for each row t."""
+    return _sliding(lambda row, weight: weight * stride + row)
+
+
+def _sliding(place: Callable[[int, int], int]) -> Callable[[Block, Block, Block], Block]:
+    """Returns an instruction that gives sums[i] + Σ_j values[place(i, j)] × weights[j] for each row i.
 
     Each of its three arguments is a block of one vector per row.
     """
@@ -35,29 +46,12 @@ def sliding_products(stride: int) -> Callable[[Block, Block, Block], Block]:
     @instruction
     def apply(typing: Ir, sums: Ir, values: Ir, weights: Ir) -> Ir:
         def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
-            totals, row, taps = (unpack(builder, *each) for each in zip(args, signature.args, strict=True))
-            for at, (value,) in enumerate(row):  # In this order each value needs a register only briefly.
-                for i, total in enumerate(totals):
-                    if 0 <= (t := at - i * stride) < len(taps):
-                        total[0] = add(builder, total[0], multiply(builder, value, taps[t][0]))
-            return pack(builder, totals)
-
-        return sums(sums, values, weights), emit
-
-    return apply
-
-
-def sliding_sums(stride: int) -> Callable[[Block, Block, Block], Block]:
-    """Returns an instruction that gives sums[t] + Σ_i values[i × stride + t] × weights[i] for each row t."""
-
-    @instruction
-    def apply(typing: Ir, sums: Ir, values: Ir, weights: Ir) -> Ir:
-        def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> Ir:
             totals, row, factors = (unpack(builder, *each) for each in zip(args, signature.args, strict=True))
-            for at, (value,) in enumerate(row):
-                for i, (factor,) in enumerate(factors):
-                    if 0 <= (t := at - i * stride) < len(totals):
-                        totals[t][0] = add(builder, totals[t][0], multiply(builder, value, factor))
+            # In the order of the values, each of them needs a register only briefly.
+            for i, j in sorted(product(range(len(totals)), range(len(factors))), key=lambda at: place(*at)):
+                totals[i][0] = add(
+                    builder, totals[i][0], multiply(builder, row[place(i, j)][0], factors[j][0])
+                )
             return pack(builder, totals)
 
         return sums(sums, values, weights), emit
