@@ -6,7 +6,19 @@ from typing import Any, get_args
 
 import numpy as np
 
-from .problems import Conv, Gemm, GemmBin, Pair, Reduce, ReduceFn, Shape, Softmax, Window
+from .problems import (
+    Attention,
+    Conv,
+    Gemm,
+    GemmBin,
+    LayerNorm,
+    Pair,
+    Reduce,
+    ReduceFn,
+    Shape,
+    Softmax,
+    Window,
+)
 
 Array = Any  # This is anything that has a shape and a NumPy dtype, on the host or on a device.
 PerAxis = int | Sequence[int]
@@ -63,6 +75,27 @@ def reduce_problem(a: Array, axis: int, fn: ReduceFn) -> Reduce:
 def softmax_problem(x: Array, axis: int) -> Softmax:
     shape = float32_shape("x", x)
     return Softmax(shape, np.lib.array_utils.normalize_axis_index(_integer("axis", axis), len(shape)))
+
+
+def layer_norm_problem(x: Array, weight: Array, bias: Array, eps: float) -> LayerNorm:
+    if not (shape := float32_shape("x", x)):
+        raise ValueError("x must have at least one dimension")
+    expect_shape("weight", weight, shape[-1:])
+    expect_shape("bias", bias, shape[-1:])
+    if not 0 <= float(eps) < np.inf:
+        raise ValueError(f"eps must be finite and not negative, not {eps!r}")
+    return LayerNorm(shape, float(eps))
+
+
+def attention_problem(q: Array, k: Array, v: Array) -> Attention:
+    """Returns a problem that has only the sizes of q. The keys and values may be of another length."""
+    n, heads, queries, dim = float32_shape("q", q, 4)
+    keys = float32_shape("k", k, 4)[2]
+    expect_shape("k", k, (n, heads, keys, dim))
+    expect_shape("v", v, (n, heads, keys, dim))
+    if queries and not keys:
+        raise ValueError("k has no keys to attend to")
+    return Attention(n, heads, queries, dim)
 
 
 def _shape(name: str, array: Array, ndim: int | None) -> Shape:

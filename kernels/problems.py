@@ -18,6 +18,7 @@ Shape = fields.Shape
 Window = fields.Window
 Function = fields.Function
 LayerOp = fields.LayerOp
+as_channels_last = fields.as_channels_last
 Pass = Literal["fw", "bw", "fwbw"]
 ReduceFn = Literal["sum", "mean", "max", "min"]
 DType = Literal["float32", "float64", "float16", "bfloat16", "tf32"]
@@ -132,8 +133,38 @@ class Softmax:
 
 
 @dataclass(frozen=True)
+class LayerNorm:
+    """y = (x − mean) / √(variance + eps) × weight + bias, along the last axis of a row-major x."""
+
+    shape: Shape
+    eps: float = 1e-5
+    op: Literal["layer_norm"] = "layer_norm"
+
+    @property
+    def extents(self) -> Pair:
+        """The rows, and their length."""
+        return prod(self.shape[:-1]), self.shape[-1]
+
+
+@dataclass(frozen=True)
+class Attention:
+    """out = softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). If `causal`, query i sees keys 0 to i."""
+
+    n: int
+    heads: int
+    seq: int
+    dim: int
+    causal: bool = False
+    op: Literal["attention"] = "attention"
+
+    @property
+    def shape(self) -> Shape:
+        return self.n, self.heads, self.seq, self.dim
+
+
+@dataclass(frozen=True)
 class Layer(fields.LayerFields):
-    """One node of a network. Shapes leave out the batch, and are (c, h, w) or (features,)."""
+    """One node of a network. Its shapes leave out the batch."""
 
     @property
     def parameters(self) -> dict[str, Shape]:
@@ -162,7 +193,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class ModelInput:
-    """An input of an ONNX model, at any batch size and sequence length."""
+    """An input of an ONNX model or of a network for tokens, at any batch size and sequence length."""
 
     name: str
     shape: tuple[int | str, ...]  # An open size is "batch", "sequence", or a sum such as "sequence+1".
@@ -189,9 +220,19 @@ class ModelFile:
     lacking: tuple[str, ...] = ()  # operators that have no layer here; with any, the network has no layers
     name: str = field(default="", compare=False)  # The file's name is no part of the identity.
     inputs: tuple[ModelInput, ...] = ()  # With none, the only input is the network's `input_shape`.
+    nodes: tuple[str, ...] = field(default=(), compare=False)  # the first node for each of `lacking`, or ""
 
     def all_inputs(self, image: Shape) -> tuple[ModelInput, ...]:
         return self.inputs or (ModelInput(DATA, ("batch", *image), "float32", "normal"),)
+
+
+@dataclass(frozen=True)
+class Result:
+    """An output of a network: a layer's output, with its elements in order, in this shape for each image."""
+
+    name: str
+    layer: str
+    shape: Shape
 
 
 @dataclass(frozen=True)
@@ -200,6 +241,7 @@ class Network:
 
     The loss is softmax cross-entropy, averaged over the batch. A network for `inference` has no loss and no
     backward pass, and its `logits` are its last layer's output of any shape, flattened in CHW order.
+    It may have other inputs than `data`, and other outputs than `logits`: `feeds` and `results` list them.
     """
 
     batch: int
@@ -209,6 +251,21 @@ class Network:
     inference: bool = False
     model: ModelFile | None = None
     sequence: int | None = None  # the length of its sequences, if the grid's `sequence_lengths` sets it
+    tokens: tuple[ModelInput, ...] = ()  # the inputs in place of `data`, if there is no model to list them
+    outputs: tuple[Result, ...] = ()  # the outputs in place of `logits`
+
+    @property
+    def inputs(self) -> tuple[ModelInput, ...]:
+        return self.tokens or (self.model or ModelFile("", ())).all_inputs(self.input_shape)
+
+    @property
+    def feeds(self) -> dict[str, Shape]:
+        """The shape of each input of a network that has layers, without the batch."""
+        return {each.name: each.sizes(1, self.sequence)[1:] for each in self.inputs}
+
+    @property
+    def results(self) -> tuple[Result, ...]:
+        return self.outputs or (Result("logits", self.layers[-1].name, (self.classes,)),)
 
     @property
     def classes(self) -> int:
@@ -243,4 +300,4 @@ class UserProblem:
     outline: Outline | None = field(default=None, compare=False)  # Planning runs no code, so it has none.
 
 
-Problem = Gemm | GemmBin | Conv | Reduce | Softmax | Network | UserProblem
+Problem = Gemm | GemmBin | Conv | Reduce | Softmax | LayerNorm | Attention | Network | UserProblem

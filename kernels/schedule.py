@@ -4,149 +4,44 @@ All decisions about the graph are made here: where tensors live, whether a gradi
 earlier one, and where a ReLU's derivative is applied. A device only supplies a kernel for each kind of step.
 
 A schedule with a backward pass has only Forward, Backward, Copy and Loss steps. A forward-only schedule may
-also have Map, Gather and Softmax steps, and Forward steps that accumulate.
+also have the other kinds of step, and Forward steps that accumulate or have a function.
 """
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from math import inf, prod
+from itertools import accumulate
+from math import prod
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .problems import DATA, Function, Layer, Network, Shape
+from .gates import GATES
+from .problems import DATA, Function, Layer, Network, Shape, as_channels_last
+from .steps import (
+    UNBOUNDED,
+    Attend,
+    Backward,
+    Copy,
+    Forward,
+    Gather,
+    Lookup,
+    Loss,
+    Map,
+    Multiply,
+    Normalise,
+    Softmax,
+    Step,
+    Target,
+    Tensor,
+)
 
-LOSS = "loss"  # the label of the loss step in per-layer times
-UNBOUNDED = (-inf, inf)
 # These layers always get a buffer of their own, and never write straight into a concat's output.
-_OPS_WITH_OWN_BUFFER = ("concat", "sum", "constant", "reshape", "softmax")
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """The channels [offset, offset + c) of an NHWC buffer that has `pitch` channels.
-
-    A tensor with c < pitch is called a slice. A flat vector of features has h = w = 1.
-    """
-
-    buffer: str
-    n: int
-    h: int
-    w: int
-    c: int
-    offset: int
-    pitch: int
-
-    def channels(self, first: int, count: int) -> "Tensor":
-        return replace(self, offset=self.offset + first, c=count)
-
-
-@dataclass(frozen=True)
-class Target:
-    """The destination of a result, which is stored in `tensor` or, with `accumulate`, added to it.
-
-    Before that, the result is set to zero wherever `mask` <= 0, which applies a ReLU's derivative.
-    """
-
-    tensor: Tensor
-    accumulate: bool = False
-    mask: Tensor | None = None
-
-
-@dataclass(frozen=True)
-class Forward:
-    """The forward pass of a conv, fc or pool layer, including its bias and the clip to `layer.bounds`.
-
-    x is a whole buffer, and y may be a slice of a concat's output. With `accumulate`, y already holds a
-    residual, which is added before the clip. An average pool always divides by the size of its window. If the
-    layer needs another divisor, a Map step follows and corrects the result.
-    """
-
-    layer: Layer
-    x: Tensor
-    y: Tensor
-    accumulate: bool = False
-
-
-@dataclass(frozen=True)
-class Backward:
-    """The backward pass of a conv, fc or pool layer: it computes dx, then updates the parameters by SGD.
-
-    dx is computed from the weights before the update. It is a whole buffer, and its mask, if any, is x. dy is
-    sliced like y, and the derivative of the layer's own ReLU has already been applied to it.
-    """
-
-    layer: Layer
-    x: Tensor
-    y: Tensor
-    dy: Tensor
-    dx: Target
-
-
-@dataclass(frozen=True)
-class Copy:
-    """An elementwise copy or addition, which implements concat and sum in both passes.
-
-    `relu` is applied last. Any of the tensors may be a slice.
-    """
-
-    layer: Layer
-    source: Tensor
-    target: Target
-    relu: bool = False
-
-
-@dataclass(frozen=True)
-class Loss:
-    """Computes the mean softmax cross-entropy of the logits against the labels, and its gradient."""
-
-    logits: Tensor
-    gradient: Tensor
-
-
-@dataclass(frozen=True)
-class Map:
-    """Computes y = function(clip(x × times + plus)). An operand's n, h, w or c of 1 is broadcast.
-
-    Each operand is either a whole buffer or y itself. y may be a slice.
-    """
-
-    layer: Layer
-    x: Tensor
-    y: Tensor
-    times: Tensor | None = None
-    plus: Tensor | None = None
-    bounds: tuple[float, float] = UNBOUNDED
-    function: Function | None = None
-
-
-@dataclass(frozen=True)
-class Gather:
-    """Computes y[i] = x[sources[i]] within each image, for a reshape. x and y are whole buffers."""
-
-    layer: Layer
-    x: Tensor
-    y: Tensor
-
-    @property
-    def sources(self) -> NDArray[np.int32]:
-        x, y, layer = self.x, self.y, self.layer
-        places = np.arange(x.h * x.w * x.c, dtype=np.int32).reshape(x.h, x.w, x.c).transpose(2, 0, 1)
-        moved = places.reshape(layer.view).transpose(layer.axes) if layer.axes else places
-        return moved.reshape(y.c, y.h, y.w).transpose(1, 2, 0).ravel()
-
-
-@dataclass(frozen=True)
-class Softmax:
-    """Computes a softmax over the channels of each pixel. x and y are whole buffers."""
-
-    layer: Layer
-    x: Tensor
-    y: Tensor
-
-
-Step = Forward | Backward | Copy | Loss | Map | Gather | Softmax
+_OPS_WITH_OWN_BUFFER = (
+    *("concat", "sum", "constant", "reshape", "softmax"),
+    *("slice", "embedding", "linear", "layer_norm", "attention", "matmul"),
+)
 
 
 @dataclass(frozen=True)
@@ -154,20 +49,14 @@ class Schedule:
     """The buffers that a network needs, and the steps of its two passes in running order."""
 
     buffers: dict[str, tuple[int, int, int, int]]  # name -> (n, h, w, pitch)
-    data: Tensor
-    data_gradient: Tensor  # it has a buffer only if there is a backward pass
-    logits: Tensor
+    inputs: dict[str, Tensor]  # Tokens and masks are held as floats too.
+    outputs: dict[str, Tensor]  # With a backward pass, `ddata` is among them.
     forward: tuple[Step, ...]  # ends with the loss, unless the network is for inference
     backward: tuple[Step, ...]
-    # Read-only buffers with n = 1. The device loads each with the named parameter, reordered from CHW to HWC.
+    # Read-only buffers with n = 1. The device loads each with the named parameter, in its `stored_axes`.
     parameters: dict[str, Tensor] = field(default_factory=dict)
     # More read-only buffers with n = 1. The device fills each with these values, which have its shape.
     tables: dict[Tensor, NDArray[np.float32]] = field(default_factory=dict)
-
-
-def label(step: Step) -> str:
-    """Returns the name under which the step counts in per-layer times."""
-    return LOSS if isinstance(step, Loss) else step.layer.name
 
 
 def schedule(network: Network, backward: bool = True) -> Schedule:
@@ -176,24 +65,25 @@ def schedule(network: Network, backward: bool = True) -> Schedule:
 
 
 def residuals(network: Network) -> dict[str, tuple[Layer, str]]:
-    """Finds the conv and fc layers that can be fused with the two-input sum that reads them.
+    """Finds the conv, fc and linear layers that can be fused with the two-input sum that reads them.
 
     Such a layer adds its result in place onto the sum's other input, the residual. The result maps the
     layer's name to the sum and to the name of the residual.
     """
-    order = {DATA: -1} | {layer.name: index for index, layer in enumerate(network.layers)}
+    order = {layer.name: index for index, layer in enumerate(network.layers)}
+    results = {each.layer for each in network.results}
     readers: dict[str, list[Layer]] = {}
     for layer in network.layers:
         for name in layer.inputs:
             readers.setdefault(name, []).append(layer)
     found = {}
     for layer in network.layers:
-        if layer.op != "sum" or len(layer.inputs) != 2 or DATA in layer.inputs:
+        if layer.op != "sum" or len(layer.inputs) != 2 or not order.keys() - results >= {*layer.inputs}:
             continue
         kept, last = (network.layers[index] for index in sorted(order[name] for name in layer.inputs))
         others = [reader for reader in readers[kept.name] if reader is not layer]
         if (
-            last.op in ("conv", "fc")
+            last.op in ("conv", "fc", "linear")
             and last.bounds == UNBOUNDED
             and len(readers[last.name]) == 1
             and last.out_shape == kept.out_shape
@@ -204,8 +94,15 @@ def residuals(network: Network) -> dict[str, tuple[Layer, str]]:
     return found
 
 
+def sole_readers(network: Network) -> dict[str, Layer]:
+    """Maps the name of each value that only one layer uses, and only once, to that layer."""
+    uses = Counter(name for layer in network.layers for name in layer.inputs)
+    uses.update(each.layer for each in network.results)
+    return {name: layer for layer in network.layers for name in layer.inputs if uses[name] == 1}
+
+
 def _whole_buffer(buffer: str, batch: int, shape: Shape) -> Tensor:
-    c, h, w = (*shape, 1, 1)[:3]
+    h, w, c = as_channels_last(shape)
     return Tensor(buffer, batch, h, w, c, 0, c)
 
 
@@ -221,8 +118,9 @@ class _Scheduler:
     """Schedules a network for training, in which every layer's output is kept for the backward pass."""
 
     def __init__(self, network: Network) -> None:
-        self.layers = network.layers
-        self.values = {DATA: _whole_buffer(DATA, network.batch, network.input_shape)}
+        self.layers, self.sole_readers = network.layers, sole_readers(network)
+        self.inputs = {name: _whole_buffer(name, network.batch, each) for name, each in network.feeds.items()}
+        self.values = dict(self.inputs)
         self.rectified: set[str] = set()  # tensors whose gradient must be zero wherever they are zero
         self.written: set[str] = set()
         for layer in self.layers:
@@ -241,19 +139,18 @@ class _Scheduler:
             backward.append(Copy(last, _gradient(logits), self._gradient_target(last.name)))
         backward += [step for layer in reversed(self.layers) for step in self._backward(layer)]
         tensors = [each for value in self.values.values() for each in (value, _gradient(value))]
-        buffers = {t.buffer: (t.n, t.h, t.w, t.pitch) for t in tensors}
-        data = self.values[DATA]
-        return Schedule(buffers, data, _gradient(data), logits, tuple(forward), tuple(backward))
+        buffers = {t.buffer: t.sides for t in tensors}
+        outputs = {"logits": logits, "ddata": _gradient(self.values[DATA])}
+        return Schedule(buffers, self.inputs, outputs, tuple(forward), tuple(backward))
 
     def _place_inside_concats(self) -> None:
         """Lets a layer that only feeds a concat write straight into its output, so that nothing is copied."""
-        readers = Counter(name for layer in self.layers for name in layer.inputs)
         computed = {layer.name for layer in self.layers if layer.op not in _OPS_WITH_OWN_BUFFER}
         for layer in self.layers:
-            if layer.op == "concat":
+            if layer.op == "concat" and len(layer.out_shape) != 2:
                 for name, part in self._parts(layer):
                     masked_alike = (name in self.rectified) == (layer.name in self.rectified)
-                    if name in computed and readers[name] == 1 and masked_alike:
+                    if name in computed and name in self.sole_readers and masked_alike:
                         self.values[name] = part
 
     def _parts(self, layer: Layer) -> Iterator[tuple[str, Tensor]]:
@@ -305,36 +202,43 @@ class _ForwardScheduler(_Scheduler):
         self.has_loss = not network.inference
         self.parameters: dict[str, Tensor] = {}
         self.tables: dict[Tensor, NDArray[np.float32]] = {}
-        self.residuals = residuals(network)
+        self.results, self.residuals = network.results, residuals(network)
+        self.gates = {  # for a linear layer's name, the activation that it applies as it stores its result
+            layer.name: reader
+            for layer in self.layers
+            if layer.op == "linear" and layer.bounds == UNBOUNDED
+            if (reader := self.sole_readers.get(layer.name)) and reader.op in GATES
+        }
 
     def build(self) -> Schedule:
         fused = {layer.name for layer, _ in self.residuals.values()}
+        fused |= {layer.name for layer in self.gates.values()}
         forward = [step for layer in self.layers if layer.name not in fused for step in self._forward(layer)]
-        data, logits = self.values[DATA], self.values[self.layers[-1].name]
+        outputs = {each.name: self.values[each.layer] for each in self.results}
         tensors = [*self.values.values(), *self.parameters.values(), *self.tables]
         if self.has_loss:
-            forward.append(Loss(logits, _gradient(logits)))
-            tensors.append(_gradient(logits))
-        buffers = {t.buffer: (t.n, t.h, t.w, t.pitch) for t in tensors}
-        return Schedule(
-            buffers, data, _gradient(data), logits, tuple(forward), (), self.parameters, self.tables
-        )
+            gradient = _gradient(outputs["logits"])
+            forward.append(Loss(outputs["logits"], gradient))
+            tensors.append(gradient)
+        buffers = {t.buffer: t.sides for t in tensors}
+        return Schedule(buffers, self.inputs, outputs, tuple(forward), (), self.parameters, self.tables)
 
     def _forward(self, layer: Layer) -> Iterator[Step]:
         xs, y = [self.values[name] for name in layer.inputs], self.values[layer.name]
         match layer.op:
-            case "conv" | "fc" if layer.name in self.residuals:
+            case "conv" | "fc" | "linear" if layer.name in self.residuals:
                 total, kept = self.residuals[layer.name]
                 y = self.values[layer.name] = self.values[total.name] = self.values[kept]
                 yield Forward(replace(layer, relu=total.relu, clip=total.clip), xs[0], y, accumulate=True)
-            case "conv" | "fc" | "maxpool" | "avgpool":
+            case "linear" if gate := self.gates.get(layer.name):
+                self.values[gate.name] = y
+                yield Forward(layer, xs[0], y, function=cast(Function, gate.op))
+            case "conv" | "fc" | "linear" | "maxpool" | "avgpool":
                 yield Forward(layer, xs[0], y)
                 if layer.counted_pad:
                     yield Map(layer, y, y, times=self._average_correction(layer))
             case "concat":
-                for name, part in self._parts(layer):
-                    if (x := self.values[name]) != part:
-                        yield Copy(layer, x, Target(part)) if x.n == part.n else Map(layer, x, part)
+                yield from self._concat(layer, xs, y)
             case "sum" | "mul":
                 yield from self._combine(layer, xs, y)
             case "scale":
@@ -344,17 +248,34 @@ class _ForwardScheduler(_Scheduler):
                 (self.values[layer.name],) = self._parameters(layer)
             case "reshape":
                 (x,), moves = xs, Gather(layer, xs[0], y)
-                in_order = np.array_equal(moves.sources, np.arange(y.h * y.w * y.c))
-                if in_order and replace(x, buffer=y.buffer) == y and x.buffer != DATA:
-                    self.values[layer.name] = x
+                if x.buffer not in self.inputs and np.array_equal(moves.sources, np.arange(y.flat().c)):
+                    self.values[layer.name] = replace(y, buffer=x.buffer)
                 else:
                     yield moves
+            case "slice":
+                yield Gather(layer, xs[0], y)
             case "softmax":
                 yield Softmax(layer, xs[0], y)
-            case "sigmoid" | "silu" | "hardswish":
+            case "sigmoid" | "silu" | "hardswish" | "gelu" | "gelu_tanh" | "tanh":
                 yield Map(layer, xs[0], y, function=layer.op)
+            case "layer_norm":
+                yield Normalise(layer, xs[0], y, *self._parameters(layer))
+            case "embedding":
+                yield Lookup(layer, xs[0], y, *self._parameters(layer))
+            case "attention":
+                yield Attend(layer, y, *xs)
+            case "matmul":
+                yield Multiply(layer, y, *xs)
             case _:
                 raise _unschedulable(layer, "a forward pass")
+
+    def _concat(self, layer: Layer, xs: list[Tensor], y: Tensor) -> Iterator[Copy | Map]:
+        """Sequences are joined as flat vectors, which puts their tokens one after another."""
+        if len(layer.out_shape) == 2:
+            xs, y = [x.flat() for x in xs], y.flat()
+        for x, first in zip(xs, accumulate((x.c for x in xs), initial=0), strict=False):
+            if x != (part := y.channels(first, x.c)):
+                yield Copy(layer, x, Target(part)) if x.n == part.n else Map(layer, x, part)
 
     def _combine(self, layer: Layer, xs: list[Tensor], y: Tensor) -> Iterator[Map]:
         """Yields the steps of a sum or a mul. The largest input comes first, and the others are broadcast."""

@@ -10,6 +10,8 @@ from .. import arguments
 from ..arguments import PerAxis
 from ..problems import Conv, Pass, ReduceFn
 from .layers import reduction
+from .layers.attention import attention as plan_attention
+from .layers.layer_norm import layer_norm as plan_layer_norm
 from .layers.softmax import softmax as plan_softmax
 from .matmul import strided
 from .matmul.binary import pack_flags, signed_product
@@ -100,6 +102,32 @@ def softmax(x: Array, axis: int = -1) -> Array:
     x, y, space = np.ascontiguousarray(x), empty(problem.shape), Workspace(allowed_threads())
     _run(space, plan_softmax(space, x.reshape(problem.extents), y.reshape(problem.extents)))
     return y
+
+
+def layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Array:
+    """Returns (x − mean) / √(variance + eps) × weight + bias, along the last axis."""
+    problem = arguments.layer_norm_problem(x, weight, bias, eps)
+    x, weight, bias = (_packed(*each) for each in (("x", x), ("weight", weight), ("bias", bias)))
+    y, space = empty(problem.shape), Workspace(allowed_threads())
+    rows = x.reshape(problem.extents), y.reshape(problem.extents)
+    _run(space, plan_layer_norm(space, *rows, weight, bias, problem.eps))
+    return y
+
+
+def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> Array:
+    """Returns softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). With `causal`, query i sees keys 0 to i.
+
+    k and v may have another `seq` than q.
+    """
+    arguments.attention_problem(q, k, v)
+    q, k, v = (_packed(*each) for each in (("q", q), ("k", k), ("v", v)))
+    out, space = empty(q.shape), Workspace(allowed_threads())
+    _run(space, plan_attention(space, q, k, v, out, causal=bool(causal)))
+    return out
+
+
+def _packed(name: str, array: Array) -> Array:
+    return np.ascontiguousarray(_readable(name, array))
 
 
 def _run(space: Workspace, stages: list[Stage]) -> None:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from ..problems import Conv, Gemm, GemmBin, Pass, Reduce, Softmax
+from ..problems import Attention, Conv, Gemm, GemmBin, LayerNorm, Pass, Reduce, Softmax
 from .conv.convolution import LAYOUT, Convolution, as_kcrs, as_nchw, describe, empty_filters, empty_maps
+from .layers.attention import attention
+from .layers.layer_norm import layer_norm
 from .layers.reduction import reduce
 from .layers.softmax import softmax
 from .matmul import binary, strided
@@ -47,6 +49,20 @@ def softmax_operator(problem: Softmax, threads: int) -> Operator:
     x, y = empty(problem.shape), empty(problem.shape)
     stages = softmax(Workspace(threads), x.reshape(problem.extents), y.reshape(problem.extents))
     return Operator({"x": x}, {"y": y}, {"fw": stages})
+
+
+def layer_norm_operator(problem: LayerNorm, threads: int) -> Operator:
+    x, y = empty(problem.shape), empty(problem.shape)
+    weight, bias = empty(problem.shape[-1:]), empty(problem.shape[-1:])
+    rows = x.reshape(problem.extents), y.reshape(problem.extents)
+    stages = layer_norm(Workspace(threads), *rows, weight, bias, problem.eps)
+    return Operator({"x": x, "weight": weight, "bias": bias}, {"y": y}, {"fw": stages})
+
+
+def attention_operator(problem: Attention, threads: int) -> Operator:
+    q, k, v, out = (empty(problem.shape) for _ in range(4))
+    stages = attention(Workspace(threads), q, k, v, out, causal=problem.causal)
+    return Operator({"q": q, "k": k, "v": v}, {"out": out}, {"fw": stages})
 
 
 def conv_operator(conv: Conv, threads: int, passes: tuple[Pass, ...], *, plain: bool = False) -> Operator:

@@ -7,7 +7,7 @@ from .errors import CudaError, LaunchFailed, NoDriver, NoExtra, OldGpu, OutOfMem
 
 if TYPE_CHECKING:
     from .arrays import DeviceArray
-    from .library import conv2d, conv2d_backward, gemm, gemm_bin, reduce
+    from .library import attention, conv2d, conv2d_backward, gemm, gemm_bin, layer_norm, reduce, softmax
 
 __all__ = [
     "CudaError",
@@ -19,11 +19,14 @@ __all__ = [
     "OutOfMemory",
     "TooLarge",
     "Unavailable",
+    "attention",
     "conv2d",
     "conv2d_backward",
     "gemm",
     "gemm_bin",
+    "layer_norm",
     "reduce",
+    "softmax",
 ]
 
 

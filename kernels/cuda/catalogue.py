@@ -6,7 +6,7 @@ A width of 4 means 128-bit accesses, which need aligned operands. A width of 1 t
 from typing import Literal, get_args
 
 from .launch import Kernel
-from .operands import FEW_ROWS_THREADS, REDUCTION_THREADS, VECTOR
+from .operands import ATTENTION_THREADS, FEW_ROWS_THREADS, REDUCTION_THREADS, VECTOR
 from .tiles import LARGE, SMALL, SQUARE, TALL, Form, Tile
 
 # A Winograd transform is named for the array that it reads (x, w, dy) or for the one that it writes (y, dw).
@@ -18,7 +18,7 @@ WINOGRAD = ((4, 3), (2, 3), (4, 5))  # Each pair counts the outputs and the taps
 FEW_ROWS_FORWARD = Kernel("few_rows", "few_rows_forward", (), FEW_ROWS_THREADS, 3)
 FEW_ROWS_BACKWARD = Kernel("few_rows", "few_rows_backward", (), FEW_ROWS_THREADS, 3)
 SOFTMAX_LOSS = Kernel("reductions", "softmax_loss", (), REDUCTION_THREADS)
-SOFTMAX = Kernel("reductions", "softmax", (), REDUCTION_THREADS)
+EMBEDDING = Kernel("rows", "embedding", (), REDUCTION_THREADS)
 GATHER = Kernel("copies", "gather")
 UNFOLD = Kernel("windows", "unfold")
 REARRANGE = Kernel("copies", "rearrange")
@@ -54,6 +54,18 @@ def elementwise(width: int) -> Kernel:
     return Kernel("elementwise", "elementwise", (width,))
 
 
+def softmax(width: int) -> Kernel:
+    return Kernel("rows", "softmax", (width,), REDUCTION_THREADS)
+
+
+def layer_norm(width: int) -> Kernel:
+    return Kernel("rows", "layer_norm", (width,), REDUCTION_THREADS)
+
+
+def attention(width: int) -> Kernel:
+    return Kernel("attention", "attention", (width,), ATTENTION_THREADS, 3)
+
+
 def copy(width: int) -> Kernel:
     return Kernel("copies", "copy", (width,))
 
@@ -64,7 +76,7 @@ def winograd(transform: Transform, m: int, r: int) -> Kernel:
 
 
 def catalogue() -> list[Kernel]:
-    kernels = [FEW_ROWS_FORWARD, FEW_ROWS_BACKWARD, SOFTMAX_LOSS, SOFTMAX, GATHER, UNFOLD, REARRANGE]
+    kernels = [FEW_ROWS_FORWARD, FEW_ROWS_BACKWARD, SOFTMAX_LOSS, EMBEDDING, GATHER, UNFOLD, REARRANGE]
     for width in WIDTHS:
         kernels += [product(form, tile, width) for form in get_args(Form) for tile in tiles(form, width)]
         kernels += [
@@ -75,4 +87,5 @@ def catalogue() -> list[Kernel]:
         kernels += [pool(kind, width) for kind in ("maxpool", "avgpool")]
         kernels += [fold(kind, width) for kind in ("maxpool", "avgpool", "patches")]
         kernels += [copy(width), depthwise(width), elementwise(width)]
+        kernels += [softmax(width), layer_norm(width), attention(width)]
     return kernels + [winograd(transform, m, r) for m, r in WINOGRAD for transform in get_args(Transform)]

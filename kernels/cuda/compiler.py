@@ -40,7 +40,7 @@ def _path(kernel: Kernel, capability: tuple[int, int]) -> Path:
     sources = [
         *_HERE.glob("device/*.py"),
         *(_HERE / f"{name}.py" for name in ("compiler", "operands", "tiles")),
-        _HERE.parent / "toom_cook.py",
+        *(_HERE.parent / f"{name}.py" for name in ("gates", "toom_cook")),
     ]
     folder = cache_folder("cuda", sources, toolchain.identity(), capability)
     return folder / f"{kernel.name}-{kernel.threads}x{kernel.resident}"

@@ -103,6 +103,38 @@ def reduce(a: Array, axis: int, fn: ReduceFn = "sum") -> Array:
     return _run(lambda planner: operators.reduce(planner, problem), {"a": a})["out"]
 
 
+def softmax(x: Array, axis: int = -1) -> Array:
+    """exp(x − max) / Σ exp(x − max) along one axis. NaN and infinity act as in that formula."""
+    (x,) = _arrays(x=x)
+    problem = arguments.softmax_problem(x, axis)
+    return (
+        _run(lambda _: operators.softmax(problem), {"x": x})["y"]
+        if x.size
+        else _constant_result(x.shape, 0, x)
+    )
+
+
+def layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Array:
+    """(x − mean) / √(variance + eps) × weight + bias, along the last axis."""
+    x, weight, bias = _arrays(x=x, weight=weight, bias=bias)
+    problem = arguments.layer_norm_problem(x, weight, bias, eps)
+    if not x.size:
+        return _constant_result(x.shape, 0, x, weight, bias)
+    return _run(lambda _: operators.layer_norm(problem), {"x": x, "weight": weight, "bias": bias})["y"]
+
+
+def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> Array:
+    """softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). With `causal`, query i sees keys 0 to i.
+
+    k and v may have another `seq` than q.
+    """
+    q, k, v = _arrays(q=q, k=k, v=v)
+    problem = replace(arguments.attention_problem(q, k, v), causal=bool(causal))
+    if not q.size:
+        return _constant_result(q.shape, 0, q, k, v)
+    return _run(lambda _: operators.attention(problem, k.shape[2]), {"q": q, "k": k, "v": v})["out"]
+
+
 def _arrays(**given: Array) -> list[Array]:
     """Checks the arguments' types, and wraps device arrays as `DeviceArray`s once their writers are done."""
     arrays = []

@@ -13,7 +13,9 @@ FEW_ROWS_OUTPUTS = 8  # how many outputs a block of the forward kernel computes
 FEW_ROWS_INPUTS = 32  # how many inputs' gradients a block of the backward kernel computes
 REDUCTION_THREADS = 256
 IN_FLIGHT = 4  # how many loads a thread of a streaming kernel issues before it uses the first
-SIGMOID, SILU, HARDSWISH = 1, 2, 3  # codes of the functions that the elementwise kernel applies; 0 is none
+ATTENTION_THREADS = 128
+ATTENTION_SIDE = 64  # how many queries, keys and features a block of attention works on at a time
+SIGMOID, TANH, HARDSWISH = 1, 2, 3  # codes of the functions that the elementwise kernel applies; 0 is none
 
 
 class Divisor(NamedTuple):
@@ -41,12 +43,25 @@ class Matrix(NamedTuple):
     stride: int = 0
 
 
+class Gate(NamedTuple):
+    """The coefficients of one of the activations in `gates.GATES`. All zeros stand for none."""
+
+    c0: float = 0.0
+    c1: float = 0.0
+    c2: float = 0.0
+    c3: float = 0.0
+    c4: float = 0.0
+    c5: float = 0.0
+    c6: float = 0.0
+
+
 class Output(NamedTuple):
     """A `Matrix` to write, and what is done to each value v before it is stored, in this order:
 
     v is multiplied by alpha × scale[0], bias[column] is added, v is set to zero unless mask > 0, beta × the
-    old value is added, and v is clipped to [low, high]. The mask is laid out like the data. A null pointer or
-    a zero beta skips its step, and that step's memory is not read.
+    old value is added, v is clipped to [low, high], and the gate is applied. The mask is laid out like the data.
+    A null pointer or a zero beta skips its step, and that step's memory is not read. Only the kernels behind
+    linear layers and elementwise functions have the code for a gate.
     """
 
     data: Pointer
@@ -59,6 +74,7 @@ class Output(NamedTuple):
     beta: float = 0.0
     low: float = -inf
     high: float = inf
+    gate: Gate = Gate()
 
     def for_writing(self) -> "Output":
         return self._replace(data=self.data.for_writing())
@@ -140,6 +156,28 @@ class Sizes(NamedTuple):
     tiles_across: Divisor
     chunk: int
     part_stride: int
+
+
+class Heads(NamedTuple):
+    """An array (n, heads, tokens, dim), with its step in words along each axis but the last."""
+
+    data: Pointer
+    image: int
+    head: int
+    pitch: int
+
+
+class Scores(NamedTuple):
+    """The sizes of an attention. Its blocks count through the `parts` of dim, the heads, images and queries."""
+
+    blocks_per_step: Divisor  # n × heads × parts
+    heads: Divisor
+    parts: Divisor
+    queries: int
+    keys: int
+    dim: int
+    causal: int
+    scale: float  # A key's weight is 2 to the power of this times its product with the query.
 
 
 class Tiling(NamedTuple):

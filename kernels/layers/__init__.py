@@ -3,11 +3,12 @@
 from .convolution import Convolution
 from .dense import FullyConnected
 from .fields import LayerOp
-from .functions import Hardswish, Scale, Sigmoid, Silu, Softmax
+from .functions import Gelu, GeluTanh, Hardswish, Scale, Sigmoid, Silu, Softmax, Tanh
 from .interface import LayerType
 from .joins import Concat, Product, Sum
 from .pools import AveragePool, MaxPool
-from .shaping import Constant, Reshape
+from .sequences import Attention, BatchedProduct, Embedding, LayerNorm, Linear
+from .shaping import Constant, Reshape, Slice
 
 LAYER_TYPES: dict[LayerOp, LayerType] = {
     "conv": Convolution(),
@@ -24,4 +25,13 @@ LAYER_TYPES: dict[LayerOp, LayerType] = {
     "constant": Constant(),
     "reshape": Reshape(),
     "softmax": Softmax(),
+    "gelu": Gelu(),
+    "gelu_tanh": GeluTanh(),
+    "tanh": Tanh(),
+    "slice": Slice(),
+    "embedding": Embedding(),
+    "linear": Linear(),
+    "layer_norm": LayerNorm(),
+    "attention": Attention(),
+    "matmul": BatchedProduct(),
 }

@@ -7,7 +7,7 @@ from math import prod
 from .. import lazy_numpy as np
 from ..lazy_numpy import Array, Exact
 from .fields import LayerFields, Shape
-from .interface import BOUND_KEYS, Factors, Gradients, LayerType
+from .interface import BOUND_KEYS, Factors, Gradients, L, LayerType
 
 
 class FullyConnected(LayerType):
@@ -15,6 +15,11 @@ class FullyConnected(LayerType):
 
     required = frozenset({"out"})
     optional = BOUND_KEYS | {"batchnorm"}
+
+    def infer(self, layer: L, shapes: list[Shape], inference: bool) -> L:
+        if len(layer.in_shape) == 2:
+            raise ValueError("fc takes no sequence; use linear, or reshape the sequence to [features] first")
+        return layer
 
     def parameters(self, layer: LayerFields) -> dict[str, Shape]:
         return {"weight": (layer.out_shape[0], prod(layer.in_shape)), "bias": (layer.out_shape[0],)}

@@ -6,11 +6,19 @@ from typing import Literal
 
 Pair = tuple[int, int]
 Shape = tuple[int, ...]
-Function = Literal["sigmoid", "silu", "hardswish"]
+Function = Literal["sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "tanh"]
 LayerOp = Literal[
     "conv", "fc", "maxpool", "avgpool", "concat", "sum",
     Function, "mul", "scale", "constant", "reshape", "softmax",
+    "slice", "embedding", "linear", "layer_norm", "attention", "matmul",
 ]  # fmt: skip
+
+
+def as_channels_last(shape: Shape) -> Shape:
+    """Returns a layer's shape as (h, w, c). A sequence has a row for each token, and features are channels."""
+    if len(shape) == 3:
+        return shape[1], shape[2], shape[0]
+    return (shape[0], 1, shape[1]) if len(shape) == 2 else (1, 1, *shape)
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,10 @@ class Window:
 
 @dataclass(frozen=True)
 class LayerFields:
-    """The fields of a `problems.Layer`. Shapes leave out the batch, and are (c, h, w) or (features,)."""
+    """The fields of a `problems.Layer`.
+
+    Shapes leave out the batch. They are (c, h, w) for a map, (tokens, features) for a sequence, or (features,).
+    """
 
     name: str
     op: LayerOp
@@ -72,6 +83,23 @@ class LayerFields:
     counted_pad: tuple[int, int, int, int] | None = None  # None counts all of the padding.
     view: Shape = ()
     axes: tuple[int, ...] = ()
+    start: tuple[int, ...] = ()  # where a slice begins on each axis
+    rows: int = 0  # the rows of an embedding's table, or the keys of an attention
+    padding_token: int | None = None
+    eps: float = 1e-5
+    heads: int = 1
+    causal: bool = False
+    transposed: bool = False  # whether a matmul transposes its second matrices
+
+    @property
+    def part(self) -> tuple[slice, ...]:
+        """The index that a `slice` layer applies to one image."""
+        return tuple(slice(at, at + size) for at, size in zip(self.start, self.out_shape, strict=True))
+
+    @property
+    def channel_axis(self) -> int:
+        """The axis of the channels or features in a batch of the layer's first input."""
+        return 2 if len(self.in_shape) == 2 else 1
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -1,8 +1,10 @@
 """The layers whose output has the shape of their one input."""
 
+from math import pi, sqrt
+
 from .. import lazy_numpy as np
 from ..lazy_numpy import Array, Exact
-from .fields import LayerFields, Shape
+from .fields import LayerFields, Shape, as_channels_last
 from .interface import BOUND_KEYS, LayerType
 
 
@@ -12,10 +14,11 @@ class Scale(LayerType):
     optional = BOUND_KEYS
 
     def parameters(self, layer: LayerFields) -> dict[str, Shape]:
-        return {"weight": layer.out_shape[:1], "bias": layer.out_shape[:1]}
+        return dict.fromkeys(("weight", "bias"), as_channels_last(layer.in_shape)[-1:])
 
     def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
-        return np.moveaxis(np.moveaxis(xs[0], 1, -1) * parameters[0] + parameters[1], -1, 1)
+        axis = layer.channel_axis
+        return np.moveaxis(np.moveaxis(xs[0], axis, -1) * parameters[0] + parameters[1], -1, axis)
 
 
 class Sigmoid(LayerType):
@@ -33,18 +36,45 @@ class Hardswish(LayerType):
         return np.asarray(xs[0] * np.clip(xs[0] / 6 + 0.5, 0, 1))
 
 
+class Gelu(LayerType):
+    def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
+        return gelu(xs[0])
+
+
+class GeluTanh(LayerType):
+    """The approximation of GELU that GPT-2 uses."""
+
+    def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
+        return gelu_tanh(xs[0])
+
+
+class Tanh(LayerType):
+    def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
+        return np.tanh(xs[0])
+
+
 class Softmax(LayerType):
-    """Takes the softmax over the channels of each pixel."""
+    """Takes the softmax over the channels of each pixel, or the features of each token."""
 
     gives_shares = True
 
     def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
-        return softmax(xs[0], 1)
+        return softmax(xs[0], layer.channel_axis)
 
 
 def softmax(x: Array, axis: int = -1) -> Exact:
     y = np.exp(np.asarray(x, np.float64) - x.max(axis=axis, keepdims=True))
     return np.asarray(y / y.sum(axis=axis, keepdims=True))
+
+
+def gelu(x: Exact) -> Exact:
+    from scipy.special import ndtr  # Planning reads this file, and SciPy is slow to import.
+
+    return np.asarray(x * ndtr(x))
+
+
+def gelu_tanh(x: Exact) -> Exact:
+    return np.asarray(x / 2 * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x))))
 
 
 def _sigmoid(x: Exact) -> Exact:

@@ -29,7 +29,8 @@ class LayerType(ABC):
     required: ClassVar[frozenset[str]] = frozenset()  # the keys that its entry in a network's file must have
     optional: ClassVar[frozenset[str]] = frozenset()
     reads_input: ClassVar[bool] = True
-    joins: ClassVar[bool] = False  # Only such a layer takes several inputs, or a constant.
+    takes_several: ClassVar[bool] = False
+    takes_constants: ClassVar[bool] = False
     gives_shares: ClassVar[bool] = False  # If it ends a network, its output is checked by its logarithms.
     strides_by_kernel: ClassVar[bool] = False  # Its default stride is the size of its window, not 1.
 

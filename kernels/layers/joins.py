@@ -11,15 +11,16 @@ from .interface import BOUND_KEYS, Gradients, L, LayerType
 
 class _Join(LayerType):
     required = frozenset({"inputs"})
-    joins = True
+    takes_several = takes_constants = True
 
 
 class Concat(_Join):
-    """Puts the channels of its inputs one after another."""
+    """Puts the channels of its inputs one after another, or the tokens if they are sequences."""
 
     def infer(self, layer: L, shapes: list[Shape], inference: bool) -> L:
         if len({shape[1:] for shape in shapes}) > 1:
-            raise ValueError(f"concat needs inputs of one height and width, not {_listed(shapes)}")
+            alike = "number of features" if len(shapes[0]) == 2 else "height and width"
+            raise ValueError(f"concat needs inputs of one {alike}, not {_listed(shapes)}")
         return replace(layer, out_shape=(sum(shape[0] for shape in shapes), *shapes[0][1:]))
 
     def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:

@@ -1,4 +1,4 @@
-"""The layers whose entry states the shape of their output: `constant` and `reshape`."""
+"""The layers whose entry states the shape of their output: `constant`, `reshape` and `slice`."""
 
 from dataclasses import replace
 from math import prod
@@ -25,7 +25,7 @@ class Constant(LayerType):
 
 
 class Reshape(LayerType):
-    """Computes x.reshape(view).transpose(axes).reshape(out_shape) for each image, in CHW order."""
+    """Computes x.reshape(view).transpose(axes).reshape(out_shape) for each image, with a map in CHW order."""
 
     required = frozenset({"shape"})
     optional = frozenset({"view", "axes"})
@@ -47,3 +47,22 @@ class Reshape(LayerType):
         x = xs[0]
         images = [image.reshape(layer.view).transpose(layer.axes) for image in x] if layer.axes else x
         return np.reshape(images, (len(x), *layer.out_shape))
+
+
+class Slice(LayerType):
+    """Takes the part of its input that has the given shape and begins at `start`."""
+
+    required = frozenset({"shape", "start"})
+
+    def infer(self, layer: L, shapes: list[Shape], inference: bool) -> L:
+        """A negative start counts from the end, as in Python."""
+        whole, shape = layer.in_shape, layer.out_shape
+        start = tuple(at + size * (at < 0) for at, size in zip(layer.start, whole, strict=False))
+        if not len(layer.start) == len(shape) == len(whole) or not all(
+            0 <= at <= size - part for at, size, part in zip(start, whole, shape, strict=True)
+        ):
+            raise ValueError(f"{list(whole)} has no part {list(shape)} that starts at {list(layer.start)}")
+        return replace(layer, start=start)
+
+    def forward(self, layer: LayerFields, xs: list[Exact], parameters: list[Array]) -> Exact:
+        return xs[0][:, *layer.part]

@@ -1,6 +1,7 @@
 """A network's output, loss and gradients in float64, straight from its layers."""
 
 from collections.abc import Callable, Iterator, Mapping
+from math import inf
 
 from .. import lazy_numpy as np
 from ..layers import LAYER_TYPES
@@ -18,22 +19,28 @@ def forward(layer: Layer, xs: list[Exact], inputs: Mapping[str, Array]) -> Exact
     return LAYER_TYPES[layer.op].forward(layer, xs, [inputs[name] for name in layer.parameters])
 
 
-def logits(
+def outputs(
     network: Network, inputs: Mapping[str, Array], rounded: Callable[[Exact], Exact] = lambda y: y
-) -> Exact:
-    """Runs the forward pass alone, without the loss. It keeps no output past its last reader.
+) -> dict[str, Exact]:
+    """Runs the forward pass alone, without the loss. It keeps no other output past its last reader.
 
     `rounded` is applied to each layer's output, to show what a narrow type does to the result.
     """
-    values = {DATA: np.asarray(inputs[DATA], np.float64)}
-    batch = len(values[DATA])
-    last_reader = {name: layer for layer in network.layers for name in layer.inputs}
+    values = {name: np.asarray(inputs[name], np.float64) for name in network.feeds}
+    batch, wanted = max(map(len, values.values())), {each.layer for each in network.results}
+    last_reader = {name: layer for layer in network.layers for name in layer.inputs if name not in wanted}
     for layer in network.layers:
         y = forward(layer, [values[name] for name in layer.inputs], inputs)
-        y = rounded(np.minimum(np.maximum(y, layer.bounds[0]), layer.bounds[1]))
+        y = rounded(np.clip(y, *layer.bounds) if layer.bounds != (-inf, inf) else y)
         values = {name: x for name, x in values.items() if last_reader.get(name) is not layer}
         values[layer.name] = np.broadcast_to(y, (batch, *layer.out_shape))
-    return values[network.layers[-1].name].reshape(batch, -1)
+    return {each.name: values[each.layer].reshape(batch, *each.shape) for each in network.results}
+
+
+def logits(
+    network: Network, inputs: Mapping[str, Array], rounded: Callable[[Exact], Exact] = lambda y: y
+) -> Exact:
+    return outputs(network, inputs, rounded)["logits"]
 
 
 def log_shares(logits: Exact) -> Exact:

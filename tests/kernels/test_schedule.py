@@ -1,5 +1,6 @@
 import pytest
-from benchbook.kernels.schedule import Backward, Copy, Forward, residuals, schedule
+from benchbook.kernels.schedule import residuals, schedule
+from benchbook.kernels.steps import Backward, Copy, Forward
 from networks import builtin, every_inference_layer, every_layer
 
 

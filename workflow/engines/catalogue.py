@@ -18,6 +18,11 @@ FIRST_LAYERS: tuple[LayerOp, ...] = (
     *("conv", "fc", "maxpool", "avgpool", "concat", "sum", "mul"),
     *("scale", "constant", "reshape", "sigmoid", "silu", "hardswish", "softmax"),
 )
+_LAYERS: tuple[LayerOp, ...] = (
+    *FIRST_LAYERS,
+    *("gelu", "gelu_tanh", "tanh", "slice", "embedding", "linear", "layer_norm", "attention", "matmul"),
+)
+_OPERATORS = ("gemm", "gemm_bin", "reduce", "conv", "softmax", "layer_norm", "attention")
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,9 @@ class Declaration:
 CPU_DTYPES: tuple[DType, ...] = ("float32", "float64", "float16", "bfloat16")
 _FUNCTIONS = "workflow/engines/functions.py"
 _TENSORS = "workflow/engines/tensors.py"
-_SHARED_BY_DEVICES = ("arguments", "atomic", "cache", "forking", "schedule", "toom_cook")
-_KERNELS = tuple(f"kernels/{name}.py" for name in _SHARED_BY_DEVICES)
+_SHARED_BY_DEVICES = ("arguments", "atomic", "cache", "forking", "toom_cook")
+_SCHEDULE = tuple(f"kernels/{name}.py" for name in ("gates", "schedule", "steps"))
+_KERNELS = (*_SCHEDULE, *(f"kernels/{name}.py" for name in _SHARED_BY_DEVICES))
 _CUDA_SEAM = ("arrays", "bindings", "driver", "errors", "launch", "toolchain")
 _USERS_CUDA = (
     *(
@@ -60,10 +66,10 @@ _USERS_CUDA = (
 _TORCH = Declaration(
     "cpu",
     "torch_engine",
-    ("workflow/engines/torch_*.py", _FUNCTIONS, _TENSORS, "kernels/cache.py", "kernels/schedule.py"),
+    ("workflow/engines/torch_*.py", _FUNCTIONS, _TENSORS, "kernels/cache.py", *_SCHEDULE),
     libraries=("torch",),
-    ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network", "module"),
-    layers=FIRST_LAYERS,
+    ops=(*_OPERATORS, "network", "module"),
+    layers=_LAYERS,
     dtypes=CPU_DTYPES,
     needs=("torch",),
     if_missing="PyTorch is not installed; install benchbook's extra torch",
@@ -82,7 +88,7 @@ _ONNX_RUNTIME = Declaration(
     ("workflow/engines/onnx_*.py", "workflow/workloads/onnx/file.py", "workflow/workloads/onnx/signature.py"),
     libraries=("onnxruntime", "onnx"),
     ops=("network", "module"),
-    layers=FIRST_LAYERS,
+    layers=_LAYERS,
     takes_modules_as="export",
     network_passes=("fw",),
     runs_model_files=True,
@@ -96,8 +102,8 @@ BUILT_IN = {
         "numba_cpu",
         (*_KERNELS, "kernels/cpu/**/*.py"),
         libraries=NUMBA_LIBRARIES,
-        ops=("gemm", "gemm_bin", "reduce", "conv", "softmax", "network", "module"),
-        layers=FIRST_LAYERS,
+        ops=(*_OPERATORS, "network", "module"),
+        layers=_LAYERS,
         takes_modules_as="layers",
     ),
     "numba-cuda": Declaration(
@@ -105,8 +111,8 @@ BUILT_IN = {
         "numba_cuda",
         (*_KERNELS, "kernels/cuda/**/*.py"),
         libraries=(*toolchain.PACKAGES, *toolchain.COMPILER_WHEELS),
-        ops=("gemm", "gemm_bin", "reduce", "conv", "network", "module"),
-        layers=FIRST_LAYERS,
+        ops=(*_OPERATORS, "network", "module"),
+        layers=_LAYERS,
         takes_modules_as="layers",
         compiles_our_cuda=True,
     ),
@@ -129,7 +135,7 @@ BUILT_IN = {
         "numpy_engine",
         (_FUNCTIONS,),
         libraries=("numpy",),
-        ops=("gemm", "gemm_bin", "reduce", "softmax", "file"),
+        ops=("gemm", "gemm_bin", "reduce", "softmax", "layer_norm", "attention", "file"),
         dtypes=CPU_DTYPES,
         forced_by=("OPENBLAS_CORETYPE", "NumPy"),
     ),

@@ -38,6 +38,10 @@ def prepare(problem: Problem, setup: Setup) -> Program:
             return _OperatorProgram(operators.reduce_operator(problem, setup.threads), setup)
         case "softmax":
             return _OperatorProgram(operators.softmax_operator(problem, setup.threads), setup)
+        case "layer_norm":
+            return _OperatorProgram(operators.layer_norm_operator(problem, setup.threads), setup)
+        case "attention":
+            return _OperatorProgram(operators.attention_operator(problem, setup.threads), setup)
         case "conv":
             return _OperatorProgram(operators.conv_operator(problem, setup.threads, setup.passes), setup)
     raise Unsupported(f"this engine has no kernel for the operator {problem.op}")
@@ -95,6 +99,7 @@ class _BinaryProgram(_OperatorProgram):
 class _NetworkProgram:
     def __init__(self, network: Network, setup: Setup) -> None:
         self._executor = Executor(network, setup.threads, setup.passes, keep_weights=False)
+        self._results = {each.name: each for each in network.results}
 
     def load(self, inputs: Arrays) -> None:
         for name, array in inputs.items():
@@ -116,7 +121,8 @@ class _NetworkProgram:
             return self._executor.labels
         if name == "step_size":
             return np.array(self._executor.step_size, np.float32)
-        return self._executor.logits if name == "logits" else self._executor.arrays[name]
+        result = self._results.get(name)
+        return self._executor.result(result) if result else self._executor.arrays[name]
 
     def algorithms(self) -> dict[str, str]:
         return _target() | {"layout": LAYOUT} | self._executor.algorithms()

@@ -28,7 +28,14 @@ def fallbacks(problem: Problem, setup: Setup) -> tuple[str, ...]:
 def prepare(problem: Problem, setup: Setup) -> Program:
     if problem.op == "file":
         return _ReferenceProgram(problem.function, setup)
-    functions = (prepare_gemm, prepare_gemm_bin, prepare_reduce, prepare_softmax)
+    functions = (
+        prepare_gemm,
+        prepare_gemm_bin,
+        prepare_reduce,
+        prepare_softmax,
+        prepare_layer_norm,
+        prepare_attention,
+    )
     is_narrow = setup.dtype in _NARROW
     module = {each.__name__: partial(_prepare_widened, each) if is_narrow else each for each in functions}
     return FunctionProgram(SimpleNamespace(**module), setup)
@@ -108,3 +115,32 @@ def prepare_softmax(x: Array, axis: int = -1) -> Callable[[], Array]:
         return y
 
     return softmax
+
+
+def prepare_layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Callable[[], Array]:
+    y = np.empty_like(x)
+
+    def layer_norm() -> Array:
+        np.subtract(x, x.mean(-1, keepdims=True), y)
+        np.divide(y, np.sqrt(np.vecdot(y, y) / x.shape[-1] + eps)[..., None], y)
+        np.add(np.multiply(y, weight, y), bias, y)
+        return y
+
+    return layer_norm
+
+
+def prepare_attention(q: Array, k: Array, v: Array, causal: bool = False) -> Callable[[], Array]:
+    """It takes one head at a time, so that only that head's scores are in memory."""
+    out, scores = np.empty_like(q), np.empty((q.shape[2], k.shape[2]), q.dtype)
+    hidden = ~np.tri(*scores.shape, dtype=bool)
+
+    def attention() -> Array:
+        for head in np.ndindex(q.shape[:2]):
+            np.matmul(q[head] * q.shape[3] ** -0.5, k[head].T, scores)
+            if causal:
+                np.copyto(scores, -np.inf, where=hidden)
+            np.exp(np.subtract(scores, scores.max(1, keepdims=True), scores), scores)
+            np.divide(scores @ v[head], scores.sum(1, keepdims=True), out[head])
+        return out
+
+    return attention

@@ -1,11 +1,12 @@
 """A network's layers as an ONNX graph, in the operators that an exporter would write."""
 
+from math import pi, sqrt
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ...kernels.problems import DATA, Layer, Network, Shape
+from ...kernels.problems import Layer, Network, Shape
 
 OPSET, IR_VERSION = 19, 9  # These are the first versions with dilated averages.
 
@@ -16,7 +17,11 @@ def to_onnx(network: Network) -> ModelProto:
     for layer in network.layers:
         writer.add(layer)
     writer.node("Flatten", [writer.values[network.layers[-1].name]], "logits")
-    inputs = [helper.make_tensor_value_info(DATA, TensorProto.FLOAT, (network.batch, *network.input_shape))]
+    kind = TensorProto.INT64 if network.tokens else TensorProto.FLOAT
+    inputs = [
+        helper.make_tensor_value_info(name, kind, (network.batch, *each))
+        for name, each in network.feeds.items()
+    ]
     outputs = [helper.make_tensor_value_info("logits", TensorProto.FLOAT, (network.batch, network.classes))]
     if not network.inference:
         writer.add_loss()
@@ -39,8 +44,9 @@ class _Writer:
         self.batch = network.batch
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
-        self.values = {DATA: DATA}
-        self.shapes = {DATA: network.input_shape} | {layer.name: layer.out_shape for layer in network.layers}
+        self.values = {name: name for name in network.feeds}
+        self._hiding: dict[tuple[object, ...], str] = {}
+        self.shapes = network.feeds | {layer.name: layer.out_shape for layer in network.layers}
         self.unbatched = {layer.name for layer in network.layers if layer.op == "constant"}
 
     def node(self, op: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
@@ -52,6 +58,9 @@ class _Writer:
         name = f"/constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.array(value, dtype), name))
         return name
+
+    def number(self, value: float) -> str:
+        return self.constant(value, np.float32)
 
     def add(self, layer: Layer) -> None:
         y = self._compute(layer)
@@ -87,6 +96,8 @@ class _Writer:
                 return self.node("Add" if len(others) == 1 else "Sum", xs)
             case "mul":
                 return self.node("Mul", xs)
+            case "scale" if len(layer.in_shape) == 2:
+                return self.node("Add", [self.node("Mul", [x, parameters[0]]), parameters[1]])
             case "scale":
                 mean, variance = (self.constant(np.full(layer.in_shape[0], i), np.float32) for i in (0, 1))
                 return self.node("BatchNormalization", [x, *parameters, mean, variance], epsilon=0.0)
@@ -97,7 +108,32 @@ class _Writer:
             case "hardswish":
                 return self.node("HardSwish", [x])
             case "softmax":
-                return self.node("Softmax", [x], axis=1)
+                return self.node("Softmax", [x], axis=layer.channel_axis)
+            case "gelu" | "gelu_tanh":
+                return self._gelu(layer, x)
+            case "tanh":
+                return self.node("Tanh", [x])
+            case "slice":
+                edges = zip(
+                    *((each.start, each.stop, axis) for axis, each in enumerate(layer.part, 1)), strict=True
+                )
+                return self.node("Slice", [x, *map(self.constant, edges)])
+            case "embedding":
+                return self.node("Gather", [parameters[0], self._rows(layer, x)])
+            case "linear":  # Both runtimes transpose the weights once, as they load them.
+                product = self.node("MatMul", [x, self.node("Transpose", parameters[:1], perm=[1, 0])])
+                return self.node("Add", [product, parameters[1]])
+            case "layer_norm":
+                return self._layer_norm(layer, x)
+            case "attention":
+                return self._attention(layer, *xs)
+            case "matmul":
+                a, b = (
+                    self._reshape(self.values[each], (layer.groups, -1, self.shapes[each][1]))
+                    for each in layer.inputs
+                )
+                b = self.node("Transpose", [b], perm=[0, 1, 3, 2]) if layer.transposed else b
+                return self._reshape(self.node("MatMul", [a, b]), layer.out_shape)
             case "reshape":
                 if layer.axes:
                     order = [0, *(axis + 1 for axis in layer.axes)]
@@ -113,6 +149,62 @@ class _Writer:
 
     def _reshape(self, x: str, shape: Shape) -> str:
         return self.node("Reshape", [x, self.constant([self.batch, *shape])])
+
+    def _gelu(self, layer: Layer, x: str) -> str:
+        if layer.op == "gelu":
+            gate = self.node("Erf", [self.node("Div", [x, self.number(sqrt(2))])])
+            return self.node(
+                "Mul", [self.node("Mul", [x, self.node("Add", [gate, self.number(1)])]), self.number(0.5)]
+            )
+        cubic = self.node(
+            "Add", [x, self.node("Mul", [self.node("Pow", [x, self.number(3)]), self.number(0.044715)])]
+        )
+        gate = self.node("Tanh", [self.node("Mul", [cubic, self.number(sqrt(2 / pi))])])
+        return self.node(
+            "Mul", [self.node("Mul", [x, self.number(0.5)]), self.node("Add", [gate, self.number(1)])]
+        )
+
+    def _rows(self, layer: Layer, tokens: str) -> str:
+        if layer.padding_token is None:
+            return tokens
+        padding = self.constant(layer.padding_token)
+        is_real = self.node(
+            "Cast", [self.node("Not", [self.node("Equal", [tokens, padding])])], to=TensorProto.INT64
+        )
+        return self.node(
+            "Add", [self.node("Mul", [self.node("CumSum", [is_real, self.constant(1)]), is_real]), padding]
+        )
+
+    def _layer_norm(self, layer: Layer, x: str) -> str:
+        is_map = len(layer.in_shape) == 3
+        x = self.node("Transpose", [x], perm=[0, 2, 3, 1]) if is_map else x
+        y = self.node("LayerNormalization", [x, *layer.parameters], axis=-1, epsilon=float(layer.eps))
+        return self.node("Transpose", [y], perm=[0, 3, 1, 2]) if is_map else y
+
+    def _attention(self, layer: Layer, q: str, k: str, v: str, mask: str = "") -> str:
+        dim = layer.in_shape[1] // layer.heads
+        q, k, v = (
+            self.node("Transpose", [self._reshape(x, (-1, layer.heads, dim))], perm=order)
+            for x, order in ((q, [0, 2, 1, 3]), (k, [0, 2, 3, 1]), (v, [0, 2, 1, 3]))
+        )
+        scores = self.node("Div", [self.node("MatMul", [q, k]), self.number(sqrt(dim))])
+        if mask or layer.causal:
+            scores = self.node(
+                "Add", [scores, self._hider(mask, layer.causal, layer.in_shape[0], layer.rows)]
+            )
+        y = self.node("MatMul", [self.node("Softmax", [scores], axis=3), v])
+        return self._reshape(self.node("Transpose", [y], perm=[0, 2, 1, 3]), layer.out_shape)
+
+    def _hider(self, mask: str, causal: bool, queries: int, keys: int) -> str:
+        """Names what is added to the scores, to hide some keys. Layers share it, as they do in an export."""
+        if (key := (mask, causal, queries, keys)) not in self._hiding:
+            lowest = np.finfo(np.float32).min
+            hider = self.constant(lowest * ~np.tri(queries, keys, dtype=bool) if causal else 0, np.float32)
+            if mask:
+                is_seen = self.node("Cast", [self._reshape(mask, (1, 1, keys))], to=TensorProto.BOOL)
+                hider = self.node("Where", [is_seen, hider, self.constant(lowest, np.float32)])
+            self._hiding[key] = hider
+        return self._hiding[key]
 
     def _average(self, layer: Layer, x: str) -> str:
         window = _window(layer)

@@ -136,7 +136,9 @@ class _DescribedProgram(_Program):
         super().__init__(runtime, threads)
         self._network = network
         self._weights: dict[str, NDArray[Any]] = {}
-        self._inputs[DATA] = self._feed[DATA] = _aligned((network.batch, *network.input_shape), np.float32)
+        for each in network.inputs:
+            shape = each.sizes(network.batch, network.sequence)
+            self._inputs[each.name] = self._feed[each.name] = _aligned(shape, each.dtype)
         self._keys, self._outputs = ["logits"], [_aligned((network.batch, network.classes), np.float32)]
         if not network.inference:
             self._inputs["labels"] = _aligned((network.batch,), np.int32)
@@ -178,10 +180,11 @@ class _FileProgram(_Program):
         assert network.model
         model = open_model(path).model
         self._network, self._feeds = network, feeds_of(model, network)
-        for each, feed in zip(network.model.all_inputs(network.input_shape), self._feeds, strict=True):
+        for each, feed in zip(network.inputs, self._feeds, strict=True):
             self._inputs[feed.key] = _aligned(each.sizes(network.batch, network.sequence), feed.dtype)
             self._feed[feed.name] = self._inputs[feed.key].reshape(feed.shape)
-        self._keys = ["logits"] if network.layers else output_keys(model, self._inputs)
+        self._is_flat = bool(network.layers) and not network.outputs
+        self._keys = ["logits"] if self._is_flat else output_keys(model, self._inputs)
         self._has_fixed_shapes = not shapes_follow_values(model)
         self._exported = exported_batch(self._feeds) or network.batch
         self._refusal = Unsupported(no_other_batch(model, self._feeds, network.batch))
@@ -201,7 +204,7 @@ class _FileProgram(_Program):
 
     def read(self, name: str) -> NDArray[Any]:
         values = super().read(name)
-        return values.reshape(self._network.batch, -1) if self._network.layers and name != DATA else values
+        return values.reshape(self._network.batch, -1) if self._is_flat and name != DATA else values
 
     def _first_run(self) -> list[Any]:
         """A changed batch must give each row the outputs that the original model gives it."""

@@ -13,7 +13,7 @@ from ...kernels.problems import DATA, Conv, Network, Pass, Problem
 from .interface import Arrays, Unsupported
 from .torch_compiler import Compiler, Function
 from .torch_layers import bounded, compute
-from .torch_model import REDUCTIONS, Model, convolution, convolution_gradients
+from .torch_model import ALLOCATING, REDUCTIONS, Model, convolution, convolution_gradients
 
 Tensors = Mapping[str, Tensor]
 
@@ -64,6 +64,8 @@ def _operator(problem: Problem, name: Pass) -> Callable[[Tensors], Tensors]:
         case "softmax":
             axis = problem.axis
             return lambda given: {"y": torch.softmax(given["x"], axis)}
+        case "layer_norm" | "attention":
+            return partial(ALLOCATING[problem.op], problem)
         case "conv":
             return _convolution_pass(problem, name)
     raise Unsupported(f"this engine has no operator {problem.op}")
@@ -93,7 +95,10 @@ class CompiledNetwork(CompiledModel):
         if not self._code:
             self._step = torch.zeros((), device=self.device)
             self._weights = [self.inputs[name] for name in self.problem.parameters]
-            self._batch = (self.inputs[DATA], self.inputs.get("labels"))
+            self._batch = (
+                {name: self.inputs[name] for name in self.problem.feeds},
+                self.inputs.get("labels"),
+            )
             self._compile()
         elif self._compiler.freezes and self.problem.parameters.keys() & inputs.keys():
             self._compile()
@@ -153,20 +158,19 @@ class _Frozen(torch.nn.Module):
         super().__init__()
         self._network, self.weights = network, torch.nn.ParameterList(weights)
 
-    def forward(self, data: Tensor, labels: Tensor | None) -> Tensors:
-        return _outputs(self._network, list(self.weights), data, labels)
+    def forward(self, feeds: Tensors, labels: Tensor | None) -> Tensors:
+        return _outputs(self._network, list(self.weights), feeds, labels)
 
 
-def _outputs(network: Network, weights: Sequence[Tensor], data: Tensor, labels: Tensor | None) -> Tensors:
-    inputs = dict(zip(network.parameters, weights, strict=True)) | {DATA: data}
-    values = {DATA: data}
+def _outputs(network: Network, weights: Sequence[Tensor], feeds: Tensors, labels: Tensor | None) -> Tensors:
+    inputs, values = dict(zip(network.parameters, weights, strict=True)), dict(feeds)
     for layer in network.layers:
-        y = values[layer.name] = bounded(
-            layer, compute(layer, [values[each] for each in layer.inputs], inputs)
-        )
-    logits = y.flatten(1)
+        xs = [values[each] for each in layer.inputs]
+        values[layer.name] = bounded(layer, compute(layer, xs, inputs, network.batch))
+    results = {each.name: values[each.layer].reshape(-1, *each.shape) for each in network.results}
     if labels is None:
-        return {"logits": logits}
+        return results
+    logits = results["logits"]
     # Only the loss is differentiated, so the backward pass needs no gradient of the logits.
     return {"logits": logits.detach(), "loss": functional.cross_entropy(logits, labels)}
 

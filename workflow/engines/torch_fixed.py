@@ -1,16 +1,16 @@
 """PyTorch's faster ways to run a network on a CPU when its weights are fixed. Both pack them as they load."""
 
 import warnings
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from math import prod
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from ...kernels.problems import DATA, Layer, Pass
-from ...kernels.schedule import residuals
+from ...kernels.problems import Layer, Pass
+from ...kernels.schedule import residuals, sole_readers
 from .interface import Arrays
 from .torch_layers import bounded, evenly_padded
 from .torch_model import Model, NetworkModel
@@ -35,7 +35,7 @@ class FusedModel(NetworkModel):
             for layer in self.problem.layers:
                 if layer.op == "conv":
                     self._add_convolution(layer)
-                elif layer.op == "fc" and packs and self.problem.batch > 1:
+                elif layer.op in ("fc", "linear") and packs and self._rows(layer) > 1:
                     self._add_linear(layer)
 
     def _layer(self, layer: Layer, values: dict[str, Tensor]) -> Tensor:
@@ -50,11 +50,7 @@ class FusedModel(NetworkModel):
     @cached_property
     def _functions(self) -> dict[str, Layer]:
         """Finds, by the output that it reads, each activation layer that is that output's only reader."""
-        layers = self.problem.layers
-        readers = Counter(name for layer in layers for name in layer.inputs)
-        return {
-            each.inputs[0]: each for each in layers if each.op in _FUNCTIONS and readers[each.inputs[0]] == 1
-        }
+        return {name: each for name, each in sole_readers(self.problem).items() if each.op in _FUNCTIONS}
 
     def _add_convolution(self, layer: Layer) -> None:
         weight, bias = (self.inputs[name] for name in layer.parameters)
@@ -81,12 +77,15 @@ class FusedModel(NetworkModel):
         if follower:
             self._calls[follower.name] = lambda values: values[layer.name]
 
+    def _rows(self, layer: Layer) -> int:
+        return self.problem.batch * prod(layer.out_shape[:-1])
+
     def _add_linear(self, layer: Layer) -> None:
         weight, bias = (self.inputs[name] for name in layer.parameters)
-        batch, linear = self.problem.batch, torch.ops.mkl._mkl_linear.default
-        packed = torch.ops.mkl._mkl_reorder_linear_weight(weight, batch)
+        rows, linear = self._rows(layer), torch.ops.mkl._mkl_linear.default
+        packed, axis = torch.ops.mkl._mkl_reorder_linear_weight(weight, rows), len(layer.out_shape)
         self._calls[layer.name] = lambda values: bounded(
-            layer, linear(values[layer.inputs[0]].flatten(1), packed, weight, bias, batch)
+            layer, linear(values[layer.inputs[0]].flatten(axis), packed, weight, bias, rows)
         )
 
 
@@ -108,11 +107,12 @@ class FrozenModel(NetworkModel):
         if self.problem.parameters.keys() & inputs.keys() or self._frozen is None:
             self._frozen, jit = None, cast(Any, torch.jit)
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # Tracing warns of fixed shapes.
-                traced = jit.trace(_Module(super().logits).eval(), self.inputs[DATA], check_trace=False)
+                feeds = tuple(self.inputs[name] for name in self.feeds)
+                traced = jit.trace(_Module(super().results).eval(), feeds, check_trace=False)
                 self._frozen = jit.optimize_for_inference(jit.freeze(traced))
 
-    def logits(self, data: Tensor, stopwatch: Stopwatch | None = None) -> Tensor:
-        return cast(Tensor, self._frozen(data))
+    def results(self, feeds: Sequence[Tensor], stopwatch: Stopwatch | None = None) -> tuple[Tensor, ...]:
+        return tuple(self._frozen(*feeds))
 
     def layer_times(self, name: Pass, now: Callable[[], float]) -> dict[str, float]:
         """Returns no times, since the optimised graph runs as a whole and has no layers."""
@@ -120,12 +120,12 @@ class FrozenModel(NetworkModel):
 
 
 class _Module(torch.nn.Module):
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, function: Callable[[Sequence[Tensor]], tuple[Tensor, ...]]) -> None:
         super().__init__()
         self._function = function
 
-    def forward(self, data: Tensor) -> Tensor:
-        return self._function(data)
+    def forward(self, *feeds: Tensor) -> tuple[Tensor, ...]:
+        return self._function(feeds)
 
 
 MODES: dict[str, type[Model]] = {"fused": FusedModel, "frozen": FrozenModel}

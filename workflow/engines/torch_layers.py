@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...kernels.problems import DATA, Layer, Pair
+from ...kernels.problems import Layer, Pair
 
 
 def bounded(layer: Layer, y: Tensor) -> Tensor:
@@ -18,12 +18,12 @@ def bounded(layer: Layer, y: Tensor) -> Tensor:
     return y if layer.clip == (None, None) else functional.hardtanh_(y, *layer.bounds)
 
 
-def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Tensor:
-    """Computes the output before the layer's bounds. `inputs` has the data and the parameters."""
+def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor], batch: int) -> Tensor:
+    """Computes the output before the layer's bounds. `inputs` has the parameters."""
     if layer.op == "constant":
-        return inputs[f"{layer.name}.weight"].expand(len(inputs[DATA]), *layer.out_shape)
+        return inputs[f"{layer.name}.weight"].expand(batch, *layer.out_shape)
     x, window = xs[0], layer.window
-    if layer.op in ("conv", "fc", "scale"):
+    if layer.op in ("conv", "fc", "scale", "linear", "layer_norm"):
         weight, bias = inputs[f"{layer.name}.weight"], inputs[f"{layer.name}.bias"]
     match layer.op:
         case "conv":
@@ -42,7 +42,7 @@ def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Ten
         case "mul":
             return x * xs[1]
         case "scale":
-            shape = (-1, 1, 1)[: len(layer.in_shape)]
+            shape = (-1, 1, 1) if len(layer.in_shape) == 3 else (-1,)
             return torch.addcmul(bias.view(shape), x, weight.view(shape))
         case "sigmoid":
             return x.sigmoid()
@@ -51,12 +51,44 @@ def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor]) -> Ten
         case "hardswish":
             return functional.hardswish(x)
         case "softmax":
-            return x.softmax(1)
+            return x.softmax(layer.channel_axis)
+        case "gelu" | "gelu_tanh":
+            return functional.gelu(x, approximate="none" if layer.op == "gelu" else "tanh")
+        case "tanh":
+            return x.tanh()
+        case "slice":
+            return x[(slice(None), *layer.part)].clone()
+        case "embedding":
+            if layer.padding_token is not None:
+                is_real = x != layer.padding_token
+                x = layer.padding_token + is_real * is_real.cumsum(1)
+            return functional.embedding(x, inputs[f"{layer.name}.weight"])
+        case "linear":
+            return functional.linear(x, weight, bias)
+        case "layer_norm":
+            y = functional.layer_norm(
+                x.movedim(layer.channel_axis, -1), weight.shape, weight, bias, layer.eps
+            )
+            return y.movedim(-1, layer.channel_axis)
+        case "attention":
+            return _attention(layer, *xs)
+        case "matmul":
+            a, b = (each.unflatten(1, (layer.groups, -1)) for each in xs)
+            return (a @ (b.mT if layer.transposed else b)).flatten(1, 2)
         case "reshape":
             if layer.axes:
                 x = x.reshape(-1, *layer.view).permute(0, *(axis + 1 for axis in layer.axes))
             return x.reshape(-1, *layer.out_shape)
     raise ValueError(f"this engine has no layer {layer.op}")
+
+
+def _attention(layer: Layer, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
+    q, k, v = (each.unflatten(2, (layer.heads, -1)).transpose(1, 2) for each in (q, k, v))
+    seen = None if mask is None else (mask != 0)[:, None, None]
+    if seen is not None and layer.causal:  # PyTorch takes either a mask or its own causal one.
+        seen = seen & seen.new_ones(q.shape[2], k.shape[2]).tril()
+    y = functional.scaled_dot_product_attention(q, k, v, seen, is_causal=layer.causal and seen is None)
+    return y.transpose(1, 2).flatten(2)
 
 
 def evenly_padded(layer: Layer, x: Tensor) -> tuple[Tensor, Pair]:

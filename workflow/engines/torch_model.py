@@ -1,7 +1,7 @@
 """Problems written in PyTorch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 
@@ -9,7 +9,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Pass, Problem, Reduce, Softmax
+from ...kernels.problems import (
+    DATA,
+    Attention,
+    Conv,
+    Gemm,
+    GemmBin,
+    Layer,
+    LayerNorm,
+    Network,
+    Pass,
+    Problem,
+    Reduce,
+    Result,
+    Softmax,
+)
 from .interface import Arrays
 from .tensors import as_tensor
 from .torch_layers import bounded, compute
@@ -33,6 +47,8 @@ class Model(ABC):
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.step_size = 0.0
+        layers = problem.layers if problem.op == "network" else ()
+        self._indices = {"labels", *(layer.inputs[0] for layer in layers if layer.op == "embedding")}
 
     def load(self, inputs: Arrays) -> None:
         for name, array in inputs.items():
@@ -44,7 +60,7 @@ class Model(ABC):
                 values = torch.where(values != 0, 1.0, -1.0)
             if name not in self.inputs:
                 layout = self.layout if values.ndim == 4 else torch.preserve_format
-                dtype = torch.int64 if name == "labels" else self.dtype
+                dtype = torch.int64 if name in self._indices else self.dtype
                 self.inputs[name] = torch.empty_like(
                     values, dtype=dtype, device=self.device, memory_format=layout
                 )
@@ -94,6 +110,34 @@ class SoftmaxModel(Model):
     def step(self, name: Pass) -> Callable[[], object]:
         p = self.problem
         return partial(torch.softmax, self.inputs["x"], p.axis, out=self.output("y", p.shape))
+
+
+def layer_norm(problem: LayerNorm, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    x, weight, bias = inputs["x"], inputs["weight"], inputs["bias"]
+    return {"y": functional.layer_norm(x, problem.shape[-1:], weight, bias, problem.eps)}
+
+
+def attention(problem: Attention, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    q, k, v = inputs["q"], inputs["k"], inputs["v"]
+    return {"out": functional.scaled_dot_product_attention(q, k, v, is_causal=problem.causal)}
+
+
+class AllocatingModel(Model):
+    """Runs an operator that PyTorch cannot give a place for its output."""
+
+    problem: LayerNorm | Attention
+
+    def step(self, name: Pass) -> Callable[[], object]:
+        function = partial(ALLOCATING[self.problem.op], self.problem, self.inputs)
+
+        def call() -> None:
+            self.outputs.clear()  # The new output can then take the old one's memory.
+            self.outputs.update(function())
+
+        return call
+
+
+ALLOCATING: dict[str, Callable[..., dict[str, Tensor]]] = {"layer_norm": layer_norm, "attention": attention}
 
 
 def convolution(conv: Conv, inputs: Mapping[str, Tensor]) -> Tensor:
@@ -156,8 +200,9 @@ class NetworkModel(Model):
             torch._foreach_add_(leaves[1:], gradients, alpha=-self.step_size)
 
     def _loss(self, stopwatch: Stopwatch | None) -> Tensor:
-        logits = self.logits(self.inputs[DATA], stopwatch)
-        self.outputs["logits"] = logits.detach()
+        logits, *_ = results = self.results([self.inputs[name] for name in self.feeds], stopwatch)
+        for result, values in zip(self._results, results, strict=True):
+            self.outputs[result.name] = values.detach()
         if self.problem.inference:
             return logits
         if stopwatch:
@@ -167,8 +212,8 @@ class NetworkModel(Model):
         self.outputs["loss"] = loss.detach()
         return loss
 
-    def logits(self, data: Tensor, stopwatch: Stopwatch | None = None) -> Tensor:
-        values = {DATA: data}
+    def results(self, feeds: Sequence[Tensor], stopwatch: Stopwatch | None = None) -> tuple[Tensor, ...]:
+        values = dict(zip(self.feeds, feeds, strict=True))
         for layer, finished in self._order:
             if stopwatch:
                 stopwatch.begin(layer.name)
@@ -177,7 +222,15 @@ class NetworkModel(Model):
                 del values[name]
             if stopwatch:
                 stopwatch.note_output(layer.name, y)
-        return y.flatten(1)
+        return tuple(values[each.layer].reshape(-1, *each.shape) for each in self._results)
+
+    @cached_property
+    def feeds(self) -> tuple[str, ...]:
+        return tuple(self.problem.feeds)
+
+    @cached_property
+    def _results(self) -> tuple[Result, ...]:
+        return self.problem.results
 
     @cached_property
     def _leaves(self) -> tuple[str, ...]:
@@ -189,10 +242,12 @@ class NetworkModel(Model):
         """Lists each layer, with the values that can be freed after it."""
         layers = self.problem.layers
         last_reader = {name: layer for layer in layers for name in layer.inputs}
-        return [(layer, {name for name in layer.inputs if last_reader[name] is layer}) for layer in layers]
+        kept = {each.layer for each in self._results}
+        return [(each, {name for name in each.inputs if last_reader[name] is each} - kept) for each in layers]
 
     def _layer(self, layer: Layer, values: dict[str, Tensor]) -> Tensor:
-        return bounded(layer, compute(layer, [values[name] for name in layer.inputs], self.inputs))
+        xs = [values[name] for name in layer.inputs]
+        return bounded(layer, compute(layer, xs, self.inputs, self.problem.batch))
 
 
 MODELS: dict[str, type[Model]] = {
@@ -200,6 +255,7 @@ MODELS: dict[str, type[Model]] = {
     "gemm_bin": ProductModel,
     "reduce": ReduceModel,
     "softmax": SoftmaxModel,
+    **dict.fromkeys(ALLOCATING, AllocatingModel),
     "conv": ConvModel,
     "network": NetworkModel,
 }

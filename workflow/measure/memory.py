@@ -12,9 +12,9 @@ from ...kernels.problems import UserProblem
 from ...platforms.facts import Machine
 from ..records.schema import Cell
 from ..workloads.definitions import definition_of
+from ..workloads.drawing import DISTINCT_ROWS
 from ..workloads.interface import elements
 from ..workloads.network import parameter_count
-from ..workloads.network_answers import DISTINCT_IMAGES
 
 _INTERPRETER = 400 << 20  # the bytes that Python takes with numba or PyTorch
 
@@ -33,7 +33,7 @@ def estimate(cell: Cell) -> int:
     on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)
     worker = 3 * weights + (2 if "fwbw" in cell.passes else 1) * problem.batch * on_host
     largest = 4 * max(map(prod, problem.parameters.values()), default=0)
-    reference = weights + 4 * largest + 4 * min(problem.batch, DISTINCT_IMAGES) * image
+    reference = weights + 4 * largest + 4 * min(problem.batch, DISTINCT_ROWS) * image
     return _INTERPRETER + max(worker, reference) * (1 if cell.dtype == "float32" else 2)
 
 

@@ -144,7 +144,7 @@ class AnyCell(Model):
 
 _NO_PART_OF_IDENTITY: dict[str, Any] = {
     "problem": {
-        "model": {"name"},
+        "model": {"name", "nodes"},
         **dict.fromkeys(["batch", "file", "function", "libraries", "outline"], True),
     }
 }

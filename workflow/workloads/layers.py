@@ -2,19 +2,26 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from ...kernels.layers import LAYER_TYPES
-from ...kernels.problems import DATA, Layer, LayerOp, Shape, Window
+from ...kernels.problems import Layer, LayerOp, Shape, Window
 from ..base.document import Count, Integer, Label, Natural, Section, Several, choice, listed
 from ..base.errors import unknown
 
 LARGEST_BOUND = 1e18  # Records hold no larger number, so a clip may not either.
+SHAPES = "[channels, height, width], [tokens, features] or [features]"
 
 _PER_AXIS = Field(min_length=1, max_length=2)
 _Bound = Annotated[float, Field(ge=-LARGEST_BOUND, le=LARGEST_BOUND)] | None
+Eps = Annotated[float, Field(ge=0, le=LARGEST_BOUND)]  # what a layer norm adds to the variance
+_COPIED_KEYS = {
+    *("groups", "relu", "clip", "batchnorm"),
+    *("rows", "padding_token", "eps", "heads", "causal", "transposed"),
+}
 
 
 def _two_bounds(value: object) -> object:
@@ -41,15 +48,22 @@ class LayerEntry(Section):
     shape: Several[Count] = Field(default=[1])
     view: Several[Count] = Field(default=[])
     axes: Several[Natural] = Field(default=[])
+    start: Several[Integer] = Field(default=[])
+    rows: Natural = 0
+    padding_token: Natural | None = None
+    eps: Eps = 1e-5
+    heads: Count = 1
+    causal: bool = False
+    transposed: bool = False
 
 
 class Graph:
     """A network under construction. A layer that does not fit raises ValueError."""
 
-    def __init__(self, input_shape: Shape, inference: bool = False) -> None:
+    def __init__(self, feeds: Mapping[str, Shape], inference: bool = False) -> None:
         self.layers: list[Layer] = []
-        self.last = DATA
-        self.shapes = {DATA: input_shape}
+        self.last = next(iter(feeds))
+        self.shapes = dict(feeds)
         self._inference = inference
         self._constants: set[str] = set()
         self._counts: Counter[str] = Counter()
@@ -95,9 +109,9 @@ class Graph:
         for each in inputs:
             if each not in self.shapes:
                 raise ValueError(unknown("input", each, self.shapes))
-            if each in self._constants and not kind.joins:
+            if each in self._constants and not kind.takes_constants:
                 raise ValueError(f"only concat, sum and mul can read the constant {each!r}")
-        if len(inputs) > 1 and not kind.joins:
+        if len(inputs) > 1 and not kind.takes_several:
             raise ValueError(f"{entry.op} takes one input; join them with concat or sum first")
         return inputs
 
@@ -117,8 +131,8 @@ def _check_keys(entry: LayerEntry) -> None:
         raise ValueError("give relu or clip, not both")
     if entry.counted_pad is not None and len(entry.counted_pad) not in (1, 4):
         raise ValueError("counted_pad must be one number, or [top, left, bottom, right]")
-    if len(entry.shape) not in (1, 3):
-        raise ValueError("shape must be [channels, height, width] or [features]")
+    if not 1 <= len(entry.shape) <= 3:
+        raise ValueError(f"shape must be {SHAPES}")
 
 
 def _as_stated(name: str, entry: LayerEntry, inputs: tuple[str, ...], shapes: list[Shape]) -> Layer:
@@ -141,5 +155,6 @@ def _as_stated(name: str, entry: LayerEntry, inputs: tuple[str, ...], shapes: li
         counted_pad=(pad[0], pad[1], pad[2], pad[3]) if pad else None,
         view=tuple(entry.view),
         axes=tuple(entry.axes),
-        **entry.model_dump(include={"groups", "relu", "clip", "batchnorm"}),
+        start=tuple(entry.start),
+        **entry.model_dump(include=_COPIED_KEYS),
     )

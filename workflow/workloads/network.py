@@ -3,13 +3,15 @@
 import re
 from functools import cached_property, partial
 
-from ...kernels.problems import DATA, Layer, Network, Pass
+from ...kernels.problems import Layer, Network, Pass, as_channels_last
 from .answers import Answers, Reference
+from .drawing import drawn_inputs
 from .dtypes import FLOAT32
 from .interface import Definition, Inputs, are_sizes, elements
 from .layers import Graph, LayerEntry, keys_of
 from .limits import would_pass
 from .network_answers import forward_answers, network_inputs, training_answers, typed_answers
+from .network_file import token_inputs
 from .streams import Streams
 from .workload import passes_of
 
@@ -20,15 +22,17 @@ class NetworkDefinition(Definition[Network]):
     def label(self) -> str:
         network = self.problem
         parameters = parameter_count(network)
-        return f"{len(network.layers)} layers, {parameters:,} parameters, batch {network.batch}"
+        sequence = f", sequence {network.sequence}" if network.sequence else ""
+        return f"{len(network.layers)} layers, {parameters:,} parameters, batch {network.batch}{sequence}"
 
     def flops(self) -> int:
         return 2 * self.problem.batch * sum(layer.macs for layer in self.problem.layers)
 
     def least_bytes(self) -> int:
         network = self.problem
-        image = elements(network.input_shape, *(layer.out_shape for layer in network.layers[-1:]))
-        return self.dtype.bytes * (network.batch * image + elements(*network.parameters.values()))
+        image = elements(*network.feeds.values(), *(each.shape for each in network.results))
+        read = sum(_weights_read(layer, network.batch) for layer in network.layers)
+        return self.dtype.bytes * (network.batch * image + read)
 
     def sizes(self) -> dict[str, int]:
         sizes = {
@@ -39,20 +43,22 @@ class NetworkDefinition(Definition[Network]):
 
     def is_sound(self, passes: tuple[Pass, ...]) -> bool:
         network = self.problem
-        has_passes = passes in (("fw",), passes_of(network))
-        return has_passes and _infers_again(network) and are_sizes(network.batch, *network.input_shape)
+        if network.model and (network.model.lacking or network.model.inputs or network.tokens):
+            return False
+        if network.tokens != token_inputs([each.name for each in network.tokens], network.layers):
+            return False
+        return passes in (("fw",), passes_of(network)) and not network.outputs and infers_again(network)
 
     def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
         return network_inputs(self.problem, streams, self._weights)
 
     def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
-        return {
-            DATA: self.dtype.stored(streams.normal(DATA, (self.problem.batch, *self.problem.input_shape)))
-        }
+        drawn = drawn_inputs(self.problem, streams, distinct=self.problem.batch)
+        return {name: self.dtype.stored(each) for name, each in drawn.items()}
 
     def readable(self, inputs: Inputs) -> list[str]:
         """Weights are left out, since an engine may keep them only packed."""
-        return [DATA]
+        return list(self.problem.feeds)
 
     def reference(self, passes: tuple[Pass, ...], seed: int) -> Reference:
         draws = self.answers(passes, seed)
@@ -88,21 +94,34 @@ def parameter_count(network: Network) -> int:
     return elements(*network.parameters.values()) + scales
 
 
-def _infers_again(network: Network) -> bool:
-    """Says whether shape inference gives the network's own layers again."""
+def _weights_read(layer: Layer, batch: int) -> int:
+    """An embedding reads only the rows that its tokens name."""
+    weights = elements(*layer.parameters.values())
+    return min(weights, batch * elements(layer.out_shape)) if layer.op == "embedding" else weights
+
+
+def infers_again(network: Network) -> bool:
+    """Says whether shape inference gives the network's own layers again. It may raise ValueError."""
     if network.model and not (network.inference and re.fullmatch("[0-9a-f]{64}", network.model.sha256)):
         return False
-    if network.model and (network.model.lacking or network.model.inputs):
+    ranks = (1, 2, 3) if network.inference else (1, 3)
+    if not all(len(shape) in ranks and are_sizes(network.batch, *shape) for shape in network.feeds.values()):
         return False
-    if not network.layers or len(network.input_shape) not in (1, 3):
-        return False
-    graph = Graph(network.input_shape, network.inference)
+    graph = Graph(network.feeds, network.inference)
     for layer in network.layers:
         graph.add(_entry(layer))
-    return tuple(graph.layers) == network.layers and not graph.unused() and graph.ends_in_classes()
+    if not network.layers or tuple(graph.layers) != network.layers or not graph.ends_in_classes():
+        return False
+    computed = {layer.name: elements(layer.out_shape) for layer in network.layers if layer.inputs}
+    fit = (
+        are_sizes(*each.shape) and computed.get(each.layer) == elements(each.shape)
+        for each in network.results
+    )
+    return all(fit) and {*graph.unused()} <= {each.layer for each in network.results}
 
 
 def _entry(layer: Layer) -> LayerEntry:
-    stated = {"out": next(iter(layer.out_shape), 0), "shape": layer.out_shape, "inputs": layer.inputs or None}
+    channels = as_channels_last(layer.out_shape)[-1]
+    stated = {"out": channels, "shape": layer.out_shape, "inputs": layer.inputs or None}
     fields = vars(layer) | vars(layer.window) | stated
     return LayerEntry.model_validate({key: fields[key] for key in keys_of(layer.op)})

@@ -12,6 +12,7 @@ from ...kernels.lazy_numpy import Array
 from ...kernels.problems import DATA, Layer, Network, Shape
 from ...kernels.reference.network import log_shares
 from .answers import FEW, FOLD, FRAGILE_LIMIT, GRADIENT_LIMIT, Expected, fold, logarithms
+from .drawing import DISTINCT_ROWS, drawn_inputs, row_sources
 from .dtypes import NumberType, widened
 from .interface import Inputs
 from .limits import in_type, rms
@@ -20,17 +21,14 @@ from .streams import Streams
 STEP_SIZE = 1e-8
 # The timed step barely moves a float32 weight. After a step of this size, the weights show their gradients.
 CHECK_STEP = 2.0**20
-# A larger batch repeats this many images in a seeded order. Engines do the full work; the reference does not.
-DISTINCT_IMAGES = 8
 _FULL_GRADIENT = 1 << 16  # A gradient with more elements is checked folded.
 
 
 def network_inputs(network: Network, streams: Streams, weights: Inputs | None = None) -> Inputs:
     """A network from a model file takes its parameters from `weights`."""
-    sources = _image_sources(network.batch, streams.seed)
-    distinct = min(network.batch, DISTINCT_IMAGES)
-    inputs: Inputs = {"data": streams.normal("data", (distinct, *network.input_shape))[sources]}
+    inputs = drawn_inputs(network, streams)
     if not network.inference:
+        sources, distinct = row_sources(network.batch, streams.seed), min(network.batch, DISTINCT_ROWS)
         inputs["labels"] = streams("labels").integers(0, network.classes, distinct, np.int32)[sources]
         inputs["step_size"] = np.array(STEP_SIZE, np.float32)
     if network.model:
@@ -46,14 +44,11 @@ def _spread(layer: Layer, name: str, shape: Shape) -> float:
     """Weights keep the activations' scale from layer to layer, far from subnormals and overflow."""
     if name.endswith(".bias"):
         return 0.05
-    return sqrt((2 if layer.bounds[0] == 0 else 1) / prod(shape[1:])) if layer.inputs else 1.0
-
-
-def _image_sources(batch: int, seed: int) -> Array:
-    """Says which distinct image stands at each place of a batch. The distinct ones come first."""
-    sources = Streams(seed)("sources").integers(0, DISTINCT_IMAGES, batch, np.intp)
-    sources[:DISTINCT_IMAGES] = np.arange(min(batch, DISTINCT_IMAGES))
-    return sources
+    return (
+        sqrt((2 if layer.bounds[0] == 0 else 1) / prod(shape[1:]))
+        if layer.macs or layer.op == "scale"
+        else 1.0
+    )
 
 
 def forward_answers(network: Network, streams: Streams, weights: Inputs | None) -> Iterator[Expected]:
@@ -62,9 +57,9 @@ def forward_answers(network: Network, streams: Streams, weights: Inputs | None) 
     if not network.inference:
         yield from islice(training_answers(network, streams), 2)
         return
-    shape, sources = (network.batch, network.classes), _image_sources(network.batch, streams.seed)
+    shape, sources = (network.batch, network.classes), row_sources(network.batch, streams.seed)
     # A model's outputs may have any scale. Where there are too few to show it, more images do.
-    images = DISTINCT_IMAGES if prod(shape) < FEW else min(network.batch, DISTINCT_IMAGES)
+    images = DISTINCT_ROWS if prod(shape) < FEW else min(network.batch, DISTINCT_ROWS)
     distinct = replace(network, batch=images)
     logits = reference.logits(distinct, network_inputs(distinct, streams, weights))
     if not np.all(np.abs(logits) <= np.finfo(np.float32).max):
@@ -80,8 +75,8 @@ def typed_answers(
     network: Network, streams: Streams, weights: Inputs | None, dtype: NumberType
 ) -> Iterator[Expected]:
     """Yields the outputs of `fw` in another type than float32. The baseline rounds each layer's output."""
-    sources = _image_sources(network.batch, streams.seed)
-    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    sources = row_sources(network.batch, streams.seed)
+    distinct = replace(network, batch=min(network.batch, DISTINCT_ROWS))
     drawn = network_inputs(distinct, streams, weights)
 
     def rounded(values: Array) -> Array:
@@ -101,9 +96,9 @@ def typed_answers(
 
 def training_answers(network: Network, streams: Streams) -> Iterator[Expected]:
     """Yields the logits, the loss, the input's gradient, and each parameter after one step of CHECK_STEP."""
-    sources = _image_sources(network.batch, streams.seed)
+    sources = row_sources(network.batch, streams.seed)
     copies = np.bincount(sources)
-    distinct = replace(network, batch=min(network.batch, DISTINCT_IMAGES))
+    distinct = replace(network, batch=min(network.batch, DISTINCT_ROWS))
     inputs = network_inputs(distinct, streams)
     evaluation = reference.Evaluation(distinct, inputs, copies / network.batch)
     yield Expected("logits", (network.batch, network.classes), evaluation.logits[sources], typical=1.0)

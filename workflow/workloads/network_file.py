@@ -1,26 +1,29 @@
 """The YAML form of a network: layers in running order, and blocks that stand for several."""
 
 import re
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from ...kernels.problems import Network
+from ...kernels.problems import DATA, Layer, ModelInput, Network
 from ..base.document import Count, Document, Label, Natural, Place, Section, Several, listed, read_document
 from ..base.errors import unknown
-from .layers import Graph, LayerEntry
-from .workload import Workload, passes_of
+from .layers import SHAPES, Graph, LayerEntry
+from .workload import DEFAULT_SEQUENCE, Workload, passes_of
 
 MAX_LAYERS = 10_000
+SEQUENCE = "sequence"  # In a shape, this word stands for each of a grid's `sequence_lengths`.
+RESERVED_NAMES = ("labels", "step_size", "loss", "logits", "flags")  # Engines give these a meaning.
 _PLACEHOLDER = re.compile(r"<([\w-]+)>")
 
 
 class NetworkFile(Section):
     name: Label | None = None
-    input: Several[Count]
+    input: Several[Count] | None = None
+    tokens: Annotated[Several[Label], Field(min_length=1)] | None = None
     inference: bool = False
     blocks: dict[str, Annotated[list[dict[str, Any]], Field(min_length=1)]] = Field(default_factory=dict)
     layers: Annotated[list[dict[str, Any]], Field(min_length=1)]
@@ -35,16 +38,57 @@ class BlockUse(Section):
 
 def read_network(path: Path) -> Workload:
     """Reads the network in a file, at batch 1."""
-    document = read_document(path)
-    file = document.parse(NetworkFile, document.data)
-    if len(file.input) not in (1, 3):
-        raise document.error(("input",), "must be [channels, height, width] or [features]")
-    graph = Graph(tuple(file.input), file.inference)
+    at_sequence = cache(partial(_network, document := read_document(path)))
+    network = at_sequence(DEFAULT_SEQUENCE)
+    name = _parsed(document, DEFAULT_SEQUENCE).name or path.stem
+    return Workload(name, network, passes_of(network), at_sequence=at_sequence)
+
+
+def token_inputs(names: Sequence[str], layers: Sequence[Layer]) -> tuple[ModelInput, ...]:
+    """An input that an embedding reads holds tokens, and any other is a padding mask."""
+    found = []
+    for name in names:
+        readers = [layer for layer in layers if name in layer.inputs]
+        tables = [layer.rows for layer in readers if layer.op == "embedding"]
+        masked = [each for each in readers if each.op == "attention" and name not in each.inputs[:3]]
+        if not readers or len(readers) not in (len(tables), len(masked)):
+            raise ValueError(f"{name!r} must be read either by embeddings, or by attentions as their mask")
+        described = partial(ModelInput, name, ("batch", SEQUENCE), "int64")
+        found.append(described("indices", min(tables)) if tables else described("mask"))
+    return tuple(found)
+
+
+def _parsed(document: Document, sequence: int) -> NetworkFile:
+    return document.parse(NetworkFile, _sized(document.data, "input", sequence))
+
+
+def _sized(fields: Any, key: str, sequence: int) -> Any:
+    """Returns the fields, with the sequence's length in place of its name in the shape under `key`."""
+    if not _is_open(fields, key):
+        return fields
+    return fields | {key: [sequence if each == SEQUENCE else each for each in listed(fields[key])]}
+
+
+def _is_open(fields: Any, key: str) -> bool:
+    return isinstance(fields, dict) and SEQUENCE in listed(fields.get(key))
+
+
+def _network(document: Document, sequence: int) -> Network:
+    file = _parsed(document, sequence)
+    graph, is_open = (
+        _empty_graph(document, file, sequence),
+        bool(file.tokens) or _is_open(document.data, "input"),
+    )
     places: dict[str, Place] = {}
     for place, fields in _entries(document, file, graph):
         if len(graph.layers) == MAX_LAYERS:
             raise document.error(place, f"more than the limit of {MAX_LAYERS} layers")
-        document.attempt(place, partial(graph.add, document.parse(LayerEntry, fields, place)))
+        if not is_open and (_is_open(fields, "shape") or _is_open(fields, "view")):
+            raise document.error(place, f"the network's input has no {SEQUENCE}, so no shape can have it")
+        entry = document.parse(LayerEntry, _sized(_sized(fields, "shape", sequence), "view", sequence), place)
+        document.attempt(place, partial(graph.add, entry))
+        if entry.op == "embedding" and graph.layers[-1].inputs[0] not in (file.tokens or ()):
+            raise document.error(place, "an embedding reads one of the inputs that `tokens` names")
         places[graph.last] = place
     for name in graph.unused():
         raise document.error(places[name], f"no later layer uses the output of {name!r}")
@@ -55,8 +99,29 @@ def read_network(path: Path) -> Workload:
             f"the last layer must give one value per class, but {last.name!r} gives {list(last.out_shape)}; "
             "end with an fc layer or a pool over the whole map",
         )
-    network = Network(1, tuple(file.input), tuple(graph.layers), inference=file.inference)
-    return Workload(file.name or path.stem, network, passes_of(network))
+    return Network(
+        1,
+        tuple(file.input or ()),
+        tuple(graph.layers),
+        inference=file.inference,
+        sequence=sequence if is_open else None,
+        tokens=document.attempt(("tokens",), partial(token_inputs, file.tokens or (), graph.layers)),
+    )
+
+
+def _empty_graph(document: Document, file: NetworkFile, sequence: int) -> Graph:
+    if (file.input is None) == (file.tokens is None):
+        raise document.error((), "a network needs either `input` with a shape, or `tokens` with names")
+    if file.input is not None and not 1 <= len(file.input) <= 3:
+        raise document.error(("input",), f"must be {SHAPES}")
+    if not file.inference and (file.tokens or len(file.input or ()) == 2):
+        cause = "a sequence has no backward pass; give the network `inference: true`"
+        raise document.error(("tokens" if file.tokens else "input",), cause)
+    names = file.tokens or []
+    for name in names:
+        if name in RESERVED_NAMES or names.count(name) > 1 or not re.fullmatch(r"\w+", name):
+            raise document.error(("tokens",), f"{name!r} is taken, or is not made of letters, digits and '_'")
+    return Graph(dict.fromkeys(names, (sequence,)) or {DATA: tuple(file.input or ())}, file.inference)
 
 
 def _entries(document: Document, file: NetworkFile, graph: Graph) -> Iterator[tuple[Place, Any]]:

@@ -1,10 +1,12 @@
 """A problem with its label and the passes to time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...kernels.problems import DType, Network, Pass, Problem
+
+DEFAULT_SEQUENCE = 128  # A grid replaces it with each of its `sequence_lengths`.
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class Workload:
     model: Path | None = field(default=None, compare=False)  # where the problem's model file lies
     dtype: DType = "float32"
     code: Mapping[str, bytes] | None = field(default=None, compare=False, repr=False)  # a workload's snapshot
+    # It makes a network anew for a sequence length, since the layers' shapes depend on that.
+    at_sequence: Callable[[int], Network] | None = field(default=None, compare=False, repr=False)
 
     def in_type(self, dtype: DType) -> "Workload":
         """A network is trained in float32 only, since a narrow type needs a recipe such as loss scaling."""
@@ -25,9 +29,9 @@ class Workload:
         """Returns the network at each length, or just once if it has no sequences of an open length."""
         if self.problem.op != "network" or self.problem.sequence is None:
             return [self]
-        return [
-            replace(self, problem=replace(self.problem, sequence=each)) for each in dict.fromkeys(lengths)
-        ]
+        assert self.at_sequence
+        networks, batch = map(self.at_sequence, dict.fromkeys(lengths)), self.problem.batch
+        return [replace(self, problem=replace(each, batch=batch)) for each in networks]
 
     def at_batch(self, batch: int) -> "Workload":
         assert self.problem.op == "network", "an operator carries its own shape"

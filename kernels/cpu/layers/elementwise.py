@@ -1,6 +1,5 @@
 """The simple layers of inference: broadcast arithmetic, activation functions and reordering."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,22 +7,15 @@ import numpy as np
 from ...problems import Function
 from ..runtime.compiler import Kernel, Launch, inline
 from ..runtime.memory import Array, Table, Workspace, ceil_div, steps
+from ..runtime.powers import LARGEST_EXPONENT, exp_in_range, gate_of, gated
 from ..runtime.sink import clipped
-from ..simd.blocks import ROUNDER, Block, full, two_to
+from ..simd.blocks import Block, full, where_greater
 from ..simd.load_store import broadcast, load, store
 from ..simd.pointers import Floats, Integers, present
 from ..simd.target import LANES
 
-_SIGMOID, _SILU, _HARDSWISH = 1, 2, 3
-_FUNCTIONS: dict[Function | None, int] = {
-    None: 0,
-    "sigmoid": _SIGMOID,
-    "silu": _SILU,
-    "hardswish": _HARDSWISH,
-}
-LARGEST_EXPONENT = 87.0  # Both eˣ and e⁻ˣ are normal float32 numbers up to this x.
-_LN2_HIGH = 355 / 512  # This part of ln 2 has so few bits that its multiples are exact.
-_LN2_LOW = math.log(2) - _LN2_HIGH
+_SIGMOID, _HARDSWISH, _TANH = 1, 2, 3
+_FUNCTIONS: dict[Function | None, int] = {"sigmoid": _SIGMOID, "hardswish": _HARDSWISH, "tanh": _TANH}
 
 
 class _Operand(NamedTuple):
@@ -42,6 +34,7 @@ class _Map(NamedTuple):
     low: float
     high: float
     function: int
+    gate: Floats
     h: int
     w: int
     channels: int
@@ -50,22 +43,16 @@ class _Map(NamedTuple):
 
 
 @inline
-def exp_in_range(x: Block) -> Block:
-    """Returns eˣ where |x| ≤ LARGEST_EXPONENT, NaN for NaN, and any value elsewhere.
-
-    It computes 2ⁿ eʳ with |r| ≤ ln 2 / 2, where Taylor's series to r⁶ is about as exact as float32.
-    """
-    shifted = x * (1 / math.log(2)) + ROUNDER
-    n = shifted - ROUNDER
-    r = x - n * _LN2_HIGH - n * _LN2_LOW
-    return two_to(shifted) * (
-        1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    )
+def _sigmoid(x: Block) -> Block:
+    return 1 / (1 + exp_in_range(clipped(-1 * x, -LARGEST_EXPONENT, LARGEST_EXPONENT)))
 
 
 @inline
-def _exp(x: Block) -> Block:
-    return exp_in_range(clipped(x, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+def _tanh(x: Block) -> Block:
+    """Near zero it takes Taylor's series, since the other form would cancel."""
+    square = x * x
+    series = x + x * square * (-1 / 3 + square * (2 / 15 + square * (-17 / 315 + square * (62 / 2835))))
+    return where_greater(0.1, square, series, 2 * _sigmoid(x + x) - 1)
 
 
 @inline
@@ -100,10 +87,12 @@ def _map(p: _Map, task: int, scratch: Floats) -> None:
                 value = clipped(value, p.low, p.high)
                 if p.function == _HARDSWISH:
                     value *= clipped(value * (1 / 6) + 0.5, 0.0, 1.0)
-                elif p.function == _SILU:
-                    value = value / (1 + _exp(-1 * value))
+                elif present(p.gate):
+                    value = gated(value, p.gate)
                 elif p.function == _SIGMOID:
-                    value = 1 / (1 + _exp(-1 * value))
+                    value = _sigmoid(value)
+                elif p.function == _TANH:
+                    value = _tanh(value)
                 store(y + (j * p.y.pixel_step + c), count, value)
 
 
@@ -124,7 +113,8 @@ def apply(
     n, h, w, channels = y.shape
     each = space.share(n * h, w * ceil_div(channels, LANES) * (20 if function else 6))
     first, second, third, out = operands
-    arguments = _Map(first, second, third, out, *bounds, _FUNCTIONS[function], h, w, channels, n * h, each)
+    activation = _FUNCTIONS.get(function, 0), gate_of(function)
+    arguments = _Map(first, second, third, out, *bounds, *activation, h, w, channels, n * h, each)
     return _map.launch(arguments, ceil_div(n * h, each))
 
 
@@ -132,6 +122,7 @@ class _Rows(NamedTuple):
     x: Floats
     y: Floats
     sources: Integers
+    x_length: int
     length: int
     rows: int
     rows_per_task: int
@@ -140,7 +131,7 @@ class _Rows(NamedTuple):
 @Kernel
 def _gather(p: _Rows, task: int, scratch: Floats) -> None:
     for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
-        x, y = p.x + row * p.length, p.y + row * p.length
+        x, y = p.x + row * p.x_length, p.y + row * p.length
         for j in range(p.length):
             y[j] = x[p.sources[j]]
 
@@ -148,4 +139,4 @@ def _gather(p: _Rows, task: int, scratch: Floats) -> None:
 def gather(space: Workspace, x: Array, y: Array, sources: Table) -> Launch:
     """Plans y[image, i] ← x[image, sources[i]]. Both arrays must be contiguous."""
     each = space.share(len(y), 2 * len(sources))
-    return _gather.launch(_Rows(x, y, sources, len(sources), len(y), each), ceil_div(len(y), each))
+    return _gather.launch(_Rows(x, y, sources, x[0].size, len(sources), len(y), each), ceil_div(len(y), each))

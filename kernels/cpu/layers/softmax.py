@@ -16,6 +16,7 @@ from ..runtime.compiler import Kernel, inline, outline
 from ..runtime.machine import machine
 from ..runtime.memory import Array, Workspace, ceil_div, empty, round_up
 from ..runtime.plan import Stage
+from ..runtime.powers import LARGEST_EXPONENT, exp_in_range
 from ..simd.blocks import (
     Block,
     first_lane,
@@ -31,7 +32,6 @@ from ..simd.blocks import (
 from ..simd.load_store import ALL, load, store
 from ..simd.pointers import Floats, prefetch, prefetch_to_write, spaced
 from ..simd.target import LANES, LINE, REGISTERS
-from .elementwise import LARGEST_EXPONENT, exp_in_range
 
 VECTOR_CYCLES = 16  # One vector takes about this long, over all the steps.
 
@@ -74,7 +74,7 @@ def _larger(x: Block, top: Block) -> Block:
 
 
 @inline
-def _sum(row: Block) -> float:
+def sum_of_row(row: Block) -> float:
     total: float = first_lane(sum_of_lanes(sum_of_rows(flip(row))))
     return total
 
@@ -100,11 +100,11 @@ def exponentiate_row(x: Floats, y: Floats, length: int) -> tuple[float, float]:
             powers = _exp(load(x + j, ALL, blank) - maximum)
             store(y + j, ALL, powers)
             sums += powers
-        total += _sum(sums)
+        total += sum_of_row(sums)
     if whole < length:
         powers = _exp(tail - maximum)
         store(y + whole, length - whole, powers)
-        total += _sum(powers)
+        total += sum_of_row(powers)
     return maximum, total
 
 

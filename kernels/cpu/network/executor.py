@@ -1,6 +1,7 @@
 """Runs a network on the CPU. It holds the parameters, and a plan for each pass."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...problems import DATA, Layer, Network, Pass
-from ...schedule import Tensor, schedule
-from ..conv.convolution import Work, as_kcrs, as_nchw, describe, empty_filters
+from ...problems import Layer, Network, Pass, Result
+from ...schedule import Schedule, schedule
+from ...steps import Tensor, as_stated
+from ..conv.convolution import Work, as_kcrs, describe, empty_filters
 from ..runtime.copying import copy
 from ..runtime.machine import machine
 from ..runtime.memory import Array, Workspace, assign, empty, releasable, release
@@ -18,6 +20,8 @@ from ..runtime.plan import Plan, Stage
 from ..runtime.sink import Sink
 from ..runtime.stopwatch import Stopwatch, Tallies
 from .pass_planner import PassPlanner, State
+
+_PRODUCTS = ("conv", "fc", "linear")  # The schedule places the parameters of all other layers.
 
 Steps = list[tuple[str, list[Stage]]]  # Each entry is a layer's name, and the stages of one of its steps.
 
@@ -29,7 +33,7 @@ def _images_at_a_time(network: Network, threads: int) -> int:
 
     In inference, if one image's tensors outweigh the weights, a few images at a time keep those in the cache.
     """
-    sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in ("conv", "fc")]
+    sizes = [prod(layer.out_shape) for layer in network.layers if layer.op in _PRODUCTS]
     if not network.inference or sum(sizes) <= sum(map(prod, network.parameters.values())):
         return network.batch
     most = min(max(machine().l3 // max(sizes), 1) * threads, network.batch)
@@ -54,7 +58,7 @@ class Executor:
         self.arrays: dict[str, Array] = {}
         self._may_release = not keep_weights and "fwbw" not in passes
         parameters = {
-            layer.name: self._parameters(layer) for layer in network.layers if layer.op in ("conv", "fc")
+            layer.name: self._parameters(layer) for layer in network.layers if layer.op in _PRODUCTS
         }
         self._state = State(
             parameters, np.zeros(network.batch, np.int64), np.zeros(1, np.float32), empty((1,))
@@ -62,6 +66,7 @@ class Executor:
         if not network.inference:
             self.arrays["loss"] = self._state.loss.reshape(())
         self._outer: dict[str, Array] = {}
+        self._outputs: dict[str, Array] = {}
         self._steps: dict[Pass, Steps] = {}
         self._work: dict[str, Work] = {}
         self._tallies: dict[Pass, dict[str, Tallies]] = {}
@@ -82,7 +87,11 @@ class Executor:
 
     @property
     def logits(self) -> Array:
-        return as_nchw(self._outer["logits"]).reshape(self._network.batch, -1)
+        return self.result(self._network.results[0])
+
+    def result(self, result: Result) -> Array:
+        (shape,) = (layer.out_shape for layer in self._network.layers if layer.name == result.layer)
+        return as_stated(self._outputs[result.name], shape).reshape(-1, *result.shape)
 
     @property
     def labels(self) -> NDArray[np.int32]:
@@ -104,20 +113,19 @@ class Executor:
 
     def poison(self) -> None:
         """Fill the outputs with NaN, so that any that a run leaves unwritten will show."""
-        for output in self._outer["logits"], self._state.loss, self._outer.get("ddata"):
-            if output is not None:
-                output.fill(np.nan)
+        for output in *self._outputs.values(), self._state.loss:
+            output.fill(np.nan)
 
     def load(self, name: str, values: NDArray[Any]) -> None:
         """Copy in the data or a parameter. New data leaves the prepared weights as they are."""
         if name in self._released:
             filters, preparation = self._released[name]
-            as_kcrs(filters)[...] = values
+            assign(as_kcrs(filters) if filters.ndim == 4 else filters, values, self._space.threads)
             preparation.run()
             release(filters)
         else:
             assign(self.arrays[name], values, self._space.threads)
-            if name != DATA:
+            if name not in self._network.feeds:
                 self.weights_changed()
 
     def weights_changed(self) -> None:
@@ -158,10 +166,10 @@ class Executor:
         return Plan([stage for _, stages in steps for stage in stages], self._space.threads)
 
     def _is_releasable(self, layer: Layer) -> bool:
-        dense_conv = layer.op == "conv" and layer.groups == 1
+        is_dense = layer.op in ("conv", "linear") and layer.groups == 1
         return (
             self._may_release
-            and dense_conv
+            and is_dense
             and max(map(prod, layer.parameters.values())) >= _FEWEST_RELEASED_FLOATS
         )
 
@@ -172,7 +180,7 @@ class Executor:
             case "conv":
                 weights = empty_filters(shape, allocate)
                 self.arrays[weight_name] = as_kcrs(weights)
-            case "fc":
+            case "fc" | "linear":
                 weights = self.arrays[weight_name] = allocate(shape)
             case _:
                 raise ValueError(f"layer {layer.name}: the CPU kernels have no layout for {layer.op} weights")
@@ -181,50 +189,52 @@ class Executor:
 
     def _plan(self, name: Pass) -> None:
         network = self._network
-        order = schedule(
-            replace(network, batch=_images_at_a_time(network, self._space.threads)), backward=name == "fwbw"
-        )
-        outer = {"data": order.data, "logits": order.logits} | order.parameters
-        if order.backward:
-            outer["ddata"] = order.data_gradient
-        pinned = {tensor.buffer: self._outer_array(key, tensor) for key, tensor in outer.items()}
-        if in_parts := order.data.n < network.batch:
-            pinned |= {each.buffer: empty(order.buffers[each.buffer]) for each in (order.data, order.logits)}
+        images = _images_at_a_time(network, self._space.threads)
+        order = schedule(replace(network, batch=images), backward=name == "fwbw")
+        exchanged = order.inputs | order.outputs
+        pinned = {tensor.buffer: self._outer_array(tensor, network.batch) for tensor in exchanged.values()}
+        self._outputs |= {key: pinned[tensor.buffer] for key, tensor in order.outputs.items()}
+        shapes = network.feeds | ({"ddata": network.input_shape} if order.backward else {})
+        self.arrays |= {key: as_stated(pinned[exchanged[key].buffer], each) for key, each in shapes.items()}
+        if images < network.batch:
+            pinned = {buffer: empty((images, *whole.shape[1:])) for buffer, whole in pinned.items()}
+        for key, tensor in order.parameters.items():
+            pinned[tensor.buffer] = self._outer_array(tensor, 1)
+            self.arrays[key] = as_stated(pinned[tensor.buffer], network.parameters[key])[0]
         pinned |= {tensor.buffer: values for tensor, values in order.tables.items()}
-        shapes = dict.fromkeys(("data", "ddata"), (network.batch, *network.input_shape)) | network.parameters
-        self.arrays |= {key: as_nchw(self._outer[key]).reshape(shapes[key]) for key in outer if key in shapes}
 
         self._space.fixed = name == "fw"
         planner = PassPlanner(self._space, order, self._state, pinned)
         self._steps[name], self._tallies[name] = planner.steps(), planner.tallies
         self._preparations |= planner.preparations
-        if in_parts:
-            self._steps[name] = self._repeated(
-                self._steps[name], pinned[order.data.buffer], pinned[order.logits.buffer]
-            )
+        if images < network.batch:
+            self._steps[name] = self._repeated(self._steps[name], order, pinned)
+        for layer, algorithm in planner.linear_algorithms.items():
+            self._chosen[layer][name] = algorithm
         if planner.dense_algorithms:
             self._chosen["fully connected"][name] = " and ".join(sorted(planner.dense_algorithms))
         for layer, convolution in planner.convolutions.items():
             if name == "fw" and convolution.work:
-                parts = network.batch // order.data.n
+                parts = network.batch // images
                 self._work[layer] = Work(*(parts * each for each in convolution.work))
             alongside = name == "fw" and "fwbw" in self._steps
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 
-    def _repeated(self, steps: Steps, data: Array, logits: Array) -> Steps:
-        """Repeats the steps for each part of the batch, which is copied into `data` and out of `logits`."""
+    def _repeated(self, steps: Steps, order: Schedule, parts: Mapping[str, Array]) -> Steps:
+        """Repeats the steps for each part of the batch, whose inputs and outputs pass through `parts`."""
         whole: Steps = []
-        for first in range(0, self._network.batch, len(data)):
-            images = np.s_[first : first + len(data)]
-            fetch = copy(self._space, self._outer["data"][images], Sink(data))
-            deliver = copy(self._space, logits, Sink(self._outer["logits"][images]))
-            whole += [(steps[0][0], [[fetch]]), *steps, (steps[-1][0], [[deliver]])]
+        read, written = ({each.buffer for each in side.values()} for side in (order.inputs, order.outputs))
+        space, size = self._space, next(iter(order.inputs.values())).n
+        for first in range(0, self._network.batch, size):
+            outer = {buffer: self._outer[buffer][first : first + size] for buffer in read | written}
+            fetch = [copy(space, outer[buffer], Sink(parts[buffer])) for buffer in sorted(read)]
+            deliver = [copy(space, parts[buffer], Sink(outer[buffer])) for buffer in sorted(written)]
+            whole += [(steps[0][0], [fetch]), *steps, (steps[-1][0], [deliver])]
         return whole
 
-    def _outer_array(self, key: str, tensor: Tensor) -> Array:
+    def _outer_array(self, tensor: Tensor, images: int) -> Array:
         """Returns the array of a tensor that the caller reads or writes. All passes share it."""
         assert tensor.c == tensor.pitch
-        if key not in self._outer:
-            images = 1 if key in self._network.parameters else self._network.batch
-            self._outer[key] = self._space.lasting((images, tensor.h, tensor.w, tensor.c))
-        return self._outer[key]
+        if tensor.buffer not in self._outer:
+            self._outer[tensor.buffer] = self._space.lasting((images, *tensor.sides[1:]))
+        return self._outer[tensor.buffer]

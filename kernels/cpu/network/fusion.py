@@ -5,7 +5,22 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, assert_never
 
 from ...problems import Window
-from ...schedule import Backward, Copy, Forward, Gather, Loss, Map, Schedule, Softmax, Step, Tensor
+from ...schedule import Schedule
+from ...steps import (
+    Attend,
+    Backward,
+    Copy,
+    Forward,
+    Gather,
+    Lookup,
+    Loss,
+    Map,
+    Multiply,
+    Normalise,
+    Softmax,
+    Step,
+    Tensor,
+)
 from ..conv import chain, depthwise
 from ..conv.convolution import Convolution
 
@@ -26,8 +41,12 @@ class Chained(NamedTuple):
 def tensors_of(step: Step) -> Iterator[Tensor | None]:
     """Yields the tensors that the kernels of a step read or write."""
     match step:
-        case Forward() | Gather() | Softmax():
+        case Forward() | Gather() | Softmax() | Normalise() | Lookup():
             yield from (step.x, step.y)
+        case Attend():
+            yield from (step.q, step.k, step.v, step.mask, step.y)
+        case Multiply():
+            yield from (step.a, step.b, step.y)
         case Map():
             yield from (step.x, step.times, step.plus, step.y)
         case Copy():
@@ -45,6 +64,7 @@ def tensors_of(step: Step) -> Iterator[Tensor | None]:
 def _handovers(order: Schedule) -> dict[Forward, Forward]:
     """Maps each layer whose result only the next step uses, if that is a layer too, to that step."""
     uses = Counter(tensor.buffer for step in order.forward for tensor in tensors_of(step) if tensor)
+    uses.update(tensor.buffer for tensor in order.outputs.values())
     return {
         first: second
         for first, second in zip(order.forward, order.forward[1:], strict=False)

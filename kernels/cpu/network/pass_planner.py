@@ -8,14 +8,18 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from ...problems import Layer, Shape
-from ...schedule import (
+from ...schedule import Schedule
+from ...steps import (
+    Attend,
     Backward,
     Copy,
     Forward,
     Gather,
+    Lookup,
     Loss,
     Map,
-    Schedule,
+    Multiply,
+    Normalise,
     Softmax,
     Step,
     Target,
@@ -26,10 +30,15 @@ from ..conv.chain import Chain, Link
 from ..conv.convolution import Convolution, as_nchw
 from ..conv.transform_basis import Pooled
 from ..layers import elementwise, fully_connected, pooling
+from ..layers.attention import attention
+from ..layers.embedding import embedding
+from ..layers.layer_norm import layer_norm
 from ..layers.loss import softmax_loss
 from ..layers.softmax import softmax
+from ..matmul import strassen
+from ..matmul.indexed import matmul, side_by_side
 from ..runtime.copying import copy
-from ..runtime.memory import Array, Table, Workspace
+from ..runtime.memory import Array, Table, Workspace, ceil_div
 from ..runtime.plan import Stage
 from ..runtime.sink import Sink, part_of
 from ..runtime.stopwatch import Tallies
@@ -43,7 +52,7 @@ _ALIASING_FLOATS = 256  # A cache's sets repeat every 4 KiB, so pixels of such a
 class State(NamedTuple):
     """The arrays that live on from one pass to the next."""
 
-    parameters: Mapping[str, tuple[Array, Array]]  # Each conv and fc layer has its weights and its bias here.
+    parameters: Mapping[str, tuple[Array, Array]]  # the weights and bias of each conv, fc and linear layer
     labels: Table
     rate: Array  # This holds the negative of the step size.
     loss: Array
@@ -52,6 +61,13 @@ class State(NamedTuple):
 class _LayerPlanners(NamedTuple):
     forward: Callable[[Forward], list[Stage]]
     backward: Callable[[Backward], list[Stage]]
+
+
+def _takes_gaps(step: Step) -> bool:
+    """Tells whether the step's kernels take tensors with a gap after each pixel."""
+    if isinstance(step, Forward):
+        return step.layer.op != "fc" and step.layer.groups == 1
+    return isinstance(step, Normalise | Attend)
 
 
 class PassPlanner:
@@ -76,6 +92,7 @@ class PassPlanner:
         self._steps = [step for step in (*order.forward, *order.backward) if step not in fused]
         self.tallies: dict[str, Tallies] = {}  # These divide a chain's time, which goes by its first layer.
         self.dense_algorithms: set[str] = set()
+        self.linear_algorithms: dict[str, str] = {}
         # Layers that prepare their weights have their stages here.
         self.preparations: dict[str, list[Stage]] = {}
         self._flattened: dict[str, Array] = {}
@@ -101,15 +118,16 @@ class PassPlanner:
     def _buffer_shapes(self) -> dict[str, Shape]:
         """Adds a cache line to wide pixels whose size would put a register tile's rows in few cache sets.
 
-        Only dense convolutions and pools in a forward pass take such maps.
+        A buffer stays as it is if a step needs it contiguous, or sees it with other sides.
         """
         exact = {
             tensor.buffer
             for step in self._steps
-            if self._order.backward
-            or not (isinstance(step, Forward) and step.layer.op != "fc" and step.layer.groups == 1)
             for tensor in tensors_of(step)
             if tensor
+            if self._order.backward
+            or not _takes_gaps(step)
+            or tensor.sides != self._order.buffers[tensor.buffer]
         }
         return {
             name: shape if name in exact or shape[-1] % _ALIASING_FLOATS else (*shape[:-1], shape[-1] + LINE)
@@ -123,7 +141,12 @@ class PassPlanner:
         return tensors_of(step)
 
     def _view(self, tensor: Tensor) -> Array:
-        return self._buffers[tensor.buffer][..., tensor.offset : tensor.offset + tensor.c]
+        whole = self._buffers[tensor.buffer].reshape(*tensor.sides[:3], -1)
+        return whole[..., tensor.offset : tensor.offset + tensor.c]
+
+    def _rows(self, tensor: Tensor) -> Array:
+        """Returns a view with a row for each pixel or token of the whole batch."""
+        return self._view(tensor).reshape(-1, tensor.c, copy=False)
 
     def _matrix(self, features: Tensor) -> Array:
         return self._view(features)[:, 0, 0]
@@ -141,6 +164,8 @@ class PassPlanner:
             case Copy():
                 sink = self._sink(step.target)._replace(low=0.0 if step.relu else -inf)
                 return [[copy(space, self._view(step.source), sink)]]
+            case Forward() if step.layer.op == "linear":
+                return self._linear(step)
             case Forward():
                 return self._planners(step.layer).forward(step)
             case Backward():
@@ -155,6 +180,17 @@ class PassPlanner:
             case Softmax():
                 x, y = (self._view(each).reshape(-1, each.c, 1) for each in (step.x, step.y))
                 return softmax(space, x, y)
+            case Normalise():
+                return layer_norm(
+                    space, *map(self._rows, (step.x, step.y, step.weight, step.bias)), step.layer.eps
+                )
+            case Lookup():
+                tokens, table = self._matrix(step.x), self._rows(step.table)
+                return embedding(space, tokens, table, self._rows(step.y), step.layer.padding_token)
+            case Attend():
+                return self._attention(step)
+            case Multiply():
+                return self._products(step)
             case _:
                 assert_never(step)
 
@@ -173,6 +209,27 @@ class PassPlanner:
     def _output(self, step: Forward, y: Array) -> Sink:
         (low, high), (_, bias) = step.layer.bounds, self._state.parameters[step.layer.name]
         return Sink(y, beta=float(step.accumulate), bias=bias, low=low, high=high)
+
+    def _linear(self, step: Forward) -> list[Stage]:
+        (w, _), x, y = self._state.parameters[step.layer.name], self._rows(step.x), self._rows(step.y)
+        levels = strassen.best_levels(self._space, len(x), *w.shape)
+        self.linear_algorithms[step.layer.name] = strassen.describe(levels)
+        return [strassen.product(self._space, x, w, self._output(step, y), step.function, levels)]
+
+    def _attention(self, step: Attend) -> list[Stage]:
+        q, k, v, y = (
+            self._view(each).reshape(each.n, each.h, step.layer.heads, -1, copy=False).swapaxes(1, 2)
+            for each in (step.q, step.k, step.v, step.y)
+        )
+        mask = self._matrix(step.mask) if step.mask else None
+        return attention(self._space, q, k, v, y, causal=step.layer.causal, mask=mask)
+
+    def _products(self, step: Multiply) -> list[Stage]:
+        count = step.y.n * step.layer.groups
+        a, b, y = (self._view(each).reshape(count, -1, each.c) for each in (step.a, step.b, step.y))
+        space = Workspace(ceil_div(self._space.threads, count))  # The products share out the threads.
+        operands = zip(a, b.mT if step.layer.transposed else b, map(Sink, y), strict=True)
+        return side_by_side(matmul(space, *each) for each in operands)
 
     def _conv(self, step: Forward) -> list[Stage]:
         name, x = step.layer.name, self._view(step.x)

@@ -199,6 +199,13 @@ def where_equal(typing: Ir, a: Ir, b: Ir, yes: Ir, no: Ir) -> Ir:
 
 
 @instruction
+def lane_numbers(typing: Ir, block: Ir) -> Ir:
+    """Returns one row as wide as the block, which counts 0, 1, 2 and so on."""
+    row = [VECTOR([float(v * LANES + lane) for lane in range(LANES)]) for v in range(block.vectors)]
+    return BlockType(1, block.vectors)(block), lambda context, builder, _, args: pack(builder, [row])
+
+
+@instruction
 def two_to(typing: Ir, rounded: Ir) -> Ir:
     """Returns 2ⁿ, given n + ROUNDER for an integer n from −126 to 127."""
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..operands import Divisor, Output
+from ... import gates
+from ..operands import Divisor, Gate, Output
 from .intrinsics import (
     Vector,
     access,
@@ -16,7 +17,9 @@ from .intrinsics import (
     fma,
     high_product,
     larger,
+    power_of_two,
     present,
+    reciprocal,
     registers,
     store,
     thread_index,
@@ -30,6 +33,7 @@ ONE: Any = np.float32(1)
 MINUS_ONE: Any = np.float32(-1)
 LOWEST: Any = np.float32(-np.inf)
 HIGHEST: Any = np.float32(np.inf)
+LARGEST_SQUARE: Any = np.float32(gates.LARGEST_SQUARE)
 WARP = 32
 
 
@@ -60,12 +64,21 @@ def clip(value: float, low: float, high: float) -> float:
     return high if raised > high else raised
 
 
-def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, int]]) -> Any:
+@device
+def _gated(x: float, g: Gate) -> float:
+    u = x * x if x * x < LARGEST_SQUARE else LARGEST_SQUARE
+    slope = fma(fma(fma(fma(fma(fma(g.c6, u, g.c5), u, g.c4), u, g.c3), u, g.c2), u, g.c1), u, g.c0)
+    return x * reciprocal(ONE + power_of_two(x * slope))
+
+
+def writer(
+    count: int, width: int, place: Callable[[Any, int], tuple[bool, int, int]], gated: bool = False
+) -> Any:
     """Returns write(out, values, state), which takes `count` vectors through the steps of an `Output`.
 
     `values` is in registers. place(state, i) returns whether vector i is inside the output, its index and its
     column. Each step runs over all the vectors before the next begins, so that its loads are in flight
-    together.
+    together. The output's gate is ignored unless `gated` is set.
     """
     load, load_if, _ = access(width)
 
@@ -98,6 +111,9 @@ def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, 
         if (out.low > LOWEST) | (out.high < HIGHEST):
             for i in unrolled(count * width):
                 values[i] = clip(values[i], out.low, out.high)
+        if gated and out.gate.c0 != ZERO:
+            for i in unrolled(count * width):
+                values[i] = _gated(values[i], out.gate)
         for i in unrolled(count):
             inside, index, _ = place(state, i)
             if inside:
@@ -107,14 +123,14 @@ def writer(count: int, width: int, place: Callable[[Any, int], tuple[bool, int, 
 
 
 @cache
-def emitter(width: int) -> Callable[[Output, int, int, int, Vector], None]:
+def emitter(width: int, gated: bool = False) -> Callable[[Output, int, int, int, Vector], None]:
     """Returns emit(out, batch, row, column, value), which writes one vector to an `Output`."""
 
     @device
     def place(state: tuple[int, int], i: int) -> tuple[bool, int, int]:
         return True, state[0], state[1]
 
-    write = writer(1, width, place)
+    write = writer(1, width, place, gated)
 
     @device
     def emit(out: Output, batch: int, row: int, column: int, value: Vector) -> None:

@@ -21,12 +21,14 @@ def copy(width: int) -> Callable[..., None]:
 
 
 def gather() -> Callable[..., None]:
-    """Returns a kernel that sets target[i] = source[places[i]] within each image of `size` words."""
+    """Returns a kernel that sets target[i] = source[places[i]] within each image. `size` is a target's."""
 
-    def kernel(source: Pointer, target: Pointer, places: Pointer, size: Divisor, count: int) -> None:
+    def kernel(
+        source: Pointer, target: Pointer, places: Pointer, size: Divisor, source_size: int, count: int
+    ) -> None:
         if item_index() < count:
             image, i = split(item_index(), size)
-            target[item_index()] = source[image * size.value + as_int(places[i])]
+            target[item_index()] = source[image * source_size + as_int(places[i])]
 
     return kernel
 

@@ -18,14 +18,14 @@ HALF: Any = np.float32(0.5)
 def _apply(function: int, value: float) -> float:
     if function == HARDSWISH:
         return value * clip(fma(value, SIXTH, HALF), ZERO, ONE)
-    result: float = (ONE if function == SIGMOID else value) / (ONE + math.exp(-value))
+    result: float = ONE / (ONE + math.exp(-value)) if function == SIGMOID else math.tanh(value)
     return result
 
 
 def elementwise(width: int) -> Callable[..., None]:
     """Returns a kernel for out = function(source × times + plus). A null `times` or `plus` is left out."""
     load = access(width).load
-    emit = emitter(width)
+    emit = emitter(width, gated=True)
 
     @device
     def read(a: Broadcast, n: int, y: int, x: int, c: int) -> Vector:

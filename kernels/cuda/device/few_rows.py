@@ -41,7 +41,7 @@ WARPS = FEW_ROWS_THREADS // WARP
 
 def few_rows_forward() -> Callable[..., None]:
     """Returns a kernel for y(rows, outputs) = x(rows, inputs) wᵀ."""
-    emit = emitter(1)
+    emit = emitter(1, gated=True)
     results, weight_words = FEW_ROWS * FEW_ROWS_OUTPUTS, FEW_ROWS_OUTPUTS * VECTOR
     shared_words, per_lane = WARPS * results, results // WARP
     x_words = FEW_ROWS * VECTOR

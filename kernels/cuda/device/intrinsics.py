@@ -190,6 +190,17 @@ high_product: Callable[[int, int], int] = _intrinsic(
 )
 as_int: Callable[[float], int] = _intrinsic(_int, lambda b, word: b.bitcast(word, I32))
 as_word: Callable[[int], float] = _intrinsic(types.float32, lambda b, bits: b.bitcast(bits, F32))
+truncated: Callable[[float], int] = _intrinsic(_int, lambda b, value: b.fptosi(value, I32))
+
+
+def _approximate(opcode: str) -> Callable[[float], float]:
+    """Returns a function of the special function unit, which is off by up to about 2e-7 of its result."""
+    kind, text = ir.FunctionType(F32, [F32]), f"{opcode}.approx.ftz.f32 $0, $1;"
+    function = _intrinsic(types.float32, lambda b, x: b.asm(kind, text, "=f,f", [x], side_effect=False))
+    return cast(Callable[[float], float], function)
+
+
+power_of_two, reciprocal = _approximate("ex2"), _approximate("rcp")
 
 
 # Loops

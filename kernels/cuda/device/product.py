@@ -103,7 +103,7 @@ def product(form: Form, tile: Tile, width: int) -> Callable[..., None]:
         inside = (down < rows_left) & (right < columns_left)
         return inside, start + (row + down) * pitch + column + right, start + column + right
 
-    write = writer(outputs // width, width, place)
+    write = writer(outputs // width, width, place, gated=form == "gated")
 
     @device
     def read_term(x: Pointer, y: Pointer, slab: Pointer, term: int, row: int, column: int) -> None:

@@ -83,6 +83,7 @@ def readers(form: Form, width: int) -> tuple[Reader, Reader]:
     return {
         "nn": (rows, columns),
         "nt": (rows, rows),
+        "gated": (rows, rows),
         "tn": (columns, columns),
         "tt": (columns, rows),
         "bits": (Reader(Matrix, False, signs), columns),

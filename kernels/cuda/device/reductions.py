@@ -1,4 +1,4 @@
-"""Reductions along and across rows, softmax, and the loss.
+"""Reductions along and across rows, and the loss.
 
 The kind "extreme" takes the maximum of sign × a. With a sign of −1 and the output scaled by −1, that is the
 minimum.
@@ -40,7 +40,7 @@ def _add(a: Any, b: Any) -> Any:
     return a + b
 
 
-def _combiner(kind: Kind) -> tuple[Any, Any]:
+def combiner(kind: Kind) -> tuple[Any, Any]:
     """Returns the function that combines two values, and its identity element."""
     return (_add, ZERO) if kind == "sum" else (larger, LOWEST)
 
@@ -48,7 +48,7 @@ def _combiner(kind: Kind) -> tuple[Any, Any]:
 def _run_reducer(kind: Kind, width: int) -> Any:
     """Returns a device function in which one thread reduces a[i × pitch] over range(first, stop, step)."""
     load, load_if, splat = access(width)
-    combine, identity = _combiner(kind)
+    combine, identity = combiner(kind)
     summing, words = kind == "sum", IN_FLIGHT * width
 
     @device
@@ -70,13 +70,13 @@ def _run_reducer(kind: Kind, width: int) -> Any:
     return reduce_run
 
 
-def _team_reducer(kind: Kind) -> Any:
+def team_reducer(kind: Kind) -> Any:
     """Returns a device function that reduces one value per thread over each team of neighbouring threads.
 
     Every thread gets its team's result. `team` must be a power of two, and the whole block must make the
     call.
     """
-    combine, identity = _combiner(kind)
+    combine, identity = combiner(kind)
 
     @device
     def reduce_team(value: float, team: int) -> float:
@@ -101,7 +101,7 @@ def along_rows(kind: Kind, width: int) -> Callable[..., None]:
 
     `length` and `chunk` count vectors.
     """
-    reduce_run, reduce_team, (combine, _) = _run_reducer(kind, width), _team_reducer(kind), _combiner(kind)
+    reduce_run, reduce_team, (combine, _) = _run_reducer(kind, width), team_reducer(kind), combiner(kind)
 
     def kernel(
         a: Pointer,
@@ -138,7 +138,11 @@ def across_rows(kind: Kind, width: int) -> Callable[..., None]:
     `fold` columns.
     """
     load = access(width).load
-    reduce_run, (combine, _), emit = _run_reducer(kind, width), _combiner(kind), emitter(width)
+    reduce_run, (combine, _), emit = (
+        _run_reducer(kind, width),
+        combiner(kind),
+        emitter(width, gated=kind == "sum"),
+    )
     words = REDUCTION_THREADS * width
 
     def kernel(
@@ -177,49 +181,25 @@ def across_rows(kind: Kind, width: int) -> Callable[..., None]:
     return kernel
 
 
-def _normaliser() -> Any:
-    reduce_max, reduce_sum = _team_reducer("extreme"), _team_reducer("sum")
-
-    @device
-    def normalise(z: Pointer, length: int) -> tuple[float, float]:
-        """Returns the maximum of row z, and the sum of exp(z − maximum). The whole block must call it."""
-        top, total = LOWEST, ZERO
-        for i in steps(thread_index(), length, REDUCTION_THREADS):
-            top = larger(top, z[i])
-        top = reduce_max(top, REDUCTION_THREADS)
-        for i in steps(thread_index(), length, REDUCTION_THREADS):
-            total += math.exp(z[i] - top)
-        return top, reduce_sum(total, REDUCTION_THREADS)
-
-    return normalise
-
-
-def softmax() -> Callable[..., None]:
-    """Returns a kernel in which each block computes the softmax of one row."""
-    normalise = _normaliser()
-
-    def kernel(rows: Pointer, out: Pointer, length: int) -> None:
-        z, shares = rows + block_x() * length, out + block_x() * length
-        top, total = normalise(z, length)
-        for i in steps(thread_index(), length, REDUCTION_THREADS):
-            shares[i] = math.exp(z[i] - top) / total
-
-    return kernel
-
-
 def softmax_loss() -> Callable[..., None]:
     """Returns a kernel in which each block computes one image's cross-entropy and its logits' gradient.
 
     The gradient is multiplied by `share`, the image's weight in the mean loss.
     """
-    normalise = _normaliser()
+    reduce_max, reduce_sum = team_reducer("extreme"), team_reducer("sum")
 
     def kernel(
         logits: Pointer, labels: Pointer, losses: Pointer, gradient: Pointer, classes: int, share: float
     ) -> None:
         z, dz = logits + block_x() * classes, gradient + block_x() * classes
         label = as_int(labels[block_x()])
-        top, total = normalise(z, classes)
+        top, total = LOWEST, ZERO
+        for i in steps(thread_index(), classes, REDUCTION_THREADS):
+            top = larger(top, z[i])
+        top = reduce_max(top, REDUCTION_THREADS)
+        for i in steps(thread_index(), classes, REDUCTION_THREADS):
+            total += math.exp(z[i] - top)
+        total = reduce_sum(total, REDUCTION_THREADS)
         for i in steps(thread_index(), classes, REDUCTION_THREADS):
             dz[i] = (math.exp(z[i] - top) / total - (ONE if i == label else ZERO)) * share
             if i == label:

@@ -28,6 +28,12 @@ def plan_problem(planner: Planner, problem: Problem, passes: Sequence[Pass]) -> 
         plan = operators.gemm_bin(planner, problem)
     elif problem.op == "reduce":
         plan = operators.reduce(planner, problem)
+    elif problem.op == "softmax":
+        plan = operators.softmax(problem)
+    elif problem.op == "layer_norm":
+        plan = operators.layer_norm(problem)
+    elif problem.op == "attention":
+        plan = operators.attention(problem, problem.seq)
     else:
         raise ValueError(f"there are no CUDA kernels for the operator {problem.op!r}")
     for launch in plan.launches:

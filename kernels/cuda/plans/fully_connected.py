@@ -1,4 +1,4 @@
-"""Plans fully connected layers, whose weights have the shape (outputs, inputs).
+"""Plans fully connected and linear layers, whose weights have the shape (outputs, inputs).
 
 A small batch uses the "streamed" kernels of `device/few_rows.py`, and a larger one uses matrix products.
 """
@@ -9,6 +9,7 @@ from functools import partial
 from .. import catalogue
 from ..launch import Launch, Pointer, ceil_div, round_up
 from ..operands import FEW_ROWS, FEW_ROWS_INPUTS, FEW_ROWS_OUTPUTS, Matrix, Output, aligned
+from ..tiles import Form
 from .planner import Planner, noted
 from .products import Product, multiply
 from .reductions import across_rows, combine_parts
@@ -18,7 +19,7 @@ _WEIGHT_ROWS_PER_ROUND = 64  # how many rows of the weights a block of the backw
 
 @dataclass(frozen=True)
 class Dense:
-    """The sizes and the operands of one fully connected layer. `rows` is the batch size."""
+    """The sizes and the operands of one fully connected layer. `rows` counts the images or tokens."""
 
     rows: int
     inputs: int
@@ -37,8 +38,9 @@ def forward(planner: Planner, d: Dense, y: Output) -> list[Launch]:
         grid = (ceil_div(d.outputs, FEW_ROWS_OUTPUTS), 1, 1)
         arguments = (d.x, d.w, y.for_writing(), d.rows, d.inputs, d.outputs)
         return noted("streamed", [Launch(catalogue.FEW_ROWS_FORWARD, grid, arguments)])
+    form: Form = "gated" if any(y.gate) else "nt"
     return multiply(
-        planner, Product("nt", Matrix(d.x, d.inputs), Matrix(d.w, d.inputs), y, d.rows, d.outputs, d.inputs)
+        planner, Product(form, Matrix(d.x, d.inputs), Matrix(d.w, d.inputs), y, d.rows, d.outputs, d.inputs)
     )
 
 

@@ -8,29 +8,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...problems import DATA, Layer, Network, Pass, Shape
-from ...schedule import (
+from ...gates import GATES
+from ...problems import Function, Layer, Network, Pass, Shape
+from ...schedule import schedule
+from ...steps import (
     LOSS,
+    Attend,
     Backward,
     Copy,
     Forward,
     Gather,
+    Lookup,
     Loss,
     Map,
+    Multiply,
+    Normalise,
     Softmax,
     Step,
     Target,
     Tensor,
     label,
-    schedule,
+    stored_axes,
 )
 from .. import catalogue
 from ..launch import NULL, Launch, Pointer, over
 from ..operands import (
     HARDSWISH,
     SIGMOID,
-    SILU,
+    TANH,
     Broadcast,
+    Gate,
+    Heads,
     Matrix,
     Output,
     Sides,
@@ -38,32 +46,43 @@ from ..operands import (
     placement,
     width_for,
 )
-from . import fully_connected
+from . import fully_connected, sequences
 from .convolution import Operands, convolve, weight_rows
 from .fully_connected import Dense, update
-from .plan import NHWC, RSCK, Plan, Stored, stored
+from .plan import NHWC, RSCK, Plan, Stored, Tokens, stored
 from .planner import Planner
+from .products import Product, multiply
 from .reductions import along_rows
 from .windows import fold, pool, pool_width
 
 Halves = tuple[list[Launch], list[Launch]]  # a layer's forward launches and its backward launches
-_FUNCTION_CODES = {None: 0, "sigmoid": SIGMOID, "silu": SILU, "hardswish": HARDSWISH}
+_FUNCTION_CODES: dict[Function | None, int] = {"sigmoid": SIGMOID, "tanh": TANH, "hardswish": HARDSWISH}
 
 
 def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
     steps, batch = schedule(problem, backward="fwbw" in passes), problem.batch
-    inputs = {DATA: _stored(steps.data, (batch, *problem.input_shape))}
-    outputs = {"logits": _stored(steps.logits, (batch, problem.classes))}
+    parameters = problem.parameters
+    shapes = problem.feeds | {layer.name: layer.out_shape for layer in problem.layers}
+    inputs = {name: _stored(tensor, (batch, *shapes[name])) for name, tensor in steps.inputs.items()}
+    inputs |= {
+        each.name: Tokens(**vars(inputs[each.name])) for each in problem.inputs if each.dtype != "float32"
+    }
+    outputs = {
+        each.name: replace(
+            _stored(steps.outputs[each.name], (batch, *shapes[each.layer])), shape=(batch, *each.shape)
+        )
+        for each in problem.results
+    }
     if not problem.inference:
         inputs["labels"] = replace(stored("labels", (batch,)), dtype=np.int32)
         inputs["step_size"] = stored("step_size", ())
         outputs[LOSS] = stored(LOSS, ())
     if steps.backward:
-        outputs["ddata"] = _stored(steps.data_gradient, (batch, *problem.input_shape))
+        outputs["ddata"] = _stored(steps.outputs["ddata"], (batch, *problem.input_shape))
     for layer in problem.layers:
         inputs |= _parameters(layer, batch)
-    shapes = problem.parameters
-    inputs |= {name: _stored(tensor, shapes[name]) for name, tensor in steps.parameters.items()}
+    for name, tensor in steps.parameters.items():
+        inputs[name] = replace(_stored(tensor, (1, *parameters[name])), shape=parameters[name])
     tables: dict[Pointer, NDArray[Any]] = {_pointer(tensor): each for tensor, each in steps.tables.items()}
     tables |= {_gather_table(step): step.sources for step in steps.forward if isinstance(step, Gather)}
 
@@ -81,16 +100,19 @@ def network(planner: Planner, problem: Network, passes: Sequence[Pass]) -> Plan:
 
 
 def _stored(tensor: Tensor, shape: Shape) -> Stored:
-    return stored(_pointer(tensor).buffer, shape, NHWC, view=(tensor.n, tensor.c, tensor.h, tensor.w))
+    """Returns the layout of a whole buffer, for an array that has the batch and then a layer's shape."""
+    return stored(_pointer(tensor).buffer, shape, (0, *(axis + 1 for axis in stored_axes(shape[1:]))))
 
 
 def _parameters(layer: Layer, batch: int) -> dict[str, Stored]:
-    """Returns how a conv or fc layer's weight and bias are stored. The schedule places all the others."""
-    if layer.op not in ("conv", "fc"):
+    """Returns how a product's weight and bias are stored. The schedule places all other parameters."""
+    if layer.op not in ("conv", "fc", "linear"):
         return {}
     (weight, shape), (bias, (k,)) = layer.parameters.items()
     if layer.op == "conv":
         kept = stored(weight, shape, RSCK, weight_rows(layer.as_conv(batch)) * k)
+    elif layer.op == "linear":
+        kept = stored(weight, shape)
     else:  # each row of the weights is reordered from CHW to HWC, to match the input
         kept = stored(weight, shape, NHWC, view=(k, *layer.in_shape, 1, 1)[:4])
     return {weight: kept, bias: stored(bias, (k,))}
@@ -98,9 +120,12 @@ def _parameters(layer: Layer, batch: int) -> dict[str, Stored]:
 
 def _pointer(tensor: Tensor) -> Pointer:
     """Returns a pointer to the tensor. Its prefix keeps a layer's name from clashing with other buffers."""
-    words = tensor.n * tensor.h * tensor.w * tensor.pitch
-    return Pointer(
-        f"tensor {tensor.buffer}", words, tensor.offset, channels=(tensor.offset, tensor.offset + tensor.c)
+    whole = Pointer(f"tensor {tensor.buffer}", prod(tensor.sides), tensor.offset)
+    # Tensors may see one buffer with different sides, so only a slice can say which channels it touches.
+    return (
+        whole
+        if tensor.c == tensor.pitch
+        else replace(whole, channels=(tensor.offset, tensor.offset + tensor.c))
     )
 
 
@@ -115,7 +140,18 @@ def _output(target: Target) -> Output:
 
 def _result(step: Forward, bias: Pointer) -> Output:
     low, high = map(float, step.layer.bounds)
-    return Output(*_matrix(step.y), bias=bias, beta=float(step.accumulate), low=low, high=high)
+    return Output(
+        *_matrix(step.y),
+        bias=bias,
+        beta=float(step.accumulate),
+        low=low,
+        high=high,
+        gate=_gate(step.function),
+    )
+
+
+def _gate(function: Function | None) -> Gate:
+    return Gate(*GATES[function]) if function in GATES else Gate()
 
 
 class _Translator:
@@ -143,8 +179,17 @@ class _Translator:
             case Gather():
                 return [_gather(step)]
             case Softmax(x=x, y=y):
-                arguments = (_pointer(x), _pointer(y).for_writing(), x.c)
-                return [Launch(catalogue.SOFTMAX, (x.n * x.h * x.w, 1, 1), arguments)]
+                return [sequences.softmax(_pointer(x), _pointer(y), x.n * x.h * x.w, x.c, 1)]
+            case Normalise(x=x):
+                source, y, weight, bias = map(_pointer, (x, step.y, step.weight, step.bias))
+                return [sequences.layer_norm(source, y, weight, bias, x.n * x.h * x.w, x.c, step.layer.eps)]
+            case Lookup(y=y):
+                tokens, table, shape = _pointer(step.x), _pointer(step.table), (y.n, y.h, y.c)
+                return [sequences.embedding(tokens, table, _pointer(y), shape, step.layer.padding_token)]
+            case Attend():
+                return [_attention(step)]
+            case Multiply():
+                return _products(planner, step)
             case Forward(layer=layer):
                 forward, self._pending[layer.name] = self._halves(planner, step)
                 return forward
@@ -156,7 +201,7 @@ class _Translator:
         match layer.op:
             case "conv":
                 return self._conv(planner, step, back)
-            case "fc":
+            case "fc" | "linear":
                 return self._fc(planner, step, back)
             case "maxpool" | "avgpool":
                 return _pool(planner, step, back)
@@ -173,7 +218,8 @@ class _Translator:
 
     def _fc(self, planner: Planner, step: Forward, back: Backward | None) -> Halves:
         w, bias = (self._pointers[name] for name in step.layer.parameters)
-        dense = Dense(step.x.n, prod(step.layer.in_shape), step.y.c, _pointer(step.x), w, bias)
+        rows = step.y.n * step.y.h
+        dense = Dense(rows, prod(step.x.sides) // rows, step.y.c, _pointer(step.x), w, bias)
         forward = fully_connected.forward(planner, dense, _result(step, bias))
         if back is None:
             return forward, []
@@ -219,12 +265,19 @@ def _copy(step: Copy) -> Launch:
 
 def _map(step: Map) -> Launch:
     y, (low, high) = step.y, map(float, step.bounds)
-    out = Output(*_matrix(y), low=low, high=high)
+    out = Output(*_matrix(y), low=low, high=high, gate=_gate(step.function))
     given = [each for each in (step.x, step.times, step.plus) if each]
     width = width_for(*placement(out), y.c, *(each.c for each in given))
     count, sizes = y.n * y.h * y.w * y.c // width, Sides(divisor(y.h), divisor(y.w))
     operands = map(_broadcast, (step.x, step.times, step.plus))
-    arguments = (*operands, out.for_writing(), sizes, divisor(y.c), _FUNCTION_CODES[step.function], count)
+    arguments = (
+        *operands,
+        out.for_writing(),
+        sizes,
+        divisor(y.c),
+        _FUNCTION_CODES.get(step.function, 0),
+        count,
+    )
     return over(count, catalogue.elementwise(width), *arguments)
 
 
@@ -242,4 +295,21 @@ def _gather_table(step: Gather) -> Pointer:
 
 def _gather(step: Gather) -> Launch:
     source, target, places = _pointer(step.x), _pointer(step.y).for_writing(), _gather_table(step)
-    return over(target.size, catalogue.GATHER, source, target, places, divisor(places.size), target.size)
+    sizes = divisor(places.size), prod(step.layer.in_shape), target.size
+    return over(target.size, catalogue.GATHER, source, target, places, *sizes)
+
+
+def _attention(step: Attend) -> Launch:
+    heads, (queries, features) = step.layer.heads, step.layer.in_shape
+    q, k, v, out = (
+        Heads(_pointer(t), t.h * t.c, t.c // heads, t.c) for t in (step.q, step.k, step.v, step.y)
+    )
+    shape, mask = (step.q.n, heads, queries, features // heads), _pointer(step.mask) if step.mask else NULL
+    return sequences.attention(q, k, v, out, shape, step.k.h, step.layer.causal, mask)
+
+
+def _products(planner: Planner, step: Multiply) -> list[Launch]:
+    groups = step.layer.groups
+    a, b, y = (Matrix(_pointer(t), t.c, t.h // groups * t.c) for t in (step.a, step.b, step.y))
+    sizes = step.y.h // groups, step.y.c, step.a.c, step.y.n * groups
+    return multiply(planner, Product("nt" if step.layer.transposed else "nn", a, b, Output(*y), *sizes))

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...problems import Conv, Gemm, GemmBin, Pass, Reduce
+from ...problems import Attention, Conv, Gemm, GemmBin, LayerNorm, Pass, Reduce, Softmax
 from ..launch import NULL, Pointer, ceil_div
-from ..operands import Matrix, Output
+from ..operands import Heads, Matrix, Output
 from ..tiles import Form
+from . import sequences
 from .convolution import Operands, convolve, weight_rows
 from .plan import NHWC, RSCK, Flags, Plan, stored
 from .planner import Planner
@@ -48,6 +49,31 @@ def reduce(planner: Planner, problem: Reduce) -> Plan:
         source, target = Matrix(a.pointer, inner, length * inner), Output(out.pointer, inner, inner)
         launches = across_rows(planner, source, target, outer, length, inner, problem.fn)
     return Plan({"a": a}, {"out": out}, {"fw": launches})
+
+
+def softmax(problem: Softmax) -> Plan:
+    x, y = stored("x", problem.shape), stored("y", problem.shape)
+    return Plan({"x": x}, {"y": y}, {"fw": [sequences.softmax(x.pointer, y.pointer, *problem.extents)]})
+
+
+def layer_norm(problem: LayerNorm) -> Plan:
+    x, y = stored("x", problem.shape), stored("y", problem.shape)
+    weight, bias = stored("weight", problem.shape[-1:]), stored("bias", problem.shape[-1:])
+    launch = sequences.layer_norm(
+        x.pointer, y.pointer, weight.pointer, bias.pointer, *problem.extents, problem.eps
+    )
+    return Plan({"x": x, "weight": weight, "bias": bias}, {"y": y}, {"fw": [launch]})
+
+
+def attention(problem: Attention, keys: int) -> Plan:
+    n, heads, queries, dim = problem.shape
+    lengths = {"q": queries, "k": keys, "v": keys, "out": queries}
+    arrays = {name: stored(name, (n, heads, length, dim)) for name, length in lengths.items()}
+    q, k, v, out = (
+        Heads(arrays[name].pointer, heads * each * dim, each * dim, dim) for name, each in lengths.items()
+    )
+    launch = sequences.attention(q, k, v, out, problem.shape, keys, problem.causal)
+    return Plan({name: arrays[name] for name in "qkv"}, {"out": arrays["out"]}, {"fw": [launch]})
 
 
 def conv(planner: Planner, problem: Conv, passes: Sequence[Pass]) -> Plan:

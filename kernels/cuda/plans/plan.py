@@ -60,6 +60,13 @@ class Flags(Stored):
         return np.unpackbits(words.view(np.uint8).reshape(k, -1), axis=1, count=m, bitorder="little").T
 
 
+class Tokens(Stored):
+    """The layout of tokens or a mask, whose integers or booleans are kept as floats."""
+
+    def pack(self, array: NDArray[Any]) -> NDArray[Any]:
+        return super().pack(array.astype(np.float32))
+
+
 def stored(name: str, shape: Shape, axes: tuple[int, ...] = (), words: int = 0, view: Shape = ()) -> Stored:
     view = view or shape
     return Stored(Pointer(name, words or prod(shape)), shape, view, axes or tuple(range(len(view))))

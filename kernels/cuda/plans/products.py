@@ -42,7 +42,7 @@ class Product:
         if isinstance(self.a, Patches):
             runs.append(self.a.channels.value)
         else:
-            runs.append(self.k if self.form in ("nn", "nt") else self.m)
+            runs.append(self.k if self.form in ("nn", "nt", "gated") else self.m)
         if self.form == "tt":
             runs.append(self.k)
         a = [] if self.form == "bits" else placement(self.a)

@@ -10,6 +10,8 @@ SHOW = "from benchbook.kernels.cpu.simd import target; print(target.LANES, targe
 PRODUCTS = (
     "indexed_blocks.multiply",
     "prepacked._multiply",
+    "attention._attend",
+    "strassen_blocks.multiply",
     "strided_blocks.multiply_blocks",
     "transform_product._multiply",
 )
@@ -36,7 +38,17 @@ def test_the_kernels_are_right_and_do_not_spill_at_every_vector_width(monkeypatc
         # Like NEON, this target has no masked loads. Code that is optimised for them spills without them.
         monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     if lanes != target.LANES:
-        topics = ("gemm", "conv", "transforms", "reduce", "softmax", "engine", "inference", "chains")
+        topics = (
+            "gemm",
+            "conv",
+            "transforms",
+            "reduce",
+            "softmax",
+            "engine",
+            "inference",
+            "chains",
+            "sequences",
+        )
         files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics]
         files += [Path(__file__).with_name("test_memory.py")] * (lanes == 16)
         output_of(

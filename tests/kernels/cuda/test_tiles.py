@@ -8,12 +8,13 @@ from benchbook.kernels import reference
 from benchbook.kernels.cuda import catalogue, driver
 from benchbook.kernels.cuda.launch import Device
 from benchbook.kernels.cuda.plans import Planner, plan_problem, products
-from benchbook.kernels.problems import Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
+from benchbook.kernels.cuda.tiles import SMALL
+from benchbook.kernels.problems import DATA, Conv, Gemm, GemmBin, Layer, Network, Reduce, Window
 from benchbook.workflow.engines.numba_cuda import CudaProgram
 from cuda_report import CAPABILITIES
 from interpreted_driver import interpreting
 from making import make_inputs
-from networks import every_inference_layer, every_layer
+from networks import every_inference_layer, every_layer, every_sequence_layer
 
 SMALL_GPU = Device("small", (9, 0), multiprocessors=4, memory_bytes=2**32)
 STEP = 2.0**20
@@ -86,6 +87,7 @@ def product_cases():
             m, n, k = tile.m + more, tile.n + more, 2 * tile.depth + more
             for a, b in np.ndindex(2, 2):
                 yield f"gemm-{a}{b}-{tile}-w{width}", Gemm(m, n, k, bool(a), bool(b)), (), tile, 1 + a
+            yield f"gated-{tile}-w{width}", gated_product(m, n, k), (), tile, 1
             yield f"bits-{tile}-w{width}", GemmBin(m, n, k + 1), (), tile, 1
             window = Window((3, 2), pad=(1, 2), dilation=(1, 2))
             conv = Conv(2, 8 - 2 * ragged, 7, 9, 12 - 2 * ragged, window, 1 + ragged, bias=True)
@@ -116,10 +118,18 @@ def other_cases():
     yield "aligned-network", aligned_network(5), ("winograd",)
     yield "aligned-network-in-parts", aligned_network(8), ("unfolded", r"streamed parts (?!1$)")
     yield "every-inference-layer", every_inference_layer(2), ()
+    yield "every-sequence-layer", every_sequence_layer(2, 5), ()
+    yield "gated-in-parts", gated_product(9, 8, 70), (), SMALL, 2
+    yield "gated-and-streamed", gated_product(3, 9, 12), ()
     for channels in (8, 5):
         conv = Conv(2, channels, 7, 6, channels, Window((3, 3), pad=(1, 1)), channels, bias=True)
         yield f"depthwise-{channels}", conv, ()
     yield "ragged-pools", ragged_pools(), ()
+
+
+def gated_product(m, n, k):
+    layers = Layer("up", "linear", (DATA,), (m, k), (m, n)), Layer("gate", "gelu", ("up",), (m, n), (m, n))
+    return Network(1, (m, k), layers, inference=True)
 
 
 def aligned_network(batch):

@@ -50,7 +50,7 @@ class Builder:
         self.lead = int(batched)  # the number of axes before an image's own
         self.batch = shape[: self.lead]
         self.input = Value(DATA, shape)
-        self.graph = Graph(canonical(shape[self.lead :]), inference=True)
+        self.graph = Graph({DATA: canonical(shape[self.lead :])}, inference=True)
         self.weights: dict[str, Array] = {}
         self.label = "layer"  # The next layers are named after this.
 

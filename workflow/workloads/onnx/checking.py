@@ -14,11 +14,11 @@ from ....kernels.lazy_numpy import Array
 from ....kernels.problems import Network
 from ...base.errors import Unfit
 from ..answers import FEW, Answers, Expected, Reference, logarithms
+from ..drawing import DISTINCT_ROWS, drawn_inputs, row_sources
 from ..dtypes import is_float
 from ..interface import Inputs
 from ..limits import exactly, rms, would_pass
 from ..streams import Streams
-from .drawing import DISTINCT_ROWS, drawn_inputs, row_sources
 from .evaluation import Evaluator, OutOfTime
 from .mended import CannotEvaluate
 from .signature import as_array, exported_batch, feeds_of, no_other_batch, output_keys

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from ....kernels.problems import ModelFile, ModelInput, Network, Pass
 from ..answers import Answers, Reference
+from ..drawing import drawn_inputs
 from ..interface import Definition, Inputs, are_sizes
 from ..streams import Streams
-from .drawing import drawn_inputs
 
 if TYPE_CHECKING:  # The package onnx is optional, and only workers need it.
     from onnx import ModelProto

@@ -15,7 +15,7 @@ from ..answers import Expected
 from ..interface import Factors, Inputs, Operator, OperatorKeys, are_sizes, crossed, elements
 from ..streams import Streams
 
-_MOST_AXES = 16
+MOST_AXES = 16
 
 
 class AxisKeys(OperatorKeys):
@@ -25,15 +25,15 @@ class AxisKeys(OperatorKeys):
     axis: Integer
 
     def shape_and_axis(self) -> tuple[Shape, int]:
-        if len(self.shape) > _MOST_AXES:
-            raise ValueError(f"a shape has at most {_MOST_AXES} axes")
+        if len(self.shape) > MOST_AXES:
+            raise ValueError(f"a shape has at most {MOST_AXES} axes")
         if not -len(self.shape) <= self.axis < len(self.shape):
             raise ValueError(f"shape {self.shape} has no axis {self.axis}; axes count from 0")
         return tuple(self.shape), self.axis % len(self.shape)
 
 
 def has_axis(shape: Shape, axis: int) -> bool:
-    return 0 <= axis < len(shape) <= _MOST_AXES and are_sizes(*shape)
+    return 0 <= axis < len(shape) <= MOST_AXES and are_sizes(*shape)
 
 
 def sizes_around(extents: tuple[int, int, int]) -> dict[str, int]:

@@ -1,19 +1,18 @@
-"""Seeded values for the inputs of a model that has no layers."""
+"""Seeded values for the inputs of a network or a model."""
 
-from ....kernels import lazy_numpy as np
-from ....kernels.lazy_numpy import Array
-from ....kernels.problems import ModelInput, Network, Shape
-from ..interface import Inputs
-from ..streams import Streams
+from ...kernels import lazy_numpy as np
+from ...kernels.lazy_numpy import Array
+from ...kernels.problems import ModelInput, Network, Shape
+from .interface import Inputs
+from .streams import Streams
 
 DISTINCT_ROWS = 8  # A larger batch repeats this many rows. Engines do the full work; the reference need not.
 
 
-def drawn_inputs(network: Network, streams: Streams) -> Inputs:
-    assert network.model
-    inputs, sources = {}, row_sources(network.batch, streams.seed)
-    for each in network.model.all_inputs(network.input_shape):
-        shape = each.sizes(min(network.batch, DISTINCT_ROWS), network.sequence)
+def drawn_inputs(network: Network, streams: Streams, distinct: int = DISTINCT_ROWS) -> Inputs:
+    inputs, sources = {}, row_sources(network.batch, streams.seed, distinct)
+    for each in network.inputs:
+        shape = each.sizes(min(network.batch, distinct), network.sequence)
         number = each.size(each.number, network.batch, network.sequence)
         values = np.array(
             np.broadcast_to(_values(each, shape, number, streams), shape), each.dtype, order="C"
@@ -24,10 +23,10 @@ def drawn_inputs(network: Network, streams: Streams) -> Inputs:
     return inputs
 
 
-def row_sources(batch: int, seed: int) -> Array:
+def row_sources(batch: int, seed: int, distinct: int = DISTINCT_ROWS) -> Array:
     """Says which distinct row stands at each place of a batch. The distinct ones come first."""
-    sources = Streams(seed)("sources").integers(0, DISTINCT_ROWS, batch, np.intp)
-    sources[:DISTINCT_ROWS] = np.arange(min(batch, DISTINCT_ROWS))
+    sources = Streams(seed)("sources").integers(0, distinct, batch, np.intp)
+    sources[:distinct] = np.arange(min(batch, distinct))
     return sources
 
 
