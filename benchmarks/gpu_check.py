@@ -187,7 +187,9 @@ def table(stage: Stage) -> Iterator[Step]:
 def tests(stage: Stage) -> Iterator[Step]:
     pytest = [*_PYTEST, "--numprocesses", "auto", "--maxprocesses", "12"]
     yield _COMPILE
-    kernels = _tests("ptx", *(f"kernels/cuda/test_{name}.py" for name in ("engine", "library", "tiles")))
+    kernels = _tests(
+        "ptx", *(f"kernels/cuda/test_{name}.py" for name in ("engine", "library", "sequences", "tiles"))
+    )
     yield Step("kernels", [*pytest, *kernels], 180)
     workflow = _tests("workflow/measure/test_on_gpu.py", "workflow/engines/test_users_on_gpu.py")
     yield Step("workflow", [*pytest, *workflow], STAGE_LIMIT_S)
@@ -201,7 +203,7 @@ def sanitizer(stage: Stage) -> Iterator[Step]:
     yield _COMPILE
     for tool in ("memcheck", "racecheck"):
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-        kernels = _tests("kernels/cuda/test_engine.py", "kernels/cuda/test_tiles.py")
+        kernels = _tests(*(f"kernels/cuda/test_{name}.py" for name in ("engine", "sequences", "tiles")))
         yield Step(tool, ["compute-sanitizer", *options, *_PYTEST, *kernels], 210)
 
 
@@ -229,7 +231,11 @@ def expose(site: Path) -> None:
     """Makes the checkout and the wheels importable for the steps, and their commands runnable."""
     if wheels := sorted(CHECKOUT.glob(".whl/*.whl")):
         install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--no-compile"]
-        subprocess.run([*install, "--target", site, *wheels], check=True)
+        if subprocess.run([*install, "--target", site, *wheels], check=False).returncode:
+            version = f"{sys.version_info.major}.{sys.version_info.minor}"
+            sys.exit(
+                f"error: the wheels in .whl do not install; remove them, or run make gpu-wheels GPU_PYTHON={version}"
+            )
     (site / "bin").mkdir(parents=True, exist_ok=True)
     (site / "benchbook").symlink_to(CHECKOUT)
     (site / "bin/benchbook").write_text(f'#!/bin/sh\nexec "{PYTHON}" -c "{_BENCHBOOK}" "$@"\n')

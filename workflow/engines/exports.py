@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.problems import DATA, Gemm, Outline, Pass, Problem
+from ...kernels.problems import Gemm, Outline, Pass, Problem
 from ..base.errors import InputError, Unfit
 from ..workloads.files.definition import UserDefinition
 from ..workloads.files.module import ModuleOracle
+from ..workloads.onnx.definition import no_layer_for
 from ..workloads.onnx.file import open_model
 from ..workloads.onnx.reader import read_model, read_weights
+from ..workloads.onnx.signature import graph_inputs
 from ..workloads.streams import Streams
 from .interface import Arrays, Program, Setup
 
@@ -49,13 +51,14 @@ def on_our_kernels(outline: Outline, path: Path, prepare: Prepare, setup: Setup)
         raise Unfit(f"benchbook's layers cannot run the module: {str(error).partition(': ')[2]}") from None
     assert network.op == "network" and network.model
     if network.model.lacking:
-        raise Unfit(f"benchbook has no layer for {', '.join(network.model.lacking)}")
-    given = next(each for each in outline.inputs if each.name in _input_names(path))
-    network = replace(network, batch=given.shape[0])
-    places = {
-        given.name: _Place(DATA, (network.batch, *network.input_shape)),
-        output.name: _Place("logits", output.shape),
-    }
+        raise Unfit(no_layer_for(network.model))
+    shapes = {each.name: each.shape for each in outline.inputs}
+    names = [each.name for each in graph_inputs(open_model(path).model)]
+    network = replace(network, batch=shapes[names[0]][0])
+    feeds = zip(names, network.feeds.items(), strict=True)
+    places = {name: _Place(key, (network.batch, *shape)) for name, (key, shape) in feeds}
+    for each, result in zip(outline.outputs, network.results, strict=True):
+        places[each.name] = _Place(result.name, each.shape)
     return _Renamed(prepare(network, setup), places, outline, read_weights(network, path))
 
 
@@ -128,10 +131,6 @@ def _as_product(outline: Outline, path: Path) -> tuple[Gemm, dict[str, _Place]] 
     a, b = (shapes[name][::-1] if flip else shapes[name] for name, flip in zip(names, flips, strict=True))
     places = {names[0]: _Place("a", a, flips[0]), names[1]: _Place("b", b, flips[1])}
     return Gemm(a[0], b[1], a[1], flips[0], flips[1]), places
-
-
-def _input_names(path: Path) -> set[str]:
-    return {each.name for each in open_model(path).model.graph.input}
 
 
 def _first_cause(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from ..base.files import PACKAGE
 from ..base.values import spelt
 from ..records.provenance import software, version, versions
 from ..records.schema import Device, Engine, Software
+from ..workloads.onnx.definition import no_layer_for
 from .catalogue import BUILT_IN, NUMBA_LIBRARIES, USERS, Declaration, declaration_of
 from .cuda_support import CudaDevice, missing_extra, numba_cuda_obstacle, visible_gpu
 from .snapshot import Snapshot
@@ -64,8 +65,7 @@ class EngineSource:
             return self.obstacle
         if network and network.model and network.model.lacking:
             able = " and ".join(name for name, each in BUILT_IN.items() if each.runs_model_files)
-            lacking = ", ".join(network.model.lacking)
-            return f"benchbook has no layer for {lacking}; only {able} can run this model"
+            return f"{no_layer_for(network.model)}; only {able} can run this model"
         if problem.op not in declared.ops:
             return f"this engine runs only {', '.join(op for op in declared.ops if op not in _USERS_OWN)}"
         if network and (ops := {each.op for each in network.layers} - {*declared.layers}):

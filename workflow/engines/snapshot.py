@@ -33,7 +33,8 @@ from .older_functions import OlderFunctions
 # Raise this when interface.py changes so that snapshots and harnesses of different ages would not fit.
 # Version 2 added networks for inference. Version 3 added `Setup.calls`, and left `problems` to the harness.
 # Version 4 added `rewrite`. Version 5 added dtypes, params, workload files and modules.
-INTERFACE = 5
+# Version 6 added sequences, and networks with several inputs or outputs.
+INTERFACE = 6
 MANIFEST = "engine.json"
 _MAX_BYTES = 128 << 20
 _PACKAGE = "benchbook_snapshot"
@@ -114,6 +115,8 @@ class Imported:
             raise self.unsupported("this recorded code is older than dtypes and workload files")
         if problem.op == "network" and problem.inference and self.manifest["interface"] < 2:
             raise self.unsupported("this recorded code is older than networks for inference")
+        if self.manifest["interface"] < 6 and _has_sequences(problem):
+            raise self.unsupported("this recorded code is older than transformers")
         layers = () if problem.op != "network" or (problem.model and runs_model_files) else problem.layers
         if newer := {layer.op for layer in layers} - set(self.manifest.get("layers", FIRST_LAYERS)):
             raise self.unsupported(f"this code has no layer {', '.join(sorted(newer))}")
@@ -141,6 +144,13 @@ class Imported:
         Other processes are at work meanwhile, so that function must time nothing.
         """
         getattr(self.adapter, "compile_ahead", lambda *_: None)(problem, setup, cores)
+
+
+def _has_sequences(problem: Problem) -> bool:
+    if problem.op != "network":
+        return problem.op in ("layer_norm", "attention")
+    shapes = (shape for layer in problem.layers for shape in (layer.in_shape, layer.out_shape))
+    return bool(problem.tokens or problem.outputs) or 2 in map(len, shapes)
 
 
 def import_snapshot(folder: Path) -> Imported:

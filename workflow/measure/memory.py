@@ -29,8 +29,8 @@ def estimate(cell: Cell) -> int:
         copies = 4 if cell.dtype == "float32" else 12  # Other types are checked whole, in float64.
         return _INTERPRETER + copies * definition_of(problem).least_bytes() * (1 + (cell.passes != ("fw",)))
     weights = 4 * parameter_count(problem)
-    image = 4 * elements(problem.input_shape, *(layer.out_shape for layer in problem.layers))
-    on_host = image if cell.engine.device == "cpu" else 8 * prod(problem.input_shape)
+    image = 4 * elements(*problem.feeds.values(), *(layer.out_shape for layer in problem.layers))
+    on_host = image if cell.engine.device == "cpu" else 8 * elements(*problem.feeds.values())
     worker = 3 * weights + (2 if "fwbw" in cell.passes else 1) * problem.batch * on_host
     largest = 4 * max(map(prod, problem.parameters.values()), default=0)
     reference = weights + 4 * largest + 4 * min(problem.batch, DISTINCT_ROWS) * image

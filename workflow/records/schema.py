@@ -25,7 +25,7 @@ from ..base.values import spelt
 from .caveats import Caveats
 from .identity import content_id
 
-FORMAT = 4
+FORMAT = 5
 IMPORTED = "imported"  # the origin of every result of another tool
 UNKNOWN_ENGINE = "unknown"
 FALLBACK = "fallback"  # An engine that could not run its fastest way has this key in `algorithms`.

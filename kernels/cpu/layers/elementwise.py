@@ -14,8 +14,13 @@ from ..simd.load_store import broadcast, load, store
 from ..simd.pointers import Floats, Integers, present
 from ..simd.target import LANES
 
-_SIGMOID, _HARDSWISH, _TANH = 1, 2, 3
-_FUNCTIONS: dict[Function | None, int] = {"sigmoid": _SIGMOID, "hardswish": _HARDSWISH, "tanh": _TANH}
+_SIGMOID, _SILU, _HARDSWISH, _TANH = 1, 2, 3, 4
+_FUNCTIONS: dict[Function | None, int] = {
+    "sigmoid": _SIGMOID,
+    "silu": _SILU,
+    "hardswish": _HARDSWISH,
+    "tanh": _TANH,
+}
 
 
 class _Operand(NamedTuple):
@@ -87,12 +92,14 @@ def _map(p: _Map, task: int, scratch: Floats) -> None:
                 value = clipped(value, p.low, p.high)
                 if p.function == _HARDSWISH:
                     value *= clipped(value * (1 / 6) + 0.5, 0.0, 1.0)
-                elif present(p.gate):
-                    value = gated(value, p.gate)
+                elif p.function == _SILU:
+                    value *= _sigmoid(value)
                 elif p.function == _SIGMOID:
                     value = _sigmoid(value)
                 elif p.function == _TANH:
                     value = _tanh(value)
+                elif present(p.gate):
+                    value = gated(value, p.gate)
                 store(y + (j * p.y.pixel_step + c), count, value)
 
 

@@ -191,15 +191,11 @@ class Executor:
         network = self._network
         images = _images_at_a_time(network, self._space.threads)
         order = schedule(replace(network, batch=images), backward=name == "fwbw")
-        exchanged = order.inputs | order.outputs
-        pinned = {tensor.buffer: self._outer_array(tensor, network.batch) for tensor in exchanged.values()}
-        self._outputs |= {key: pinned[tensor.buffer] for key, tensor in order.outputs.items()}
-        shapes = network.feeds | ({"ddata": network.input_shape} if order.backward else {})
-        self.arrays |= {key: as_stated(pinned[exchanged[key].buffer], each) for key, each in shapes.items()}
-        if images < network.batch:
-            pinned = {buffer: empty((images, *whole.shape[1:])) for buffer, whole in pinned.items()}
+        whole = self._exchanged(order)
+        in_parts = images < network.batch
+        pinned = {key: empty((images, *each.shape[1:])) if in_parts else each for key, each in whole.items()}
         for key, tensor in order.parameters.items():
-            pinned[tensor.buffer] = self._outer_array(tensor, 1)
+            pinned[tensor.buffer] = self._outer_array(key, tensor, 1)
             self.arrays[key] = as_stated(pinned[tensor.buffer], network.parameters[key])[0]
         pinned |= {tensor.buffer: values for tensor, values in order.tables.items()}
 
@@ -207,8 +203,8 @@ class Executor:
         planner = PassPlanner(self._space, order, self._state, pinned)
         self._steps[name], self._tallies[name] = planner.steps(), planner.tallies
         self._preparations |= planner.preparations
-        if images < network.batch:
-            self._steps[name] = self._repeated(self._steps[name], order, pinned)
+        if in_parts:
+            self._steps[name] = self._repeated(self._steps[name], whole, pinned)
         for layer, algorithm in planner.linear_algorithms.items():
             self._chosen[layer][name] = algorithm
         if planner.dense_algorithms:
@@ -220,21 +216,34 @@ class Executor:
             alongside = name == "fw" and "fwbw" in self._steps
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 
-    def _repeated(self, steps: Steps, order: Schedule, parts: Mapping[str, Array]) -> Steps:
-        """Repeats the steps for each part of the batch, whose inputs and outputs pass through `parts`."""
-        whole: Steps = []
-        read, written = ({each.buffer for each in side.values()} for side in (order.inputs, order.outputs))
-        space, size = self._space, next(iter(order.inputs.values())).n
-        for first in range(0, self._network.batch, size):
-            outer = {buffer: self._outer[buffer][first : first + size] for buffer in read | written}
-            fetch = [copy(space, outer[buffer], Sink(parts[buffer])) for buffer in sorted(read)]
-            deliver = [copy(space, parts[buffer], Sink(outer[buffer])) for buffer in sorted(written)]
-            whole += [(steps[0][0], [fetch]), *steps, (steps[-1][0], [deliver])]
-        return whole
+    def _exchanged(self, order: Schedule) -> dict[str, Array]:
+        """Returns the arrays of a pass's inputs and outputs for the whole batch, by the names of their buffers."""
+        network, found = self._network, dict[str, Array]()
+        shapes = network.feeds | ({"ddata": network.input_shape} if order.backward else {})
+        for key, tensor in (order.inputs | order.outputs).items():
+            if tensor.buffer not in found:  # Two outputs may be one buffer in two shapes.
+                found[tensor.buffer] = self._outer_array(key, tensor, network.batch)
+            if key in order.outputs:
+                self._outputs[key] = found[tensor.buffer]
+            if key in shapes:
+                self.arrays[key] = as_stated(found[tensor.buffer], shapes[key])
+        return found
 
-    def _outer_array(self, tensor: Tensor, images: int) -> Array:
+    def _repeated(self, steps: Steps, whole: Mapping[str, Array], parts: Mapping[str, Array]) -> Steps:
+        """Repeats the steps for each part of the batch, whose inputs and outputs pass through `parts`."""
+        repeated: Steps = []
+        space, feeds = self._space, self._network.feeds
+        size = len(parts[next(iter(feeds))])
+        for first in range(0, self._network.batch, size):
+            outer = {name: each[first : first + size] for name, each in whole.items()}
+            fetch = [copy(space, outer[name], Sink(parts[name])) for name in feeds]
+            deliver = [copy(space, parts[name], Sink(outer[name])) for name in outer if name not in feeds]
+            repeated += [(steps[0][0], [fetch]), *steps, (steps[-1][0], [deliver])]
+        return repeated
+
+    def _outer_array(self, key: str, tensor: Tensor, images: int) -> Array:
         """Returns the array of a tensor that the caller reads or writes. All passes share it."""
         assert tensor.c == tensor.pitch
-        if tensor.buffer not in self._outer:
-            self._outer[tensor.buffer] = self._space.lasting((images, *tensor.sides[1:]))
-        return self._outer[tensor.buffer]
+        if key not in self._outer:
+            self._outer[key] = self._space.lasting((images, *tensor.sides[1:]))
+        return self._outer[key]

@@ -78,7 +78,7 @@ def test_no_activation_or_gradient_is_subnormal_or_infinite(name):
 def test_seeded_weights_keep_every_activation_of_a_network_for_inference_in_range(name):
     network = builtin(name, 1)
     inputs = make_inputs(network, 0)
-    values = {"data": inputs["data"]}
+    values = {name: inputs[name] for name in network.feeds}
     for layer in network.layers:
         y = forward(layer, [values[each] for each in layer.inputs], inputs)
         values[layer.name] = y = np.clip(y, *layer.bounds)

@@ -17,6 +17,7 @@ from running import missing
 
 # A new operator adds a line here.
 EXAMPLES = {
+    "attention": {"heads": 2, "seq": 5, "dim": 3, "causal": True},
     "conv": {
         "n": 2,
         "c": 4,
@@ -30,6 +31,7 @@ EXAMPLES = {
     },
     "gemm": {"m": 3, "n": 4, "k": 5},
     "gemm_bin": {"m": 3, "n": 4, "k": 5},
+    "layer_norm": {"shape": [3, 4, 5]},
     "reduce": {"shape": [3, 4, 5], "axis": 1},
     "softmax": {"shape": [3, 4, 5]},
 }
@@ -46,7 +48,7 @@ def test_an_operators_calls_take_its_inputs_and_give_its_answers(op):
     definition = definition_of(cell.problem)
     assert cell.problem.op == op and cell.passes == definition.passes and definition.is_sound(cell.passes)
     inputs = definition.inputs(Streams(0), cell.passes)
-    first, second = definition.answers(cell.passes, 0)
+    first, second, *_ = definition.answers(cell.passes, 0)
     for name in cell.passes:
         calls = definition.calls(name)
         assert {each for call in calls for each in call.arguments if isinstance(each, str)} <= inputs.keys()
@@ -57,8 +59,8 @@ def test_an_operators_calls_take_its_inputs_and_give_its_answers(op):
 
 @pytest.mark.parametrize("op", operators.NAMES)
 def test_an_operator_refuses_keys_that_are_not_its_own(op):
-    with pytest.raises(InputError, match="unknown key 'heads'"):
-        missing(operators=[{"op": op, **EXAMPLES[op], "heads": 2}])
+    with pytest.raises(InputError, match="unknown key 'tails'"):
+        missing(operators=[{"op": op, **EXAMPLES[op], "tails": 2}])
 
 
 def test_each_layer_has_a_type_whose_keys_an_entry_can_hold():

@@ -60,11 +60,11 @@ def request(jobs: list[Job], slurm: Slurm, limits: Limits) -> Request:
 
 
 def _unread_bytes(task: Task) -> int:
-    """Allows for what planning cannot size: a user's workload, or the tensors of a model without layers."""
+    """Allows for what planning cannot size: a user's workload, or the tensors of a model's own graph."""
     problem = task.cell.problem
     if isinstance(problem, UserProblem):
         return _USERS_BYTES
-    is_unread = problem.op == "network" and not problem.layers
+    is_unread = problem.op == "network" and (problem.outputs or not problem.layers)
     return 2 * task.model.stat().st_size + MOST_LIVE_BYTES if task.model and is_unread else 0
 
 

@@ -1,7 +1,7 @@
 """Builds layers from tensors of any rank. A layer's own shapes are (c, h, w) or (features,)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, groupby
 from math import prod
@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ....kernels.problems import DATA, LayerOp, Shape
+from ....kernels.problems import LayerOp, Shape, as_channels_last
 from ..layers import Graph, LayerEntry
 
 Array = NDArray[Any]
@@ -44,13 +44,11 @@ def canonical(shape: Shape) -> Shape:
 
 
 class Builder:
-    """Collects the layers. If not `batched`, the whole input is one image, and any axis may be worked on."""
+    """Collects the layers. With an empty `batch`, the whole input is one image, and any axis may be worked on."""
 
-    def __init__(self, shape: Shape, batched: bool) -> None:
-        self.lead = int(batched)  # the number of axes before an image's own
-        self.batch = shape[: self.lead]
-        self.input = Value(DATA, shape)
-        self.graph = Graph({DATA: canonical(shape[self.lead :])}, inference=True)
+    def __init__(self, feeds: Mapping[str, Shape], batch: Shape) -> None:
+        self.batch, self.lead = batch, len(batch)  # `lead` counts the axes before an image's own.
+        self.graph = Graph(feeds, inference=True)
         self.weights: dict[str, Array] = {}
         self.label = "layer"  # The next layers are named after this.
 
@@ -120,7 +118,8 @@ class Builder:
         layer = self.layer_of(x)
         if by_channel and self.graph.shapes[layer][0] != self.image(x)[0]:
             layer = self.shaped(Value(layer, x.shape), canonical(self.image(x)))
-        weights = (np.broadcast_to(np.ravel(each), self.graph.shapes[layer][:1]) for each in (times, plus))
+        channels = as_channels_last(self.graph.shapes[layer])[-1]
+        weights = (np.broadcast_to(np.ravel(each), channels) for each in (times, plus))
         return Value(self.add("scale", [layer], *weights, **keys), x.shape)
 
     def combine(self, op: Literal["sum", "mul"], a: Operand, b: Operand) -> Value:

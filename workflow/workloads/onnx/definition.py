@@ -1,14 +1,18 @@
-"""An ONNX model that benchbook has no layers for, behind the same interface as any other problem."""
+"""An ONNX model that is checked against its own graph, behind the same interface as any other problem."""
 
 import re
 from functools import cached_property
+from itertools import zip_longest
 from math import prod
 from typing import TYPE_CHECKING
 
-from ....kernels.problems import ModelFile, ModelInput, Network, Pass
+from ....kernels.problems import ModelFile, Network, Pass
+from ...base.errors import Unfit
 from ..answers import Answers, Reference
 from ..drawing import drawn_inputs
+from ..dtypes import FLOAT32
 from ..interface import Definition, Inputs, are_sizes
+from ..network import NetworkDefinition, infers_again
 from ..streams import Streams
 
 if TYPE_CHECKING:  # The package onnx is optional, and only workers need it.
@@ -19,7 +23,17 @@ _BYTES = {"float32": 4, "bool": 1} | {f"{u}int{8 * n}": n for u in ("", "u") for
 _OPEN_SIZE = re.compile(r"batch|sequence(\+[0-9]{1,9})?")
 
 
+def no_layer_for(model: ModelFile) -> str:
+    """Words the reason why a model has no layers, with the first node for each cause."""
+    causes = zip_longest(model.lacking, model.nodes[: len(model.lacking)])
+    return "benchbook has no layer for " + ", ".join(
+        f"{what} (node {node!r})" if node else what for what, node in causes
+    )
+
+
 class ModelDefinition(Definition[Network]):
+    """A model that benchbook has no layers for."""
+
     def label(self) -> str:
         network = self.problem
         sequence = f", sequence {network.sequence}" if network.sequence else ""
@@ -32,17 +46,20 @@ class ModelDefinition(Definition[Network]):
     def least_bytes(self) -> int:
         """Counts the inputs alone, since a record says nothing of the weights and outputs."""
         batch, sequence = self.problem.batch, self.problem.sequence
-        return sum(_BYTES[each.dtype] * prod(each.sizes(batch, sequence)) for each in self._described)
+        return sum(_BYTES[each.dtype] * prod(each.sizes(batch, sequence)) for each in self.problem.inputs)
 
     def sizes(self) -> dict[str, int]:
         sizes = {"the batch size": self.problem.batch, "the number of ONNX nodes": self._nodes}
         return sizes | ({"the sequence length": self.problem.sequence} if self.problem.sequence else {})
 
     def is_sound(self, passes: tuple[Pass, ...]) -> bool:
+        return bool(self._file.lacking) and self._is_described(passes)
+
+    def _is_described(self, passes: tuple[Pass, ...]) -> bool:
         network, file = self.problem, self._file
-        if not (passes == ("fw",) and network.inference and file.lacking):
+        if passes != ("fw",) or not network.inference or network.tokens:
             return False
-        sizes = [size for each in self._described for size in each.shape]
+        sizes = [size for each in network.inputs for size in each.shape]
         symbols = [size for size in (*sizes, *(each.number for each in file.inputs)) if isinstance(size, str)]
         return (
             bool(re.fullmatch("[0-9a-f]{64}", file.sha256))
@@ -75,10 +92,6 @@ class ModelDefinition(Definition[Network]):
         return self.problem.model
 
     @property
-    def _described(self) -> tuple[ModelInput, ...]:
-        return self._file.all_inputs(self.problem.input_shape)
-
-    @property
     def _nodes(self) -> int:
         return sum(count for _, count in self._file.operators)
 
@@ -93,3 +106,48 @@ class ModelDefinition(Definition[Network]):
 
         assert self.model, "the task lacks the path of its model"
         return reopen(self.problem, self.model)
+
+
+class TranslatedDefinition(ModelDefinition):
+    """A model with layers and named outputs. Its answers still come from its graph, so they check the layers."""
+
+    has_shortcuts = True
+
+    def label(self) -> str:
+        return self._as_layers.label()
+
+    def flops(self) -> int:
+        return self._as_layers.flops()
+
+    def least_bytes(self) -> int:
+        return self._as_layers.least_bytes()
+
+    def sizes(self) -> dict[str, int]:
+        return self._as_layers.sizes()
+
+    def is_sound(self, passes: tuple[Pass, ...]) -> bool:
+        is_batched = all(each.shape[:1] == ("batch",) for each in self.problem.inputs)
+        return (
+            self._is_described(passes)
+            and is_batched
+            and not self._file.lacking
+            and infers_again(self.problem)
+        )
+
+    def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
+        return self._as_layers.inputs(streams, passes)
+
+    def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
+        return drawn_inputs(self.problem, streams)
+
+    def readable(self, inputs: Inputs) -> list[str]:
+        return self._as_layers.readable(inputs)
+
+    def reference(self, passes: tuple[Pass, ...], seed: int) -> Reference:
+        if self.dtype is not FLOAT32:
+            raise Unfit("this model is checked against its own graph, which has limits only for float32")
+        return super().reference(passes, seed)
+
+    @cached_property
+    def _as_layers(self) -> NetworkDefinition:
+        return NetworkDefinition(self.problem, self.model)

@@ -10,13 +10,16 @@ from ....kernels.problems import Layer, LayerOp
 from .builder import Array
 
 Weights = dict[str, Array]
-_BOUNDED = ("conv", "fc", "sum", "mul", "scale")
+_BOUNDED = ("conv", "fc", "linear", "sum", "mul", "scale")
 
 
-def fold(layers: list[Layer], weights: Weights, output: str) -> tuple[tuple[Layer, ...], Weights]:
-    """Returns the fewest layers that compute the layer `output`, and their weights."""
-    layers = _needed(layers, output)
-    readers = Counter(name for layer in layers for name in layer.inputs)
+def fold(
+    layers: list[Layer], weights: Weights, outputs: list[str]
+) -> tuple[tuple[Layer, ...], Weights, list[str]]:
+    """Returns the fewest layers that compute the layers `outputs`, their weights, and the outputs' new names."""
+    layers = _needed(layers, outputs)
+    readers = Counter([*outputs, *(name for layer in layers for name in layer.inputs)])
+    slicers = Counter(layer.inputs[0] for layer in layers if layer.op == "slice")
     kept: dict[str, Layer] = {}
     merged_into: dict[str, str] = {}
     for original in layers:
@@ -25,18 +28,31 @@ def fold(layers: list[Layer], weights: Weights, output: str) -> tuple[tuple[Laye
         source = kept.get(layer.inputs[0]) if len(original.inputs) == 1 else None
         if source and readers[original.inputs[0]] == 1 and (merged := _merge(source, layer, weights)):
             kept[source.name], merged_into[layer.name] = merged, source.name
+        elif source and readers[original.inputs[0]] == slicers[original.inputs[0]]:
+            kept[layer.name] = _part_of(source, layer, weights)
         else:
             kept[layer.name] = layer
-    layers = _needed(list(kept.values()), merged_into.get(output, output))
-    return tuple(layers), {name: weights[name] for layer in layers for name in layer.parameters}
+    outputs = [merged_into.get(name, name) for name in outputs]
+    layers = _needed(list(kept.values()), outputs)
+    return tuple(layers), {name: weights[name] for layer in layers for name in layer.parameters}, outputs
 
 
-def _needed(layers: list[Layer], output: str) -> list[Layer]:
-    wanted = {output}
+def _needed(layers: list[Layer], outputs: list[str]) -> list[Layer]:
+    wanted = set(outputs)
     for layer in reversed(layers):
         if layer.name in wanted:
             wanted.update(layer.inputs)
     return [layer for layer in layers if layer.name in wanted]
+
+
+def _part_of(source: Layer, layer: Layer, weights: Weights) -> Layer:
+    """Turns a slice of a linear layer's features, such as its queries, into a linear layer of its own."""
+    if source.op != "linear" or source.out_shape[0] != layer.out_shape[0]:
+        return layer
+    part = replace(source, name=layer.name, out_shape=layer.out_shape)
+    for own, whole in zip(part.parameters, source.parameters, strict=True):
+        weights[own] = weights[whole][layer.part[1]]
+    return part
 
 
 def _as_gated(layer: Layer, kept: dict[str, Layer], weights: Weights) -> Layer:
@@ -61,7 +77,11 @@ def _merge(source: Layer, layer: Layer, weights: Weights) -> Layer | None:
     """Returns one layer that does the work of both, or None. It keeps the source's name, with new weights."""
     if source.op == layer.op == "reshape" and not layer.axes:
         return replace(source, out_shape=layer.out_shape)
-    if source.op not in _BOUNDED or source.bounds != (-inf, inf):
+    is_norm = source.op == "layer_norm" and layer.bounds == (
+        -inf,
+        inf,
+    )  # It has weights, but takes no bounds.
+    if not (source.op in _BOUNDED or is_norm) or source.bounds != (-inf, inf):
         return None
     if layer.op == "scale" and source.parameters:
         (weight, bias), (times, plus) = source.parameters, (weights[name] for name in layer.parameters)

@@ -14,6 +14,7 @@ class Node:
     opset: int
     inputs: list[Operand | None]  # None stands for an optional input that is left out.
     attributes: dict[str, Any]
+    outputs: int = 1
 
     @property
     def x(self) -> Value:
@@ -30,7 +31,7 @@ class Node:
         if attribute in self.attributes:
             return np.array(self.attributes[attribute])
         given = self.inputs[index] if index < len(self.inputs) else None
-        if isinstance(given, Value):
+        if not (given is None or isinstance(given, np.ndarray)):
             raise Lacking("with an operand that must be constant")
         return given
 

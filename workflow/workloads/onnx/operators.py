@@ -177,12 +177,13 @@ def _flatten(b: Builder, node: Node) -> Value:
     return b.reshaped(node.x, (prod(shape[:axis]), prod(shape[axis:])))
 
 
-def _reshape(b: Builder, node: Node) -> Value:
-    x, copies = node.x, not node.attributes.get("allowzero")
-    shape = [x.shape[axis] if size == 0 and copies else size for axis, size in enumerate(node.integers(1))]
+def reshaped_shape(node: Node, before: Shape) -> list[int]:
+    """Returns the shape that a Reshape gives a tensor."""
+    copies = not node.attributes.get("allowzero")
+    shape = [before[axis] if size == 0 and copies else size for axis, size in enumerate(node.integers(1))]
     if shape.count(-1) == 1 and 0 not in shape:
-        shape[shape.index(-1)] = prod(x.shape) // -prod(shape)
-    return b.reshaped(x, shape)
+        shape[shape.index(-1)] = prod(before) // -prod(shape)
+    return shape
 
 
 def _squeeze(b: Builder, node: Node) -> Value:
@@ -226,7 +227,7 @@ TRANSLATORS: dict[str, Callable[[Builder, Node], Value]] = {
     "Pad": windows.pad,
     "ReduceMean": _reduce_mean,
     "Relu": _relu,
-    "Reshape": _reshape,
+    "Reshape": lambda b, node: b.reshaped(node.x, reshaped_shape(node, node.x.shape)),
     "Sigmoid": lambda b, node: b.apply("sigmoid", node.x),
     "Softmax": _softmax,
     "Squeeze": _squeeze,

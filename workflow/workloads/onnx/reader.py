@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,14 @@ from onnx import ModelProto
 from ....kernels.problems import ModelFile, Network, Shape
 from ...base.errors import InputError, ModelChanged
 from ..network_file import MAX_LAYERS
-from ..workload import Workload
+from ..workload import DEFAULT_SEQUENCE, Workload
 from .file import check_float32, open_model
 from .folding import Weights
+from .sequences.walk import translated
 from .signature import input_shape
 from .sizes import Given, has_sequence, image_batch, symbolic_shapes
-from .translation import inlined, lacking_for, operator_name, translate
+from .translation import inlined, operator_name, translate
 from .values import with_values
-
-DEFAULT_SEQUENCE = 128  # A grid replaces it with each of its `sequence_lengths`.
 
 
 def read_model(path: Path, image: Given = None) -> Workload:
@@ -35,7 +35,15 @@ def read_model(path: Path, image: Given = None) -> Workload:
         network = _translated(model, file, shape) if shape else _described(model, file, image)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    return Workload(path.stem, network, ("fw",), path.absolute())
+    at_sequence = cache(partial(_at_sequence, network, path.absolute()))
+    return Workload(path.stem, network, ("fw",), path.absolute(), at_sequence=at_sequence)
+
+
+def _at_sequence(network: Network, path: Path, sequence: int) -> Network:
+    """Reads the file again for another length, so that planning need not keep every model in memory."""
+    if sequence == network.sequence:
+        return network
+    return translated(reopen(network, path), replace(network, sequence=sequence))[0]
 
 
 def _translated(model: ModelProto, file: ModelFile, shape: Shape) -> Network:
@@ -45,38 +53,39 @@ def _translated(model: ModelProto, file: ModelFile, shape: Shape) -> Network:
     for name, weight in found.weights.items():
         if not np.isfinite(weight).all():
             raise ValueError(f"{name} has NaN or infinity, so no answer could be checked; mend the weights")
-    file = replace(file, lacking=found.lacking)
-    return Network(1, found.input_shape, found.layers, inference=True, model=file)
+    network = Network(1, found.input_shape, found.layers, inference=True, model=file)
+    return translated(model, network)[0] if found.lacking else network
 
 
 def _described(model: ModelProto, file: ModelFile, given: Given) -> Network:
     """Describes the inputs of a model that takes something other than one batch of images."""
     model = inlined(model)
     inputs = with_values(model, symbolic_shapes(model, given))
-    floats = [each for each in inputs if each.dtype == "float32"]
-    unfit = {each.name: "a second input" for each in floats[1:]}
-    for each in inputs:
-        if each.dtype != "float32":
-            unfit[each.name] = "a boolean input" if each.dtype == "bool" else "an integer input"
-        elif has_sequence(each.shape):
-            unfit[each.name] = "a sequence of open length"
-    unfit = unfit or {floats[0].name: "an input that is not a batch of images"}
-    file = replace(file, lacking=lacking_for(model, unfit), inputs=inputs)
     sequence = DEFAULT_SEQUENCE if any(has_sequence(each.shape) for each in inputs) else None
-    return Network(1, (), (), inference=True, model=file, sequence=sequence)
+    network = Network(1, (), (), inference=True, model=replace(file, inputs=inputs), sequence=sequence)
+    return translated(model, network)[0]
 
 
 def read_again(network: Network, path: Path) -> Network:
-    """Returns a recorded network with the layers that today's translator makes of its file."""
+    """Returns a recorded network with the layers that today's translators make of its file."""
     assert network.model
-    if network.model.inputs:  # Such a model has no layers, and the record's inputs are its definition.
+    if not network.layers:  # Its engine ran the file itself, and may be too old to know today's layers.
         return network
     try:
-        model = open_model(path).model
-        found = translate(model, input_shape(model, network.input_shape))
+        return _with_layers(open_model(path).model, network)[0]
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    return replace(network, layers=found.layers, model=replace(network.model, lacking=found.lacking))
+
+
+def _with_layers(model: ModelProto, network: Network) -> tuple[Network, Weights]:
+    """Translates the model again, with the translator that gave the network its layers."""
+    if network.outputs:
+        return translated(model, network)
+    assert network.model
+    found = translate(model, input_shape(model, network.input_shape))
+    return replace(
+        network, layers=found.layers, model=replace(network.model, lacking=found.lacking)
+    ), found.weights
 
 
 def reopen(network: Network, path: Path) -> ModelProto:
@@ -96,9 +105,9 @@ def read_weights(network: Network, path: Path) -> Weights:
     model = reopen(network, path)
     if not network.layers:
         return {}
-    found = translate(model, input_shape(model, network.input_shape))
+    found, weights = _with_layers(model, network)
     if found.layers != network.layers:
         raise ModelChanged(
             f"benchbook changed during the run, and reads {path} into other layers than planned"
         )
-    return found.weights
+    return weights
