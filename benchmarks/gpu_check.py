@@ -233,9 +233,7 @@ def expose(site: Path) -> None:
         install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--no-compile"]
         if subprocess.run([*install, "--target", site, *wheels], check=False).returncode:
             version = f"{sys.version_info.major}.{sys.version_info.minor}"
-            sys.exit(
-                f"error: the wheels in .whl do not install; remove them, or run make gpu-wheels GPU_PYTHON={version}"
-            )
+            sys.exit(f"error: .whl does not install; remove it, or run make gpu-wheels GPU_PYTHON={version}")
     (site / "bin").mkdir(parents=True, exist_ok=True)
     (site / "benchbook").symlink_to(CHECKOUT)
     (site / "bin/benchbook").write_text(f'#!/bin/sh\nexec "{PYTHON}" -c "{_BENCHBOOK}" "$@"\n')

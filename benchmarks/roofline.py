@@ -1,12 +1,11 @@
 """Prints each layer's time in a forward pass beside its roofline: roofline.py [NETWORK@BATCH...]
 
 A layer's roofline is the longer of two times: that of its multiply-adds at the machine's FMA peak, and that
-of its weights at the copy peak. Winograd and FFT count the products and the weights that they really have.
-Their transforms and all the maps count as free, so no kernel reaches the roofline.
+of its weights at the copy peak. Winograd, FFT and Strassen count the products and the weights that they
+really have. Their transforms, exponentials and all the maps count as free, so no kernel reaches it.
 """
 
 import sys
-from math import prod
 from statistics import median
 from typing import cast
 
@@ -20,13 +19,15 @@ from benchbook.workflow.records.schema import Peaks
 from benchbook.workflow.report.terminal import print_table
 from benchbook.workflow.report.text import duration
 from benchbook.workflow.workloads import catalogue
+from benchbook.workflow.workloads.network import weights_read
 
-CASES = [f"{name}@{batch}" for name in ("resnet18", "resnet50", "mobilenet-v2") for batch in (1, 8)]
+NETWORKS = ("resnet18", "resnet50", "mobilenet-v2", "bert-base", "gpt2-small", "vit-b16")
+CASES = [f"{name}@{batch}" for name in NETWORKS for batch in (1, 8)]
 ROUNDS = 21
 
 
 def direct_work(layer: Layer, batch: int) -> Work:
-    return Work(batch * layer.macs, sum(map(prod, layer.parameters.values())))
+    return Work(batch * layer.macs, weights_read(layer, batch))
 
 
 def report(case: str, peak: Peaks) -> list[object]:

@@ -82,6 +82,42 @@ held-out-operators:
     - {least: 1.0}
 
 # The sections from here on would not fit in half an hour. They run when they are named, or with SECTIONS=all.
+transformers:
+  by_default: false
+  grid: {networks: [bert-base, gpt2-small, vit-b16], batch_sizes: [1, 8], engines: *all}
+  targets:
+    - {of: geometric mean, least: 1.15}
+    - {least: 1.05}
+
+# `python benchmarks/real_transformers.py` fetches these models.
+real-transformers:
+  by_default: false
+  grid:
+    networks: [models/all-MiniLM-L6-v2.onnx, models/distilbert.onnx, models/vit.onnx]
+    batch_sizes: [1, 8]
+    engines: *all
+  targets:
+    - {least: 1.05}
+
+# PyTorch's kernel is scaled_dot_product_attention, which torch.compile would call too.
+attention:
+  by_default: false
+  grid:
+    operators: [{op: attention, heads: 12, seq: [128, 256, 512, 1024, 2048, 4096], dim: 64, causal: [false, true]}]
+    engines: [numba-cpu, torch-cpu]
+  targets:
+    - {of: geometric mean, least: 1.2}
+
+softmax-and-norm:
+  by_default: false
+  grid:
+    operators:
+      - {op: softmax, shape: [[1536, 128], [512, 1024], [8, 50257], [4096, 4096]]}
+      - {op: layer_norm, shape: [[128, 384], [512, 768], [4096, 64], [4096, 4096]]}
+    engines: [numba-cpu, torch-cpu, torch-compile-cpu]
+  targets:
+    - {least: 1.2}
+
 training-32:
   by_default: false
   grid: {batch_sizes: [32], engines: *eager, num_batches: 2}

@@ -1,7 +1,7 @@
 """The activations that both devices compute in one form: x × sigmoid(x × P(x²)), for a polynomial P.
 
-GELU is x × Φ(x), where Φ(x) = (1 + erf(x / √2)) / 2. Its P is a weighted minimax fit to logit(Φ(x)) / x, which
-leaves GELU off by under 7e-8 for any x. That is less than float32's rounding of 1 + erf.
+GELU is x × Φ(x), where Φ(x) = (1 + erf(x / √2)) / 2. Its P is a weighted minimax fit to logit(Φ(x)) / x,
+which leaves GELU off by under 7e-8 for any x. That is about float32's own rounding of 1 + erf.
 """
 
 from math import log, pi, sqrt

@@ -148,7 +148,7 @@ class LayerNorm:
 
 @dataclass(frozen=True)
 class Attention:
-    """out = softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). If `causal`, query i sees keys 0 to i."""
+    """out = softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). A causal query i sees keys 0 to i."""
 
     n: int
     heads: int

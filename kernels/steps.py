@@ -125,7 +125,7 @@ class Map:
 
 @dataclass(frozen=True)
 class Gather:
-    """Computes y[i] = x[sources[i]] within each image, for a reshape or a slice. x and y are whole buffers."""
+    """Computes y[i] = x[sources[i]] within each image, for a reshape or a slice, on whole buffers."""
 
     layer: Layer
     x: Tensor
@@ -138,7 +138,7 @@ class Gather:
         if layer.op == "slice":
             places = places[layer.part]
         moved = places.reshape(layer.view).transpose(layer.axes) if layer.axes else places
-        return moved.reshape(layer.out_shape).transpose(stored_axes(layer.out_shape)).ravel()
+        return np.ravel(moved.reshape(layer.out_shape).transpose(stored_axes(layer.out_shape)))
 
 
 @dataclass(frozen=True)

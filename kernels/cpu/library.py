@@ -115,9 +115,9 @@ def layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Array
 
 
 def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> Array:
-    """Returns softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). With `causal`, query i sees keys 0 to i.
+    """Returns softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim).
 
-    k and v may have another `seq` than q.
+    With `causal`, query i sees keys 0 to i. k and v may have another `seq` than q.
     """
     arguments.attention_problem(q, k, v)
     q, k, v = (_packed(*each) for each in (("q", q), ("k", k), ("v", v)))

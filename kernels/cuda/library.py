@@ -124,9 +124,9 @@ def layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Array
 
 
 def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> Array:
-    """softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim). With `causal`, query i sees keys 0 to i.
+    """softmax(q kᵀ / √dim) v, for arrays (n, heads, seq, dim).
 
-    k and v may have another `seq` than q.
+    With `causal`, query i sees keys 0 to i. k and v may have another `seq` than q.
     """
     q, k, v = _arrays(q=q, k=k, v=v)
     problem = replace(arguments.attention_problem(q, k, v), causal=bool(causal))

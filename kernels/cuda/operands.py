@@ -59,9 +59,9 @@ class Output(NamedTuple):
     """A `Matrix` to write, and what is done to each value v before it is stored, in this order:
 
     v is multiplied by alpha × scale[0], bias[column] is added, v is set to zero unless mask > 0, beta × the
-    old value is added, v is clipped to [low, high], and the gate is applied. The mask is laid out like the data.
-    A null pointer or a zero beta skips its step, and that step's memory is not read. Only the kernels behind
-    linear layers and elementwise functions have the code for a gate.
+    old value is added, v is clipped to [low, high], and the gate is applied. The mask is laid out like the
+    data. A null pointer or a zero beta skips its step, and that step's memory is not read. Only the kernels
+    behind linear layers and elementwise functions have the code for a gate.
     """
 
     data: Pointer
@@ -168,7 +168,7 @@ class Heads(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """The sizes of an attention. Its blocks count through the `parts` of dim, the heads, images and queries."""
+    """The sizes of an attention. Its blocks count through the `parts` of dim, heads, images and queries."""
 
     blocks_per_step: Divisor  # n × heads × parts
     heads: Divisor

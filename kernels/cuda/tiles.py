@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 # A form says how the product reads a(m, k) and b(k, n). In the first four, "t" marks an operand that is
-# stored transposed. "gated" is "nt" with the code for an activation. "bits" reads a from packed flags. The last
-# three are a convolution and its two gradients.
+# stored transposed. "gated" is "nt" with the code for an activation. "bits" reads a from packed flags. The
+# last three are a convolution and its two gradients.
 Form = Literal["nn", "nt", "tn", "tt", "gated", "bits", "conv", "convdx", "convdw"]
 
 

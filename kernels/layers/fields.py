@@ -15,7 +15,7 @@ LayerOp = Literal[
 
 
 def as_channels_last(shape: Shape) -> Shape:
-    """Returns a layer's shape as (h, w, c). A sequence has a row for each token, and features are channels."""
+    """Returns a layer's shape as (h, w, c). A sequence's tokens are rows, and its features channels."""
     if len(shape) == 3:
         return shape[1], shape[2], shape[0]
     return (shape[0], 1, shape[1]) if len(shape) == 2 else (1, 1, *shape)
@@ -66,7 +66,8 @@ class Window:
 class LayerFields:
     """The fields of a `problems.Layer`.
 
-    Shapes leave out the batch. They are (c, h, w) for a map, (tokens, features) for a sequence, or (features,).
+    Shapes leave out the batch. They are (c, h, w) for a map, (tokens, features) for a sequence, or
+    (features,).
     """
 
     name: str

@@ -63,7 +63,7 @@ class Linear(LayerType):
 
 
 class LayerNorm(LayerType):
-    """Gives the features of each token or pixel a mean of 0 and a variance of 1, then scales and shifts them."""
+    """Standardises the features of each token or pixel, and then scales and shifts them."""
 
     optional = frozenset({"eps"})
 
@@ -157,7 +157,7 @@ def attention(q: Array, k: Array, v: Array, causal: bool = False, mask: Array | 
             rows, seen = np.s_[first : first + step], first + step if causal else None
             scores = queries[rows] / sqrt(q.shape[3]) @ keys[:seen].T
             if causal:
-                scores[~np.tri(*scores.shape, first, bool)] = -inf
+                scores[~np.tri(len(scores), scores.shape[1], first, bool)] = -inf
             if mask is not None:
                 scores[:, mask[image, :seen] == 0] = -inf
             scores -= scores.max(axis=1, keepdims=True, initial=-1e300)

@@ -1,4 +1,4 @@
-"""What the transformer operators of both kernel libraries must do. A test class supplies the fixture `library`."""
+"""What both libraries' transformer operators must do. A test class supplies the fixture `library`."""
 
 import numpy as np
 import pytest

@@ -64,7 +64,7 @@ class Roberta(Tokens):
 
 
 class Gpt(Tokens):
-    """It splits one product into q, k and v, mixes the batch into its rows, and spells out GELU's tanh form."""
+    """It splits one product into q, k and v, mixes the batch into its rows, and spells its GELU out."""
 
     names = ("input_ids",)
 

@@ -73,7 +73,7 @@ def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor], batch:
         case "attention":
             return _attention(layer, *xs)
         case "matmul":
-            a, b = (each.unflatten(1, (layer.groups, -1)) for each in xs)
+            a, b = (torch.unflatten(each, 1, (layer.groups, -1)) for each in xs)
             return (a @ (b.mT if layer.transposed else b)).flatten(1, 2)
         case "reshape":
             if layer.axes:
@@ -83,7 +83,7 @@ def compute(layer: Layer, xs: list[Tensor], inputs: Mapping[str, Tensor], batch:
 
 
 def _attention(layer: Layer, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
-    q, k, v = (each.unflatten(2, (layer.heads, -1)).transpose(1, 2) for each in (q, k, v))
+    q, k, v = (torch.unflatten(each, 2, (layer.heads, -1)).transpose(1, 2) for each in (q, k, v))
     seen = None if mask is None else (mask != 0)[:, None, None]
     if seen is not None and layer.causal:  # PyTorch takes either a mask or its own causal one.
         seen = seen & seen.new_ones(q.shape[2], k.shape[2]).tril()

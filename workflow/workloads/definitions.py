@@ -7,8 +7,9 @@ from ...kernels.problems import DType, Problem, UserProblem
 from .files.definition import UserDefinition
 from .interface import Definition
 from .network import NetworkDefinition
-from .onnx.definition import ModelDefinition, TranslatedDefinition
+from .onnx.definition import ModelDefinition
 from .operators import operator
+from .translated import TranslatedDefinition
 
 
 def definition_of(problem: Problem, model: Path | None = None, dtype: DType = "float32") -> Definition[Any]:

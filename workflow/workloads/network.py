@@ -31,7 +31,7 @@ class NetworkDefinition(Definition[Network]):
     def least_bytes(self) -> int:
         network = self.problem
         image = elements(*network.feeds.values(), *(each.shape for each in network.results))
-        read = sum(_weights_read(layer, network.batch) for layer in network.layers)
+        read = sum(weights_read(layer, network.batch) for layer in network.layers)
         return self.dtype.bytes * (network.batch * image + read)
 
     def sizes(self) -> dict[str, int]:
@@ -94,8 +94,8 @@ def parameter_count(network: Network) -> int:
     return elements(*network.parameters.values()) + scales
 
 
-def _weights_read(layer: Layer, batch: int) -> int:
-    """An embedding reads only the rows that its tokens name."""
+def weights_read(layer: Layer, batch: int) -> int:
+    """Counts the parameters that a forward pass reads. An embedding reads only its tokens' rows."""
     weights = elements(*layer.parameters.values())
     return min(weights, batch * elements(layer.out_shape)) if layer.op == "embedding" else weights
 

@@ -66,6 +66,7 @@ class _Attention(NamedTuple):
     )
     memory: Floats  # Each thread has `memory_step` floats here.
     memory_step: int
+    panel: int
 
 
 class _Product(NamedTuple):
@@ -137,16 +138,12 @@ def _weigh(scores: Floats, keys: int, state: Floats) -> None:
 
 
 @inline
-def _panel_floats(dim: int) -> int:
-    """Counts the floats of a panel's queries, or of its totals, with the spare rows that tiles may touch."""
-    return ((dim + LANES - 1) // LANES * LANES + TILE_ROWS) * TILE_COLUMNS
+def _parts(memory: Floats, query: int, size: int) -> tuple[Floats, Floats, Floats]:
+    """Returns where a task keeps one of its queries: transposed, as totals, and as its running state.
 
-
-@inline
-def _parts(memory: Floats, query: int, dim: int) -> tuple[Floats, Floats, Floats]:
-    """Returns where a task keeps one of its queries: transposed, as totals, and as its running state."""
+    `size` counts the floats of a panel's queries, and of its totals.
+    """
     panel, column = divmod(query, TILE_COLUMNS)
-    size = _panel_floats(dim)
     start = memory + (panel * (2 * size + 3 * TILE_COLUMNS) + column)
     return start, start + size, start + 2 * size
 
@@ -157,11 +154,11 @@ def _token(array: _Heads, image: int, head: int, token: int) -> Floats:
 
 
 @outline
-def _begin(q: Floats, step: int, count: int, dim: int, memory: Floats) -> None:
+def _begin(q: Floats, step: int, count: int, dim: int, memory: Floats, size: int) -> None:
     """Transposes the queries, and scales them so that a weight is 2 to the power of its score."""
     blank, scale = full(1, 1, 0), math.log2(math.e) / math.sqrt(dim)
     for i in range(0, count, LANES):
-        queries, _, state = _parts(memory, i, dim)
+        queries, _, state = _parts(memory, i, size)
         for d in range(0, dim, LANES):
             square = load(spaced(q + (i * step + d), step, count - i, LANES), dim - d, blank)
             store(
@@ -172,11 +169,11 @@ def _begin(q: Floats, step: int, count: int, dim: int, memory: Floats) -> None:
 
 
 @outline
-def _end(out: Floats, step: int, count: int, dim: int, memory: Floats, spare: Floats) -> None:
+def _end(out: Floats, step: int, count: int, dim: int, memory: Floats, size: int, spare: Floats) -> None:
     """Divides the totals by the sums, and transposes them. A query that saw no key gives zeros."""
     blank = full(1, 1, 0)
     for i in range(0, count, LANES):
-        _, totals, state = _parts(memory, i, dim)
+        _, totals, state = _parts(memory, i, size)
         sums = load(state + TILE_COLUMNS, ALL, blank)
         factors = where_greater(sums, 0, 1 / sums, sums)
         for d in range(0, dim, LANES):
@@ -191,7 +188,7 @@ def _attend(p: _Attention, task: int, scratch: Floats) -> None:
     first, count = limits[2], limits[3] - limits[2]
     for each in range(limits[0], limits[1]):
         image, head = divmod(each, p.heads)
-        _begin(_token(p.q, image, head, first), p.q.step, count, p.dim, memory)
+        _begin(_token(p.q, image, head, first), p.q.step, count, p.dim, memory, p.panel)
         for near in range(0, min(p.keys, limits[3]) if p.causal else p.keys, p.block):
             k, v = _token(p.k, image, head, near), _token(p.v, image, head, near)
             mask = p.mask + (image * p.keys + near) if present(p.mask) else p.mask
@@ -200,7 +197,7 @@ def _attend(p: _Attention, task: int, scratch: Floats) -> None:
                 lead = first + i - near if p.causal else keys
                 keys = min(keys, lead + columns)
                 if keys > 0:
-                    queries, totals, state = _parts(memory, i, p.dim)
+                    queries, totals, state = _parts(memory, i, p.panel)
                     factors = state + 2 * TILE_COLUMNS
                     _multiply(
                         _Product(k, p.k.step, 1, queries, scratch, factors, False, keys), p.dim, columns
@@ -211,7 +208,7 @@ def _attend(p: _Attention, task: int, scratch: Floats) -> None:
                     _multiply(
                         _Product(v, 1, p.v.step, scratch, totals, factors, near > 0, p.dim), keys, columns
                     )
-        _end(_token(p.out, image, head, first), p.out.step, count, p.dim, memory, scratch)
+        _end(_token(p.out, image, head, first), p.out.step, count, p.dim, memory, p.panel, scratch)
 
 
 def attention(
@@ -225,12 +222,17 @@ def attention(
         return []
     (n, heads, queries, dim), keys = q.shape, k.shape[2]
     size, tasks = _tasks(space, n * heads, queries, dim, keys * dim * 2 // LANES)
-    floats = round_up(size // TILE_COLUMNS * (2 * _panel_floats.py_func(dim) + 3 * TILE_COLUMNS), 2 * LINE)
+    panel = (round_up(dim, LANES) + TILE_ROWS) * TILE_COLUMNS  # Transposes and tiles may touch spare rows.
+    floats = round_up(size // TILE_COLUMNS * (2 * panel + 3 * TILE_COLUMNS), 2 * LINE)
     memory = space.temporary("attention", (space.threads, floats))
     block = round_up(ceil_div(keys, ceil_div(keys, _KEYS)), TILE_ROWS)
-    arrays = (_Heads(each, *steps(each)[:3]) for each in (q, k, v, out))
-    arguments = _Attention(*arrays, mask, heads, keys, dim, causal, block, tasks, memory, floats)
+    arrays = _heads(q), _heads(k), _heads(v), _heads(out)
+    arguments = _Attention(*arrays, mask, heads, keys, dim, causal, block, tasks, memory, floats, panel)
     return [[_attend.launch(arguments, len(tasks), HEAVY_WEIGHT if len(tasks) > 1 else 1)]]
+
+
+def _heads(array: Array) -> _Heads:
+    return _Heads(array, *steps(array)[:3])
 
 
 def _tasks(space: Workspace, heads: int, queries: int, dim: int, cost: int) -> tuple[int, Table]:
@@ -238,7 +240,7 @@ def _tasks(space: Workspace, heads: int, queries: int, dim: int, cost: int) -> t
     wanted = max(min(TASKS_PER_THREAD * space.threads, heads * queries * cost // TASK_CYCLES), 1)
     parts = max(ceil_div(wanted, 2 * heads), ceil_div(2 * queries * dim, _TASK_FLOATS))
     size = round_up(ceil_div(queries, parts), TILE_COLUMNS)
-    # In causal attention the last queries take longest. They come first, so that a thread ends on short tasks.
+    # In causal attention the last queries take longest. They come first, so a thread ends on short tasks.
     spans = pieces(range(queries), size)[::-1]
     together = ceil_div(heads * len(spans), 4 * wanted) if wanted > 1 else heads
     table = [(a.start, a.stop, b.start, b.stop) for a in pieces(range(heads), together) for b in spans]

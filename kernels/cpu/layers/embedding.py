@@ -22,7 +22,7 @@ class _Lookup(NamedTuple):
     features: int
     length: int
     padding_token: int
-    count: int
+    all_tokens: int
     per_task: int
 
 
@@ -31,7 +31,7 @@ def _look_up(p: _Lookup, task: int, scratch: Floats) -> None:
     first, blank, counted = task * p.per_task, full(1, 1, 0), 0
     for i in range(first - first % p.length, first):
         counted += p.tokens[i] != p.padding_token
-    for i in range(first, min(first + p.per_task, p.count)):
+    for i in range(first, min(first + p.per_task, p.all_tokens)):
         row = int(p.tokens[i])
         if p.padding_token != _NO_PADDING:
             is_real = row != p.padding_token
@@ -48,5 +48,7 @@ def embedding(
     """Plans the layer `embedding` for tokens(n, length) and y(n × length, features). All are contiguous."""
     each = space.share(tokens.size, ceil_div(table.shape[1], LANES) * _VECTOR_CYCLES)
     padding = _NO_PADDING if padding_token is None else padding_token
-    arguments = _Lookup(tokens, table, y, *table.shape, tokens.shape[1], padding, tokens.size, each)
+    arguments = _Lookup(
+        tokens, table, y, len(table), table.shape[1], tokens.shape[1], padding, tokens.size, each
+    )
     return [[_look_up.launch(arguments, ceil_div(tokens.size, each))]]

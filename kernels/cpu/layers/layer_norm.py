@@ -5,7 +5,7 @@ for the result. The differences are small, so their sum corrects the mean and th
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class _Norm(NamedTuple):
 
 
 @inline
-def _moments(x: Floats, length: int, centre: float) -> tuple[float, float]:
+def _moments(x: Floats, length: int, centre: Any) -> tuple[float, float]:
     """Returns the mean of x − centre, and the mean of its square."""
     blank, total, squares = full(1, _TOGETHER, 0), 0.0, 0.0
     for start in range(0, length, _CHAIN):

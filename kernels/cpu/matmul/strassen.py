@@ -45,7 +45,7 @@ _TILE_COST = 60  # It takes this long to add a tile to a part of y, for each vec
 
 
 class _Sides(NamedTuple):
-    """The size of a part. Its k is `blocks` × `depth`, and the table has a row for each block of a product."""
+    """The size of a part. Its k is `blocks` × `depth`, and each block counts as a product of its own."""
 
     rows: int
     panels: int
@@ -65,6 +65,12 @@ def best_levels(space: Workspace, m: int, n: int, k: int) -> int:
         return _LEAST_GAIN**levels * _best_cut(space, sides, levels).cost
 
     return min(range(_MOST_LEVELS + 1), key=cost)
+
+
+def work(m: int, n: int, k: int, levels: int) -> tuple[int, int]:
+    """Counts the multiply-adds that the products really do, and the floats of their right factors."""
+    share = (len(_SCHEME) / 4) ** levels
+    return round(m * n * k * share / 2**levels), round(n * k * share)
 
 
 def describe(levels: int) -> str:
@@ -118,7 +124,7 @@ class _Cut(NamedTuple):
 
 
 def _best_cut(space: Workspace, sides: _Sides, levels: int) -> _Cut:
-    """Tasks that share out the rows all fetch the same weights. Those that share out panels make the same sums."""
+    """Tasks that share out the rows fetch the same weights. Those that share out panels repeat the sums."""
     products = len(_SCHEME) ** levels * sides.blocks
     parts = (
         np.count_nonzero(_SCHEME[:, 0]) / len(_SCHEME)

@@ -153,7 +153,7 @@ class Executor:
         return self._steps[name]
 
     def transformed_work(self) -> dict[str, Work]:
-        """Returns the work on the whole batch of each layer whose `fw` is done by Winograd or FFT."""
+        """Returns the work on the whole batch of each linear layer, and of each `fw` by Winograd or FFT."""
         return self._work
 
     def _begin(self, name: Pass) -> None:
@@ -205,19 +205,19 @@ class Executor:
         self._preparations |= planner.preparations
         if in_parts:
             self._steps[name] = self._repeated(self._steps[name], whole, pinned)
-        for layer, algorithm in planner.linear_algorithms.items():
-            self._chosen[layer][name] = algorithm
+        parts = network.batch // images
+        for layer, (algorithm, work) in planner.linears.items():
+            self._chosen[layer][name], self._work[layer] = algorithm, Work(*(parts * each for each in work))
         if planner.dense_algorithms:
             self._chosen["fully connected"][name] = " and ".join(sorted(planner.dense_algorithms))
         for layer, convolution in planner.convolutions.items():
             if name == "fw" and convolution.work:
-                parts = network.batch // images
                 self._work[layer] = Work(*(parts * each for each in convolution.work))
             alongside = name == "fw" and "fwbw" in self._steps
             self._chosen[layer] |= {"fw": convolution.chosen["y"]} if alongside else convolution.chosen
 
     def _exchanged(self, order: Schedule) -> dict[str, Array]:
-        """Returns the arrays of a pass's inputs and outputs for the whole batch, by the names of their buffers."""
+        """Returns the arrays of a pass's inputs and outputs for the whole batch, by their buffers' names."""
         network, found = self._network, dict[str, Array]()
         shapes = network.feeds | ({"ddata": network.input_shape} if order.backward else {})
         for key, tensor in (order.inputs | order.outputs).items():

@@ -27,7 +27,7 @@ from ...steps import (
     label,
 )
 from ..conv.chain import Chain, Link
-from ..conv.convolution import Convolution, as_nchw
+from ..conv.convolution import Convolution, Work, as_nchw
 from ..conv.transform_basis import Pooled
 from ..layers import elementwise, fully_connected, pooling
 from ..layers.attention import attention
@@ -92,7 +92,7 @@ class PassPlanner:
         self._steps = [step for step in (*order.forward, *order.backward) if step not in fused]
         self.tallies: dict[str, Tallies] = {}  # These divide a chain's time, which goes by its first layer.
         self.dense_algorithms: set[str] = set()
-        self.linear_algorithms: dict[str, str] = {}
+        self.linears: dict[str, tuple[str, Work]] = {}  # each linear layer's algorithm, and what that does
         # Layers that prepare their weights have their stages here.
         self.preparations: dict[str, list[Stage]] = {}
         self._flattened: dict[str, Array] = {}
@@ -181,9 +181,8 @@ class PassPlanner:
                 x, y = (self._view(each).reshape(-1, each.c, 1) for each in (step.x, step.y))
                 return softmax(space, x, y)
             case Normalise():
-                return layer_norm(
-                    space, *map(self._rows, (step.x, step.y, step.weight, step.bias)), step.layer.eps
-                )
+                x, y, weight, bias = map(self._rows, (step.x, step.y, step.weight, step.bias))
+                return layer_norm(space, x, y, weight, bias, step.layer.eps)
             case Lookup():
                 tokens, table = self._matrix(step.x), self._rows(step.table)
                 return embedding(space, tokens, table, self._rows(step.y), step.layer.padding_token)
@@ -212,8 +211,9 @@ class PassPlanner:
 
     def _linear(self, step: Forward) -> list[Stage]:
         (w, _), x, y = self._state.parameters[step.layer.name], self._rows(step.x), self._rows(step.y)
-        levels = strassen.best_levels(self._space, len(x), *w.shape)
-        self.linear_algorithms[step.layer.name] = strassen.describe(levels)
+        sizes = len(x), len(w), x.shape[1]
+        levels = strassen.best_levels(self._space, *sizes)
+        self.linears[step.layer.name] = strassen.describe(levels), Work(*strassen.work(*sizes, levels))
         return [strassen.product(self._space, x, w, self._output(step, y), step.function, levels)]
 
     def _attention(self, step: Attend) -> list[Stage]:

@@ -1,4 +1,4 @@
-"""Kernels in which a team of 2^level neighbouring threads works on one row: softmax, layer norm and embedding.
+"""Softmax, layer norm and embedding. A team of 2^level neighbouring threads works on each row.
 
 Threads past the last row repeat it and write nothing, since the whole block must take part in a reduction.
 """
@@ -84,7 +84,7 @@ def softmax(width: int) -> Callable[..., None]:
 def layer_norm(width: int) -> Callable[..., None]:
     """Returns a kernel that normalises each row. `share` is 1 / length.
 
-    The differences from a rough mean are small, so their sum corrects that mean and their squares do not cancel.
+    The differences from a rough mean are small, so their sum corrects it and their squares do not cancel.
     """
     load, _, splat = access(width)
     add_values, add_offsets, add_squares = (_row_reducer("sum", width) for _ in range(3))
@@ -118,7 +118,7 @@ def layer_norm(width: int) -> Callable[..., None]:
 
 
 def embedding() -> Callable[..., None]:
-    """Returns a kernel that copies a row of the table for each token. A negative `padding` stands for none."""
+    """Returns a kernel that copies a row of the table for each token. A negative `padding` is none."""
     count = team_reducer("sum")
 
     def kernel(

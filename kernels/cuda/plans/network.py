@@ -181,8 +181,10 @@ class _Translator:
             case Softmax(x=x, y=y):
                 return [sequences.softmax(_pointer(x), _pointer(y), x.n * x.h * x.w, x.c, 1)]
             case Normalise(x=x):
-                source, y, weight, bias = map(_pointer, (x, step.y, step.weight, step.bias))
-                return [sequences.layer_norm(source, y, weight, bias, x.n * x.h * x.w, x.c, step.layer.eps)]
+                source, target, weight, bias = map(_pointer, (x, step.y, step.weight, step.bias))
+                return [
+                    sequences.layer_norm(source, target, weight, bias, x.n * x.h * x.w, x.c, step.layer.eps)
+                ]
             case Lookup(y=y):
                 tokens, table, shape = _pointer(step.x), _pointer(step.table), (y.n, y.h, y.c)
                 return [sequences.embedding(tokens, table, _pointer(y), shape, step.layer.padding_token)]

@@ -7,7 +7,7 @@ from .. import catalogue
 from ..launch import NULL, Kernel, Launch, Pointer, ceil_div
 from ..operands import ATTENTION_SIDE, IN_FLIGHT, REDUCTION_THREADS, Heads, Scores, divisor, width_for
 
-# Neighbouring threads should take neighbouring columns, so a column gets a team only if it is longer than this.
+# Neighbouring threads should take neighbouring columns, so only a column longer than this gets a team.
 _LONGEST_LONE_COLUMN = 256
 
 
@@ -61,7 +61,7 @@ def embedding(tokens: Pointer, table: Pointer, y: Pointer, shape: Shape, padding
 
 
 def _level(items: int, each: int) -> int:
-    """Returns the level of the smallest team in which a thread has at most `each` items, or of a whole block."""
+    """Returns the level of the smallest team in which a thread has at most `each` items, up to a block."""
     return min(ceil_div(items, each) - 1, REDUCTION_THREADS - 1).bit_length()
 
 

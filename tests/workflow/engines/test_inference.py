@@ -12,7 +12,7 @@ from benchbook.workflow.engines import registry, snapshot
 from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.measure.checks import WrongAnswer
 from making import make_cell
-from networks import every_inference_layer, every_layer
+from networks import every_inference_layer, every_layer, every_sequence_layer
 from running import needs, repeat_here
 from threadpoolctl import threadpool_limits
 
@@ -55,7 +55,8 @@ def test_an_engine_that_keeps_its_first_packed_weights_fails():
 @pytest.mark.parametrize(
     ("network", "way"),
     [(every_inference_layer(3), way) for way in ("contiguous", "channels_last", "fused")]
-    + [(every_layer(3), way) for way in ("fused", "frozen")],
+    + [(every_layer(3), way) for way in ("fused", "frozen")]
+    + [(every_sequence_layer(3, 6), way) for way in ("contiguous", "fused", "frozen")],
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_pytorch_is_right_in_each_way_that_its_trial_may_pick(network, way, tmp_path):
@@ -84,6 +85,22 @@ def test_code_from_before_networks_for_inference_skips_them(monkeypatch):
     imported = snapshot.import_snapshot(old.unpack())
     with pytest.raises(imported.unsupported, match="older than networks for inference"):
         imported.prepare(every_inference_layer(1), Setup(1, ("fw",)))
+
+
+@needs_onnx
+@pytest.mark.parametrize("engine", ["onnxruntime_cpu", "openvino_cpu"])
+@pytest.mark.parametrize("sequence", [1, 6])
+def test_the_runtimes_are_right_on_every_layer_of_a_transformer(engine, sequence):
+    from models import adapter
+
+    network, prepare = every_sequence_layer(11, sequence), adapter(engine).prepare
+    assert repetition(network, lambda: prepare(network, Setup(1, ("fw",)))).checks
+
+
+def test_code_from_before_transformers_skips_them():
+    manifest = {"interface": 5, "layers": get_args(LayerOp)}
+    with pytest.raises(LookupError, match="older than transformers"):
+        snapshot.Imported(None, manifest, LookupError).prepare(every_sequence_layer(1, 3), Setup(1, ("fw",)))
 
 
 def test_a_snapshot_skips_a_layer_that_its_manifest_does_not_list():

@@ -27,6 +27,14 @@ TRAINED = ("alexnet", "overfeat", "vgga", "inception", "mlp")
         ("ResNet-18", 11_689_512, 1_814_073_344),
         ("resnet50", 25_557_032, 4_089_184_256),
         ("mobilenet_v2", 3_504_872, 300_774_272),
+        # BERT and GPT-2 are published with 512 and 1024 positions. GPT-2's head there has no weights.
+        ("BERT-base", 108_891_648 - 384 * 768, 12 * 128 * (12 * 768**2 + 2 * 128 * 768)),
+        (
+            "gpt2_small",
+            124_439_808 - 896 * 768 + 50257 * 769,
+            12 * 128 * (12 * 768**2 + 129 * 768) + 50257 * 768,
+        ),
+        ("ViT-B16", 86_567_656, 17_563_828_224),
     ],
 )
 def test_counts(name, parameters, macs):

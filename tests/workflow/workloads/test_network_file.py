@@ -99,3 +99,71 @@ def test_mistakes_in_the_use_of_a_block(use, message):
 def test_mistakes_in_a_network_for_inference_are_named(layers, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(*layers, head="input: [3, 8, 8]\ninference: true")
+
+
+TOKENS = "tokens: [ids, mask]\ninference: true"
+WORDS = "name: w, op: embedding, rows: 9, out: 4"
+ATTEND = "op: attention, inputs: [w, w, w, mask], heads: 2"
+
+
+def test_a_network_for_tokens_is_made_anew_at_each_sequence_length():
+    workload = read(
+        WORDS,
+        "name: p, op: constant, shape: [sequence, 4]",
+        "op: sum, inputs: [w, p]",
+        head=TOKENS.replace(", mask", ""),
+    )
+    short, long = (each.problem for each in workload.at_batch(3).at_sequences([1, 700]))
+    assert [(each.batch, each.sequence, each.parameters["p.weight"]) for each in (short, long)] == [
+        (3, 1, (1, 4)),
+        (3, 700, (700, 4)),
+    ]
+    assert [(each.values, each.number) for each in read(WORDS, ATTEND, head=TOKENS).problem.inputs] == [
+        ("indices", 9),
+        ("mask", 0),
+    ]
+
+
+def test_only_an_input_with_the_word_sequence_takes_the_grids_lengths():
+    for shape, lengths in ("[sequence, 4]", [5, 6]), ("[7, 4]", [None]):
+        workload = read("op: linear, out: 3", head=f"input: {shape}\ninference: true")
+        assert [each.problem.sequence for each in workload.at_sequences([5, 6])] == lengths
+
+
+@pytest.mark.parametrize(
+    ("head", "layers", "message"),
+    [
+        (TOKENS, [WORDS], "'mask' must be read either by embeddings, or by attentions"),
+        (TOKENS, [WORDS, ATTEND.replace("mask", "ids")], "'ids' must be read either"),
+        (TOKENS, [WORDS, ATTEND.replace("2", "3")], "heads (3) must divide the features (4)"),
+        (TOKENS, [WORDS, "op: attention, inputs: [w, w], heads: 1"], "takes queries, keys, values"),
+        (
+            TOKENS,
+            [WORDS, "op: attention, inputs: [w, w, w, w], heads: 1"],
+            "a value for each of the 128 keys",
+        ),
+        (TOKENS, [WORDS, "op: fc, out: 3"], "fc takes no sequence; use linear"),
+        (
+            TOKENS,
+            [WORDS, "op: matmul, inputs: [w, w]"],
+            "with 4 columns cannot be multiplied by ones with 128 rows",
+        ),
+        (
+            TOKENS,
+            [WORDS, "op: slice, start: [0, 2], shape: [1, 3]"],
+            "[128, 4] has no part [1, 3] that starts at",
+        ),
+        (TOKENS, [WORDS + ", padding_token: 1"], "9 rows are too few for the positions of 128 tokens"),
+        (TOKENS, [WORDS, "op: layer_norm, eps: -1"], "eps"),
+        ("tokens: [ids]", [WORDS], "give the network `inference: true`"),
+        ("tokens: [labels]\ninference: true", [WORDS], "'labels' is taken"),
+        ("tokens: [ids]\ninput: [3]\ninference: true", [WORDS], "either `input` with a shape, or `tokens`"),
+        ("inference: true", [WORDS], "either `input` with a shape, or `tokens`"),
+        ("input: [3]\ninference: true", [WORDS], "an embedding reads one of the inputs that `tokens` names"),
+        ("input: [3]\ninference: true", ["op: linear, out: 2"], "linear needs [tokens, features]"),
+        ("input: [128]\ninference: true", ["op: reshape, shape: [sequence, 1]"], "input has no sequence"),
+    ],
+)
+def test_mistakes_in_a_transformer_are_named(head, layers, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(*layers, head=head)

@@ -1,4 +1,4 @@
-"""The operators layer_norm and attention, from a grid to a record, and the faults that their inputs expose."""
+"""The operators layer_norm and attention, from a grid to a record, and the faults that they expose."""
 
 from contextlib import suppress
 from importlib.util import find_spec

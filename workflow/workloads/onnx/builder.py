@@ -44,7 +44,7 @@ def canonical(shape: Shape) -> Shape:
 
 
 class Builder:
-    """Collects the layers. With an empty `batch`, the whole input is one image, and any axis may be worked on."""
+    """Collects the layers. With an empty `batch`, the input is one image, and any axis may be worked on."""
 
     def __init__(self, feeds: Mapping[str, Shape], batch: Shape) -> None:
         self.batch, self.lead = batch, len(batch)  # `lead` counts the axes before an image's own.

@@ -7,12 +7,9 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from ....kernels.problems import ModelFile, Network, Pass
-from ...base.errors import Unfit
 from ..answers import Answers, Reference
 from ..drawing import drawn_inputs
-from ..dtypes import FLOAT32
 from ..interface import Definition, Inputs, are_sizes
-from ..network import NetworkDefinition, infers_again
 from ..streams import Streams
 
 if TYPE_CHECKING:  # The package onnx is optional, and only workers need it.
@@ -106,48 +103,3 @@ class ModelDefinition(Definition[Network]):
 
         assert self.model, "the task lacks the path of its model"
         return reopen(self.problem, self.model)
-
-
-class TranslatedDefinition(ModelDefinition):
-    """A model with layers and named outputs. Its answers still come from its graph, so they check the layers."""
-
-    has_shortcuts = True
-
-    def label(self) -> str:
-        return self._as_layers.label()
-
-    def flops(self) -> int:
-        return self._as_layers.flops()
-
-    def least_bytes(self) -> int:
-        return self._as_layers.least_bytes()
-
-    def sizes(self) -> dict[str, int]:
-        return self._as_layers.sizes()
-
-    def is_sound(self, passes: tuple[Pass, ...]) -> bool:
-        is_batched = all(each.shape[:1] == ("batch",) for each in self.problem.inputs)
-        return (
-            self._is_described(passes)
-            and is_batched
-            and not self._file.lacking
-            and infers_again(self.problem)
-        )
-
-    def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
-        return self._as_layers.inputs(streams, passes)
-
-    def fresh(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
-        return drawn_inputs(self.problem, streams)
-
-    def readable(self, inputs: Inputs) -> list[str]:
-        return self._as_layers.readable(inputs)
-
-    def reference(self, passes: tuple[Pass, ...], seed: int) -> Reference:
-        if self.dtype is not FLOAT32:
-            raise Unfit("this model is checked against its own graph, which has limits only for float32")
-        return super().reference(passes, seed)
-
-    @cached_property
-    def _as_layers(self) -> NetworkDefinition:
-        return NetworkDefinition(self.problem, self.model)

@@ -16,7 +16,7 @@ _BOUNDED = ("conv", "fc", "linear", "sum", "mul", "scale")
 def fold(
     layers: list[Layer], weights: Weights, outputs: list[str]
 ) -> tuple[tuple[Layer, ...], Weights, list[str]]:
-    """Returns the fewest layers that compute the layers `outputs`, their weights, and the outputs' new names."""
+    """Returns the fewest layers that compute the `outputs`, their weights, and the outputs' new names."""
     layers = _needed(layers, outputs)
     readers = Counter([*outputs, *(name for layer in layers for name in layer.inputs)])
     slicers = Counter(layer.inputs[0] for layer in layers if layer.op == "slice")

@@ -12,7 +12,8 @@ from .builder import Array, Lacking, Operand, Value
 class Node:
     op: str
     opset: int
-    inputs: list[Operand | None]  # None stands for an optional input that is left out.
+    # Each is an Operand, None if it is left out, or one of the further kinds of tensor in `sequences/`.
+    inputs: list[Any]
     attributes: dict[str, Any]
     outputs: int = 1
 

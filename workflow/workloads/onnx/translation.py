@@ -72,7 +72,7 @@ class Walk:
         self.used |= {each.name for each in self.graph.output}
 
     def outputs(self) -> list[Any]:
-        """Walks the graph, and returns the values of its outputs. There are none if it cannot be read at all."""
+        """Walks the graph, and returns the values of its outputs. There are none if it is unreadable."""
         if self.opset < OLDEST_OPSET or self.graph.sparse_initializer:
             self.lack(f"opset {self.opset}" if self.opset < OLDEST_OPSET else "sparse weights")
             return []

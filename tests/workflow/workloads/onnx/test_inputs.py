@@ -120,14 +120,17 @@ def test_an_input_that_cannot_be_made_is_refused_with_the_remedy(inputs, given, 
         cells(taking(inputs), given)
 
 
+UNFIT = "an input that is not a batch of tokens, sequences or images"
+
+
 @pytest.mark.parametrize(
     ("lines", "inputs", "lacking"),
     [
-        (["c = MatMul a b", "y = Tanh c"], {"a": [2, 3], "b": [3, 4]}, ("MatMul of a second input", "Tanh")),
-        (["y = Relu a"], {"a": [2, 3], "unused": [2, 3]}, ("a second input",)),
-        (["y = Gather w a"], {"a": (IDS, [2, 3])}, ("Gather",)),
-        (["y = MatMul a w"], {"a": ["b", "s", 3]}, ("MatMul of a sequence of open length",)),
-        (["y = Relu a"], {"a": []}, ("Relu of an input that is not a batch of images",)),
+        (["c = MatMul a b", "y = Sin c"], {"a": [2, 3], "b": [3, 4]}, (UNFIT, "Sin")),
+        (["b = Add a a", "y = Gather w b"], {"a": (IDS, [2, 3])}, ("Gather of computed indices",)),
+        (["b = MatMul a w", "y = Sin b"], {"a": ["b", "s", 3]}, ("Sin",)),
+        (["y = Neg a"], {"a": (IDS, [2, 3])}, ("an output that no layer computes",)),
+        (["y = Relu a"], {"a": []}, (UNFIT,)),
     ],
 )
 def test_the_reason_for_having_no_layers_names_the_operator(lines, inputs, lacking):
@@ -137,7 +140,9 @@ def test_the_reason_for_having_no_layers_names_the_operator(lines, inputs, lacki
 
 def test_a_model_of_one_image_is_recorded_as_the_last_release_recorded_it():
     network, _ = read(classifier(activation="Erf"))
-    problem = make_cell(problem=network).model_dump(exclude_defaults=True)["problem"]
+    unnamed = make_cell(problem=replace(network, model=replace(network.model, nodes=())))
+    assert unnamed.workload_id == make_cell(problem=network).workload_id
+    problem = unnamed.model_dump(exclude_defaults=True)["problem"]
     assert problem.keys() == {"batch", "input_shape", "layers", "inference", "model"}
     assert problem["model"].keys() == {"sha256", "operators", "lacking", "name"}
     assert (network.input_shape, network.model.lacking) == ((3, 8, 8), ("Erf",))

@@ -1,4 +1,4 @@
-"""Exports of transformers become layers that give PyTorch's own answer, or are skipped with the node named."""
+"""Exports of transformers become layers that give PyTorch's answer, or are skipped with the node named."""
 
 from collections import Counter
 from dataclasses import replace

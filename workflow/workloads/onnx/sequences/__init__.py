@@ -1,1 +1,1 @@
-"""The translator for transformers. It gets the models that the translator for image classifiers cannot read."""
+"""The translator for transformers. It gets the models that the one for image classifiers cannot read."""

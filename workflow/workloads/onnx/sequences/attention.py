@@ -1,8 +1,8 @@
-"""Recognises attention: a product of queries and keys, scales and masks, a softmax, and a product with values."""
+"""Recognises attention: a product of queries and keys, scales, masks, a softmax and a second product."""
 
 from dataclasses import dataclass, replace
 from math import isclose, prod, sqrt
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Scores(Pending):
 
 
 def attention(b: SequenceBuilder, node: Node) -> Scores | View | None:
-    inputs: list[Any] = node.inputs
+    inputs = node.inputs
     if node.op == "Attention":
         return _whole(b, node)
     found = next((each for each in inputs if isinstance(each, Scores)), None)
@@ -45,7 +45,7 @@ def attention(b: SequenceBuilder, node: Node) -> Scores | View | None:
     if node.op == "IsNaN":
         return replace(found, stage="gaps", weights=found)
     if node.op == "Where" and found.stage == "gaps" and number(inputs[1]) == 0 and inputs[2] is found.weights:
-        return found.weights
+        return cast(Scores, found.weights)
     if node.op == "MatMul" and found.stage == "weights" and inputs[0] is found and _is_tensor(inputs[1]):
         return _fused(b, found, forced(b, inputs[1]))
     return None
@@ -83,7 +83,7 @@ def _reshaped(scores: Scores, shape: Shape) -> Scores:
 
 def _adjusted(scores: Scores, node: Node) -> Scores | None:
     """Follows the scores through a scale, a mask or the softmax."""
-    others: list[Any] = [each for each in node.inputs if each is not scores]
+    others = [each for each in node.inputs if each is not scores]
     if len(others) != len(node.inputs) - 1 or any(map(_is_tensor, others)):
         return None
     if np.broadcast_shapes(scores.shape, *(each.shape for each in others)) != scores.shape:
@@ -123,7 +123,7 @@ def _hiding(scores: Scores, source: Probed | Array, more: list[Array]) -> Scores
 
 
 def _fused(b: SequenceBuilder, scores: Scores, v: View) -> View | None:
-    """Adds the layer `attention`, or returns None if it cannot stand for this product of weights and values."""
+    """Adds the layer `attention`, or returns None if that cannot compute this product with the values."""
     (*lead, queries, keys), dim = scores.shape, scores.q.shape[-1]
     shape = b.images, prod(lead) // b.images, queries, keys
     hidden = _reshaped(scores, shape).hidden
@@ -155,7 +155,7 @@ def _whole(b: SequenceBuilder, node: Node) -> View:
         or any(each is not None for each in node.inputs[4:])
     ):
         raise Lacking("with a past, a computed mask or a constant operand")
-    q, k, v = (forced(b, each) for each in tensors)  # type: ignore[arg-type]
+    q, k, v = (forced(b, each) for each in tensors)
     if is_flat := len(q.shape) == 3:
         counts = given["q_num_heads"], given["kv_num_heads"], given["kv_num_heads"]
         split = (
@@ -167,7 +167,7 @@ def _whole(b: SequenceBuilder, node: Node) -> View:
         raise Lacking("with a soft cap or shared heads")
     scores = Scores(q, k, given.get("scale", q.shape[3] ** -0.5), shape=(*q.shape[:3], k.shape[2]))
     if given.get("is_causal"):
-        later = ~np.tri(*scores.shape[2:], dtype=bool)
+        later = ~np.tri(q.shape[2], k.shape[2], dtype=bool)
         scores = _hiding(scores, later, [later] * PROBES)
     if isinstance(mask, Probed | np.ndarray):
         samples = samples_of(mask)

@@ -13,7 +13,7 @@ from .views import Run, View, by_stride
 
 
 class SequenceBuilder(Builder):
-    """A view may mix the batch into its other axes, as long as every layer still works on each image alone."""
+    """A view may mix the batch into its other axes, as long as every layer works on each image alone."""
 
     def __init__(self, feeds: Mapping[str, Shape], images: int) -> None:
         super().__init__(feeds, (images,))
@@ -67,7 +67,7 @@ class SequenceBuilder(Builder):
         return self.value(x.layer, self.graph.shapes[x.layer])
 
     def by_rows(self, op: LayerOp, x: View, *weights: Array, **keys: Any) -> View:
-        """Adds a layer that works along the tensor's last axis. The other axes keep the order that they have."""
+        """Adds a layer that works along the tensor's last axis. The other axes keep their order."""
         (*lead, features), axes = x.shape, x.by_axis()
         if axes is None or axes[-1] not in ([], [(features, 1)]):
             x, axes = self._with_axes(self.ordered(x))

@@ -89,7 +89,7 @@ def _values(operand: object) -> Array | float:
 
 
 def curve(b: SequenceBuilder, node: Node) -> Curve | View | None:
-    tensors: list[Any] = [each for each in node.inputs if number(each) is None]
+    tensors = [each for each in node.inputs if number(each) is None]
     if node.op not in _POINTWISE or not all(isinstance(each, Curve | View) for each in tensors):
         return None
     source, *others = {each.source if isinstance(each, Curve) else each for each in tensors}
@@ -98,13 +98,11 @@ def curve(b: SequenceBuilder, node: Node) -> Curve | View | None:
     values = _POINTWISE[node.op](*map(_values, node.inputs))
     for op, function in ("gelu", gelu), ("gelu_tanh", gelu_tanh):
         if np.allclose(values, function(_POINTS), 5e-7, 5e-7):
-            return replace(source, layer=b.add(op, [source.layer]))  # type: ignore[arg-type]
+            return replace(source, layer=b.add(op, [source.layer]))
     return Curve(source, values, shape=source.shape)
 
 
 def layer_norm(b: SequenceBuilder, node: Node) -> Moment | View | None:
-    x: Any
-    other: Any
     x, other = (*node.inputs, None)[:2]
     if node.op == "ReduceMean":
         axes, keeps = node.integers(1, "axes"), node.attributes.get("keepdims", 1)

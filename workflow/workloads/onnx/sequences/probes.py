@@ -1,7 +1,7 @@
 """Finds out what a model computes from its tokens and masks, by trying a few values of them.
 
-Exporters spell one padding mask in many ways. Comparing the results recognises them all, and the check against
-the model's own graph would show a wrong guess.
+Exporters spell one padding mask in many ways. Comparing the results recognises them all, and the check
+against the model's own graph would show a wrong guess.
 """
 
 from collections.abc import Iterator, Mapping
@@ -50,8 +50,8 @@ def probed_input(described: ModelInput, shape: Shape) -> Probed:
     return Probed(typed, {described: typed})
 
 
-def samples_of(operand: Probed | Array | None) -> tuple[Array, ...]:
-    return operand.samples if isinstance(operand, Probed) else (operand,) * PROBES  # type: ignore[return-value]
+def samples_of(operand: Probed | Array) -> tuple[Array, ...]:
+    return operand.samples if isinstance(operand, Probed) else (operand,) * PROBES
 
 
 def lookup(b: SequenceBuilder, node: Node) -> View | Array | None:

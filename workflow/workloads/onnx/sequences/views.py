@@ -23,7 +23,7 @@ class View(Value):
 
     @classmethod
     def of(cls, layer: str, shape: Sequence[int], runs: Iterable[Run] | None = None) -> "View":
-        """Merges the runs as far as they go, so that equal orders have equal runs. None is the layer's order."""
+        """Merges the runs, so that equal orders have equal runs. None stands for the layer's own order."""
         merged: list[Run] = []
         for size, stride in [(prod(shape), 1)] if runs is None else runs:
             if merged and merged[-1][1] == size * stride:

@@ -130,7 +130,7 @@ class _SequenceWalk(Walk):
             if isinstance(each, Probed)
             for key, value in each.inputs.items()
         }
-        probes = zip(*map(samples_of, node.inputs), strict=True)  # type: ignore[arg-type]
+        probes = zip(*map(samples_of, node.inputs), strict=True)
         outputs = list(
             zip(*(self.evaluate(proto, replace(node, inputs=list(each))) for each in probes), strict=True)
         )
