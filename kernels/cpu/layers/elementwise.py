@@ -49,7 +49,8 @@ class _Map(NamedTuple):
 
 @inline
 def _sigmoid(x: Block) -> Block:
-    return 1 / (1 + exp_in_range(clipped(-1 * x, -LARGEST_EXPONENT, LARGEST_EXPONENT)))
+    share = 1 / (1 + exp_in_range(clipped(-1 * x, -LARGEST_EXPONENT, LARGEST_EXPONENT)))
+    return where_greater(-LARGEST_EXPONENT, x, 0, share)
 
 
 @inline

@@ -112,6 +112,32 @@ def store(typing: Ir, at: Ir, count: Ir, block: Ir) -> Ir:
 
 
 @instruction
+def stream(typing: Ir, at: Ir, block: Ir) -> Ir:
+    """Stores a row past the caches, at an address that is a multiple of a vector's size.
+
+    That saves reading the memory before it is overwritten. A task must call `end_streams` before it ends.
+    """
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        (values,), (addresses,) = unpack(builder, args[1], block), _addresses(builder, args[0], block.vectors)
+        for value, address in zip(values, addresses, strict=True):
+            stored = builder.store(value, address, align=4 * LANES)
+            stored.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.void(at, block), emit
+
+
+@instruction
+def end_streams(typing: Ir) -> Ir:
+    """Waits until other threads can see what this one has streamed."""
+
+    def emit(context: Ir, builder: Ir, signature: Ir, args: Ir) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), emit
+
+
+@instruction
 def store_columns(typing: Ir, at: Ir, step: Ir, block: Ir, accumulate: Ir) -> Ir:
     """Store a block whose vectors lie `step` apart in each row, or add it to what is there."""
 

@@ -9,7 +9,7 @@ from benchbook.kernels.cpu.layers.embedding import embedding
 from benchbook.kernels.cpu.layers.layer_norm import layer_norm
 from benchbook.kernels.cpu.matmul import strassen
 from benchbook.kernels.cpu.network.executor import Executor
-from benchbook.kernels.cpu.runtime.memory import Workspace
+from benchbook.kernels.cpu.runtime.memory import Workspace, empty
 from benchbook.kernels.cpu.runtime.plan import Plan
 from benchbook.kernels.cpu.runtime.sink import Sink
 from benchbook.kernels.layers.functions import gelu
@@ -71,6 +71,22 @@ def test_layer_norm_strays_nowhere(rows, length, count, at_end):
 def test_layer_norm_of_a_long_row_stays_accurate():
     x, weight, bias = normal(0, *[(3_000_001,)] * 3)
     assert_close(cpu.layer_norm(x + 5, weight, bias), reference.layer_norm(x + 5, weight, bias), limit=5e-6)
+
+
+def test_layer_norm_is_accurate_when_the_first_values_are_far_from_the_rest():
+    x, weight, bias = normal(0, (2, 200_000), *[(200_000,)] * 2)
+    x[:, :64] += 1000
+    np.testing.assert_allclose(
+        cpu.layer_norm(x, weight, bias), reference.layer_norm(x, weight, bias), 2e-6, 2e-6
+    )
+
+
+def test_layer_norm_writes_a_large_result_past_the_caches():
+    x, weight, bias = normal(0, (5000, 1040), (1040,), (1040,))
+    (stage,) = layer_norm(Workspace(1), x, y := empty(x.shape), weight, bias, 1e-5)
+    Plan([stage], 2).run()
+    assert stage[0].arguments.streams
+    assert_close(y, reference.layer_norm(x, weight, bias))
 
 
 def test_no_token_leads_outside_the_table():

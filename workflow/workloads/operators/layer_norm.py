@@ -45,9 +45,6 @@ class LayerNormOperator(Operator[LayerNorm]):
     def is_sound(self, passes: tuple[Pass, ...]) -> bool:
         return passes == self.passes and has_axis(self.problem.shape, 0) and self.problem.eps > 0
 
-    def may_branch(self) -> bool:
-        return False
-
     def inputs(self, streams: Streams, passes: tuple[Pass, ...]) -> Inputs:
         """Each row has its own mean and spread. In the second draw, the first row's variance is about eps."""
         x, length = streams.normal("x", self.problem.shape), self.problem.shape[-1:]

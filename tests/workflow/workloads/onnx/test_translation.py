@@ -106,10 +106,10 @@ def test_windows_of_every_kind(op):
 
 
 def test_everything_that_is_lacking_is_named_but_no_shape_arithmetic():
-    steps = [("Sin", "x", {}), ("Erf", "0", {}), ("Shape", "1", {}), ("Abs", "2", {})]
-    steps += [("Reshape", "1 3", {}), ("Erf", "4", {}), ("Gelu", "5", {"domain": "com.microsoft"})]
+    steps = [("Sin", "x", {}), ("Cos", "0", {}), ("Shape", "1", {}), ("Abs", "2", {})]
+    steps += [("Reshape", "1 3", {}), ("Cos", "4", {}), ("Gelu", "5", {"domain": "com.microsoft"})]
     network, _, _ = read(chain(*steps))
-    assert network.model.lacking == ("Sin", "Erf", "com.microsoft.Gelu")
+    assert network.model.lacking == ("Sin", "Cos", "com.microsoft.Gelu")
     assert not network.layers
 
 

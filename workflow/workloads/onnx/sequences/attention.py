@@ -148,7 +148,7 @@ def _fused(b: SequenceBuilder, scores: Scores, v: View) -> View | None:
 
 def _whole(b: SequenceBuilder, node: Node) -> View:
     """Translates ONNX's own operator, whose inputs have either a head axis or all heads in their last."""
-    given, (*tensors, mask) = node.attributes, (*node.inputs, None)[:4]
+    given, tensors, mask = node.attributes, node.inputs[:3], next(iter(node.inputs[3:]), None)
     if (
         not all(map(_is_tensor, tensors))
         or _is_tensor(mask)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import erf
 
 from .....kernels.layers.functions import gelu, gelu_tanh
-from .....kernels.problems import Shape
+from .....kernels.problems import LayerOp, Shape
 from ..builder import Array, Value
 from ..node import Node
 from .builder import SequenceBuilder
@@ -27,6 +27,7 @@ _POINTWISE: dict[str, Callable[..., Array]] = {
     "Erf": erf,
     "Tanh": np.tanh,
 }
+_ACTIVATIONS: dict[LayerOp, Callable[[Array], Array]] = {"gelu": gelu, "gelu_tanh": gelu_tanh}
 # For each stage of a layer norm, these are the operator and the stage of its first input that lead to it.
 _NORM_STAGES = {
     ("Pow", "centred"): "squares",
@@ -96,14 +97,14 @@ def curve(b: SequenceBuilder, node: Node) -> Curve | View | None:
     if others or any(len(each.shape) > len(source.shape) for each in node.operands):
         return None
     values = _POINTWISE[node.op](*map(_values, node.inputs))
-    for op, function in ("gelu", gelu), ("gelu_tanh", gelu_tanh):
+    for op, function in _ACTIVATIONS.items():
         if np.allclose(values, function(_POINTS), 5e-7, 5e-7):
             return replace(source, layer=b.add(op, [source.layer]))
     return Curve(source, values, shape=source.shape)
 
 
 def layer_norm(b: SequenceBuilder, node: Node) -> Moment | View | None:
-    x, other = (*node.inputs, None)[:2]
+    x, other = node.inputs[0], next(iter(node.inputs[1:]), None)
     if node.op == "ReduceMean":
         axes, keeps = node.integers(1, "axes"), node.attributes.get("keepdims", 1)
         if not keeps or axes not in ([-1], [len(x.shape) - 1]) or len(x.shape) < 2:
