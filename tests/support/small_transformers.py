@@ -52,6 +52,25 @@ class Bert(Tokens):
         return x, self.head(x[:, 0]).tanh()
 
 
+class MpNet(Tokens):
+    """It adds a bias to its scores before the mask, so they are stored whole."""
+
+    def biased(self, scores, padding):
+        places = torch.arange(scores.shape[-1])
+        return scores + (places[:, None] - places).float().sin() + padding
+
+    def forward(self, ids, mask):
+        b, x = self.block, self.embedded(ids)
+        padding = (1.0 - mask[:, None, None].float()) * torch.finfo(torch.float32).min
+        weights = self.biased(heads(b.q(x)) @ heads(b.k(x)).transpose(2, 3), padding).softmax(-1)
+        return b.rest(x, joined(weights @ heads(b.v(x))))
+
+
+class MaskedFirst(MpNet):
+    def biased(self, scores, padding):
+        return super().biased(padding + scores, 0.5)
+
+
 class Roberta(Tokens):
     """It counts positions past the padding, scales its queries oddly, and fills its hidden scores."""
 

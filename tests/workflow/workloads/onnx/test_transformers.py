@@ -29,6 +29,8 @@ FAMILIES = {
     small.Gpt: ({"gelu_tanh": 1, "linear": 7, "slice": 1, "reshape": 0, "scale": 0}, (True, 3)),
     small.Vit: ({"conv": 1, "concat": 1, "linear": 6, "slice": 0}, (False, 3)),
     small.BiasedVit: ({"matmul": 2, "softmax": 1}, None),
+    small.MpNet: ({"matmul": 2, "softmax": 1}, None),
+    small.MaskedFirst: ({"matmul": 2, "softmax": 1}, None),
     small.Stock: ({"linear": 6, "layer_norm": 2, "reshape": 0}, (False, 4)),
     small.ConvNext: ({"layer_norm": 2, "gelu": 1, "linear": 2}, None),
 }
@@ -117,8 +119,9 @@ def test_a_mask_that_hides_keys_is_recognised():
             low=-1e9,
         ),
         attending("late = CumSum row two", "gap = Sub row late", "bias = Mul gap high", ADD, high=1e9),
+        attending(*HIDE, "tilted = Add scores unit", ("masked = Add tilted bias", ADD[1]), unit=1, low=-3),
     ],
-    ids=["too mild", "on the queries", "another pattern"],
+    ids=["too mild", "on the queries", "another pattern", "too mild, after a bias"],
 )
 def test_anything_else_on_the_scores_is_not_taken_for_a_mask(model):
     if "two" in str(model.graph.node):

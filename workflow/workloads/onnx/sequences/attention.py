@@ -16,6 +16,7 @@ from .probes import PROBES, Probed, hidings, samples_of
 from .views import View
 
 _HIDES = -1e4  # Exporters add this, or anything lower, to the score of a hidden key.
+_LOWEST = -1e30  # A mask's addend is held to this, so that its product with zero is zero.
 _NOTHING = Probed((np.array(False),) * PROBES, {})
 
 
@@ -117,7 +118,7 @@ def _masked(scores: Scores, addend: Probed | Array) -> Scores:
 
 def _hiding(scores: Scores, source: Probed | Array, more: list[Array]) -> Scores:
     if scores.hidden is None:
-        return scores
+        return replace(scores)  # It must be a new tensor, or the walk would take the node for a copy.
     inputs = {**scores.hidden.inputs, **(source.inputs if isinstance(source, Probed) else {})}
     return replace(scores, hidden=Probed(tuple(map(np.logical_or, scores.hidden.samples, more)), inputs))
 
@@ -144,6 +145,22 @@ def _fused(b: SequenceBuilder, scores: Scores, v: View) -> View | None:
     layer = b.add("attention", inputs, heads=shape[1], causal=way.causal)
     heads = b.permuted(View.of(layer, (b.images, queries, shape[1], dim)), (0, 2, 1, 3))
     return replace(heads, shape=(*lead, queries, dim))
+
+
+def with_padding(b: SequenceBuilder, x: View, addend: Probed) -> View | None:
+    """Adds a padding mask to scores that are stored whole. Returns None if the addend is anything else."""
+    lows = np.unique(np.concatenate([each[each != 0] for each in addend.samples]))
+    if len(x.shape) != 4 or x.shape[0] != b.images or np.broadcast_shapes(x.shape, addend.shape) != x.shape:
+        return None
+    way = next(hidings(replace(addend, samples=tuple(each != 0 for each in addend.samples)), x.shape), None)
+    if not way or way.causal or len(lows) > 1 or np.any(lows > _HIDES):
+        return None
+    if not way.mask:
+        return x
+    keys, low = x.shape[3], max(float(lows[0]), _LOWEST)
+    row = b.value(b.layer_as(View.of(way.mask, (b.images, keys)), (1, keys)), (1, keys))
+    row = b.affine(row, low, 0) if way.is_inverted else b.affine(row, -low, low)
+    return View.of(b.add("sum", [b.layer_as(x, (prod(x.shape[1:3]), keys)), row.layer]), x.shape)
 
 
 def _whole(b: SequenceBuilder, node: Node) -> View:

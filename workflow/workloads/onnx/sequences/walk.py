@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto
@@ -14,7 +14,7 @@ from ..folding import Weights, fold
 from ..node import Node
 from ..signature import Feed, exported_batch, feeds_of, output_keys
 from ..translation import Unknown, Walk, inlined, operator_name
-from .attention import attention
+from .attention import attention, with_padding
 from .builder import SequenceBuilder
 from .operators import TRANSLATORS
 from .patterns import Pending, curve, forced, layer_norm
@@ -142,10 +142,13 @@ class _SequenceWalk(Walk):
         b, label = self.builder, self.builder.label
         if node.op not in TRANSLATORS:
             raise Lacking
-        if any(isinstance(each, Probed) for each in node.inputs):
-            raise Lacking("of a tensor and a mask or tokens")
         inputs = [forced(b, each) if isinstance(each, Pending) else each for each in node.inputs]
         b.label = label
+        if any(isinstance(each, Probed) for each in inputs):
+            x, addend = (inputs[-1], inputs[0]) if isinstance(inputs[0], Probed) else (inputs[0], inputs[-1])
+            if node.op == "Add" and (masked := with_padding(b, b.viewed(x), cast(Probed, addend))):
+                return [masked]
+            raise Lacking("of a tensor and a mask or tokens")
         found = TRANSLATORS[node.op](b, replace(node, inputs=inputs))
         return [
             b.viewed(each) if each.padding == NO_MARGINS else each
