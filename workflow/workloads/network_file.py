@@ -75,10 +75,8 @@ def _is_open(fields: Any, key: str) -> bool:
 
 def _network(document: Document, sequence: int) -> Network:
     file = _parsed(document, sequence)
-    graph, is_open = (
-        _empty_graph(document, file, sequence),
-        bool(file.tokens) or _is_open(document.data, "input"),
-    )
+    graph = _empty_graph(document, file, sequence)
+    is_open = bool(file.tokens) or _is_open(document.data, "input")
     places: dict[str, Place] = {}
     for place, fields in _entries(document, file, graph):
         if len(graph.layers) == MAX_LAYERS:

@@ -61,9 +61,8 @@ class _Attention(NamedTuple):
     dim: int
     causal: bool
     block: int
-    tasks: (
-        Integers  # Each task has its first and end head, counted over the batch, and its first and end query.
-    )
+    # Each task has its first and end head, counted over the batch, and its first and end query.
+    tasks: Integers
     memory: Floats  # Each thread has `memory_step` floats here.
     memory_step: int
     panel: int

@@ -38,9 +38,7 @@ _MOST_DEPTH, _MOST_ROWS = 768, 16 * TILE_ROWS  # A task's share of a left factor
 _LEAST_GAIN = 1.03  # A level must be this much faster to be worth its memory.
 _MOST_LEVELS = 2
 # These costs are counted in the time of one vector FMA.
-_SUM_COST = (
-    0.7  # It takes this long to add a float of x to a left factor, and twice that if another core has it.
-)
+_SUM_COST = 0.7  # It takes this long to add a float of x to a left factor, or twice if another core has it.
 _TILE_COST = 60  # It takes this long to add a tile to a part of y, for each vector of its width.
 
 
@@ -126,9 +124,8 @@ class _Cut(NamedTuple):
 def _best_cut(space: Workspace, sides: _Sides, levels: int) -> _Cut:
     """Tasks that share out the rows fetch the same weights. Those that share out panels repeat the sums."""
     products = len(_SCHEME) ** levels * sides.blocks
-    parts = (
-        np.count_nonzero(_SCHEME[:, 0]) / len(_SCHEME)
-    ) ** levels  # A product has this many of x, and of y.
+    # On average a product has this many parts of x, and as many of y.
+    parts = (np.count_nonzero(_SCHEME[:, 0]) / len(_SCHEME)) ** levels
     fmas = products * sides.rows * sides.panels * TILE_VECTORS * sides.depth
     threads, model = min(space.threads, ceil_div(fmas, 2 * TASK_CYCLES)), machine()
     most_rows = min(max(model.l2 // 2 // sides.depth, 4 * TILE_ROWS), _MOST_ROWS)

@@ -83,9 +83,8 @@ def _with_layers(model: ModelProto, network: Network) -> tuple[Network, Weights]
         return translated(model, network)
     assert network.model
     found = translate(model, input_shape(model, network.input_shape))
-    return replace(
-        network, layers=found.layers, model=replace(network.model, lacking=found.lacking)
-    ), found.weights
+    file = replace(network.model, lacking=found.lacking)
+    return replace(network, layers=found.layers, model=file), found.weights
 
 
 def reopen(network: Network, path: Path) -> ModelProto:

@@ -18,9 +18,8 @@ from .builder import SequenceBuilder
 from .views import View
 
 PROBES = 3
-_PADDING_TOKENS = (
-    4  # A padding token is looked for among this many first tokens, so one probe has only those.
-)
+# A padding token is looked for among this many first tokens, so one probe has only those.
+_PADDING_TOKENS = 4
 
 
 @dataclass(frozen=True, eq=False)
