@@ -13,9 +13,8 @@ from .compiler import inline
 from .memory import Array
 
 LARGEST_EXPONENT = 87.0  # Both eˣ and e⁻ˣ are normal float32 numbers up to this x.
-_LARGEST_POWER = (
-    100.0  # 2⁻¹⁰⁰ is negligible, and its product with an ordinary number is still a normal float32.
-)
+# 2⁻¹⁰⁰ is negligible, and its product with an ordinary number is still a normal float32.
+_LARGEST_POWER = 100.0
 _LN2_HIGH = 355 / 512  # This part of ln 2 has so few bits that its multiples are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
