@@ -77,10 +77,8 @@ def _merge(source: Layer, layer: Layer, weights: Weights) -> Layer | None:
     """Returns one layer that does the work of both, or None. It keeps the source's name, with new weights."""
     if source.op == layer.op == "reshape" and not layer.axes:
         return replace(source, out_shape=layer.out_shape)
-    is_norm = source.op == "layer_norm" and layer.bounds == (
-        -inf,
-        inf,
-    )  # It has weights, but takes no bounds.
+    # A layer norm has weights that can take a scale, but it takes no bounds.
+    is_norm = source.op == "layer_norm" and layer.bounds == (-inf, inf)
     if not (source.op in _BOUNDED or is_norm) or source.bounds != (-inf, inf):
         return None
     if layer.op == "scale" and source.parameters:
