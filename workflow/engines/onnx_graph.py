@@ -45,6 +45,7 @@ class _Writer:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.values = {name: name for name in network.feeds}
+        self._tokens = {each.name for each in network.tokens}
         self._hiding: dict[tuple[object, ...], str] = {}
         self.shapes = network.feeds | {layer.name: layer.out_shape for layer in network.layers}
         self.unbatched = {layer.name for layer in network.layers if layer.op == "constant"}
@@ -189,10 +190,12 @@ class _Writer:
         )
         scores = self.node("Div", [self.node("MatMul", [q, k]), self.number(sqrt(dim))])
         if mask or layer.causal:
-            scores = self.node(
-                "Add", [scores, self._hider(mask, layer.causal, layer.in_shape[0], layer.rows)]
-            )
+            hider = self._hider(mask, layer.causal, layer.in_shape[0], layer.rows)
+            scores = self.node("Add", [scores, hider])
         y = self.node("MatMul", [self.node("Softmax", [scores], axis=3), v])
+        if mask and mask not in self._tokens:  # Only a computed mask can leave a query without any key.
+            sees = self.node("Equal", [self.node("ReduceMax", [hider, self.constant([3])]), self.number(0)])
+            y = self.node("Where", [sees, y, self.number(0)])
         return self._reshape(self.node("Transpose", [y], perm=[0, 2, 1, 3]), layer.out_shape)
 
     def _hider(self, mask: str, causal: bool, queries: int, keys: int) -> str:

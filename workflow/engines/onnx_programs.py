@@ -71,7 +71,7 @@ class _Program:
         self._feed: dict[str, NDArray[Any]] = {}  # views of those, by the graph's names
         self._keys: list[str] = []  # the harness's names for the graph's outputs
         self._outputs: list[NDArray[Any]] | None = None  # None if the runtime allocates them in each call
-        self._has_fixed_shapes = True
+        self._binds_outputs = True
         self._session: Session
         self._call: Callable[[], object] | None = None
         self.compile_s: float | None = None
@@ -80,7 +80,7 @@ class _Program:
         self.rewrite(inputs)
         if self._call is None:
             trial = self._first_run()
-            if self._has_fixed_shapes and all(
+            if self._binds_outputs and all(
                 isinstance(x, np.ndarray) and x.dtype.kind in "fiub" for x in trial
             ):
                 self._outputs = [_aligned(each.shape, each.dtype) for each in trial]
@@ -168,7 +168,7 @@ class _ExportProgram(_Program):
         self._inputs = {each.name: _aligned(each.shape, each.dtype) for each in outline.inputs}
         self._feed = {each.name: self._inputs[each.name] for each in graph_inputs(model)}
         self._keys = [each.name for each in outline.outputs]
-        self._has_fixed_shapes = not shapes_follow_values(model)
+        self._binds_outputs = _can_bind_outputs(model)
         self._compile(path, {})
 
 
@@ -185,7 +185,7 @@ class _FileProgram(_Program):
             self._feed[feed.name] = self._inputs[feed.key].reshape(feed.shape)
         self._is_flat = bool(network.layers) and not network.outputs
         self._keys = ["logits"] if self._is_flat else output_keys(model, self._inputs)
-        self._has_fixed_shapes = not shapes_follow_values(model)
+        self._binds_outputs = _can_bind_outputs(model)
         self._exported = exported_batch(self._feeds) or network.batch
         self._refusal = Unsupported(no_other_batch(model, self._feeds, network.batch))
         self._original: Session | None = None
@@ -225,6 +225,13 @@ class _FileProgram(_Program):
                 if got.shape[:1] != (batch,) or not _is_close(got[rows], right):
                     raise self._refusal
         return outputs
+
+
+def _can_bind_outputs(model: onnx.ModelProto) -> bool:
+    """A runtime writes no bound array for an output that is an input, or that is listed a second time."""
+    names = [each.name for each in model.graph.output]
+    own = set(names) - {each.name for each in model.graph.input}
+    return len(own) == len(names) and not shapes_follow_values(model)
 
 
 def _is_close(got: NDArray[Any], right: NDArray[Any]) -> bool:

@@ -183,7 +183,9 @@ class _Loader:
 
     def _networks(self) -> Iterator[tuple[Place, str, Workload]]:
         for document, place, entry in self._entries("networks"):
-            network = find_network(document, place, entry, self.options.passes)
+            network = find_network(
+                document, place, entry, self.options.passes, self.options.sequence_lengths[0]
+            )
             yield place, network.name, network
 
     def _platforms(self) -> Iterator[tuple[Place, str, PlatformFile]]:

@@ -203,6 +203,8 @@ def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
     except FalseTime as error:
         return Reply(status="failed", reason=f"false time: {error}")
     except WrongAnswer as error:
+        if not declaration_of(cell.engine).runs_model_files:
+            definition.require_faithful_layers(reference, task.settings.seed)
         later = fallbacks[fallbacks.index(request.fallback) + 1 if request.fallback in fallbacks else 0 :]
         reason = f"wrong answer: {error}{user_workloads.remark_on(definition)}"
         return Reply(status="failed", reason=reason, fallback=next(iter(later), None))

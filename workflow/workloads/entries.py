@@ -29,18 +29,20 @@ class _NamedInputs(Section):
     input: dict[str, Several[Count]]
 
 
-def find_network(document: Document, place: Place, entry: Any, passes: Collection[str] | None) -> Workload:
-    """Returns the network at batch 1, with those of `passes` that it has."""
+def find_network(
+    document: Document, place: Place, entry: Any, passes: Collection[str] | None, sequence: int
+) -> Workload:
+    """Returns the network at batch 1, with those of `passes` that it has. It must fit `sequence`."""
     if isinstance(entry, Mapping):
-        workload = _from_file(document, place, document.parse(NetworkEntry, entry, place))
+        workload = _from_file(document, place, document.parse(NetworkEntry, entry, place), sequence)
     elif "/" in entry or Path(entry).suffix:
-        workload = _from_file(document, place, NetworkEntry(file=entry))
+        workload = _from_file(document, place, NetworkEntry(file=entry), sequence)
     else:
         workload = document.attempt(place, partial(catalogue.network, entry))
     return replace(workload, passes=tuple(name for name in workload.passes if not passes or name in passes))
 
 
-def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workload:
+def _from_file(document: Document, place: Place, entry: NetworkEntry, sequence: int) -> Workload:
     path = document.path(entry.file)
     if path.suffix.lower() not in (".yaml", ".yml", ".json", ".onnx"):
         raise document.error(place, f"{entry.file!r} is not a .yaml file or an .onnx model")
@@ -56,7 +58,7 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry) -> Workloa
     elif entry.input:
         raise document.error((*place, "input"), "only an .onnx model takes this; a .yaml file has its own")
     else:
-        workload = read_network(path)
+        workload = read_network(path, sequence)
     return replace(workload, name=entry.name or workload.name)
 
 

@@ -73,6 +73,10 @@ class Definition(ABC, Generic[P]):
         """Does the work of the reference's process. It may raise Unfit or BadWorkload."""
         return Reference(self.answers(passes, seed))
 
+    def require_faithful_layers(self, reference: Reference, seed: int) -> None:
+        """Raises Unfit if an engine that ran the problem's layers exactly would still be wrong."""
+        return
+
     def readable(self, inputs: Inputs) -> list[str]:
         """Names the inputs that an engine must give back unaltered."""
         return list(inputs)

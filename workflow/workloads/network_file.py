@@ -36,11 +36,11 @@ class BlockUse(Section):
     repeat: Annotated[Several[Natural], Field(min_length=1, max_length=2)] = Field(default=[1])
 
 
-def read_network(path: Path) -> Workload:
-    """Reads the network in a file, at batch 1."""
+def read_network(path: Path, sequence: int = DEFAULT_SEQUENCE) -> Workload:
+    """Reads the network in a file, at batch 1. Its layers need not fit any other sequence length."""
     at_sequence = cache(partial(_network, document := read_document(path)))
-    network = at_sequence(DEFAULT_SEQUENCE)
-    name = _parsed(document, DEFAULT_SEQUENCE).name or path.stem
+    network = at_sequence(sequence)
+    name = _parsed(document, sequence).name or path.stem
     return Workload(name, network, passes_of(network), at_sequence=at_sequence)
 
 
@@ -84,7 +84,10 @@ def _network(document: Document, sequence: int) -> Network:
         if not is_open and (_is_open(fields, "shape") or _is_open(fields, "view")):
             raise document.error(place, f"the network's input has no {SEQUENCE}, so no shape can have it")
         entry = document.parse(LayerEntry, _sized(_sized(fields, "shape", sequence), "view", sequence), place)
-        document.attempt(place, partial(graph.add, entry))
+        try:
+            graph.add(entry)
+        except ValueError as error:
+            raise document.error(place, f"{error}" + f" (at sequence {sequence})" * is_open) from None
         if entry.op == "embedding" and graph.layers[-1].inputs[0] not in (file.tokens or ()):
             raise document.error(place, "an embedding reads one of the inputs that `tokens` names")
         places[graph.last] = place

@@ -3,11 +3,13 @@
 from functools import cached_property
 
 from ...kernels.problems import Pass
+from ...kernels.reference import outputs
 from ..base.errors import Unfit
 from .answers import Reference
 from .drawing import drawn_inputs
 from .dtypes import FLOAT32
 from .interface import Inputs
+from .limits import would_pass
 from .network import NetworkDefinition, infers_again
 from .onnx.definition import ModelDefinition
 from .streams import Streams
@@ -52,6 +54,14 @@ class TranslatedDefinition(ModelDefinition):
         if self.dtype is not FLOAT32:
             raise Unfit("this model is checked against its own graph, which has limits only for float32")
         return super().reference(passes, seed)
+
+    def require_faithful_layers(self, reference: Reference, seed: int) -> None:
+        """The translator guesses, so a wrong answer may be its fault and not the engine's."""
+        for draw, answers in enumerate(reference.draws):
+            exact = outputs(self.problem, self.inputs(Streams(seed, draw), ("fw",)))
+            for name, expected in answers.items():
+                if not would_pass(expected, exact[name]):
+                    raise Unfit(f"benchbook's layers for this model do not compute its output {name!r}")
 
     @cached_property
     def _as_layers(self) -> NetworkDefinition:

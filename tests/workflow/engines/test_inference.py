@@ -4,6 +4,7 @@ import json
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -13,7 +14,7 @@ from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.measure.checks import WrongAnswer
 from making import make_cell
 from networks import every_inference_layer, every_layer, every_sequence_layer
-from running import needs, repeat_here
+from running import measure, needs, repeat_here
 from threadpoolctl import threadpool_limits
 
 needs_torch = needs(find_spec("torch"), "needs the extra torch")
@@ -95,6 +96,23 @@ def test_the_runtimes_are_right_on_every_layer_of_a_transformer(engine, sequence
 
     network, prepare = every_sequence_layer(11, sequence), adapter(engine).prepare
     assert repetition(network, lambda: prepare(network, Setup(1, ("fw",)))).checks
+
+
+@needs_onnx
+@needs_torch
+@pytest.mark.parametrize("engine", ["numba-cpu", "torch-cpu", "onnxruntime-cpu"])
+def test_a_query_from_which_a_computed_mask_hides_every_key_gives_zeros(engine):
+    Path("net.yaml").write_text("""
+        input: [9, 4]
+        inference: true
+        layers:
+          - {op: slice, start: [0, 0], shape: [9, 1]}
+          - {op: sum, inputs: [slice1], relu: true}
+          - {name: mask, op: reshape, shape: [9]}
+          - {op: attention, inputs: [data, data, data, mask], heads: 2, causal: true}
+    """)
+    (record,) = measure(networks=["net.yaml"], batch_sizes=[8], engines=[engine], operators=None)
+    assert (record.reason or record.status, record.checked) == ("ok", True)
 
 
 def test_code_from_before_transformers_skips_them():

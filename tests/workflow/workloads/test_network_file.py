@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.workloads.network_file import read_network
+from running import missing
 
 
 def read(*layers, head="input: [3, 8, 8]"):
@@ -122,6 +123,15 @@ def test_a_network_for_tokens_is_made_anew_at_each_sequence_length():
         ("indices", 9),
         ("mask", 0),
     ]
+
+
+def test_a_network_needs_to_fit_only_the_grids_lengths():
+    layers = "[{op: embedding, rows: 66, out: 4, padding_token: 1}]"
+    Path("net.yaml").write_text(f"tokens: [ids]\ninference: true\nlayers: {layers}")
+    grid = {"networks": ["net.yaml"], "operators": None, "engines": ["numba-cpu"], "batch_sizes": [1]}
+    assert [each.sequence_length for each in missing(**grid, sequence_lengths=[8, 64])] == [8, 64]
+    with pytest.raises(InputError, match=r"net.yaml, line 3: .* too few .* \(at sequence 65\)"):
+        missing(**grid, sequence_lengths=[8, 65])
 
 
 def test_only_an_input_with_the_word_sequence_takes_the_grids_lengths():

@@ -120,17 +120,17 @@ def test_an_input_that_cannot_be_made_is_refused_with_the_remedy(inputs, given, 
         cells(taking(inputs), given)
 
 
-UNFIT = "an input that is not a batch of tokens, sequences or images"
+UNFIT = "the input {!r}, which is not a batch of tokens, sequences or images"
 
 
 @pytest.mark.parametrize(
     ("lines", "inputs", "lacking"),
     [
-        (["c = MatMul a b", "y = Sin c"], {"a": [2, 3], "b": [3, 4]}, (UNFIT, "Sin")),
+        (["c = MatMul a b", "y = Sin c"], {"a": [2, 3], "b": [3, 4]}, (UNFIT.format("b"), "Sin")),
         (["b = Add a a", "y = Gather w b"], {"a": (IDS, [2, 3])}, ("Gather of computed indices",)),
         (["b = MatMul a w", "y = Sin b"], {"a": ["b", "s", 3]}, ("Sin",)),
-        (["y = Neg a"], {"a": (IDS, [2, 3])}, ("an output that no layer computes",)),
-        (["y = Relu a"], {"a": []}, (UNFIT,)),
+        (["y = Neg a"], {"a": (IDS, [2, 3])}, ("the output 'y', which no layer computes",)),
+        (["y = Relu a"], {"a": []}, (UNFIT.format("a"),)),
     ],
 )
 def test_the_reason_for_having_no_layers_names_the_operator(lines, inputs, lacking):

@@ -12,7 +12,7 @@ from benchbook.workflow.engines import numba_cpu, registry
 from benchbook.workflow.engines.interface import Setup
 from benchbook.workflow.workloads.definitions import definition_of
 from benchbook.workflow.workloads.streams import Streams
-from models import graph_model, optional, read, steps, weights
+from models import graph_model, optional, read, saved, steps, weights
 from running import benchbook, measure
 from small_transformers import torch
 
@@ -38,13 +38,13 @@ CASES = [(family, way) for family in FAMILIES for way in list(WAYS)[:3]] + [(sma
 CASES.remove((small.Stock, "opset 14"))  # That exporter writes the example's sequence length into the graph.
 
 
-def exported(family, way):
+def exported(family, way, **options):
     from benchbook.workflow.workloads.onnx.reader import read_model
 
     if WAYS[way]["dynamo"]:
         optional("onnxscript")
     model = small.trained(family)
-    return model, read_model(small.export(model, Path("model.onnx"), **WAYS[way]))
+    return model, read_model(small.export(model, Path("model.onnx"), **WAYS[way], **options))
 
 
 @pytest.mark.parametrize(("family", "way"), CASES, ids=lambda each: getattr(each, "__name__", each))
@@ -70,7 +70,7 @@ def test_an_export_gives_pytorchs_answer_at_other_sizes(family, way):
 
 
 def test_every_engine_is_checked_against_the_models_own_graph_and_replays():
-    exported(small.Bert, "opset 14")
+    exported(small.Bert, "opset 14", output_names=["last_hidden_state", "logits"])
     engines = ["numba-cpu", "torch-cpu", "onnxruntime-cpu"]
     records = measure(networks=["model.onnx"], batch_sizes=[9], sequence_lengths=[5, 41], engines=engines)
     short, long = ([each for each in records if each.cell.sequence_length == length] for length in (5, 41))
@@ -79,6 +79,34 @@ def test_every_engine_is_checked_against_the_models_own_graph_and_replays():
     assert [each.status for each in long] == ["skipped"] * 3, "the table has 40 positions"
     (ours,) = (each for each in short if each.cell.engine.name == "numba-cpu")
     assert "other layers" not in benchbook("replay", ours.id, "--stored", "--budget", 1, status=None).stderr
+
+
+def test_a_wrong_guess_of_the_translator_skips_the_row_and_blames_no_kernel():
+    """The translator takes an open batch to be 2, so it misses that this model depends on its size."""
+    lines = "size = Shape x", "n = Gather size zero", ("count = Cast n", {"to": 1}), "y = Div x count"
+    saved(graph_model(steps(*lines), {"x": ["batch", "seq", 4]}, constants={"zero": 0}), "model.onnx")
+    records = measure(
+        networks=["model.onnx"], batch_sizes=[2, 3], engines=["numba-cpu", "onnxruntime-cpu"], operators=None
+    )
+    assert [each.status for each in records] == ["ok", "ok", "skipped", "ok"]
+    assert "layers for this model do not compute its output 'y'" in records[2].reason
+
+
+def assert_layers_fit_graph(model, sequence):
+    """This is also what lets a wrong kernel fail, and not be skipped."""
+    network, path = read(model, 3, sequence=sequence)
+    assert not network.model.lacking
+    definition = definition_of(network, path)
+    answers = definition.reference(("fw",), 0)
+    assert not answers.unchecked
+    definition.require_faithful_layers(answers, 0)
+
+
+@pytest.mark.parametrize("last", ["y = MatMul square w", "y = Reshape square flat"])
+def test_a_product_of_two_tensors_need_not_be_scores(last):
+    nodes = steps(("turned = Transpose x", {"perm": [0, 2, 1]}), "square = MatMul turned x", last)
+    constants = weights(w=(4, 3)) | {"flat": [0, -1]}
+    assert_layers_fit_graph(graph_model(nodes, {"x": ["batch", "seq", 4]}, constants=constants), 5)
 
 
 def attending(*mask_steps, **constants):
@@ -104,6 +132,12 @@ ADD = "masked = Add scores bias", {"name": "/hide"}
 def test_a_mask_that_hides_keys_is_recognised():
     network, _ = read(attending(*HIDE, ADD, unit=1, low=-1e9), sequence=6)
     assert [layer.inputs[-1] for layer in network.layers if layer.op == "attention"] == ["mask"]
+
+
+def test_a_mask_that_marks_the_padding_is_not_fused_where_it_hides_the_only_key():
+    model = attending("bias = Mul row low", ADD, low=-1e9)
+    assert_layers_fit_graph(model, 6)
+    assert read(model, sequence=1)[0].model.nodes == ("/hide",)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +172,7 @@ def test_anything_else_on_the_scores_is_not_taken_for_a_mask(model):
         (["s = Mul x x", ("m = ReduceMean s", {"axes": [-1]}), "r = Sqrt m", "y = Div x r"], "Sqrt"),
         ([("y = Softmax x", {"axis": 0})], "Softmax across the batch"),
         (["f = Reshape x flat", "s = Softmax f", "z = Shape x", "y = Reshape s z"], "Softmax over the batch"),
-        ([("y = Transpose x", {"perm": [1, 0, 2]})], "an output whose first axis is not the batch"),
+        ([("y = Transpose x", {"perm": [1, 0, 2]})], "the output 'y', whose first axis is not the batch"),
     ],
 )
 def test_what_only_resembles_a_pattern_or_mixes_the_batch_has_no_layers(lines, cause):

@@ -16,7 +16,8 @@ from .probes import PROBES, Probed, hidings, samples_of
 from .views import View
 
 _HIDES = -1e4  # Exporters add this, or anything lower, to the score of a hidden key.
-_LOWEST = -1e30  # A mask's addend is held to this, so that its product with zero is zero.
+_LOWEST = float(np.finfo(np.float32).min)  # It stands for -inf, whose product with zero would be NaN.
+_ADJUSTING = ("Softmax", "Mul", "Div", "Add", "Where")
 _NOTHING = Probed((np.array(False),) * PROBES, {})
 
 
@@ -85,7 +86,7 @@ def _reshaped(scores: Scores, shape: Shape) -> Scores:
 def _adjusted(scores: Scores, node: Node) -> Scores | None:
     """Follows the scores through a scale, a mask or the softmax."""
     others = [each for each in node.inputs if each is not scores]
-    if len(others) != len(node.inputs) - 1 or any(map(_is_tensor, others)):
+    if node.op not in _ADJUSTING or len(others) != len(node.inputs) - 1 or any(map(_is_tensor, others)):
         return None
     if np.broadcast_shapes(scores.shape, *(each.shape for each in others)) != scores.shape:
         return None

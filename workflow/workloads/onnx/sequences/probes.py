@@ -92,7 +92,8 @@ def hidings(hidden: Probed, shape: Shape) -> Iterator[Hiding]:
     if len(masks) < len(hidden.inputs):
         return
     ways = [Hiding(causal, mask) for mask in (None, *masks) for causal in (False, True)]
-    for way in ways + [Hiding(False, mask, is_inverted=True) for mask in masks]:
+    # An inverted mask hides a lone key. A graph may then still give it weight, and `attention` would not.
+    for way in ways + [Hiding(False, mask, is_inverted=True) for mask in masks if keys > 1]:
         if way.mask and masks[way.mask][0].shape != (n, keys):
             continue
         later = ~np.tri(queries, keys, dtype=bool) if way.causal else False

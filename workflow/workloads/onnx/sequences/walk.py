@@ -64,9 +64,10 @@ class _SequenceWalk(Walk):
             b.label = key
             try:
                 if not isinstance(output, Unknown):
-                    found.append(self._result(key, output))
-            except Lacking as how:
-                self.lack(f"an output {how}")
+                    with np.errstate(all="ignore"):  # Weights that are not finite are found later.
+                        found.append(self._result(key, output))
+            except (Lacking, ValueError) as how:
+                self.lack(f"the output {key!r}, {how}")
             except _Blamed:
                 continue
         return found
@@ -74,9 +75,11 @@ class _SequenceWalk(Walk):
     def _result(self, key: str, output: Any) -> Result:
         b = self.builder
         if not isinstance(output, Value | Pending):
-            raise Lacking("that no layer computes")
-        if output.shape[:1] != b.batch or key in RESERVED_NAMES:
-            raise Lacking(f"named {key}" if key in RESERVED_NAMES else "whose first axis is not the batch")
+            raise Lacking("which no layer computes")
+        if key in RESERVED_NAMES and key != "logits":
+            raise Lacking("whose name is reserved")
+        if output.shape[:1] != b.batch:
+            raise Lacking("whose first axis is not the batch")
         layer = b.ordered(forced(b, output)).layer
         is_input = all(each.name != layer for each in b.graph.layers)
         return Result(key, b.add("sum", [layer]) if is_input else layer, output.shape[1:])
@@ -84,9 +87,9 @@ class _SequenceWalk(Walk):
     def _input(self, feed: Feed, described: ModelInput) -> View | Probed | Unknown:
         shape = feed.shape_at(self.builder.images)
         if feed.batch_axis != 0 or not 1 <= len(self.builder.graph.shapes[feed.key]) <= 3:
-            self.lack("an input that is not a batch of tokens, sequences or images")
+            self.lack(f"the input {feed.name!r}, which is not a batch of tokens, sequences or images")
         elif feed.key in RESERVED_NAMES:
-            self.lack(f"an input named {feed.key}")
+            self.lack(f"the input {feed.name!r}, whose name is reserved")
         else:
             return (
                 View.of(feed.key, shape) if described.values == "normal" else probed_input(described, shape)
