@@ -77,6 +77,10 @@ class Section(BaseModel):
         networks = [str(HERE / each) if "/" in each else each for each in self.grid.get("networks", ())]
         return {"repetitions": 1, **self.grid, **({"networks": networks} if networks else {})}
 
+    def missing_models(self) -> list[str]:
+        models = [each for each in self.settings.get("networks", ()) if each.endswith(".onnx")]
+        return [each for each in models if not Path(each).is_file()]
+
     def margin(self, match: Match) -> float:
         """Says how far a ratio is from changing a verdict, on a logarithmic scale."""
         bounds = [each.least for each in self.targets if each.of == "lowest" and each.selects(match)]
@@ -166,6 +170,11 @@ def main() -> int:
     )
     arguments, start = parser.parse_args(), time.monotonic()
     sections, found, verdicts, status = chosen_sections(arguments.sections), {}, {}, 0
+    for section in sections.values():
+        if missing := section.missing_models():
+            raise InputError(
+                f"there is no {missing[0]}; fetch it with python benchmarks/real_transformers.py"
+            )
     for name, section in sections.items():
         found[name], complete = matches(measure(BASE, section.settings))
         verdicts[name] = [memory_verdict(found[name])]  # PyTorch may not be measured again.

@@ -1,5 +1,7 @@
 """How `make bench` judges its rows. The times are made up."""
 
+from pathlib import Path
+
 import pytest
 from bench_tables import print_summary
 from benchbook.workflow.grid.run import Run
@@ -79,9 +81,16 @@ def test_every_section_is_a_grid_that_has_the_workloads_of_its_targets(tmp_path)
     sections = chosen_sections(["all"])
     assert set(chosen_sections([])) < set(sections) and list(chosen_sections(["forward"])) == ["forward"]
     for section in sections.values():
-        jobs = Run([BASE], section.settings, cores=None, results=tmp_path).plan.jobs.values()
+        has_models = any(each.endswith(".onnx") for each in section.grid.get("networks", ()))
+        settings = section.settings | ({"networks": ["mlp"]} if has_models else {})  # Tests fetch no model.
+        jobs = Run([BASE], settings, cores=None, results=tmp_path).plan.jobs.values()
         workloads = {task.cell.workload for each in jobs for task in each.tasks}
         assert workloads and workloads >= {name for each in section.targets for name in each.workloads}
+
+
+def test_a_model_that_has_not_been_fetched_is_found_before_anything_is_measured():
+    section = Section(grid={"networks": ["mlp", "models/absent.onnx"]}, targets=[])
+    assert [Path(each).name for each in section.missing_models()] == ["absent.onnx"]
 
 
 def test_the_summary_names_the_cpu_and_a_suites_lowest_row(capsys):

@@ -66,7 +66,7 @@ def _workloads(grid: Grid, target: Document, text: str, batch: str | None) -> tu
     name = _decoded(text, (each.name for each in grid.workloads))
     found = [each for each in grid.workloads if each.name == name]
     if not found and catalogue.find(name, catalogue.NETWORKS):
-        found = [find_network(target, (), name, grid.options.passes)]
+        found = [find_network(target, (), name, grid.options.passes, grid.options.sequence_lengths[0])]
     if not found:
         suites = [each for suite in catalogue.SUITES for each in catalogue.suite(suite)]
         if not (found := [each for each in suites if each.name == name][:1]):

@@ -1,26 +1,23 @@
 """The simple layers of inference: broadcast arithmetic, activation functions and reordering."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ...problems import Function
+from ...steps import UNBOUNDED
 from ..runtime.compiler import Kernel, Launch, inline
 from ..runtime.memory import Array, Table, Workspace, ceil_div, steps
-from ..runtime.powers import LARGEST_EXPONENT, exp_in_range, gate_of, gated
+from ..runtime.powers import LARGEST_EXPONENT, LARGEST_POWER, exp_in_range, gate_of, gated, power_of_two
 from ..runtime.sink import clipped
 from ..simd.blocks import Block, full, where_greater
 from ..simd.load_store import broadcast, load, store
 from ..simd.pointers import Floats, Integers, present
 from ..simd.target import LANES
 
-_SIGMOID, _SILU, _HARDSWISH, _TANH = 1, 2, 3, 4
-_FUNCTIONS: dict[Function | None, int] = {
-    "sigmoid": _SIGMOID,
-    "silu": _SILU,
-    "hardswish": _HARDSWISH,
-    "tanh": _TANH,
-}
+_SIGMOID, _SILU, _HARDSWISH = 1, 2, 3
+_FUNCTIONS: dict[Function | None, int] = {"sigmoid": _SIGMOID, "silu": _SILU, "hardswish": _HARDSWISH}
 
 
 class _Operand(NamedTuple):
@@ -58,7 +55,9 @@ def _tanh(x: Block) -> Block:
     """Near zero it takes Taylor's series, since the other form would cancel."""
     square = x * x
     series = x + x * square * (-1 / 3 + square * (2 / 15 + square * (-17 / 315 + square * (62 / 2835))))
-    return where_greater(0.1, square, series, 2 * _sigmoid(x + x) - 1)
+    exponent = x * (-2 / math.log(2))
+    power = power_of_two(where_greater(exponent, LARGEST_POWER, LARGEST_POWER, exponent))
+    return where_greater(0.1, square, series, 2 / (1 + power) - 1)
 
 
 @inline
@@ -97,11 +96,20 @@ def _map(p: _Map, task: int, scratch: Floats) -> None:
                     value *= _sigmoid(value)
                 elif p.function == _SIGMOID:
                     value = _sigmoid(value)
-                elif p.function == _TANH:
-                    value = _tanh(value)
-                elif present(p.gate):
-                    value = gated(value, p.gate)
                 store(y + (j * p.y.pixel_step + c), count, value)
+
+
+@Kernel
+def _curve(p: _Map, task: int, scratch: Floats) -> None:
+    """Applies tanh or GELU alone. One kernel's registers cannot hold the constants of every function."""
+    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
+        image, i = divmod(row, p.h)
+        x, y = _row(p.x, image, i), _row(p.y, image, i)
+        for j in range(p.w):
+            for c in range(0, p.channels, LANES):
+                value = _read(p.x, x, j, c, p.channels - c)
+                value = gated(value, p.gate) if present(p.gate) else _tanh(value)
+                store(y + (j * p.y.pixel_step + c), p.channels - c, value)
 
 
 def apply(
@@ -123,7 +131,9 @@ def apply(
     first, second, third, out = operands
     activation = _FUNCTIONS.get(function, 0), gate_of(function)
     arguments = _Map(first, second, third, out, *bounds, *activation, h, w, channels, n * h, each)
-    return _map.launch(arguments, ceil_div(n * h, each))
+    is_curve = function is not None and function not in _FUNCTIONS
+    assert not is_curve or (times is None and plus is None and bounds == UNBOUNDED)
+    return (_curve if is_curve else _map).launch(arguments, ceil_div(n * h, each))
 
 
 class _Rows(NamedTuple):

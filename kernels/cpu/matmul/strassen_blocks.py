@@ -11,7 +11,7 @@ from ..runtime.powers import gated
 from ..runtime.sink import Sink, clipped
 from ..simd.blocks import Block, full, rows_of, transpose
 from ..simd.load_store import ALL, load, store, store_columns
-from ..simd.pointers import Floats, Integers, bounded, prefetch, prefetch_to_write, present, spaced
+from ..simd.pointers import Floats, Integers, prefetch, prefetch_to_write, present, spaced
 from ..simd.target import LANES, LINE, TILE_COLUMNS, TILE_ROWS, TILE_VECTORS
 from .micro_kernel import FASTEST_PACE, multiply_tile
 from .tile_shapes import tall_tiles
@@ -64,21 +64,21 @@ def _parts(entry: Integers) -> range:
 @Kernel
 def pack(p: Packing, task: int, scratch: Floats) -> None:
     """Fills one panel of every right factor. What lies outside the weights counts as zero."""
-    to, blank = p.to, full(1, 1, 0)
-    store(scratch, ALL, blank)
+    to, blank, left = p.to, full(1, 1, 0), task * TILE_COLUMNS
     for product in range(to.products):
         entry = to.table + (product * _PRODUCT_WORDS + _OF_W)
         panel = to.values + (product * to.panels + task) * to.depth * TILE_COLUMNS
         for j in range(0, TILE_COLUMNS, LANES):
             for k in range(0, to.depth, LANES):
-                square = full(LANES, 1, 0)
-                for at in _parts(entry):
-                    row, column = entry[at + _ROW] + task * TILE_COLUMNS + j, entry[at + _COLUMN] + k
-                    rows = bounded(p.w + (row * to.k + column), to.k, 0, to.n - row, scratch, LANES)
-                    square += load(rows, to.k - column, blank) * entry[at + _SIGN]
-                store(
-                    spaced(panel + (k * TILE_COLUMNS + j), TILE_COLUMNS, ALL, LANES), ALL, transpose(square)
-                )
+                for i in range(LANES):
+                    total = blank
+                    for at in _parts(entry):
+                        row, column = entry[at + _ROW] + left + j + i, entry[at + _COLUMN] + k
+                        count = to.k - column if row < to.n else 0
+                        total += load(p.w + (row * to.k + column), count, blank) * entry[at + _SIGN]
+                    store(scratch + i * LANES, ALL, total)
+                square = transpose(load(spaced(scratch, LANES, ALL, LANES), ALL, blank))
+                store(spaced(panel + (k * TILE_COLUMNS + j), TILE_COLUMNS, ALL, LANES), ALL, square)
 
 
 @inline
@@ -119,12 +119,13 @@ def _add_at_edge(y: Floats, step: int, rows: int, columns: int, tile: Floats, ad
 def _finish(p: Product, top: int, bottom: int, left: int) -> None:
     """Applies the bias and the activation to some rows of a panel's width of y."""
     blank, count = full(1, TILE_VECTORS, 0), p.w.n - left
-    bias = load(p.y.bias + left, count, blank)
     if present(p.gate):
         for i in range(top, bottom, _TOGETHER):
+            bias = load(p.y.bias + left, count, blank)  # The gate leaves no registers to keep it in.
             rows = spaced(p.y.values + (i * p.y_step + left), p.y_step, bottom - i, _TOGETHER)
             store(rows, count, gated(load(rows, count, blank) + bias, p.gate))
     else:
+        bias = load(p.y.bias + left, count, blank)
         for i in range(top, bottom):
             row = p.y.values + (i * p.y_step + left)
             store(row, count, clipped(load(row, count, blank) + bias, p.y.low, p.y.high))

@@ -14,7 +14,7 @@ from .memory import Array
 
 LARGEST_EXPONENT = 87.0  # Both eˣ and e⁻ˣ are normal float32 numbers up to this x.
 # 2⁻¹⁰⁰ is negligible, and its product with an ordinary number is still a normal float32.
-_LARGEST_POWER = 100.0
+LARGEST_POWER = 100.0
 _LN2_HIGH = 355 / 512  # This part of ln 2 has so few bits that its multiples are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
@@ -44,7 +44,7 @@ def power_of_two(x: Block) -> Block:
     fraction = 1 + r * (
         0.693146978 + r * (0.24022242 + r * (0.0555073376 + r * (0.00967151798 + r * 0.00132647423)))
     )
-    return where_greater(-_LARGEST_POWER, x, 0, two_to(shifted) * fraction)
+    return where_greater(-LARGEST_POWER, x, 0, two_to(shifted) * fraction)
 
 
 @inline
@@ -56,7 +56,7 @@ def gated(x: Block, gate: Floats) -> Block:
     for term in range(TERMS - 3, -1, -1):
         slope = slope * square + broadcast(gate + term)
     exponent = x * slope
-    return where_greater(exponent, _LARGEST_POWER, 0, x / (1 + power_of_two(exponent)))
+    return where_greater(exponent, LARGEST_POWER, 0, x / (1 + power_of_two(exponent)))
 
 
 def gate_of(function: Function | None) -> Array | None:

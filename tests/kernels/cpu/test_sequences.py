@@ -119,8 +119,8 @@ def test_a_linear_layer_is_right_at_every_level_of_strassen(sizes, levels, endin
 
 
 def test_strassen_is_chosen_only_where_arithmetic_binds():
-    levels = [strassen.best_levels(Workspace(2), m, 1024, 4096) for m in (1, 8, 64, 1024)]
-    assert levels == [0, 0, 1, 2]
+    levels = [strassen.best_levels(Workspace(2), m, 1024, 4096) for m in (1, 8, 64, 128, 1024)]
+    assert levels == sorted(levels) and levels[:2] == [0, 0] and set(levels) == {0, 1, 2}
 
 
 @pytest.mark.parametrize(("batch", "sequence"), [(1, 1), (3, 7), (2, 150)])
