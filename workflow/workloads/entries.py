@@ -32,7 +32,7 @@ class _NamedInputs(Section):
 def find_network(
     document: Document, place: Place, entry: Any, passes: Collection[str] | None, sequence: int
 ) -> Workload:
-    """Returns the network at batch 1, with those of `passes` that it has. It must fit `sequence`."""
+    """Returns the network at batch 1, with those of `passes` that it has. An open length is `sequence`."""
     if isinstance(entry, Mapping):
         workload = _from_file(document, place, document.parse(NetworkEntry, entry, place), sequence)
     elif "/" in entry or Path(entry).suffix:
@@ -52,7 +52,7 @@ def _from_file(document: Document, place: Place, entry: NetworkEntry, sequence: 
         document.attempt(place, partial(require_onnx, repr(entry.file)))
         from .onnx.reader import read_model
 
-        workload = read_model(path, _sizes(document, place, entry.input))
+        workload = read_model(path, _sizes(document, place, entry.input), sequence)
         assert workload.problem.op == "network" and workload.problem.model
         remember(workload.problem.model, path)
     elif entry.input:

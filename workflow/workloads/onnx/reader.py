@@ -21,7 +21,7 @@ from .translation import inlined, operator_name, translate
 from .values import with_values
 
 
-def read_model(path: Path, image: Given = None) -> Workload:
+def read_model(path: Path, image: Given = None, sequence: int = DEFAULT_SEQUENCE) -> Workload:
     """Reads a model at batch 1. `image` has the sizes that the model leaves open, without the batch.
 
     It is the shape of one image, or else maps the names of inputs to their shapes.
@@ -32,7 +32,7 @@ def read_model(path: Path, image: Given = None) -> Workload:
         operators = tuple(sorted(Counter(map(operator_name, model.graph.node)).items()))
         file = ModelFile(opened.sha256, operators, name=path.name)
         shape = image_batch(model, image)
-        network = _translated(model, file, shape) if shape else _described(model, file, image)
+        network = _translated(model, file, shape) if shape else _described(model, file, image, sequence)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     at_sequence = cache(partial(_at_sequence, network, path.absolute()))
@@ -57,11 +57,11 @@ def _translated(model: ModelProto, file: ModelFile, shape: Shape) -> Network:
     return translated(model, network)[0] if found.lacking else network
 
 
-def _described(model: ModelProto, file: ModelFile, given: Given) -> Network:
+def _described(model: ModelProto, file: ModelFile, given: Given, length: int) -> Network:
     """Describes the inputs of a model that takes something other than one batch of images."""
     model = inlined(model)
     inputs = with_values(model, symbolic_shapes(model, given))
-    sequence = DEFAULT_SEQUENCE if any(has_sequence(each.shape) for each in inputs) else None
+    sequence = length if any(has_sequence(each.shape) for each in inputs) else None
     network = Network(1, (), (), inference=True, model=replace(file, inputs=inputs), sequence=sequence)
     return translated(model, network)[0]
 
