@@ -87,7 +87,7 @@ def layer_norm_problem(x: Array, weight: Array, bias: Array, eps: float) -> Laye
     return LayerNorm(shape, float(eps))
 
 
-def attention_problem(q: Array, k: Array, v: Array) -> Attention:
+def attention_problem(q: Array, k: Array, v: Array, causal: bool) -> Attention:
     """Returns a problem that has only the sizes of q. The keys and values may be of another length."""
     n, heads, queries, dim = float32_shape("q", q, 4)
     keys = float32_shape("k", k, 4)[2]
@@ -95,7 +95,7 @@ def attention_problem(q: Array, k: Array, v: Array) -> Attention:
     expect_shape("v", v, (n, heads, keys, dim))
     if queries and not keys:
         raise ValueError("k has no keys to attend to")
-    return Attention(n, heads, queries, dim)
+    return Attention(n, heads, queries, dim, bool(causal))
 
 
 def _shape(name: str, array: Array, ndim: int | None) -> Shape:

@@ -119,10 +119,10 @@ def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> Array:
 
     With `causal`, query i sees keys 0 to i. k and v may have another `seq` than q.
     """
-    arguments.attention_problem(q, k, v)
+    problem = arguments.attention_problem(q, k, v, causal)
     q, k, v = (_packed(*each) for each in (("q", q), ("k", k), ("v", v)))
     out, space = empty(q.shape), Workspace(allowed_threads())
-    _run(space, plan_attention(space, q, k, v, out, causal=bool(causal)))
+    _run(space, plan_attention(space, q, k, v, out, causal=problem.causal))
     return out
 
 

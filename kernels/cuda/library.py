@@ -129,7 +129,7 @@ def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> Array:
     With `causal`, query i sees keys 0 to i. k and v may have another `seq` than q.
     """
     q, k, v = _arrays(q=q, k=k, v=v)
-    problem = replace(arguments.attention_problem(q, k, v), causal=bool(causal))
+    problem = arguments.attention_problem(q, k, v, causal)
     if not q.size:
         return _constant_result(q.shape, 0, q, k, v)
     return _run(lambda _: operators.attention(problem, k.shape[2]), {"q": q, "k": k, "v": v})["out"]
