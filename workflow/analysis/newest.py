@@ -15,10 +15,16 @@ def is_failed_replay(record: Record | Entry) -> bool:
 
 
 def newest_of_each_series(records: Iterable[Stored]) -> list[Stored]:
-    """Takes records oldest first. A failed replay displaces no record with a time."""
+    """Takes records oldest first. A failed replay displaces no record with a time.
+
+    Old code that ran again, as in a bisection, says nothing of today's, so it displaces no other.
+    """
     newest: dict[object, Stored] = {}
     for record in records:
-        series = record.series
-        if not (is_failed_replay(record) and series in newest and newest[series].status == "ok"):
+        last = newest.get(series := record.series)
+        is_weaker = last and (
+            (is_failed_replay(record) and last.status == "ok") or (record.restored and not last.restored)
+        )
+        if not is_weaker:
             newest[series] = record
     return list(newest.values())

@@ -103,7 +103,7 @@ class Importer:
         grown, or overlaps another, adds only what is new.
         """
         if not self._has_read_store:
-            entries = index_of(self._store).entries(notify)
+            entries = index_of(self._store).entries(notify, with_retracted=True)
             for record in self._store.scan(notify, [each.id for each in entries if each.origin == IMPORTED]):
                 self._remember(record)
             self._has_read_store = True

@@ -47,6 +47,10 @@ Row = dict[str, Any]
 MakeRow = Callable[[Record], Row]
 
 
+class Unresolved(InputError):
+    """The text is the start of no record's ID or alias, or of several."""
+
+
 class Entry(NamedTuple):
     """What the index keeps of one record. Most fields are those of `Record`, in a form that SQLite holds."""
 
@@ -61,6 +65,7 @@ class Entry(NamedTuple):
     point: str
     series: str
     replay_of: str | None
+    restored: bool
     contest_id: str | None
     contest: str | None  # This is JSON, since only rankings need it parsed.
     order: tuple[float, str]
@@ -81,6 +86,7 @@ class Entry(NamedTuple):
             repr(record.cell.point),
             repr(record.series),
             record.replay_of,
+            record.restored,
             record.contest.id if record.contest else None,
             record.contest.model_dump_json() if record.contest else None,
             (date.timestamp(), tie),
@@ -97,7 +103,7 @@ class Index:
     def __init__(self, store: Store, make_row: MakeRow) -> None:
         self._store, self._make_row = store, make_row
 
-    def entries(self, warn: Callable[[str], None]) -> list[Entry]:
+    def entries(self, warn: Callable[[str], None], with_retracted: bool = False) -> list[Entry]:
         """Returns an entry for each record that `Store.read` would return, in the same order."""
         path, stamps, kept = self._store.results / ".index", _stamps(self._store), []
         with suppress(OSError):
@@ -109,7 +115,8 @@ class Index:
         if not unchanged == len(kept) == len(stamped):
             with suppress(OSError, BenchbookError):
                 write_whole(path, _encode(stamped), durable=False)
-        return sorted(found.values(), key=lambda entry: entry.order)
+        hidden = {} if with_retracted else self._store.retractions(warn)
+        return sorted((each for each in found.values() if each.id not in hidden), key=lambda each: each.order)
 
     def find(self, prefix: str) -> Record:
         """Finds a record by its ID, by its alias (another tool's ID for it), or by the start of either."""
@@ -119,7 +126,7 @@ class Index:
         if matches and all(name.startswith(min(matches, key=len)) for name in matches):
             matches = [min(matches, key=len)]
         if not (matches and len(text) >= _UNMISTAKABLE_DIGITS):
-            rows = (entry.row for entry in self.entries(lambda _: None))
+            rows = (entry.row for entry in self.entries(lambda _: None, with_retracted=True))
             aliases = {row["alias"].lower(): row["id"] for row in rows if row["alias"]}  # The newest wins.
             matches = [text] if text in aliases else [*matches, *(a for a in aliases if a.startswith(text))]
             matches = [aliases.get(matches[0], matches[0])] if len(matches) == 1 else matches
@@ -127,9 +134,9 @@ class Index:
             folder = self._store.records
             near = [name for name in names if name.startswith(text[:2])]
             hint = f"similar: {_first_ten(near)}" if near else "`benchbook list` shows what there is"
-            raise InputError(f"no record in {folder} has an ID that starts with {prefix!r}; {hint}")
+            raise Unresolved(f"no record in {folder} has an ID that starts with {prefix!r}; {hint}")
         if len(matches) > 1:
-            raise InputError(f"the ID {prefix!r} is ambiguous: {_first_ten(matches)}")
+            raise Unresolved(f"the ID {prefix!r} is ambiguous: {_first_ten(matches)}")
         try:
             return read_record(self._store.path(matches[0]))
         except DamagedRecord as error:

@@ -385,6 +385,10 @@ class Record(Model):
         return self.imported.dtype if self.imported else self.cell.dtype
 
     @property
+    def restored(self) -> bool:
+        return self.software.restored
+
+    @property
     def alias(self) -> str | None:
         return self.imported.alias if self.imported else None
 

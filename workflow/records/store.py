@@ -1,9 +1,10 @@
-"""The folder of records and code snapshots. Files are added whole, and never changed or removed."""
+"""The folder of records, annotations and snapshots. Files are added whole, and never changed or removed."""
 
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pydantic_core import to_json
 from ...kernels.problems import Network
 from ..base.errors import BenchbookError
 from ..base.files import write_whole
+from .annotations import A, Annotation, Retraction, Tag, newest, parse_annotation
 from .identity import content_id, encode_plain, id_of
 from .schema import FORMAT, Model, Record
 
@@ -45,13 +47,17 @@ class Store:
             return []
         return sorted(name[:-5] for name in files if name.endswith(".json") and not name.startswith("."))
 
-    def read(self, warn: Callable[[str], None], names: Iterable[str] | None = None) -> list[Record]:
+    def read(
+        self, warn: Callable[[str], None], names: Iterable[str] | None = None, with_retracted: bool = False
+    ) -> list[Record]:
         """Returns the named records, or all, oldest first. A damaged one is reported and passed over."""
-        records = self.scan(warn, self.names() if names is None else dict.fromkeys(names))
+        hidden = {} if with_retracted else self.retractions(warn)
+        names = self.names() if names is None else dict.fromkeys(names)
+        records = self.scan(warn, (name for name in names if name not in hidden))
         return sorted(records, key=lambda record: record.order)
 
     def scan(self, warn: Callable[[str], None], names: Iterable[str]) -> Iterator[Record]:
-        """Does what `read` does, but yields the records one at a time and in the order given."""
+        """Yields the named records one at a time and in the order given, even those that are retracted."""
         for name in names:
             try:
                 record = read_record(self.path(name))
@@ -77,6 +83,32 @@ class Store:
         record_id, content = encode_record(record)
         write_whole(self.path(record_id), content)
         return record.changed(id=record_id)
+
+    def annotations(self, kind: type[A], warn: Callable[[str], None]) -> list[A]:
+        """Returns the newest annotation of each subject, even one that only undoes an earlier one."""
+        found = []
+        for path in (self.results / kind.folder).glob("[!.]*.json"):
+            try:
+                found.append(parse_annotation(kind, path.read_bytes()))
+            except (OSError, ValueError) as error:
+                warn(f"passing over {path}: {getattr(error, 'strerror', error)}")
+        return newest(found)
+
+    def tags(self, warn: Callable[[str], None]) -> list[Tag]:
+        return [each for each in self.annotations(Tag, warn) if each.records]
+
+    def retractions(self, warn: Callable[[str], None]) -> dict[str, Retraction]:
+        """Maps the ID of each record that is retracted now to its retraction."""
+        return {each.record: each for each in self.annotations(Retraction, warn) if not each.undone}
+
+    def annotate(self, *annotations: Annotation) -> None:
+        """Adds annotations. Each replaces the last of its subject, even if that came from a faster clock."""
+        kinds = {type(each) for each in annotations}
+        dates = {each.subject: each.date for kind in kinds for each in self.annotations(kind, lambda _: None)}
+        for each in annotations:
+            if each.subject in dates and dates[each.subject] >= each.date:
+                each = each.changed(date=dates[each.subject] + timedelta(microseconds=1))
+            write_whole(self.results / each.path, each.content)
 
     def source_path(self, code_hash: str) -> Path:
         return self.sources / f"{code_hash}.zip"
