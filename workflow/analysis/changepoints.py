@@ -43,7 +43,7 @@ def without_spikes(values: Values) -> Values:
     return np.where(np.abs(values - level) > _SPIKE_DEVIATIONS * noise(values), level, values)
 
 
-def find_cuts(values: Values, least: float) -> list[Cut]:
+def find_cuts(values: Values, least: float, alpha: float = ALPHA) -> list[Cut]:
     """Returns, in order, the steps of size `least` or more that noise cannot explain."""
     if len(values) < 2 * SHORTEST:
         return []
@@ -53,7 +53,7 @@ def find_cuts(values: Values, least: float) -> list[Cut]:
     while len(bounds) > 2:
         chances = _p_values(values, bounds, least)
         # Each p-value is multiplied by the number of places where noise could have put a step.
-        is_weak = chances * (len(values) - 2 * SHORTEST + 1) > ALPHA
+        is_weak = chances * (len(values) - 2 * SHORTEST + 1) > alpha
         if not is_weak.any():
             break
         # A candidate that is worse than both of its neighbours cannot be saved by dropping one further away.

@@ -1,5 +1,6 @@
 """Puts each cell's times in order, and finds the steps in them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,40 +12,16 @@ from ..records.schema import Record
 from ..records.work import title_of, work_of
 from .changepoints import SHORTEST
 from .comparison import differences, observations
+from .evidence import Point, Step, weigh
+from .pairings import Pairings
 from .rows import dtype_order
 from .statistics import Statistic, statistics_of
-from .steps import Shift, find_shifts, unconfirmed
-from .verdict import Observation, Rule
+from .verdict import Rule
 
-LEAST_POINTS = 2 * SHORTEST  # A shorter series cannot show a step.
+LEAST_POINTS = 2 * SHORTEST  # A shorter series shows a step only through a paired run.
+COMMIT_SHOWN = 12
 
 Order = Literal["commit", "date"]
-# A step is `machine` if the canary moved too, and `unchecked` if its times are. Neither blames the code.
-Kind = Literal["slower", "faster", "machine", "unchecked"]
-
-
-@dataclass(frozen=True)
-class Point:
-    record: Record
-    seconds: float
-    pace: float | None  # the canary's time, or a GPU's clock period
-    commit: str | None
-    dirty: bool | None
-
-
-@dataclass(frozen=True)
-class Step:
-    index: int  # the first point at the new level
-    before_s: float
-    after_s: float
-    kind: Kind
-    commit: str | None  # the first commit that shows the step
-    plausible: tuple[int, int]  # the first and the last point at which, given the noise, it may begin
-    pace: float | None  # the canary's time after the step over its time before
-
-    @property
-    def ratio(self) -> float:
-        return self.after_s / self.before_s
 
 
 @dataclass(frozen=True)
@@ -57,6 +34,7 @@ class Series:
     steps: tuple[Step, ...]
     unconfirmed: tuple[int, float] | None  # how many last points stand apart, and their ratio
     failures: tuple[Record, ...]
+    suspects: tuple[Step, ...] = ()  # changes of code at which the times moved, but not beyond doubt
 
     @property
     def latest(self) -> Record:
@@ -80,16 +58,30 @@ class Series:
         before, after = self.points[step.index - 1], self.points[step.index]
         return differences(before.record, after.record, ignored=("commit", "project commit"))
 
+    def bisect_command(self, step: Step) -> str | None:
+        """Returns the command that finds the step's commit, if the step lies between two commits."""
+        first, last = step.plausible
+        before, after = self.points[first - 1].record, self.points[last].record
+        good, bad = _commit_of_code(before), _commit_of_code(after)
+        if not (good and bad) or good == bad:
+            return None
+        options = f" --pass {self.name}" * (len(after.cell.passes) > 1) + " --faster" * (step.ratio < 1)
+        return f"benchbook bisect {after.id} --good {good} --bad {bad}{options}"
+
 
 def history(
     records: Iterable[Record], by: Order = "commit", threshold: float = Rule.threshold
 ) -> list[Series]:
-    """Leaves out the old code that a paired replay ran again, which is no part of the project's progress."""
+    """Old code that ran again is no point in the project's progress, but its paired ratios are used."""
+    records = list(records)
+    pairings = Pairings(records)
     cells: dict[tuple[Pass, object], list[Record]] = {}
     for record in _in_order([each for each in records if not each.software.restored], by):
         for name in record.cell.passes:
             cells.setdefault((name, _cell_of(record)), []).append(record)
-    found = [series for (name, _), group in cells.items() for series in _series(group, name, threshold)]
+    found = [
+        series for (name, _), group in cells.items() for series in _series(group, name, threshold, pairings)
+    ]
     return sorted(found, key=_reading_order)
 
 
@@ -105,6 +97,12 @@ def _commit_of(record: Record) -> tuple[str | None, bool | None]:
     if commit := record.software.commit:
         return commit.removesuffix("-dirty"), commit.endswith("-dirty")
     return None, None
+
+
+def _commit_of_code(record: Record) -> str | None:
+    """Returns the commit in the engine's own repository. It goes into a command, so it must be a hash."""
+    commit = "" if record.imported else (record.software.commit or "").removesuffix("-dirty")
+    return commit[:COMMIT_SHOWN] if re.fullmatch("[0-9a-f]{7,}", commit) else None
 
 
 def _in_order(records: list[Record], by: Order) -> list[Record]:
@@ -125,7 +123,7 @@ def _cell_of(record: Record) -> tuple[object, ...]:
     return work_of(record), cell.engine.name, record.source, where, how
 
 
-def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Series]:
+def _series(records: Sequence[Record], name: Pass, threshold: float, pairings: Pairings) -> list[Series]:
     """Makes a series of the records' medians. Imports without a median get a series of their statistic."""
     points: dict[Statistic, list[Point]] = {}
     for record in records:
@@ -138,19 +136,6 @@ def _series(records: Sequence[Record], name: Pass, threshold: float) -> list[Ser
     failures = tuple(record for record in records if record.status == "failed")
     series = []
     for statistic, group in points.items():
-        seen = [Observation(point.seconds, point.pace) for point in group]
-        steps = tuple(_step(shift, group) for shift in find_shifts(seen, threshold))
-        level = seen[steps[-1].index if steps else 0 :]
-        series.append(Series(name, statistic, tuple(group), steps, unconfirmed(level, threshold), failures))
+        steps, suspects, apart = weigh(group, name, threshold, pairings)
+        series.append(Series(name, statistic, tuple(group), steps, apart, failures, suspects))
     return series
-
-
-def _step(shift: Shift, points: Sequence[Point]) -> Step:
-    cut = shift.cut
-    kind: Kind = "slower" if shift.after_s > shift.before_s else "faster"
-    if shift.is_paced:
-        kind = "machine"
-    elif any(point.record.unchecked for point in points[cut.index - 1 : cut.index + 1]):
-        kind = "unchecked"
-    commit = points[cut.index].commit
-    return Step(cut.index, shift.before_s, shift.after_s, kind, commit, (cut.first, cut.last), shift.pace)

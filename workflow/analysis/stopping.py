@@ -10,6 +10,11 @@ PAIRED_LOOKS = (5, 7, 10, 14, 20, 30, 45, 75, 150, 400)
 LEAST_PAIRS = 5  # This many are measured even if the budget has run out.
 
 Judgements = dict[Pass, Judgement]
+IsClear = Callable[[Mapping[Pass, Judgement]], bool]
+
+
+def are_final(judgements: Mapping[Pass, Judgement]) -> bool:
+    return all(each.is_final for each in judgements.values())
 
 
 def replay_apart(
@@ -29,7 +34,10 @@ def replay_apart(
 
 
 def replay_pairs(
-    pair: Callable[[], Mapping[Pass, float]], has_time: Callable[[], bool], rule: Rule
+    pair: Callable[[], Mapping[Pass, float]],
+    has_time: Callable[[], bool],
+    rule: Rule,
+    is_clear: IsClear = are_final,
 ) -> Judgements:
     """Calls `pair`, which gives each pass's new time over its old one, until the verdicts are clear."""
     pairs: list[Mapping[Pass, float]] = []
@@ -38,7 +46,7 @@ def replay_pairs(
     def judge() -> Judgements:
         return {name: judge_pairs([each[name] for each in pairs], rule) for name in pairs[0]}
 
-    return _until_clear(PAIRED_LOOKS, LEAST_PAIRS, lambda: pairs.append(pair()), has_time, judge)
+    return _until_clear(PAIRED_LOOKS, LEAST_PAIRS, lambda: pairs.append(pair()), has_time, judge, is_clear)
 
 
 def _until_clear(
@@ -47,12 +55,13 @@ def _until_clear(
     measure: Callable[[], None],
     has_time: Callable[[], bool],
     judge: Callable[[], Judgements],
+    is_clear: IsClear = are_final,
 ) -> Judgements:
-    """Measures until every verdict is final. If time runs out, that last look replaces the next one due."""
+    """Measures until the verdicts are clear. If time runs out, that last look replaces the next one due."""
     for count in range(1, looks[-1] + 1):
         measure()
         if count >= least and not has_time():
             break
-        if count in looks and all(each.is_final for each in judge().values()):
+        if count in looks and is_clear(judge()):
             break
     return judge()

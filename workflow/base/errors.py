@@ -67,7 +67,15 @@ def wrapped(line: str) -> str:
 
 def notify(message: str) -> None:
     with suppress(OSError):  # A closed terminal must not cost a measurement.
+        show_status("")
         print(printable(message), file=sys.stderr, flush=True)
+
+
+def show_status(line: str) -> None:
+    """Shows a passing detail. Only a terminal gets it, until the next line replaces it."""
+    with suppress(OSError):
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{printable(line)[:79]}", end="\r", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -5,7 +5,23 @@ from typing import Annotated
 
 import typer
 
-from . import compare, export, history, importing, init, listing, platform, predict, replay, report, run, show
+from . import (
+    bisect,
+    compare,
+    export,
+    history,
+    importing,
+    init,
+    listing,
+    platform,
+    predict,
+    replay,
+    report,
+    retract,
+    run,
+    show,
+    tags,
+)
 
 app = typer.Typer(
     help="A lab book for compute benchmarks. Results are kept in ./results.",
@@ -19,9 +35,12 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "list": listing.list_records,
     "show": show.show,
+    "tags": tags.tags,
+    "retract": retract.retract,
     "platform": platform.platform,
     "replay": replay.replay,
     "compare": compare.compare,
+    "bisect": bisect.bisect,
     "export": export.export,
     "import": importing.import_files,
     "history": history.history,

@@ -8,6 +8,7 @@ import typer
 
 from ..base.errors import BenchbookError, InputError, counted, notify
 from ..base.files import write_whole
+from .options import Tags
 
 if TYPE_CHECKING:
     from ..records.schema import Record
@@ -26,15 +27,18 @@ def export(
     with_models: Annotated[
         bool, typer.Option("--with-models", help="Pack the ONNX files too, with their weights.")
     ] = False,
+    tag: Tags = None,
 ) -> None:
     """Write records, their code and a table into one file, for sending."""
     from ...kernels.problems import UserProblem
     from ..analysis.rows import index_of, row
     from ..engines.snapshot import Snapshot
     from ..exchange import models as model_files
-    from ..exchange.bundle import MAX_BUNDLE_BYTES, pack_bundle
+    from ..exchange.bundle import MAX_BUNDLE_BYTES, annotations_of, pack_bundle
+    from ..records.annotations import Tag
+    from ..records.selection import tagged_ids
     from ..records.store import Store
-    from ..report.markdown import to_markdown
+    from ..report.markdown import retracted_section, to_markdown
     from ..report.terminal import print_lines
     from ..workloads.files.source import MAIN
 
@@ -47,11 +51,14 @@ def export(
     if output.exists() and (not output.is_file() or (output.stat().st_size and not is_one(output))):
         raise InputError(f"{output} exists and is not {kind}, so it is left alone; give another name")
     named = {record.id: record for record in map(index_of(store).find, ids or ())}
-    records = list(named.values()) or store.read(notify)
+    named |= {record.id: record for record in store.scan(notify, tagged_ids(store, tag or ()))}
+    records = list(named.values()) if ids or tag else store.read(notify, with_retracted=True)
+    retractions = store.retractions(lambda _: None)
+    standing = [each for each in records if each.id not in retractions]
     if not records:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
     if form == "gbench":
-        _write_gbench(output, [each for each in records if ids or not each.software.restored])
+        _write_gbench(output, [each for each in standing if named or not each.restored])
         return
 
     snapshots, lines = {}, []
@@ -85,7 +92,13 @@ def export(
                 f"with {model.name} the bundle would pass the limit of {MAX_BUNDLE_BYTES >> 20} MiB; "
                 "export fewer records, or send the models apart"
             )
-    write_whole(output, pack_bundle(store, records, snapshots, to_markdown(list(map(row, records))), models))
+    retracted = [retractions[each.id] for each in records if each.id in retractions]
+    table = to_markdown(list(map(row, standing))) + retracted_section(retracted)
+    annotations = annotations_of(store, records)
+    write_whole(output, pack_bundle(store, records, snapshots, table, models, annotations))
+    tags = [each for each in annotations if isinstance(each, Tag) and each.records]
+    lines += [f"packed the tag {each.name}" + ", with its note" * bool(each.note) for each in tags]
+    lines += [f"packed {counted(len(retracted), 'retracted record')}, marked as such"] * bool(retracted)
     print_lines([*dict.fromkeys(lines), f"wrote {output}, with {counted(len(records), 'record')}"])
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..base.errors import notify
+from ..base.errors import counted, notify
 from .judging import Threshold
 from .options import AsJson, print_json
 
@@ -24,7 +24,9 @@ def history(
         Literal["commit", "date"], typer.Option(help="Order by the commit's date, or by the measurement's.")
     ] = "commit",
     threshold: Threshold = 0.05,
-    only_steps: Annotated[bool, typer.Option("--steps", help="Only the series that have a step.")] = False,
+    only_steps: Annotated[
+        bool, typer.Option("--steps", help="Only the series with a step or a suspect.")
+    ] = False,
     whole: Annotated[bool, typer.Option("--all", help="Print every series and every point.")] = False,
     as_json: AsJson = False,
     dtype: Annotated[str | None, typer.Option(help="A number type, such as bfloat16.")] = None,
@@ -51,7 +53,7 @@ def history(
         for series in analysis.history(records, by, threshold)
         if any(each.id in wanted for each in (*(point.record for point in series.points), *series.failures))
     ]
-    chosen = [series for series in every if series.steps or not only_steps]
+    chosen = [series for series in every if series.steps or series.suspects or not only_steps]
     if as_json:
         print_json(to_json(chosen))
         return
@@ -67,8 +69,10 @@ def history(
     if hides:
         print(f"{single} series have only one point; --all shows them.")
     steps = sum(len(series.steps) for series in every)
-    print(f"{steps or 'No'} step{'s' * (steps != 1)} in {len(every)} series.")
-    if not any(len(series.points) >= analysis.LEAST_POINTS for series in every):
+    suspects = sum(len(series.suspects) for series in every)
+    more = f", and {counted(suspects, 'suspect')}" * bool(suspects)
+    print(f"{steps or 'No'} step{'s' * (steps != 1)} in {len(every)} series{more}.")
+    if not steps and not any(len(series.points) >= analysis.LEAST_POINTS for series in every):
         print(
             f"A step needs {analysis.LEAST_POINTS} points. `benchbook run --again` adds one to each series."
         )

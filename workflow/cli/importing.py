@@ -53,10 +53,12 @@ def import_files(
     importer = Importer(store)
     for path in files:
         report: dict[str, object] = {"file": str(path)}
+        news: list[str] = []
         try:
             found = read_file(path, hints)
             if isinstance(found, Bundle):
                 records = sorted(found.records.values(), key=lambda record: record.order)
+                news = list(map(str, found.news_for(store)))
                 added = importer.merge(found)
                 if hints != Hints():
                     notify(f"{path}: a record is never changed, so the flags do not apply to it")
@@ -69,10 +71,12 @@ def import_files(
             refused = True
             continue
         if as_json:
-            reports.append(report | {"new": added, "records": list(map(row, records))})
+            reports.append(report | {"new": added, "annotations": news, "records": list(map(row, records))})
             continue
-        print_lines([f"{path}: {added} new, {len(records) - added} already here"])
-        if added and len(records) <= _ROWS_SHOWN:
+        print_lines([f"{path}: {added} new, {len(records) - added} already here", *news[:_LINES_SHOWN]])
+        retracted = store.retractions(lambda _: None)
+        records = [each for each in records if each.id not in retracted]
+        if added and 0 < len(records) <= _ROWS_SHOWN:
             print_rows(list(map(row, records)))
         if added:
             print_lines(_problems(records))

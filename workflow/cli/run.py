@@ -37,6 +37,10 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be measured.")] = False,
     as_json: AsJson = False,
     reprobe: Annotated[bool, typer.Option("--reprobe", help="Probe remote platforms again.")] = False,
+    tag: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Name the grid's records, new or not, for `compare`.")
+    ] = None,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="A note to keep with the tag.")] = None,
 ) -> None:
     """Measure the cells of a grid that have no record yet, and print the table."""
     from ..grid.leftovers import scratch
@@ -49,6 +53,7 @@ def run(
     with scratch() as folder:
         report = folder / "outcome.json"
         config = {key: str(value) for key, value in (options | {"report_to": report}).items() if value}
+        config |= _tagging(tag, note)
         planned = None if snakemake_args else Run([], config, count)
         if planned:  # Planning here refuses a bad grid before Snakemake has written anything.
             runs.append(planned)
@@ -58,10 +63,14 @@ def run(
             planned.submits = True
         from ..report.summary import outcome_of_runs, tabulate_if_complete  # A dry run does not need Rich.
 
-        if not (outcome := tabulate_if_complete(planned) if planned else None):
+        if planned and (outcome := tabulate_if_complete(planned)):
+            planned.tag(planned.plan.rows)
+        else:
             arguments = [*(snakemake_args or []), "--cores", str(count), *["--dry-run"] * dry_run]
             _run_until_stopped(arguments, config, folder)
             outcome = outcome_of_runs(runs, report)
+            for each in runs:
+                each.tag_if_done()
     if not outcome:
         return
     if as_json:
@@ -70,6 +79,13 @@ def run(
         outcome.show()
     if strict and (outcome.failed or outcome.disqualified):
         raise typer.Exit(FAILED_ROWS)
+
+
+def _tagging(tag: str | None, note: str | None) -> dict[str, str]:
+    """An empty name is refused, and not dropped, since it mostly comes from a variable that is not set."""
+    if tag is not None and not tag.strip():
+        raise InputError("--tag needs a name")
+    return {key: text for key, text in {"tag": tag, "note": note}.items() if text}
 
 
 def _run_until_stopped(arguments: list[str], config: Mapping[str, str], scratch: Path) -> None:

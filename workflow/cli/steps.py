@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..analysis.rows import index_of
 from ..base.collector import collect_rarely
-from ..base.errors import BenchbookError, counted, exits_cleanly, notify, printable, wrapped
+from ..base.errors import BenchbookError, counted, exits_cleanly, notify, show_status, wrapped
 from ..base.files import write_whole
 from ..grid.durations import LIKELY, seconds
 from ..grid.leftovers import sweep
@@ -34,13 +34,12 @@ class Log:
     path: Path
 
     def say(self, line: str) -> None:
-        _overwrite_status("")
         notify(wrapped(line) if sys.stderr.isatty() else line)
         _append(self.path, line)
 
     def show_status(self, line: str) -> None:
-        """Logs a passing detail. Only a terminal shows it, until the next line replaces it."""
-        _overwrite_status(line)
+        """Logs a passing detail, which only a terminal shows."""
+        show_status(line)
         _append(self.path, line)
 
 
@@ -110,8 +109,9 @@ def cell(run: RunFolder, log: Log, output: str, marker: str) -> None:
 
 
 def replay(run: RunFolder, log: Log, record_id: str, output: str) -> None:
+    from ..analysis.suites import overall
     from ..replay import requests
-    from ..report.verdicts import overall, print_comparison, to_json
+    from ..report.verdicts import print_comparison, to_json
 
     (comparison,) = requests.replay(Store(run.results), [record_id], None, requests.Options())
     write_whole(Path(output), json.dumps(to_json([comparison]), indent=2).encode())
@@ -137,12 +137,6 @@ def _measured_rows(run: RunFolder, target: str) -> tuple[PlannedRow, ...]:
 def _append(path: Path, line: str) -> None:
     with suppress(OSError), path.open("a") as file:
         print(line, file=file)
-
-
-def _overwrite_status(line: str) -> None:
-    if sys.stderr.isatty():
-        with suppress(OSError):
-            print(f"\r\x1b[K{printable(line)[:79]}", end="\r", file=sys.stderr, flush=True)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from snakemake.logging import logger
 
 from ..base.collector import collect_rarely
-from ..base.errors import InputError, exits_cleanly
+from ..base.errors import BenchbookError, InputError, exits_cleanly, notify
 from ..grid import markers, seals
 from ..grid.config import Grid
 from ..grid.durations import LIKELY, seconds
@@ -128,6 +128,7 @@ class Wiring:
                         self._asked.hide_job_details()
                 else:
                     markers.keep_fresh(self._marker(marker))
+                    run.up_to_date.add(target)
                     if target == SUMMARY and self._asked.executor and not self.is_module:
                         self._show_summary()
         return self._inputs[target]
@@ -218,4 +219,8 @@ class Wiring:
     def _finish(self) -> None:
         if self._watch:
             self._watch.stop()
+        try:
+            self._run.tag_if_done()
+        except BenchbookError as error:  # The process is exiting, and its status is settled.
+            notify(f"error: {error}")
         self._run.remove_folder()

@@ -86,6 +86,14 @@ def from_entry_point(entry: metadata.EntryPoint, depends: list[Path]) -> UserCod
     return replace(code, distributions=code.distributions | own)
 
 
+def under(root: Path, code: UserCode, depends: list[Path]) -> UserCode:
+    """Finds the same engine in another copy of its folder. Raises ValueError if it is missing there."""
+    if code.file:
+        return from_file(root / code.file.name, depends)
+    found = _collect(root, code.module, depends, code.module.split(".")[0])
+    return replace(found, distributions=found.distributions | code.distributions)
+
+
 def matching(folder: Path, pattern: str) -> list[Path]:
     """Lists the files that a `depends` pattern names. A folder stands for all that is in it."""
     found = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207

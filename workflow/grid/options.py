@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..base.document import Document, Section
+from ..base.errors import InputError
+from ..records.annotations import TagName, Text
 from .config import grid_path
 
 _MISREAD_BY_A_SHELL = re.compile(r"['$`]")
@@ -20,6 +22,8 @@ class RunOptions(Section):
     retry_failed: bool = False
     reprobe: bool = False
     report_to: Path | None = None
+    tag: TagName | None = None
+    note: Text | None = None
 
 
 def split_config(
@@ -28,6 +32,8 @@ def split_config(
     """Returns the run's options, the grid's files and its overrides. `files=None` means no default grid."""
     steering = {key: value for key, value in config.items() if key in RunOptions.model_fields}
     options = Document("--config", Path(), steering).parse(RunOptions, steering, allow_blank=True)
+    if options.note and not options.tag:
+        raise InputError("a note is kept with a tag, so give a tag too")
     needs_first = options.grid or not (files or files is None)
     overrides = {key: value for key, value in config.items() if key not in steering}
     return options, [*([grid_path(options.grid)] if needs_first else []), *(files or [])], overrides

@@ -1,20 +1,23 @@
 """One run: it plans the cells that are asked for, and writes the plan where its jobs read it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import chdir
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...kernels.problems import UserProblem
 from ...platforms.probe import probe
-from ..base.errors import notify
+from ..analysis.rows import index_of
+from ..base.errors import counted, notify
 from ..base.files import require_cache, require_writable
 from ..engines import authorship
 from ..engines.snapshot import Snapshot
 from ..measure.messages import Job, Site
+from ..records.annotations import Tag
 from ..records.provenance import origin
 from ..records.store import RESULTS, Store
-from .cells import thread_notice
+from .cells import newest_by_key, thread_notice
 from .config import Grid, load_grid
 from .durations import LIKELY, seconds
 from .leftovers import RUNS, sweep
@@ -46,6 +49,8 @@ class Run:
         self.is_forced: Callable[[str], bool] = lambda _: False  # takes a job's name
         self.reprobes = False
         self.rows: dict[str, list[PlannedRow]] = {}  # the rows frozen so far, by target
+        self.up_to_date: set[str] = set()  # the targets for which Snakemake has nothing to do
+        self._is_tagged = False
         self._frozen_jobs: dict[str, Job] = {}
         self._seconds_here: dict[str, float] = {}
         self._saved_snapshots: set[str] = set()
@@ -134,6 +139,28 @@ class Run:
         self.folder.put_rows(target, self.rows[target])
         cells = sum(len(job.tasks) for job in frozen.values())
         self.folder.put("totals", Totals(cells=cells, seconds_here=sum(self._seconds_here.values())))
+
+    def tag_if_done(self) -> None:
+        """Tags the rows of all targets. A run that stopped early leaves the tag where it was."""
+        with chdir(self.workdir):
+            if self.rows and all(each in self.up_to_date or self.folder.is_done(each) for each in self.rows):
+                self.tag([row for rows in self.rows.values() for row in rows])
+
+    def tag(self, rows: Sequence[PlannedRow]) -> None:
+        """Gives the run's tag, if it has one, to the records that stand for these rows."""
+        if not (name := self.options.tag) or self._is_tagged:
+            return
+        self._is_tagged, store, site = True, self.store, self.site
+        newest = newest_by_key(index_of(store).entries(lambda _: None))
+        ids = tuple(dict.fromkeys(newest[row.key].id for row in rows if row.key in newest))
+        tag = Tag(name=name, note=self.options.note, records=ids, origin=site.origin, user=site.user)
+        old = next((each for each in store.tags(notify) if each.subject == tag.subject), None)
+        if old and old.records == ids:  # The note is still about the same records.
+            tag = tag.changed(note=tag.note or old.note)
+        if not old or (old.records, old.note) != (ids, tag.note):
+            store.annotate(tag)
+        is_moved = old and old.records != ids
+        notify(f"{'moved the tag' if is_moved else 'gave the tag'} {name} to {counted(len(ids), 'record')}")
 
     def remove_folder(self) -> None:
         RunFolder(self.workdir / self.folder.path).remove()

@@ -11,10 +11,11 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
 
+from ..base.errors import counted
 from .identity import content_id
 from .schema import Id, Model
 
-_LONGEST_NAME, _LONGEST_TEXT = 200, 10_000
+_LONGEST_NAME, LONGEST_TEXT = 200, 10_000
 _LAST_DATE = datetime(9000, 1, 1, tzinfo=UTC)  # There must always be a later date, to replace it.
 
 
@@ -27,7 +28,7 @@ def _name(text: str) -> str:
 
 
 TagName = Annotated[str, AfterValidator(_name)]
-Text = Annotated[str, Field(max_length=_LONGEST_TEXT)]
+Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 
 
 class Annotation(Model):
@@ -69,6 +70,12 @@ class Tag(Annotation):
     def full_name(self) -> str:
         return f"{self.name}@{self.origin}"
 
+    def __str__(self) -> str:
+        what = f"names {counted(len(self.records), 'record')}" if self.records else "was removed"
+        return f"the tag {self.name}, by {self.user or self.origin}, {what}" + f": {self.note}" * bool(
+            self.note
+        )
+
 
 class Retraction(Annotation):
     """Says that a record is bad, or with `undone` that it counts again."""
@@ -85,8 +92,9 @@ class Retraction(Annotation):
 
     def __str__(self) -> str:
         done = "restored" if self.undone else "retracted"
-        return f"{done} by {self.user or self.origin} on {self.date:%Y-%m-%d}" + f": {self.why}" * bool(
-            self.why
+        return (
+            f"record {self.record} was {done} by {self.user or self.origin} on {self.date:%Y-%m-%d}"
+            + f": {self.why}" * bool(self.why)
         )
 
 

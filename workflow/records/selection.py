@@ -37,7 +37,7 @@ def records_of(store: Store, tag: Tag) -> list[Record]:
     """Returns the tag's records in the grid's order, and says which are retracted or lost."""
     retractions = store.retractions(notify)
     for each in filter(retractions.__contains__, tag.records):
-        notify(f"passing over {each} of the tag {tag.name}, {retractions[each]}")
+        notify(f"passing over part of the tag {tag.name}: {retractions[each]}")
     return list(store.scan(notify, (each for each in _present(store, tag) if each not in retractions)))
 
 

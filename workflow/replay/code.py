@@ -1,6 +1,7 @@
 """Finds the code for a record, either today's engine or its snapshot, and checks that the user trusts it."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,15 +18,17 @@ from ..records.provenance import software, versions
 from ..records.schema import Engine, Record
 from ..records.store import Store
 from ..workloads.files.source import MAIN
+from .inspection import describe_engine, describe_workload
 
 
 @dataclass(frozen=True)
 class CodeFinder:
-    """`received` has the snapshots of a bundle that is not yet in the store."""
+    """`received` has the snapshots of the `bundle` that is not yet in the store."""
 
     store: Store
     trust: bool
     received: Mapping[str, Snapshot]
+    bundle: Path | None = None
 
     def today(self, record: Record, is_gate: bool) -> EngineSource:
         """Finds today's code. A user's engine that is gone runs from its snapshot, unless `is_gate`."""
@@ -55,7 +58,7 @@ class CodeFinder:
         is_own = note and note.file == code.file and set(code.depends) <= set(note.depends)
         if code.file and not (is_own or authorship.note_of(source.snapshot.hash)):
             files = ", ".join(code.files)
-            self._require_trust(record, f"the files in this folder that the record names ({files})")
+            self._require_trust(record, [f"the files in this folder that the record names: {files}"], False)
         return source
 
     def named(self, name: str, record: Record) -> EngineSource:
@@ -80,7 +83,7 @@ class CodeFinder:
         if not any(Path(name).name == MAIN for name in snapshot.files):
             raise InputError(f"record {record.id} names a snapshot that holds no workload file")
         if not authorship.note_of(snapshot.hash):
-            self._require_trust(record, None)
+            self._require_trust(record, [])
         notify(f"{problem.file} runs as it was recorded; an edit to it since then is not measured")
         return snapshot
 
@@ -91,7 +94,7 @@ class CodeFinder:
             return ours
         snapshot = self._snapshot(record)
         if not authorship.note_of(snapshot.hash):
-            self._require_trust(record, _describe(snapshot, self.store))
+            self._require_trust(record, describe_engine(snapshot, record))
         version = (ours.engine if ours else engine).version
         here = engine.changed(libraries=versions(engine.libraries), version=version)
         restored = software([]).changed(
@@ -121,18 +124,23 @@ class CodeFinder:
         except BenchbookError as error:
             raise InputError(f"{error}; import it again") from None
 
-    def _require_trust(self, record: Record, engine: str | None) -> None:
+    def _require_trust(self, record: Record, engine: list[str], is_snapshot: bool = True) -> None:
         """One flag trusts all of a record's code, so the message names its workload file too."""
-        parts = [engine] if engine else []
+        parts = list(engine)
         if isinstance(problem := record.cell.problem, UserProblem) and not authorship.note_of(problem.code):
-            parts.append(
-                f"the workload file {problem.file}, as {MAIN} in {self.store.source_path(problem.code)}"
+            is_snapshot = True
+            parts += describe_workload(
+                self._read(problem.code, f"the workload file {problem.file}", ""), problem
             )
-        what = "; and ".join(parts)
-        about = f"record {record.id}, by {record.user}, runs code that you did not snapshot: {what}"
+        about = f"record {record.id}, by {record.user}, runs code that you did not snapshot:"
+        lines = [about, *(f"  {each}" for each in parts)]
         if not self.trust:
-            raise InputError(f"{about}. It would run with your rights. Read it, and then pass --trust.")
-        notify(about)
+            is_away = self.bundle and not self.store.path(record.id).exists()
+            first = f"benchbook import {shlex.quote(str(self.bundle))} && " * bool(is_away)
+            how = f" with `{first}benchbook show {record.id} --code`, which runs none of it" * is_snapshot
+            lines.append(f"It would run with your rights. Read it{how}, and then pass --trust.")
+            raise InputError("\n".join(lines))
+        notify("\n".join(lines))
 
 
 def _engine_of(record: Record) -> Engine:
@@ -163,9 +171,3 @@ def _users_code(record: Record) -> user_code.UserCode | None:
 def _inside_this_folder(name: str) -> Path | None:
     path = Path(name)
     return None if path.is_absolute() or ".." in path.parts else path.absolute()
-
-
-def _describe(snapshot: Snapshot, store: Store) -> str:
-    users = snapshot.user_files()
-    ours = f"{len(snapshot.files) - len(users) - 1} files that claim to be benchbook's"
-    return f"{' and '.join(filter(None, [', '.join(users), ours]))}, in {store.source_path(snapshot.hash)}"

@@ -30,12 +30,15 @@ class Options:
     rule: Rule = field(default_factory=Rule)
     stored: bool = False  # With neither this nor `paired`, a record is paired if it can be.
 
+    def __post_init__(self) -> None:
+        if self.paired and self.stored:
+            raise InputError("--paired runs the record's code again and --stored does not, so give only one")
+
 
 def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Options) -> Iterator[Comparison]:
-    if options.paired and options.stored:
-        raise InputError("--paired runs the record's code again and --stored does not, so give only one")
     bundle = read_bundle(baseline) if baseline else Bundle()
-    records = {record.id: record for record in (*(_find(store, each) for each in ids), *_newest_good(bundle))}
+    named = [find_record(store, each) for each in ids]
+    records = {record.id: record for record in (*named, *_newest_good(bundle, store))}
     if not records:
         raise InputError(
             f"{baseline} has no record with a time that benchbook measured"
@@ -43,8 +46,8 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
             else "give an ID, or --baseline BUNDLE"
         )
     for record in records.values():
-        _require_runnable(record)
-    finder = CodeFinder(store, options.trust, bundle.snapshots)
+        require_runnable(record)
+    finder = CodeFinder(store, options.trust, bundle.snapshots, baseline)
     models = {record.id: locate(record, store, bundle.models) for record in records.values()}
 
     def todays_code(record: Record) -> EngineSource:
@@ -83,7 +86,7 @@ def _on_stored_times(session: Session, side: Side, why: str) -> Comparison:
 
 
 def compare(store: Store, first: str, second: str, options: Options) -> Comparison:
-    old, new = _find(store, first), _find(store, second)
+    old, new = find_record(store, first), find_record(store, second)
     passes = shared_passes(old, new)
     if old.cell.problem != new.cell.problem or not passes:
         old_is, new_is = (
@@ -105,8 +108,15 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
     return Session(store, rule, options.budget_s).paired(before, after)
 
 
-def _find(store: Store, prefix: str) -> Record:
+def find_record(store: Store, prefix: str) -> Record:
+    """Finds a record that may be judged."""
     record = index_of(store).find(prefix)
+    if retraction := store.retractions(notify).get(record.id):
+        raise InputError(f"{retraction}; `benchbook retract --undo {record.id}` restores it")
+    return require_sound(store, record)
+
+
+def require_sound(store: Store, record: Record) -> Record:
     try:
         check_record(record)
     except ValueError as error:
@@ -114,7 +124,7 @@ def _find(store: Store, prefix: str) -> Record:
     return record
 
 
-def _require_runnable(record: Record) -> None:
+def require_runnable(record: Record) -> None:
     if record.cell.problem.op == "other":
         raise InputError(
             f"record {record.id} cannot be replayed: benchbook has no definition of its workload, "
@@ -122,9 +132,13 @@ def _require_runnable(record: Record) -> None:
         )
 
 
-def _newest_good(bundle: Bundle) -> list[Record]:
+def _newest_good(bundle: Bundle, store: Store) -> list[Record]:
     """Picks one record for each cell, so that a bundle with a history is judged by its latest state."""
     records = sorted(bundle.records.values(), key=lambda record: (record.replay_of is None, record.order))
+    retracted = bundle.retracted_in(store)
+    if count := sum(record.id in retracted for record in records):
+        notify(f"passing over the {count} retracted")
+        records = [record for record in records if record.id not in retracted]
     if imports := sum(bool(record.imported) for record in records):
         notify(f"passing over the {imports} imported from other tools: an unchecked time is no baseline")
     good = (record for record in records if record.status == "ok" and not record.imported)

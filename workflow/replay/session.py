@@ -90,15 +90,24 @@ class Side:
 
 
 class Session:
-    """`rule` is already shared among all the tests. `budget_s` is for each comparison."""
+    """`rule` is already shared among all the tests. `budget_s` is for each comparison.
 
-    def __init__(self, store: Store, rule: Rule, budget_s: float) -> None:
-        self._store, self._rule, self._budget_s = store, rule, budget_s
+    `say` gets the progress.
+    """
+
+    def __init__(
+        self, store: Store, rule: Rule, budget_s: float, say: Callable[[str], None] = notify
+    ) -> None:
+        self._store, self._rule, self._budget_s, self._say = store, rule, budget_s, say
         token = origin()
         self._site = Site(results=store.results, machine=probe(), origin=token, user=token)
 
+    @property
+    def machine(self) -> tuple[str, str]:
+        return self._site.fingerprint, self._site.origin
+
     def is_here(self, record: Record) -> bool:
-        return (record.fingerprint, record.origin) == (self._site.fingerprint, self._site.origin)
+        return (record.fingerprint, record.origin) == self.machine
 
     def apart(self, side: Side) -> Comparison:
         """Measures the record's cell, and judges the new repetitions against the stored ones."""
@@ -112,7 +121,7 @@ class Session:
             judgements = None
 
             def repeat() -> dict[Pass, Observation]:
-                notify(f"  repetition {len(trial.repetitions) + 1}")
+                self._say(f"  repetition {len(trial.repetitions) + 1}")
                 _repeat(bench, [trial])
                 return {name: observe(trial.repetitions[-1], name) for name in passes}
 
@@ -134,7 +143,7 @@ class Session:
         with self._bench(old, side) as bench:
             trial = self._start(bench, side, side.source.passes_of(problem, passes))
             while trial.is_sound and len(trial.repetitions) < side.settings.repetitions:
-                notify(f"  repetition {len(trial.repetitions) + 1}")
+                self._say(f"  repetition {len(trial.repetitions) + 1}")
                 bench.repeat([trial])
             new = self._finish(bench, trial, old)
         comparison = compare_stored(old, new, self._rule)
@@ -142,7 +151,9 @@ class Session:
         judgements = dict.fromkeys(old.cell.passes, lacking) | {**comparison.judgements}
         return replace(comparison, judgements=judgements)
 
-    def paired(self, before: Side, after: Side) -> Comparison:
+    def paired(
+        self, before: Side, after: Side, is_clear: stopping.IsClear = stopping.are_final
+    ) -> Comparison:
         """Measures both sides in pairs of fresh processes, which take turns sample by sample if they can."""
         passes = tuple(name for name in before.passes if name in after.passes)
         is_one_engine = before.source.engine.name == after.source.engine.name
@@ -154,13 +165,13 @@ class Session:
             judgements = None
 
             def pair() -> dict[Pass, float]:
-                notify(f"  pair {len(new.repetitions) + 1}")
+                self._say(f"  pair {len(new.repetitions) + 1}")
                 # The old side is first at first, since the new code can follow any choice that it makes.
                 _repeat(bench, random.sample([old, new], 2) if old.repetitions else [old, new], extra)
                 return {name: ratio_of(new.pairs_with(old)[-1], name) for name in passes}
 
             with suppress(_NoTime):
-                judgements = stopping.replay_pairs(pair, self._timer(), self._rule)
+                judgements = stopping.replay_pairs(pair, self._timer(), self._rule, is_clear)
             for trial in (old, new):
                 if trial.is_sound and not trial.repetitions:  # The other side cannot run. Check it once.
                     bench.repeat([trial])
@@ -190,7 +201,7 @@ class Session:
     @contextmanager
     def _bench(self, subject: Record, *sides: Side) -> Iterator[Bench]:
         engines = " and ".join(side.source.engine.name for side in sides)
-        notify(f"{subject.id}: {subject.cell.title}, on {engines}")
+        self._say(f"{subject.id}: {subject.cell.title}, on {engines}")
         for source in (side.source for side in sides):
             if source.is_recorded:
                 source.snapshot.save(self._store.source_path(source.snapshot.hash))

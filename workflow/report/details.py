@@ -5,6 +5,7 @@ from statistics import median
 
 from ...platforms.facts import Machine
 from ..analysis.statistics import layer_medians, peaks_of, rates, spread_of, statistics_of, summarise
+from ..records.annotations import Retraction, Tag
 from ..records.caveats import Kind
 from ..records.schema import Imported, Record, Settings
 from .terminal import print_lines, print_table
@@ -15,9 +16,15 @@ _LAYERS_SHOWN = 12
 _NO_HEADS = ("", "")  # A table of facts has two columns and no heading.
 
 
-def print_record(record: Record, rivals: Mapping[str, str] | None = None) -> None:
+def print_record(
+    record: Record,
+    rivals: Mapping[str, str] | None = None,
+    tags: Mapping[str, Tag] | None = None,
+    retraction: Retraction | None = None,
+) -> None:
     """`rivals` names the records that this one took turns with, by their keys."""
-    print_table(_NO_HEADS, _known(_about(record)))
+    tagged = [("tag", label + f": {each.note}" * bool(each.note)) for label, each in (tags or {}).items()]
+    print_table(_NO_HEADS, _known([("RETRACTED", retraction), *_about(record), *tagged]))
     if record.imported:
         _print_imported(record, record.imported)
         return

@@ -16,6 +16,7 @@ from ..analysis.rows import (
 )
 from ..analysis.tuning import Sweep, sweeps_in
 from ..base.errors import counted, printable
+from ..records.annotations import Retraction
 from ..records.index import Row
 from . import ratios, sweeps
 from .marks import DISQUALIFIED, Legend
@@ -72,6 +73,12 @@ def to_markdown(rows: list[Row]) -> bytes:
         entries = (f"- ({mark}) {_escape(text)}" for text, mark in legend.marks.items())
         lines += ["", "## Warnings", "", *entries, "", "`benchbook show ID` gives a row's own figures."]
     return "\n".join([*lines, ""]).encode()
+
+
+def retracted_section(retractions: list[Retraction]) -> bytes:
+    """Lists the records that a bundle holds, but that its table leaves out."""
+    items = [f"- {_escape(str(each))} ([json](records/{each.record}.json))" for each in retractions]
+    return "\n".join(["", "## Retracted", "", *items, ""]).encode() if items else b""
 
 
 def _line(cells: list[str]) -> str:

@@ -5,12 +5,12 @@ from datetime import UTC
 from typing import Any
 
 from ...kernels.problems import UserProblem
-from ..analysis.history import Point, Series, Step
+from ..analysis.evidence import Point, Step
+from ..analysis.history import COMMIT_SHOWN, Series
 from ..base.errors import counted
 from .terminal import ID_SHOWN, print_lines, print_table
 from .text import duration
 
-_COMMIT_SHOWN = 12
 _MOST_SHOWN_WHOLE = 20  # A series with more points is shown only around its steps and at its ends.
 _POINTS_AROUND = 3
 _CHANGES_SHOWN = 8
@@ -35,6 +35,7 @@ def to_json(every: Sequence[Series]) -> list[dict[str, Any]]:
             "steps": [_step_json(series, step) for step in series.steps],
             "unconfirmed": series.unconfirmed
             and dict(zip(("points", "ratio"), series.unconfirmed, strict=True)),
+            "suspects": [_step_json(series, step) for step in series.suspects],
             "failed": [record.id for record in series.failures],
         }
         for series in every
@@ -68,12 +69,15 @@ def _step_json(series: Series, step: Step) -> dict[str, Any]:
         "canary_ratio": step.pace,
         "plausible": [point.record.id for point in series.points[first : last + 1]],
         "differences": series.changes(step),
+        "paired_ratio": step.paired_ratio,
+        "bisect": series.bisect_command(step),
     }
 
 
 def print_series(series: Series, whole: bool) -> None:
     points, count = series.points, len(series.points)
-    marks = {step.index: f"<- step {step.ratio - 1:+.1%}, {step.kind}" for step in series.steps}
+    marks = {step.index: f"<- suspect {step.ratio - 1:+.1%}" for step in series.suspects}
+    marks |= {step.index: f"<- step {step.ratio - 1:+.1%}, {step.kind}" for step in series.steps}
     near = {
         at for centre in (0, *marks, count) for at in range(centre - _POINTS_AROUND, centre + _POINTS_AROUND)
     }
@@ -104,7 +108,7 @@ def print_series(series: Series, whole: bool) -> None:
 
 
 def _commit(point: Point) -> str | None:
-    return point.commit and point.commit[:_COMMIT_SHOWN] + "-dirty" * bool(point.dirty)
+    return point.commit and point.commit[:COMMIT_SHOWN] + "-dirty" * bool(point.dirty)
 
 
 def _place(point: Point) -> str:
@@ -120,6 +124,10 @@ def _findings(series: Series) -> Iterator[str]:
             f"The last {'point is' if count == 1 else f'{count} points are'} {ratio - 1:+.0%} from the level "
             "before: too few to tell a step from a spike."
         )
+    for step in series.suspects:
+        size = f"{step.ratio - 1:+.1%}" + " by paired ratios" * step.paired
+        yield f"Suspect: {size} at {_place(series.points[step.index])}, which noise may explain."
+        yield from _next_steps(series, step)
     if series.failures:
         last = series.failures[-1]
         yield f"{len(series.failures)} more failed and have no time; the last is {last.id}: {last.reason}"
@@ -131,13 +139,16 @@ def _about_step(series: Series, step: Step) -> Iterator[str]:
     points = series.points
     before, after = points[step.index - 1], points[step.index]
     times = f"{duration(step.before_s)} -> {duration(step.after_s)}"
+    times = f"by paired ratios; the times went {times}" if step.paired and step.kind != "machine" else times
     yield f"Step of {step.ratio - 1:+.1%} ({times}), first at {_place(after)}"
     if after.commit and after.commit == before.commit:
         yield "  That commit was also measured at the old level, so the cause lies outside it."
     first, last = (_place(points[at]) for at in step.plausible)
     if first != last:
         yield f"  Given the noise, it may begin anywhere from {first} to {last}."
-    if step.kind == "machine" and step.pace:
+    if step.kind == "machine" and step.paired_ratio:
+        yield f"  Paired ratios moved by only {step.paired_ratio - 1:+.1%}, so this is the machine."
+    elif step.kind == "machine" and step.pace:
         yield f"  The canary moved by {step.pace - 1:+.0%} too: this may be the machine, and is no verdict."
     elif step.kind == "unchecked":
         yield "  The times are unchecked, so this is no verdict."
@@ -147,5 +158,12 @@ def _about_step(series: Series, step: Step) -> Iterator[str]:
         yield f"  Differences: {'; '.join(changes[:_CHANGES_SHOWN])}{more}"
     elif after.record.cell.engine.code_hash:
         yield "  The engine's code, its libraries and the settings are the same on both sides."
-    if not after.record.imported:
-        yield f"  To confirm: benchbook compare {before.record.id} {after.record.id} --paired"
+    yield from _next_steps(series, step)
+
+
+def _next_steps(series: Series, step: Step) -> Iterator[str]:
+    before, after = (series.points[at].record for at in (step.plausible[0] - 1, step.plausible[1]))
+    if not after.imported:
+        yield f"  To confirm: benchbook compare {before.id} {after.id} --paired"
+    if command := series.bisect_command(step):
+        yield f"  To find the commit: {command}"

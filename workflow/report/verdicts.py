@@ -6,7 +6,8 @@ from typing import Any
 from ...kernels.problems import Pass
 from ..analysis.comparison import Comparison, compared_by, differences, other_types, outputs_agree
 from ..analysis.statistics import Statistic, statistics_of
-from ..analysis.verdict import Judgement, Verdict, worst
+from ..analysis.suites import mean_of, overall
+from ..analysis.verdict import Judgement, worst
 from ..base.errors import wrapped
 from ..records.schema import Record
 from ..records.work import title_of, work_of
@@ -22,42 +23,52 @@ _HOLDS = {
 }
 
 
-def overall(comparisons: Sequence[Comparison]) -> Verdict:
-    return worst(judgement.verdict for each in comparisons for judgement in each.judgements.values())
-
-
 def to_json(comparisons: Sequence[Comparison]) -> dict[str, Any]:
     cells = [
         {
             "id": each.old.id,
             "pass": name,
+            **cell_fields(each.new),
             **_fields(judgement),
             "checked": not (each.old.unchecked or each.new.unchecked),
             "new_id": each.new.id or None,
             "outputs_agree": outputs_agree(each.old, each.new),
-            "differences": _differences(each),
+            "differences": differences_in(each),
             "moved_layers": each.moved(name),
             "turns": each.turns,
             "stored": _fields(each.stored[name]),
-            "notes": _notes(each),
+            "notes": notes_on(each),
         }
         for each in comparisons
         for name, judgement in each.judgements.items()
     ]
     stored = worst(each.stored[name].verdict for each in comparisons for name in each.judgements)
-    return {"verdict": overall(comparisons), "stored": stored, "cells": cells}
+    mean = mean_of(comparisons)
+    return {
+        "verdict": overall(comparisons),
+        "stored": stored,
+        "geometric_mean": mean and mean._asdict(),
+        "cells": cells,
+    }
+
+
+def cell_fields(record: Record) -> dict[str, Any]:
+    cell = record.cell
+    sizes = {"batch_size": cell.batch_size, "sequence_length": cell.sequence_length, "dtype": record.dtype}
+    where = {"engine": cell.engine.name, "platform": cell.platform, "threads": cell.threads}
+    return {"workload": cell.workload, **sizes, **where}
 
 
 def _fields(each: Judgement) -> dict[str, Any]:
     return {"verdict": each.verdict, "ratio": each.ratio, "interval": each.interval, "reason": each.reason}
 
 
-def _differences(comparison: Comparison) -> list[str]:
+def differences_in(comparison: Comparison) -> list[str]:
     """A pair takes as many samples as suit it, on both sides."""
     return differences(comparison.old, comparison.new, ["num_batches"] if comparison.against_stored else [])
 
 
-def _notes(comparison: Comparison) -> list[str]:
+def notes_on(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
     types = other_types(comparison.old, comparison.new)
     if types and all(each.reason != types for each in comparison.judgements.values()):
@@ -79,12 +90,9 @@ def print_comparison(comparison: Comparison) -> None:
     baseline, rows = comparison.baseline, []
     for name, each in comparison.judgements.items():
         kind = compared_by(baseline, new, name)
-        before, after = _time(baseline, name, kind), _time(new, name, kind)
+        before, after = time_of(baseline, name, kind), time_of(new, name, kind)
         ratio = each.ratio and f"{each.ratio:.3f}"
-        interval = each.interval and " to ".join(
-            f"{end:.3f}" if end < 10 else f"{end:.3g}" for end in each.interval
-        )
-        rows.append([name, before, after, ratio, interval, each.verdict])
+        rows.append([name, before, after, ratio, interval_text(each.interval), each.verdict])
     heads = ["pass", "old" if baseline is old else "old, here", "new", "ratio", "interval", "verdict"]
     print_table(heads, rows, heads[1:-1])
     reasons = dict.fromkeys(
@@ -97,7 +105,7 @@ def print_comparison(comparison: Comparison) -> None:
         "",
         *marks,
         *reasons,
-        *_notes(comparison),
+        *notes_on(comparison),
         *_on_stored(comparison),
         _OUTPUTS[outputs_agree(old, new)],
     ]
@@ -105,7 +113,7 @@ def print_comparison(comparison: Comparison) -> None:
         if moved := comparison.moved(name):
             layers = ", ".join(f"{layer} ×{ratio:.2f}" for layer, ratio in moved.items())
             lines.append(f"Layers that moved in {name}: {layers}")
-    if found := _differences(comparison):
+    if found := differences_in(comparison):
         lines += ["Differences:", *(f"  {each}" for each in found)]
     elif old.imported:
         lines.append("Nothing that is known differs.")
@@ -114,17 +122,21 @@ def print_comparison(comparison: Comparison) -> None:
     print_lines([*lines, ""])
 
 
+def interval_text(interval: tuple[float, float] | None) -> str:
+    return " to ".join(f"{end:.3f}" if end < 10 else f"{end:.3g}" for end in interval or ())
+
+
 def _on_stored(comparison: Comparison) -> list[str]:
     """Says whether the recorded time holds here, if the verdict is on something else."""
     lines = []
     for name, each in (comparison.against_stored or {}).items():
         if each.ratio and each.verdict != "other-machine" and not other_types(comparison.old, comparison.new):
-            stored = _time(comparison.old, name, compared_by(comparison.old, comparison.new, name))
+            stored = time_of(comparison.old, name, compared_by(comparison.old, comparison.new, name))
             finding = f"today's is {each.ratio:.2f} times that, {_HOLDS[each.verdict]}"
             lines.append(wrapped(f"The stored time of {name} is {stored}; {finding}."))
     return lines
 
 
-def _time(record: Record, name: Pass, kind: Statistic | None) -> str | None:
+def time_of(record: Record, name: Pass, kind: Statistic | None) -> str | None:
     found = statistics_of(record, name)
     return times(found, kind) + " (unchecked)" * bool(record.unchecked) if found else None

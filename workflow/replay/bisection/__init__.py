@@ -1,0 +1,1 @@
+"""Finds the commit at which a cell became slower."""
