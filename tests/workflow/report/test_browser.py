@@ -1,97 +1,27 @@
 """The page in headless Chromium. Every test also fails on a console error or a request."""
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.report.page import build
-from browser import CHROMIUM, chromium, settle
+from browser import settle
 from making import make_cell, make_contest, make_record
-from running import benchbook, needs, stored
+from running import benchbook, stored
 from showing import PEAKS, STEP_COMMIT, every_view, make_import, make_network_record
 from variants import make_engine, make_timed, of_a_file, of_a_model
+from visiting import HOSTILE, NEEDS_CHROMIUM, column, open_view, sort_by, traces, written
 
-pytestmark = needs(CHROMIUM and find_spec("playwright"), "needs chromium on PATH, and playwright")
+pytestmark = NEEDS_CHROMIUM
 
 VIEWS = ["Table", "Engines", "Scaling", "Layers", "Roofline", "History", "Proxy"]
-HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>%{y}&lt;"
-
-
-def written(folder, records, **options):
-    store = Store(folder / "results")
-    for record in records:
-        store.add(record)
-    build.write_page(store, folder / "report.html", pytest.fail, **options)
-    return (folder / "report.html").resolve()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
     return written(tmp_path_factory.mktemp("page"), every_view())
-
-
-@pytest.fixture
-def visit(browser):
-    faults, pages = [], []
-
-    def visit(file, fragment="", **options):
-        page = browser.new_page(**options)
-        pages.append(page)
-        page.set_default_timeout(180_000)
-        page.on(
-            "console", lambda message: message.type in ("error", "warning") and faults.append(message.text)
-        )
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on(
-            "request",
-            lambda request: request.url.split("#")[0] == file.as_uri() or faults.append(request.url),
-        )
-        page.goto(f"{file.as_uri()}#{fragment}")
-        if options.get("java_script_enabled", True):
-            settle(page)
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert faults == []
-
-
-def column(page, head):
-    index = page.locator("#results th").all_inner_texts().index(head)
-    return [
-        text.split("\n")[0]
-        for text in page.locator(f"#results tbody td:nth-child({index + 1})").all_inner_texts()
-    ]
-
-
-def sort_by(page, head, direction):
-    """DataTables sorts a moment after the click, so this waits for it."""
-    page.get_by_role("columnheader", name=head).click()
-    page.locator(f"th[aria-sort={direction}]", has_text=head).wait_for()
-
-
-def open_view(page, name):
-    page.get_by_role("tab", name=name).click()
-    settle(page)
-
-
-def traces(page, title):
-    """What plotly was given for the first card of this title."""
-    return (
-        page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
-        .locator(".chart")
-        .first.evaluate("e => e.data")
-    )
 
 
 def test_the_table_has_collective_knowledges_columns(visit, full):

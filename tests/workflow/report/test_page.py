@@ -1,7 +1,6 @@
 """What goes into the page, and the ways to ask for it. test_browser.py has what it shows."""
 
 import base64
-import gzip
 import json
 import multiprocessing
 import os
@@ -22,13 +21,9 @@ from benchbook.workflow.report.page.rows import Shown, current, place_names
 from making import make_cell, make_record
 from running import BIN, CHECKOUT, benchbook, snakemake, stored, write_engine, write_grid
 from showing import every_view, make_import
+from visiting import part
 
 PAGE = Path("results/report.html")
-
-
-def part(name, page=PAGE):
-    content = re.search(f'id="part-{name}">([^<]*)', page.read_text())[1]
-    return gzip.decompress(base64.b64decode(content))
 
 
 def rows(page=PAGE):

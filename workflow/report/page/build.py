@@ -13,11 +13,12 @@ from ...analysis.rows import PASSES, is_disqualified
 from ...analysis.statistics import statistics_of
 from ...base.errors import counted, printable
 from ...base.files import write_whole
+from ...records.annotations import Tag
 from ...records.schema import Record
 from ...records.store import Store
 from ...records.work import title_of
 from ..text import span, times
-from . import findings, libraries
+from . import findings, libraries, tags
 from .packing import pack, pack_records
 from .reading import read_store
 from .rows import Shown, current, in_reading_order, place, place_names, with_ratios
@@ -27,21 +28,23 @@ MOST_BYTES = 18_000_000  # As an attachment the page grows by a third, and mail 
 MOST_ROWS = 20_000
 _PREVIEW_ROWS = 200
 _SPAN_BYTES = 32  # the room reserved for the position of one raw record
-_WHAT_STAYS = "Each cell's newest record was kept first, and then the most recent."
+_WHAT_STAYS = "Each cell's newest record was kept first, then those with a tag, and then the most recent."
 _HERE = Path(__file__).parent
 _count = partial(counted, grouped=True)
 # The scripts share one scope. While one loads, it may use only those before it.
 _SCRIPTS = (
-    *("text", "parts", "rows", "address", "filters", "table", "charts", "engines", "settings", "scaling"),
-    *("layers", "roofline", "history", "proxy", "record", "highlights", "main"),
+    *("text", "parts", "rows", "address", "search", "filters", "keyboard", "table", "labels", "charts"),
+    *("engines", "settings", "scaling", "layers", "roofline", "history", "compare", "proxy", "record"),
+    *("highlights", "main"),
 )
 
 
 def write_page(store: Store, output: Path, warn: Callable[[str], None], title: str = TITLE) -> str:
     """Writes the page, and returns a message that says what was written and what was left out."""
     damaged: list[str] = []
-    records = read_store(store, damaged.append)
-    page, left_out = _page(store, records, printable(title), len(damaged))
+    retracted = store.retractions(damaged.append).keys() & store.names()
+    records, every_tag = read_store(store, damaged.append, retracted), store.tags(damaged.append)
+    page, left_out = _page(store, records, every_tag, printable(title), len(damaged), len(retracted))
     count = _count(len(records), "record")
     for line in damaged:
         warn(line)
@@ -49,8 +52,12 @@ def write_page(store: Store, output: Path, warn: Callable[[str], None], title: s
     return "\n".join([f"wrote {output}: {count}, {len(page) / 1e6:.3g} MB", *left_out])
 
 
-def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple[bytes, list[str]]:
+def _page(
+    store: Store, records: list[Shown], every_tag: list[Tag], title: str, damaged: int, retracted: int
+) -> tuple[bytes, list[str]]:
     left_out = []
+    if retracted:
+        left_out.append(f"{_count(retracted, 'retracted record')}. `benchbook show ID` still shows each.")
     if damaged:
         left_out.append(
             f"{_count(damaged, 'file')} in the store could not be read. `benchbook list` says why."
@@ -59,13 +66,18 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
         loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     render = environment.get_template("page.html").render
-    fields = {"title": title, "damaged": damaged, "left_out": left_out, "style": _read("page.css")}
+    fields = {"title": title, "damaged": damaged, "retracted": retracted, "left_out": left_out}
+    fields["style"] = _read("page.css")
     if not records:
         nothing: dict[str, object] = dict.fromkeys(["preview", "libraries", "script", "chunks"], ())
         return render(fields | nothing, about=["No records"], hashes=["'none'"], parts={}).encode(), left_out
 
     cells = current(each.record for each in records)
-    by_priority = sorted(records, key=lambda each: each.record.id in cells)[: -MOST_ROWS - 1 : -1]
+    by_id = {each.record.id: each.record for each in records}
+    labels = tags.shown_tags(every_tag, by_id, left_out)
+    tagged = {record_id for tag in labels.values() for record_id in tag.records}
+    by_priority = sorted(records, key=lambda each: (each.record.id in cells, each.record.id in tagged))
+    by_priority = by_priority[: -MOST_ROWS - 1 : -1]
     if len(by_priority) < len(records):
         left_out.append(
             f"{_count(len(records) - len(by_priority), 'record')} of {len(records):,}, rows and all. "
@@ -79,6 +91,11 @@ def _page(store: Store, records: list[Shown], title: str, damaged: int) -> tuple
             own | {"place": places[place(record)], "current": record.id in cells} for record, _, own in rows
         ],
         "places": list(names.values()),
+        "aliases": list({record.alias.lower(): record.id for record in kept if record.alias}.items()),
+        "retracted": retracted,
+        "tags": tags.described(labels, {each.record.id: index for index, each in enumerate(rows)}),
+        "comparisons": tags.comparisons(labels, by_id, left_out),
+        "rule": vars(tags.RULE),
         "histories": findings.histories(kept),
         "proxies": findings.proxies(kept, left_out),
     }

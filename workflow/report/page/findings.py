@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
-from ...analysis.history import history
+from ...analysis.evidence import Step
+from ...analysis.history import Series, history
 from ...analysis.prediction import LEAST_SHARED, predict
 from ...analysis.setups import Setup, setups, shared
 from ...records.schema import Record
@@ -23,13 +24,18 @@ def histories(records: Sequence[Record]) -> list[dict[str, Any]]:
             "statistic": series.statistic,
             "ids": [point.record.id for point in series.points],
             "seconds": [rounded(point.seconds) for point in series.points],
-            "steps": [vars(step) | {"ratio": step.ratio} for step in series.steps],
+            "steps": [_step(series, step) for step in series.steps],
+            "suspects": [_step(series, step) for step in series.suspects],
             "unconfirmed": series.unconfirmed,
             "failures": [record.id for record in series.failures],
         }
         for series in history(records)
         if len(series.points) > 1
     ]
+
+
+def _step(series: Series, step: Step) -> dict[str, Any]:
+    return vars(step) | {"ratio": step.ratio, "paired": step.paired, "bisect": series.bisect_command(step)}
 
 
 def proxies(records: Sequence[Record], left_out: list[str]) -> list[dict[str, Any]]:

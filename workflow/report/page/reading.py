@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -13,7 +13,7 @@ from ....kernels.problems import UserProblem
 from ....platforms.facts import Machine
 from ....platforms.probe import probe
 from ...base.collector import collect_rarely
-from ...records.schema import AnyCell, Record, Repetition
+from ...records.schema import FALLBACK, AnyCell, Record, Repetition
 from ...records.store import Store
 from .rows import Shown
 
@@ -24,9 +24,9 @@ _MOST_PROCESSES = 8
 Batch = tuple[list[Shown], list[str]]
 
 
-def read_store(store: Store, warn: Callable[[str], None]) -> list[Shown]:
-    """Returns the records, oldest first, without the parts that histories and predictions do not use."""
-    names, found = store.names(), []
+def read_store(store: Store, warn: Callable[[str], None], hidden: Container[str] = ()) -> list[Shown]:
+    """Returns all records but the `hidden`, oldest first, without the parts that no analysis here uses."""
+    names, found = [name for name in store.names() if name not in hidden], []
     for shown, warnings in _read_all(store, [names[i : i + BATCH] for i in range(0, len(names), BATCH)]):
         found += shown
         for line in warnings:
@@ -83,8 +83,9 @@ def _slim(record: Record, machines: dict[str, Machine]) -> Record:
     def slim(each: Repetition) -> Repetition:
         timings = {name: timing.model_copy(update={"layers_s": {}}) for name, timing in each.timings.items()}
         checks = record.repetitions[0].checks[: bool(each.checks)]  # One check is enough for `checked`.
+        fallback = {FALLBACK: each.algorithms[FALLBACK]} if FALLBACK in each.algorithms else {}
         return each.model_copy(
-            update={"timings": timings, "checks": checks, "algorithms": {}, "projections": {}}
+            update={"timings": timings, "checks": checks, "algorithms": fallback, "projections": {}}
         )
 
     if machines.get(record.fingerprint) != record.machine:

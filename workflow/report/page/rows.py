@@ -63,7 +63,7 @@ def with_ratios(shown: Sequence[Shown], cells: set[str]) -> list[Shown]:
 
     def rival(record: Record, fields: dict[str, Any]) -> Shown:
         standings = {name: standing_in(rows[record.id], name) for name in PASSES}
-        ratios = {name: _known(each._asdict() | {"to": None}) for name, each in standings.items() if each}
+        ratios = {name: known(each._asdict() | {"to": None}) for name, each in standings.items() if each}
         more = {"rivals": numbers[record.id], "ratios": ratios} | tunings.get(record.id, {})
         return Shown(record, rows[record.id], fields | more)
 
@@ -73,10 +73,10 @@ def with_ratios(shown: Sequence[Shown], cells: set[str]) -> list[Shown]:
 def _tuning_fields(sweep: Sweep) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each setting's ID and its standing. The best one also gets its lead."""
     others = {"runner_up": sweep.others[0]["id"], "level": [each["id"] for each in sweep.level]}
-    lead = _known(sweep.lead._asdict() | others | {"to": None, "beyond_noise": sweep.is_beyond_noise})
+    lead = known(sweep.lead._asdict() | others | {"to": None, "beyond_noise": sweep.is_beyond_noise})
     for each in (sweep.best, *sweep.others):
         own = {key: each[f"setting_{key}"] for key in ("standing", "pass", "ratio")}
-        tuning = {"tuning": _known(own | {"to": sweep.best["id"]})}
+        tuning = {"tuning": known(own | {"to": sweep.best["id"]})}
         yield each["id"], tuning | {"lead": lead} if each is sweep.best else tuning
 
 
@@ -152,12 +152,12 @@ def _fields(record: Record, each: Row) -> dict[str, Any]:
         "disqualified": is_disqualified(each),
         "warnings": [_short(each.kind) for each in record.warnings],
         "commit": project.commit + "-dirty" * bool(project.dirty) if project else record.software.commit,
-        "times": {name: _known(vars(found)) for name, found in times.items()},
+        "times": {name: known(vars(found)) for name, found in times.items()},
         "peaks": peaks and [rounded(peaks.gflops), rounded(peaks.gbytes_per_s)],
         "layers": layers or None,
         "cold_layers": bool(layers and record.settings and not record.settings.method.is_guarded),
     }
-    return _known(fields)
+    return known(fields)
 
 
 def _problem_fields(record: Record) -> dict[str, str]:
@@ -174,11 +174,12 @@ def rounded(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def _known(fields: dict[str, Any]) -> dict[str, Any]:
-    known = {key: value for key, value in fields.items() if value is not None and value is not False}
-    numbers = {key: rounded(value) for key, value in known.items() if isinstance(value, float)}
-    texts = {key: value[:_LONGEST_TEXT] for key, value in known.items() if isinstance(value, str)}
-    return known | numbers | texts
+def known(fields: dict[str, Any]) -> dict[str, Any]:
+    """Drops the fields that are unknown or false, rounds the numbers and cuts long texts."""
+    kept = {key: value for key, value in fields.items() if value is not None and value is not False}
+    numbers = {key: rounded(value) for key, value in kept.items() if isinstance(value, float)}
+    texts = {key: value[:_LONGEST_TEXT] for key, value in kept.items() if isinstance(value, str)}
+    return kept | numbers | texts
 
 
 def _natural(name: str) -> str:

@@ -53,7 +53,7 @@ function lines(rows, key = lineKey, options = {}) {
   return groups.map((own, i) => {
     const index = seriesIndex(own[0]);
     const before = groups.slice(0, i).filter(([row]) => seriesIndex(row) === index).length;
-    return { rows: own, name: label(joined(...name(own[0])), 48), ...look(index, own[0].unchecked, before) };
+    return { rows: own, name: joined(...name(own[0])), ...look(index, own[0].unchecked, before) };
   });
 }
 
@@ -90,7 +90,7 @@ function pointing(rows, text) {
       warningKinds(row),
     ];
     const details = parts.flat().filter(Boolean);
-    return [`<b>${label(workTitle(row), 60)}</b>`, ...details.map((part) => label(part, 70))].join("<br>");
+    return [`<b>${hoverLines(workTitle(row))}</b>`, ...details.map(hoverLines)].join("<br>");
   };
   return { hovertext: rows.map(hover), hoverinfo: "text", customdata: rows.map((row) => row.id) };
 }
@@ -148,32 +148,47 @@ function stripAxis(ticktext) {
   return { range, tickvals: [...ticktext.keys()], ticktext, tickfont, zeroline: false };
 }
 
-async function plot(element, draw) {
+/**
+ * Draws a chart. `draw` takes the width, and may return a height to replace the usual one.
+ * The names of its traces and the titles of its axes are plain text, which is wrapped and escaped here.
+ */
+async function plot(element, description, usualHeight, draw) {
   await loadLibrary("charts");
-  const { traces, layout, zoom = false } = await draw(element.clientWidth);
-  if (!element.isConnected) return;
+  const width = element.clientWidth;
+  const { traces, layout, height = usualHeight, zoom = false } = await draw(width);
+  if (!element.isConnected || !width) return;
+  const legendHeight = layout.showlegend === false ? 0 : fitLegend(traces, width);
+  element.style.height = `${Math.ceil(height + legendHeight)}px`;
   const [text, muted, line, card] = ["text", "muted", "line", "card"].map(colour);
   const family = getComputedStyle(element).fontFamily;
   const zooms = zoom && matchMedia("(pointer: fine)").matches; // On a phone, a drag must scroll the page.
-  const axis = ({ title, ...own } = {}) => ({
+  const axis = ({ title, ...own }, length) => ({
     gridcolor: line,
     zerolinecolor: colour("edge"),
     automargin: true,
     fixedrange: !zooms,
     ticklabelstandoff: 4,
-    title: { text: title, standoff: 8, font: { size: 11.5 } },
+    title: { text: title && wrapped(title, length, 11.5), standoff: 8, font: { size: 11.5 } },
     ...own,
   });
   await Plotly.newPlot(
     element,
     traces,
     {
+      width,
       height: element.clientHeight,
       font: { family, size: 11.5, color: muted },
       paper_bgcolor: card,
       plot_bgcolor: card,
       showlegend: true,
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { color: text } },
+      legend: {
+        orientation: "h",
+        x: 0,
+        y: 1,
+        yanchor: "bottom",
+        maxheight: element.clientHeight,
+        font: { color: text },
+      },
       hovermode: "closest",
       hoverlabel: {
         bgcolor: card,
@@ -185,39 +200,43 @@ async function plot(element, draw) {
       dragmode: zooms && "zoom",
       ...layout,
       margin: { l: 8, r: 12, t: 10, b: 24, ...layout.margin },
-      xaxis: axis(layout.xaxis),
-      yaxis: axis(layout.yaxis),
+      xaxis: axis(layout.xaxis, width - 120),
+      yaxis: axis(layout.yaxis, height - 100),
     },
     {
-      responsive: true,
       displaylogo: false,
       displayModeBar: matchMedia("(pointer: fine)").matches && "hover",
       modeBarButtons: [zooms ? ["resetScale2d", "toImage"] : ["toImage"]],
-      toImageButtonOptions: { format: "svg", filename: "chart" },
+      toImageButtonOptions: { format: "svg", filename: fileNameOf(description) },
     },
   );
-  element.on(
-    "plotly_click",
-    ({ points }) => points[0].customdata && go({ record: points[0].customdata }, { step: true }),
-  );
+  element.on("plotly_click", ({ points }) => points[0].customdata && go({ record: points[0].customdata }));
 }
 
 let plotting = Promise.resolve();
 
 /** Returns an element for a chart. Charts are drawn one after another, so that the page stays responsive. */
 function chart(description, height, draw) {
-  const element = h("div.chart", {
-    style: `height: ${height}px`,
-    role: "img",
-    "aria-label": description,
-    "aria-busy": true,
+  const element = h("div.chart", { style: `height: ${height}px`, role: "img", "aria-label": description });
+  let drawnWidth = null;
+  function enqueue() {
+    element.setAttribute("aria-busy", true);
+    plotting = plotting.then(async () => {
+      await new Promise((next) => setTimeout(next));
+      while (element.isConnected && element.clientWidth !== drawnWidth) {
+        drawnWidth = element.clientWidth;
+        await plot(element, description, height, draw).catch(reportError);
+      }
+      element.removeAttribute("aria-busy");
+    });
+  }
+  // Labels are wrapped to the width, so another width needs a new drawing.
+  const observer = new ResizeObserver(() => {
+    if (!element.isConnected) observer.disconnect();
+    else if (!element.hasAttribute("aria-busy") && element.clientWidth !== drawnWidth) enqueue();
   });
-  plotting = plotting.then(async () => {
-    if (!element.isConnected) return;
-    await new Promise((next) => setTimeout(next));
-    await plot(element, draw).catch(reportError);
-    element.removeAttribute("aria-busy");
-  });
+  observer.observe(element);
+  enqueue();
   return element;
 }
 
@@ -227,15 +246,15 @@ function clearCharts(within) {
 }
 const note = (bad, ...children) => h(bad ? "p.note.bad" : "p.note", {}, children);
 
-/** Returns a card. Its title links to the table, with the filters in `rows`. */
-function card({ title, subtitle, rows, height = 260, wide = false, draw, notes = [] }) {
+/** Returns a card. Its title links to the table, with the filters in `rows`. `topic` says what its chart plots. */
+function card({ title, subtitle, topic, rows, height = 260, wide = false, draw, notes = [] }) {
   const heading = h("h3", {}, rows ? link({ view: null, page: null, ...rows }, title) : title);
   const caption = h("figcaption", {}, heading, h("small", {}, subtitle));
   return h(
     wide ? "figure.card.wide" : "figure.card",
     {},
     caption,
-    draw && chart(joined(title, subtitle), height, draw),
+    draw && chart(joined(topic, title, subtitle), height, draw),
     notes,
   );
 }
@@ -255,8 +274,9 @@ function cards(items, make, { title, above, large = false } = {}) {
   return h("section", {}, title && h("h2", {}, title), above, grid, more);
 }
 
-function menu(name, key, options, chosen) {
-  const onchange = (event) => go({ [key]: event.target.value });
+/** Returns a menu for a key of the URL. A choice also writes the keys in `others`. */
+function menu(name, key, options, chosen, others = {}) {
+  const onchange = (event) => go({ ...others, [key]: event.target.value });
   const entries = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   return h("label", {}, name, h("select", { id: `choose-${key}`, onchange }, entries));
 }

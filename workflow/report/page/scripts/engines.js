@@ -1,7 +1,6 @@
 // Engines side by side: a card for each piece of work, with a bar for each engine.
 
 const BARS_ON_A_CARD = 20;
-const minor = (text) => `<span style="font-size:10.5px;color:${colour("muted")}">${text}</span>`;
 
 /** Where settings are long and have the same params, labels give only their values. Returns those params. */
 function sharedParams(rows) {
@@ -28,10 +27,12 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
   const base = eligible.find(mayWin) ?? eligible[0];
   const log = isWide(timed.map((row) => typical(row, pass)));
   const params = sharedParams(timed.filter((row) => row.setting && name(row).join().includes(row.setting)));
-  const pitch = timed.some((row) => name(row)[1]) ? 34 : 27;
+  const brief = (row) => (text) =>
+    text && params && row.setting ? text.replace(row.setting, () => valuesOf(row.setting)) : text;
 
   function draw(width) {
-    const room = Math.floor((0.36 * width) / 6.4); // A label has room for this many characters.
+    const labels = timed.map((row) => stripLabel(name(row).map(brief(row)), 0.38 * width));
+    const pitch = pitchFor(labels);
     const traces = timed.map((row, y) => {
       const [x, { min, max }] = [typical(row, pass), row.times[pass]];
       const style = look(seriesIndex(row), row.unchecked);
@@ -61,21 +62,15 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
       if (remark?.(row)) return `${time}  ${minor(remark(row))}`;
       return time + (ratio ? `  ${minor(row === base ? "1×" : factor(ratio))}` : "");
     };
-    const tick = (row) => {
-      const brief = (text) =>
-        params && row.setting ? text.replace(row.setting, () => valuesOf(row.setting)) : text;
-      const [first, second] = name(row).map(brief);
-      return label(first, room) + (second ? `<br>${minor(label(second, room + 3))}` : "");
-    };
     const font = { color: colour("text"), size: 12 };
     const values = timed.map(value);
-    const right = 14 + 6.6 * most(values.map((text) => text.replace(/<[^>]*>/g, "").length));
+    const right = 12 + most(values.map((text) => widthOf(text.replace(/<[^>]*>/g, ""))));
     const layout = {
       showlegend: false,
       barmode: "overlay",
       margin: { r: Math.max(right, 104), t: 6, l: Math.min(96, 0.3 * width) },
-      xaxis: timeAxis(ends, { log, ticks: width < 600 ? 3 : 6 }),
-      yaxis: { ...stripAxis(timed.map(tick)), showgrid: log },
+      xaxis: timeAxis(ends, { log, ticks: width < 400 ? 2 : width < 600 ? 3 : 6 }),
+      yaxis: { ...stripAxis(labels.map((each) => each.join("<br>"))), showgrid: log },
       annotations: values.map((text, y) => ({
         text,
         y,
@@ -87,7 +82,7 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
         font,
       })),
     };
-    return { traces, layout };
+    return { traces, layout, height: 34 + pitch * timed.length };
   }
 
   const why = (row) =>
@@ -108,9 +103,10 @@ function barsCard({ rows, pass, name, ranked, ink, remark, findings = [], ...res
     log && "log scale",
   );
   return card({
+    topic: "Engines",
     ...rest,
     subtitle,
-    height: 34 + pitch * timed.length,
+    height: 34 + (timed.some((row) => name(row)[1]) ? 34 : 27) * timed.length,
     draw: timed.length ? draw : null,
     notes: [findings, notes],
     rows: rest.filters,
@@ -122,7 +118,7 @@ function overviewCard(groups) {
   const ratios = new Map(groups.flatMap((rivals) => overLowest(rivals, passFor(rivals))));
   const strips = lines([...ratios.keys()], (row) => row.series, { threads: false });
 
-  function draw() {
+  function draw(width) {
     const traces = strips.map(({ rows, marker }, y) => ({
       x: rows.map((row) => ratios.get(row)),
       y: rows.map((_, i) => y + 0.6 * (((0.618 * i) % 1) - 0.5)), // The scatter keeps equal ratios visible.
@@ -132,15 +128,18 @@ function overviewCard(groups) {
     }));
     const wins = (rows) =>
       `lowest in ${rows.filter((row) => ratios.get(row) === 1).length} of ${rows.length}`;
-    const ticktext = strips.map(({ name, rows }) => `${name}<br>${minor(wins(rows))}`);
+    const labels = strips.map(({ name, rows }) => stripLabel([name, wins(rows)], 0.38 * width));
+    const yaxis = stripAxis(labels.map((each) => each.join("<br>")));
     const values = [...ratios.values(), 1.2];
     const xaxis = isWide(values, 5) ? logAxis(values, (value) => `${value}×`) : { ticksuffix: "×" };
-    return { traces, layout: { showlegend: false, xaxis, yaxis: stripAxis(ticktext) } };
+    const height = 36 + (8 + pitchFor(labels)) * strips.length;
+    return { traces, layout: { showlegend: false, xaxis, yaxis }, height };
   }
 
   const first = groups[0][0];
   const subtitle = joined("time over the lowest for the same work", shownDtype(first), first.place);
   return card({
+    topic: kindTitle(first.op),
     title: `All ${whole(groups.length)} at a glance`,
     subtitle,
     wide: true,

@@ -14,6 +14,12 @@ const byField = (field) => ({
 });
 
 const FACETS = {
+  tag: {
+    all: "Any tag",
+    fewest: 1,
+    values: () => data.tags.map((tag) => tag.label).reverse(),
+    test: () => () => true, // A tag chooses which records there are to filter: see `candidates`.
+  },
   kind: {
     ...byField("op"),
     all: "All kinds",
@@ -29,6 +35,16 @@ const FACETS = {
       return (row) => ids.has(row.workload_id);
     },
   },
+  batch: {
+    all: "Any batch",
+    values: () =>
+      distinct(data.rows, (row) => row.batch_size)
+        .filter(Boolean)
+        .map(String)
+        .sort(collate),
+    name: (size) => `batch ${size}`,
+    test: (size) => (row) => String(row.batch_size) === size,
+  },
   dtype: {
     all: "All dtypes",
     values: () => distinct(data.rows, dtypeOf).sort(collate),
@@ -37,7 +53,8 @@ const FACETS = {
   engine: {
     all: "All engines",
     // An engine's name without its params stands for all its settings.
-    values: () => [...new Set(data.rows.flatMap((row) => [row.family ?? row.engine, row.engine]))].sort(collate),
+    values: () =>
+      [...new Set(data.rows.flatMap((row) => [row.family ?? row.engine, row.engine]))].sort(collate),
     test: (name) => (row) => row.engine === name || row.family === name,
   },
   machine: { ...byField("place"), all: "All machines" },
@@ -49,24 +66,34 @@ const FACETS = {
 };
 const FILTER_KEYS = ["q", ...Object.keys(FACETS)];
 const NO_FILTERS = Object.fromEntries([...FILTER_KEYS, "page"].map((key) => [key, null]));
-const SEARCHED =
-  "id alias type engine engine_version workload dtype platform machine place cpu gpgpu os status reason user date source commit".split(
-    " ",
-  );
 
 function buildFilters() {
-  let typing;
+  let typing = null;
+  let gesture = {}; // All that is typed until the box is left, or Enter is pressed, is one step for Back.
+  function apply() {
+    if (typing === null) return;
+    clearTimeout(typing);
+    typing = null;
+    go({ q: search.value, page: null }, { gesture });
+  }
+  function finish() {
+    apply();
+    gesture = {};
+  }
   const search = h("input", {
     type: "search",
     name: "q",
-    placeholder: "Search names, IDs and commits",
-    title: "Every word must match, and none that has a minus before it. Press / to come here.",
+    placeholder: "Search: alexnet batch 8",
+    title:
+      "Every word must match, and none that has a minus before it. Press / to come here, and ↓ for the rows.",
+    autocomplete: "off",
     "aria-label": "Search",
     "aria-keyshortcuts": "/",
     oninput() {
       clearTimeout(typing);
-      typing = setTimeout(() => go({ q: search.value, page: null }), 150);
+      typing = setTimeout(apply, 150);
     },
+    onblur: finish,
   });
   const menus = Object.entries(FACETS).map(([key, facet]) => {
     const values = facet.values();
@@ -75,21 +102,20 @@ function buildFilters() {
     const all = h("option", { value: "" }, facet.all);
     return h(
       "select",
-      { name: key, "aria-label": `Filter by ${key}`, hidden: values.length < 2, onchange },
+      { name: key, "aria-label": `Filter by ${key}`, hidden: values.length < (facet.fewest ?? 2), onchange },
       all,
       options,
     );
   });
-  fill(byId("filters"), search, menus).addEventListener("submit", (event) => event.preventDefault());
-  addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input, select") || byId("record").open) return;
+  fill(byId("filters"), search, menus).addEventListener("submit", (event) => {
     event.preventDefault();
-    search.focus();
+    finish();
   });
 }
 
-function showFilters() {
+function showFilters(view) {
   const fields = byId("filters").elements;
+  fields.tag.disabled = view === "compare";
   for (const key of FILTER_KEYS) {
     const value = state.get(key) ?? "";
     if (key !== "q" && ![...fields[key].options].some((option) => option.value === value)) {
@@ -101,30 +127,40 @@ function showFilters() {
   }
 }
 
+/** Returns the rows that a view shows if no filter but the tag is set. */
+function candidates(view) {
+  const own = CHART_VIEWS.get(view)?.rows?.();
+  if (own) return own;
+  if (state.get("tag")) return tagCalled(state.get("tag"))?.rows ?? [];
+  if (view !== "table") return data.current;
+  if (state.has("all")) return data.rows;
+  const sought = new Set(tagsSought(state.get("q") ?? "").flatMap((tag) => tag.rows));
+  return sought.size ? data.rows.filter((row) => row.current || sought.has(row)) : data.current;
+}
+
 function filtered(rows) {
-  const tests = Object.entries(FACETS).flatMap(([key, facet]) =>
-    state.has(key) ? [facet.test(state.get(key))] : [],
-  );
-  const text = (row) =>
-    (row.text ??= [...SEARCHED.map((key) => row[key]), ...row.warnings].join("\n").toLowerCase());
-  for (const word of (state.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean)) {
-    const barred = word.length > 1 && word.startsWith("-");
-    tests.push((row) => text(row).includes(barred ? word.slice(1) : word) !== barred);
-  }
+  const chosen = Object.entries(FACETS).filter(([key]) => state.get(key));
+  const tests = [
+    ...chosen.map(([key, facet]) => facet.test(state.get(key))),
+    ...searchTests(state.get("q") ?? ""),
+  ];
   return rows.filter((row) => tests.every((test) => test(row)));
 }
 
 /** Says how many rows the view shows, with buttons that bring in the others. */
-function showCount(view, rows) {
-  const everything = view === "table" && state.has("all");
-  const narrowed = FILTER_KEYS.some((key) => state.has(key));
-  const total = everything ? count(data.rows.length, "record") : count(data.current.length, "cell");
-  const earlier = view === "table" && !everything ? filtered(data.rows).length - rows.length : 0;
+function showCount(view, rows, among) {
+  const tag = view !== "compare" && state.get("tag");
+  const everything = among === data.rows;
+  const narrowed = FILTER_KEYS.some((key) => state.get(key));
+  const total =
+    count(among.length, among === data.current ? "cell" : "record") + (tag ? ` tagged ${tag}` : "");
+  const earlier = view === "table" && !everything && !tag ? filtered(data.rows).length - rows.length : 0;
   const button = (text, onclick) => h("button.link", { type: "button", onclick }, text);
   fill(
     byId("count"),
-    narrowed ? `${whole(rows.length)} of ${total}` : total,
-    earlier > 0 && ", each by its newest record",
+    narrowed && !(tag && rows.length === among.length) ? `${whole(rows.length)} of ${total}` : total,
+    earlier > 0 && among === data.current && ", each by its newest record",
+    tag && tagCalled(tag)?.note ? h("q", {}, tagCalled(tag).note) : null,
     earlier > 0 && button(`Show ${count(earlier, "earlier record")}`, () => go({ all: "1", page: null })),
     everything && button("Show only each cell's newest", () => go({ all: null, page: null })),
     narrowed && button("Clear filters", () => go(NO_FILTERS)),

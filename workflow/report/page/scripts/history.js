@@ -16,15 +16,41 @@ function historiesOf(rows) {
   const cells = new Set(rows.map(cell));
   const last = ({ ids }) => data.byId.get(ids.at(-1));
   const news = (each) =>
-    [each.steps.some(isRegression), each.steps.length, each.unconfirmed, last(each).checked, true].findIndex(
-      Boolean,
-    );
+    [
+      each.steps.some(isRegression),
+      each.steps.length,
+      each.suspects.length,
+      each.unconfirmed,
+      last(each).checked,
+      true,
+    ].findIndex(Boolean);
   return data.histories
     .filter((each) => cells.has(cell(last(each))))
     .sort((a, b) => news(a) - news(b) || b.ids.length - a.ids.length);
 }
 
-function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, failures }) {
+/** Says what a step is and what it rests on, and gives the command that finds its commit. */
+function stepNote(step, row, isSuspect) {
+  const place = step.commit
+    ? `commit ${shortCommit(step.commit)}`
+    : (when(row.date) ?? `run ${step.index + 1}`);
+  const isDenied = step.paired && step.kind === "machine";
+  const byPairs = step.paired && !isDenied;
+  const finding = isSuspect
+    ? "suspected, but noise may explain it"
+    : isDenied
+      ? `the machine, since paired ratios moved by only ${change(step.paired_ratio)}`
+      : STEP_STYLES[step.kind].words;
+  const times = `from ${duration(step.before_s)} to ${duration(step.after_s)}`;
+  return note(
+    isRegression(step) && !isSuspect,
+    `${change(step.ratio)}${byPairs ? " by paired ratios" : ""}, ${finding}: ${byPairs ? "the times went " : ""}${times} at `,
+    link({ record: row.id }, place),
+    step.bisect && commandLine(step.bisect),
+  );
+}
+
+function historyCard({ pass, statistic: name, ids, seconds, steps, suspects, unconfirmed, failures }) {
   const rows = ids.map((id) => data.byId.get(id));
   const last = rows.at(-1);
   const byCommit = distinct(rows, (row) => row.commit).filter(Boolean).length > 1;
@@ -53,10 +79,12 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
     };
     const edges = [0, ...steps.map((step) => step.index), rows.length].map((index) => index - 0.5);
     const levels = steps.length ? [steps[0].before_s, ...steps.map((step) => step.after_s)] : [];
-    const inks = steps.map((step) => colour(STEP_STYLES[step.kind].colour));
+    const marks = [...steps, ...suspects];
+    const isSuspect = (i) => i >= steps.length;
+    const inks = marks.map((step, i) => colour(isSuspect(i) ? "doubt" : STEP_STYLES[step.kind].colour));
     const fullHeight = { yref: "paper", y0: 0, y1: 1 };
     const shapes = [
-      ...steps.map(({ plausible: [from, to] }, i) => ({
+      ...marks.map(({ plausible: [from, to] }, i) => ({
         type: "rect",
         x0: from - 0.5,
         x1: to - 0.5,
@@ -76,27 +104,29 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
       })),
       ...inks.map((color, i) => ({
         type: "line",
-        x0: edges[i + 1],
-        x1: edges[i + 1],
+        x0: marks[i].index - 0.5,
+        x1: marks[i].index - 0.5,
         ...fullHeight,
-        line: { color, width: 1.5, dash: "dash" },
+        line: { color, width: 1.5, dash: isSuspect(i) ? "dot" : "dash" },
       })),
     ];
-    const annotations = steps.map((step, i) => ({
-      x: edges[i + 1],
+    const annotations = marks.map((step, i) => ({
+      x: step.index - 0.5,
       y: 1,
       yref: "paper",
       yanchor: "bottom",
       showarrow: false,
-      text: `<b>${change(step.ratio)}</b>`,
+      text: `<b>${change(step.ratio)}${isSuspect(i) ? "?" : ""}</b>`,
+      xanchor: step.index > 0.9 * rows.length ? "right" : "center",
       font: { color: inks[i], size: 12 },
     }));
     const every = Math.ceil((100 * rows.length) / (width - 60));
-    const tickvals = points.x.filter((i) => i % every === every >> 1);
+    const hasRoom = (i) => ((rows.length - 0.5 - i) / rows.length) * (width - 60) >= 30; // for half of a label
+    const tickvals = points.x.filter((i) => i % every === (every - 1) >> 1 && hasRoom(i));
     const xaxis = {
       range: [-0.5, rows.length - 0.5],
       tickvals,
-      ticktext: tickvals.map((i) => label(tick(rows[i], i), 14)),
+      ticktext: tickvals.map((i) => wrapped(tick(rows[i], i), 92, 11.5)),
       tickangle: 0,
       ticks: "outside",
       tickcolor: colour("edge"),
@@ -110,16 +140,10 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
     };
   }
 
-  const notes = steps.map((step) => {
-    const row = rows[step.index];
-    const since = link(
-      { record: row.id },
-      step.commit ? `commit ${shortCommit(step.commit)}` : (when(row.date) ?? `run ${step.index + 1}`),
-    );
-    const words = `${change(step.ratio)}, ${STEP_STYLES[step.kind].words}: from ${duration(step.before_s)} to ${duration(step.after_s)} at `;
-    return note(isRegression(step), words, since);
-  });
-  if (unconfirmed) {
+  const notes = [...steps, ...suspects].map((step) =>
+    stepNote(step, rows[step.index], suspects.includes(step)),
+  );
+  if (unconfirmed && !suspects.some((step) => step.index === rows.length - unconfirmed[0])) {
     const few = count(unconfirmed[0], "record is", "records are");
     notes.push(note(false, `${change(unconfirmed[1])} lately, but ${few} too few to call it a step`));
   }
@@ -130,6 +154,7 @@ function historyCard({ pass, statistic: name, ids, seconds, steps, unconfirmed, 
   }
   const subtitle = joined(last.engine + dagger(last), `${name} of ${PASS_NAMES[pass]}`, whereText(last));
   return card({
+    topic: "History",
     title: workTitle(last),
     subtitle,
     rows: { workload: last.workload, engine: last.engine, machine: last.place, all: "1", sort: "-date" },
@@ -160,7 +185,7 @@ function stepsHighlight(rows) {
 const historyView = {
   name: "History",
   has: (rows) => historiesOf(rows).length,
-  lead: "Every record of a cell, in order, with slowdowns first. A dashed line marks a step, at the first record that shows it, and a band where else it may begin.",
+  lead: "Every record of a cell, in order, with slowdowns first. A dashed line marks a step, at the first record that shows it, and a band where else it may begin. A dotted line marks a suspected step. The command beneath finds its commit.",
   show: (rows) =>
     cards(historiesOf(rows), historyCard, { large: data.histories.some(({ ids }) => ids.length > 10) }),
 };

@@ -1,10 +1,9 @@
 // Tabs, the theme, and drawing whatever the URL asks for.
 
 const CHART_VIEWS = new Map(
-  [enginesView, settingsView, scalingView, layersView, rooflineView, historyView, proxyView].map((view) => [
-    view.name.toLowerCase(),
-    view,
-  ]),
+  [enginesView, settingsView, scalingView, layersView, rooflineView, historyView, compareView, proxyView].map(
+    (view) => [view.name.toLowerCase(), view],
+  ),
 );
 const dark = matchMedia("(prefers-color-scheme: dark)");
 let views = [];
@@ -16,7 +15,7 @@ const isDark = () => (state.get("theme") ?? (dark.matches ? "dark" : "light")) =
 
 function buildTabs() {
   views = ["table", ...[...CHART_VIEWS].filter(([, view]) => view.has(data.current)).map(([key]) => key)];
-  const open = (key) => go({ view: key === "table" ? null : key }, { step: true });
+  const open = (key) => go({ view: key === "table" ? null : key });
   const tabs = views.map((key, index) => {
     function onkeydown(event) {
       const next = { ArrowRight: index + 1, ArrowLeft: index - 1, Home: 0, End: -1 }[event.key];
@@ -57,7 +56,7 @@ function showTheme() {
 function showCharts(view, rows) {
   if (!view.has(rows)) return h("p.lead", {}, "Nothing that matches the filters has data for this view.");
   const marked = rows.some((row) => row.unchecked) && " Hollow or hatched marks and † are unchecked.";
-  const lead = h("p.lead", {}, view.lead, marked, " A mark opens its record.");
+  const lead = h("p.lead", {}, view.lead, view.hasCharts !== false && [marked, " A mark opens its record."]);
   return [h("div.intro", {}, lead, h("div.controls", {}, view.menus?.(rows))), view.show(rows)];
 }
 
@@ -65,12 +64,13 @@ function render() {
   if (drawn !== screenKey()) {
     drawn = screenKey();
     const view = views.includes(state.get("view")) ? state.get("view") : "table";
-    const rows = filtered(view === "table" && state.has("all") ? data.rows : data.current);
+    const among = candidates(view);
+    const rows = filtered(among);
     const focused = document.activeElement;
     showTheme();
     showTabs(view);
-    showFilters();
-    showCount(view, rows);
+    showFilters(view);
+    showCount(view, rows, among);
     byId("table-view").hidden = view !== "table";
     fill(clearCharts(byId("chart-view")), view !== "table" && showCharts(CHART_VIEWS.get(view), rows));
     if (view === "table") showTable(rows);
@@ -95,6 +95,7 @@ async function start() {
   buildTable();
   buildRecordPanel();
   showHighlights(data.current);
+  buildKeyboard();
   render();
 }
 

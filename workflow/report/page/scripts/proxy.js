@@ -19,11 +19,10 @@ function chosenPair(rows) {
   return { pairs, offered, pair: offered.find((pair) => pair.target === state.get("target")) ?? offered[0] };
 }
 
-/** Formats a time, which is a median. For an import that states none, it names the statistic used. */
-function statedText(row, pass, seconds) {
-  const name = row.times[pass].median ? "" : `${statistic(row, pass)} `;
-  return name + duration(seconds) + dagger(row);
-}
+/** Names the statistic of a point's time: the median, or for an import that states none, what it has. */
+const proxyStatistic = (row, pass) =>
+  row.times[pass].median ? "median" : statistic(row, pass).replace(/^min$/, "minimum");
+const statedText = (row, pass, seconds) => `${proxyStatistic(row, pass)} ${duration(seconds)}${dagger(row)}`;
 
 function proxyCards(pair) {
   const points = pair.shared.map(([pass, a, x, b, y]) => ({
@@ -44,8 +43,22 @@ function proxyCards(pair) {
   const ratios = points.map(({ x, y }) => y / x);
   const ratio = median(ratios);
   const xs = [...points, ...guesses].map(({ x }) => x);
-  const xaxis = { title: label(`time on ${pair.proxy}`, 60), ...timeAxis(xs, { log: true }) };
-  const ends = xaxis.range.map((power) => 10 ** power);
+  const statisticOf = (some, side) =>
+    distinct(some, (point) => proxyStatistic(point[side], point.pass))
+      .sort()
+      .join(" or ");
+  const [ofProxy, ofTarget] = [statisticOf([...points, ...guesses], "proxy"), statisticOf(points, "target")];
+  const isMixed = points.some(
+    ({ proxy, target, pass }) => proxyStatistic(proxy, pass) !== proxyStatistic(target, pass),
+  );
+  const mixed =
+    "The two sides state different statistics, so part of their ratio is not due to the machines.";
+  const sides = `${pair.proxy} for ${pair.target}`;
+  const xaxis = (ticks) => ({
+    title: `${ofProxy} time on ${pair.proxy}`,
+    ...timeAxis(xs, { log: true, ticks }),
+  });
+  const ends = xaxis().range.map((power) => 10 ** power);
 
   /** Returns traces of the target's times, each divided by `divisor(point)`. */
   function traces(divisor) {
@@ -74,7 +87,7 @@ function proxyCards(pair) {
       guesses.map((guess) => guess[key] / divisor(guess)),
     );
     const text = (_, i) => [
-      `${duration(guesses[i].x)} there, so about ${duration(guesses[i].y)} on the target`,
+      `${statedText(guesses[i].proxy, guesses[i].pass, guesses[i].x)} there, so about ${duration(guesses[i].y)} on the target`,
       `90% interval: ${duration(guesses[i].low)} to ${duration(guesses[i].high)}`,
     ];
     const color = colour("series-3");
@@ -105,9 +118,9 @@ function proxyCards(pair) {
     };
   }
 
-  const drawing = (divisor, yaxis) => () => {
+  const drawing = (divisor, yaxis) => (width) => {
     const { all, ys } = traces(divisor);
-    return { traces: all, layout: { xaxis: structuredClone(xaxis), yaxis: yaxis(ys) }, zoom: true };
+    return { traces: all, layout: { xaxis: xaxis(width < 450 ? 3 : 5), yaxis: yaxis(ys) }, zoom: true };
   };
   const unfitted = pair.few
     ? "Too few are shared to learn estimates from."
@@ -118,25 +131,32 @@ function proxyCards(pair) {
       : `Learning from ${whole(pair.learnt)}, benchbook predict has a cross-validated median error of ${percent(pair.error)}; one ratio for all has ${percent(pair.ratio_error)}.`;
   return [
     {
+      topic: `Proxy times of ${sides}`,
       title: "Target against proxy",
       subtitle: joined(
+        ofProxy === ofTarget ? `${ofProxy} times` : `${ofTarget} against ${ofProxy} times`,
         count(points.length, "shared measurement"),
         guesses.length && count(guesses.length, "estimate"),
         pair.more && `benchbook predict adds ${whole(pair.more)}, such as any outside the range it has seen`,
       ),
       draw: drawing(
         () => 1,
-        (ys) => ({ title: label(`time on ${pair.target}`, 60), ...timeAxis(ys, { log: true }) }),
+        (ys) => ({ title: `${ofTarget} time on ${pair.target}`, ...timeAxis(ys, { log: true }) }),
       ),
       notes: note(false, verdict),
     },
     {
+      topic: `Proxy ratio of ${sides}`,
       title: "Their ratio",
       subtitle: `from ${factor(least(ratios))} to ${factor(most(ratios))}`,
       draw: drawing(
         ({ x }) => x,
-        (ys) => ({ title: "target's time over proxy's", ...logAxis(ys, (value) => `${value}×`) }),
+        (ys) => ({
+          title: `target's ${ofTarget} time over proxy's ${ofProxy}`,
+          ...logAxis(ys, (value) => `${value}×`),
+        }),
       ),
+      notes: isMixed && note(false, mixed),
     },
   ];
 }
@@ -144,7 +164,7 @@ function proxyCards(pair) {
 const proxyView = {
   name: "Proxy",
   has: (rows) => pairsOf(rows).length,
-  lead: "How well one machine stands in for another. Points on the dashed line differ by one constant factor; the further they scatter, the worse the proxy.",
+  lead: "How well one machine stands in for another. Times are medians over repetitions, unless an import states none. Points on the dashed line differ by one constant factor; the further they scatter, the worse the proxy.",
   menus(rows) {
     const { pairs, offered, pair } = chosenPair(rows);
     const options = (some, side) => distinct(some, (each) => each[side]).map((name) => [name, name]);

@@ -26,7 +26,6 @@ const pairsText = (object, between) =>
     .map((pair) => pair.join(between))
     .join(", ");
 const withCode = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
-const timedPasses = (row) => PASSES.filter((pass) => row.times[pass]);
 
 async function copy(text, source) {
   try {
@@ -36,6 +35,16 @@ async function copy(text, source) {
     getSelection().selectAllChildren(source); // Plain http has no clipboard API.
     return document.execCommand("copy");
   }
+}
+
+/** Returns a shell command with a button that copies it. */
+function commandLine(text) {
+  const code = h("code", {}, text);
+  const said = h("span.muted", { role: "status" });
+  async function onclick() {
+    said.textContent = (await copy(text, code)) ? "✓ Copied" : "Press Ctrl+C to copy it";
+  }
+  return h("span.command", {}, code, h("button.link", { type: "button", onclick }, "Copy"), said);
 }
 
 function actions(row) {
@@ -123,7 +132,7 @@ function samplesSection(row, record) {
         },
       };
     }
-    return chart(`Samples of the ${PASS_NAMES[pass]} pass`, 150, draw);
+    return chart(joined("Samples", workTitle(row), row.engine, PASS_NAMES[pass], row.id), 150, draw);
   });
   const listing = passes.flatMap((pass) =>
     samplesOf(pass).map((samples, r) => [
@@ -189,8 +198,14 @@ function layersSection(row, record) {
   ];
   const others = facts([...algorithms].filter(([name]) => !names.includes(name)));
   const summary = `Times and algorithms of ${count(names.length, "layer")}`;
-  const caution = row.cold_layers && h("p.muted", {}, "These are single cold timings, so they may overstate.");
-  return section("Layers", folded(summary, [caution, plainTable(columns)]), others);
+  const title = row.cold_layers ? `Layers, as ${COLD_LAYERS}` : "Layers";
+  const caution = row.cold_layers && h("p.muted", {}, WHY_COLD);
+  return section(title, caution, folded(summary, plainTable(columns)), others);
+}
+
+function tagsSection({ tags }) {
+  const goal = (tag) => ({ ...NO_FILTERS, view: null, record: null, tag: tag.label });
+  return section("Tags", facts(tags.map((tag) => [link(goal(tag), tag.label), aboutTag(tag)])));
 }
 
 function machineSection(row, { machine = {} } = {}) {
@@ -237,7 +252,7 @@ function aboutSection(row, record = {}) {
       ["ID", joined(row.id, row.alias && `also ${row.alias}`)],
       ["Date (UTC)", when(row.date)],
       ["User", row.user],
-      ["Source", row.source],
+      ["Source", sourceName(row)],
       ["Replay of", original],
       ["Shape", row.shape],
       ["Dtype", !row.workload_code && shownDtype(row)],
@@ -290,6 +305,7 @@ function recordBody(row, record) {
         "Left out to keep the page small: ",
         `this record's samples, checks, log and file. Where the store is, run \`benchbook show ${row.id}\`.`,
       ),
+    tagsSection(row),
     record?.log && section("Log", h("pre", {}, record.log)),
     record && row.workload_code && fileSection(row, record),
     timesSection(row, record),
@@ -303,12 +319,38 @@ function recordBody(row, record) {
   ];
 }
 
+const MOST_CHOICES = 20;
+
+/** Says why a name in the URL opens no record, and lists those that it may mean. */
+function unresolved(name, rows) {
+  if (!rows.length) {
+    const retracted = data.retracted ? ", or the record may be retracted" : "";
+    return h(
+      "p",
+      {},
+      `This page has no record ${name}. The link may be for a newer or an older page${retracted}.`,
+    );
+  }
+  const choice = (row) => [
+    link({ record: row.id }, h("code", {}, row.id)),
+    joined(workTitle(row), row.engine, row.alias),
+  ];
+  const first = rows.length > MOST_CHOICES ? ` These are the first ${MOST_CHOICES}.` : "";
+  return [
+    h("p", {}, `${name} is the start of the IDs or aliases of ${count(rows.length, "record")}.${first}`),
+    facts(rows.slice(0, MOST_CHOICES).map(choice)),
+  ];
+}
+
 let openId = null;
 
 function buildRecordPanel() {
   const panel = byId("record");
   panel.addEventListener("click", (event) => event.target === panel && panel.close());
-  panel.addEventListener("close", () => panel.open || !state.has("record") || go({ record: null }));
+  panel.addEventListener(
+    "close",
+    () => panel.open || !state.has("record") || go({ record: null }, { amend: true }),
+  );
 }
 
 async function showRecord() {
@@ -316,15 +358,18 @@ async function showRecord() {
   if (id === openId) return;
   openId = id;
   if (!id) return panel.close();
-  const row = data.byId.get(id);
+  const rows = rowsCalled(id);
+  const row = rows.length === 1 ? rows[0] : null;
   const record = row?.raw && (await rawRecord(row));
   if (id !== openId) return;
-  const title = h("h2", { id: "record-title" }, row ? workTitle(row) : "No such record");
+  const title = h(
+    "h2",
+    { id: "record-title" },
+    row ? workTitle(row) : rows.length ? "This ID is ambiguous" : "No such record",
+  );
   const about = row && h("p.muted", {}, joined(row.engine, whereText(row)), " ", statusBadges(row)[0]);
   const close = h("button", { type: "button", onclick: () => panel.close() }, "Close");
-  const body = row
-    ? recordBody(row, record)
-    : h("p", {}, `This page has no record ${id}. The link may be for a newer or an older page.`);
+  const body = row ? recordBody(row, record) : unresolved(id, rows);
   fill(clearCharts(panel), h("header", {}, h("div", {}, title, about), close), h("div", {}, body));
   if (!panel.open) panel.showModal();
   close.focus();

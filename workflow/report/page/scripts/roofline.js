@@ -51,6 +51,7 @@ function rooflineCard(rows) {
   }
 
   return {
+    topic: "Roofline",
     title: rows[0].place,
     subtitle: joined(shownDtype(rows[0]), threadsText(rows[0]), count(rows.length, "cell")),
     rows: { machine: rows[0].place },

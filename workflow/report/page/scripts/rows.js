@@ -23,6 +23,13 @@ const dtypeOf = (row) => row.dtype ?? USUAL_DTYPE;
 /** Returns a row's type if the page has any but the usual one. Otherwise no view names the types. */
 const shownDtype = (row) => (data.hasDtypes && row.dtype) || null;
 
+/** The tools whose name a record gives only in short. */
+const TOOLS = new Map([
+  ["ck", "Collective Knowledge"],
+  ["gbench", "Google Benchmark"],
+]);
+const sourceName = (row) => TOOLS.get(row.source) ?? row.source;
+
 const data = { rows: [], byId: new Map() };
 
 async function loadRows() {
@@ -35,17 +42,34 @@ async function loadRows() {
     row.place = data.places[row.place];
     row.work = JSON.stringify([row.workload_id, row.batch_size, dtypeOf(row), row.function]);
     row.series = JSON.stringify([row.engine, row.place]);
+    row.tags = [];
     data.byId.set(row.id, row);
+  }
+  for (const tag of data.tags.toReversed()) {
+    tag.rows = tag.rows.map((position) => data.rows[position]);
+    for (const row of tag.rows) row.tags.push(tag);
   }
   data.hasDtypes = data.rows.some((row) => dtypeOf(row) !== USUAL_DTYPE);
   groupBy(data.rows, (row) => row.work).forEach(splitByPasses);
-  groupBy(data.rows.filter((row) => row.workload_code), (row) => row.workload).forEach(nameVersions);
+  groupBy(
+    data.rows.filter((row) => row.workload_code),
+    (row) => row.workload,
+  ).forEach(nameVersions);
   data.current = data.rows.filter((row) => row.current);
   const ranked = data.current.filter((row) => row.ratios);
   for (const rivals of groupBy(ranked, (row) => row.rivals)) {
     const pass = commonPass(rivals);
     for (const row of rivals) row.relative = row.ratios[pass];
   }
+}
+
+/** Returns the rows that an ID, an alias or the start of either may mean, as the commands find them. */
+function rowsCalled(name) {
+  const text = name.trim().toLowerCase();
+  const exact = data.byId.get(text) ?? data.byId.get(data.aliases.find(([alias]) => alias === text)?.[1]);
+  if (exact) return [exact];
+  const aliased = new Set(data.aliases.filter(([alias]) => alias.startsWith(text)).map(([, id]) => id));
+  return data.rows.filter((row) => row.id.startsWith(text) || aliased.has(row.id));
 }
 
 /** Where one engine has run the same work with different passes, each choice of passes is a work of its own. */
@@ -94,6 +118,7 @@ function commonPass(rows) {
 /** An import may have no mean. Whatever stands in for it is shown under its own name. */
 const statistic = (row, pass) => ["mean", "median", "min"].find((name) => row.times[pass]?.[name] != null);
 const typical = (row, pass) => row.times[pass]?.[statistic(row, pass)];
+const timedPasses = (row) => PASSES.filter((pass) => row.times[pass]);
 const dagger = (row) => (row.unchecked ? "†" : "");
 
 function timeText(row, pass, withSpread = true) {
@@ -127,6 +152,13 @@ function namer(rows, { threads = true } = {}) {
   ];
 }
 
+const bestSetting = (row) => `best setting${row.lead.beyond_noise ? "" : ", no clear lead"}`;
+
+function statusOf(row) {
+  if (row.status !== "ok") return row.status;
+  return row.disqualified ? "disqualified" : row.unchecked ? "unchecked" : "checked";
+}
+
 function statusBadges(row) {
   const kinds =
     row.warnings.length &&
@@ -136,6 +168,6 @@ function statusBadges(row) {
     ? h("span.badge.unchecked", { title: row.unchecked }, "unchecked")
     : h("span.badge", {}, "✓ checked");
   const barred = h("span.badge.failed", { title: warningKinds(row) }, "disqualified");
-  const best = row.lead && h("span.badge", {}, `best setting${row.lead.beyond_noise ? "" : ", no clear lead"}`);
+  const best = row.lead && h("span.badge", {}, bestSetting(row));
   return [row.disqualified ? barred : proof, kinds || null, best];
 }

@@ -75,7 +75,8 @@ function sweepCard(sweep, { rows, pass }) {
   }
 
   const subtitle = joined(PASS_NAMES[pass], distinct(rows, (row) => row.place).length === 1 && first.place);
-  return card({ title: sweep.name(first), subtitle, rows: { workload: first.workload }, draw });
+  const topic = `Scaling with ${sweep.title.toLowerCase()}`;
+  return card({ topic, title: sweep.name(first), subtitle, rows: { workload: first.workload }, draw });
 }
 
 const scalingView = {

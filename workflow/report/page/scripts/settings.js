@@ -24,7 +24,14 @@ function leadNotes(best) {
   const shown = level.slice(0, SETTINGS_ON_A_CARD).flatMap((id, i) => [i > 0 && "; ", named(id)]);
   const more = level.length > SETTINGS_ON_A_CARD && `; and ${whole(level.length - SETTINGS_ON_A_CARD)} more`;
   return [
-    note(false, h("b", {}, named(best.id)), " leads ", named(runner_up), ratio, h("b", {}, leadFinding(best))),
+    note(
+      false,
+      h("b", {}, named(best.id)),
+      " leads ",
+      named(runner_up),
+      ratio,
+      h("b", {}, leadFinding(best)),
+    ),
     level.length > 0 && note(false, "Cannot be told from the best: ", shown, more),
   ];
 }
@@ -39,6 +46,7 @@ function settingsCard(own) {
     rows: kept.sort((a, b) => collate(a.setting, b.setting)),
     pass: best.tuning.pass,
     name: (row) => [row.setting],
+    topic: "Settings",
     title: `${workTitle(best)}: ${best.family}`,
     filters: { workload: best.workload, engine: best.family },
     ink: (row) => colour(STANDING_COLOURS[row.tuning?.standing] ?? "series-4"),

@@ -1,6 +1,7 @@
 // The table. DataTables sorts and pages it; the filters choose its rows.
 
 const PAGE_LENGTH = 50;
+const TAGS_IN_A_ROW = 3;
 const clipped = (text) => h("span.clipped", { title: text }, text);
 const doubted = (row, ...children) => h(row.unchecked ? "span.doubted" : "span", {}, children);
 
@@ -14,26 +15,39 @@ function timeCell(row, pass) {
     row,
     name !== "mean" && h("small", {}, `${name} `),
     h(row.disqualified ? "span" : "b", {}, value),
-    h("small", {}, spread),
-    unit,
-    dagger(row),
+    h("small.spread", {}, spread),
+    h("span", {}, unit, dagger(row)),
   );
   cell.classList.add("time");
   return cell;
 }
 
+function tagBadges({ tags }) {
+  const badges = tags
+    .slice(0, TAGS_IN_A_ROW)
+    .map((tag) => h("span.badge.tag", { title: tag.note }, tag.label));
+  const others = tags.slice(TAGS_IN_A_ROW).map((tag) => tag.label);
+  const more = others.length > 0 && h("span.badge.tag", { title: others.join(", ") }, `+${others.length}`);
+  return tags.length > 0 && h("span.badges", {}, badges, more);
+}
+
+/** The workload's cell also holds what a narrow table has no columns for. */
 function workloadCell(row) {
+  const folded = joined(row.sequence_length && `sequence ${row.sequence_length}`, shownDtype(row));
   const beneath = [
     joined(...workDetails({ ...row, version: null }), row.family ?? row.engine),
     row.setting?.replaceAll(",", ", "),
     data.places.length > 1 && row.place,
+    row.status !== "ok" && [row.status, row.reason].filter(Boolean).join(": "),
   ];
   return h(
     "span",
     {},
     link({ record: row.id }, clipped(row.workload)),
     row.version && h("small.clipped", {}, row.version),
+    h("small.folded.clipped", {}, folded),
     beneath.map((text) => text && h("small.narrow.clipped", {}, text)),
+    tagBadges(row),
   );
 }
 
@@ -41,22 +55,36 @@ function engineCell(row) {
   const swatch = h(row.unchecked ? "span.swatch.hollow" : "span.swatch", {
     style: `color: var(--series-${seriesIndex(row)})`,
   });
-  const place = data.places.length > 1 && h("small.clipped", {}, row.place);
   return h(
-    "span.clipped",
+    "span.clipped.engine",
     { title: joined(row.engine, row.engine_version) },
     swatch,
     row.family ?? row.engine,
     " ",
     h("small", {}, row.engine_version),
-    row.setting && h("span.clipped", {}, row.setting),
-    place,
+    row.setting && h("span.setting", {}, row.setting.replaceAll(",", ", ")),
   );
+}
+
+function statusCell(row) {
+  const words = row.status === "ok" ? row.imported && `from ${sourceName(row)}` : row.reason;
+  const why = words && h("small.clipped.reason", { title: words }, words);
+  return h("span", {}, h("span.badges", {}, statusBadges(row)), why);
+}
+
+const platformName = (row) => joined(...new Set([row.platform, row.machine]));
+const placeName = (row) => data.places.length > 1 && row.place !== platformName(row) && row.place;
+
+function platformCell(row) {
+  const place = placeName(row) && h("small.clipped", { title: row.place }, row.place);
+  return h("span", {}, clipped(platformName(row)), place);
 }
 
 function relativeCell({ relative: { value, low, high, by } }) {
   const basis = { sample: "alternated by sample", process: "alternated by process", apart: "measured apart" };
-  const title = by ? joined(low && `95% interval ${figure(low)} to ${figure(high)}`, basis[by]) : "the fastest";
+  const title = by
+    ? joined(low && `95% interval ${figure(low)} to ${figure(high)}`, basis[by])
+    : "the fastest";
   return h(by ? "span" : "b", { title }, `${value.toFixed(2)}×`);
 }
 
@@ -71,8 +99,8 @@ const rateField = (key, title) =>
 const COLUMNS = [
   field("workload", "Workload", "", { show: workloadCell }),
   field("batch_size", "Batch", "number roomy"),
-  field("sequence_length", "Sequence", "number roomy", { optional: true }),
-  field("dtype", "Dtype", "roomy", { value: shownDtype, optional: true }),
+  field("sequence_length", "Sequence", "number roomy folds", { optional: true }),
+  field("dtype", "Dtype", "roomy folds", { value: shownDtype, optional: true }),
   field("engine", "Engine", "roomy", { show: engineCell }),
   ...PASSES.map((pass) =>
     field(pass, `${pass.toUpperCase()} time`, "number", {
@@ -87,18 +115,19 @@ const COLUMNS = [
     show: relativeCell,
     optional: true,
   }),
-  rateField("gflops", "GFLOP/s"),
-  rateField("gbytes_per_s", "GB/s"),
   field("status", "Status", "", {
     value: (row) => STATUS_ORDER.findIndex((name) => STATUSES.get(name)(row)),
-    show: (row) => h("span", {}, statusBadges(row)),
+    show: statusCell,
   }),
+  field("platform", "Platform", "platform", {
+    value: (row) => joined(platformName(row), placeName(row)) || null,
+    show: platformCell,
+  }),
+  rateField("gflops", "GFLOP/s"),
+  rateField("gbytes_per_s", "GB/s"),
   field("type", "Type", "minor"),
   field("threads", "Threads", "number minor"),
   field("num_batches", "Batches", "number minor"),
-  field("platform", "Platform", "minor", {
-    value: (row) => joined(...new Set([row.platform, row.machine])) || null,
-  }),
   field("cpu", "CPU", "minor"),
   field("gpgpu", "GPGPU", "minor"),
   field("os", "OS", "minor"),
@@ -107,7 +136,7 @@ const COLUMNS = [
   field("id", "ID", "minor", { show: (row) => h("code", {}, row.id) }),
 ];
 
-const table = { api: null, drawing: false };
+const table = { api: null, drawing: false, resetHeads: null };
 
 function buildTable() {
   // In both directions, disqualified times come after the others, and what is unknown comes last.
@@ -140,12 +169,19 @@ function buildTable() {
     layout: { topStart: null, topEnd: null, bottomStart: "pageLength", bottomEnd: "paging" },
     language: { emptyTable: "No record matches.", lengthMenu: "_MENU_ rows a page" },
   });
-  table.api.on("draw", () => table.drawing || rememberTable());
+  table.resetHeads = oneTabStop(byId("results").tHead, "[tabindex]");
+  table.api.on("draw", () => {
+    if (table.drawing) return;
+    rememberTable();
+    fitTable();
+    table.resetHeads();
+    queueMicrotask(showTableTop); // DataTables first gives the focus back to its paging button.
+  });
   table.api.on("click", "tbody tr", (event) => {
     const row = table.api.row(event.currentTarget).data();
     if (row && !event.target.closest("a") && getSelection().isCollapsed) {
       event.currentTarget.querySelector("a").focus({ preventScroll: true }); // Closing the record returns here.
-      go({ record: row.id }, { step: true });
+      go({ record: row.id });
     }
   });
   const frame = byId("results").parentElement;
@@ -156,7 +192,7 @@ function buildTable() {
     );
   frame.addEventListener("scroll", hint);
   for (const element of [frame, byId("results")]) new ResizeObserver(hint).observe(element);
-  byId("results").addEventListener("keydown", moveBetweenRows);
+  addEventListener("resize", fitTable);
   byId("table-view").append(
     h(
       "p.key",
@@ -170,12 +206,22 @@ function buildTable() {
   );
 }
 
-function moveBetweenRows(event) {
-  const here = event.target.closest("tbody tr");
-  const next = { ArrowDown: here?.nextElementSibling, ArrowUp: here?.previousElementSibling }[event.key];
-  if (!next) return;
-  event.preventDefault();
-  next.querySelector("a").focus();
+/** Packs the table only as tightly as it takes to have all columns up to Platform in view. */
+function fitTable() {
+  const [results, frame] = [byId("results"), byId("results").parentElement];
+  const last = results.querySelector("th.platform");
+  const steps = ["snug", "tight", "tightest"];
+  results.classList.remove(...steps);
+  if (!last || matchMedia("(max-width: 640px)").matches) return;
+  for (const step of steps) {
+    if (last.offsetLeft + last.offsetWidth > frame.clientWidth) results.classList.add(step);
+  }
+}
+
+function showTableTop() {
+  const frame = byId("results").parentElement;
+  frame.scrollTop = 0;
+  if (frame.getBoundingClientRect().top < 0) byId("count").scrollIntoView();
 }
 
 function rememberTable() {
@@ -206,6 +252,9 @@ function showTable(rows) {
   table.api.rows.add(rows).order(order).page.len(length).draw();
   if (page > 0) table.api.page(page).draw("page");
   table.drawing = false;
+  byId("results").parentElement.scrollTop = 0;
+  fitTable();
+  table.resetHeads();
   byId("table-view").querySelector(".dt-layout-table + .dt-layout-row").hidden =
     rows.length <= Math.min(length, 25);
 }

@@ -17,11 +17,8 @@ function fill(element, ...children) {
   return element;
 }
 
-/** Cuts and escapes text for plotly, which reads some tags in its labels. */
-function label(text, most = 120) {
-  const cut = text.length > most ? `${text.slice(0, most - 1)}…` : text;
-  return cut.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-}
+/** Escapes text for plotly, which reads some tags in its labels. */
+const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 const byId = (id) => document.getElementById(id);
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
