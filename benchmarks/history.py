@@ -19,6 +19,7 @@ class Case:
     memory: float = 0.9  # the pace's correlation from one point to the next
     canary: bool = False  # whether a canary sees the pace, with 3% noise of its own
     slowdown: float = 1.0  # The machine slows by this factor half way.
+    rival: bool = False  # whether each point has a paired ratio to an unchanged engine, with 2% noise
 
 
 CASES = {
@@ -32,6 +33,9 @@ CASES = {
     "Slow waves of 10%, seen by the canary": Case(noise=0.03, waves=0.1, canary=True),
     "Slow waves of 10%, and no canary": Case(noise=0.03, waves=0.1),
     "The machine and the canary slow by 30%": Case(canary=True, slowdown=1.3, step=1.5),
+    "14% noise, 10 points a side, a step of 15%": Case(side=10, step=1.15, noise=0.14),
+    "The same, with a rival": Case(side=10, step=1.15, noise=0.14, rival=True),
+    "Slow waves of 10%, and a rival": Case(noise=0.03, waves=0.1, rival=True),
 }
 
 
@@ -50,8 +54,11 @@ def series(case: Case, step: float, random: np.random.Generator) -> list[Observa
     ]
 
 
-def blamed(case: Case, step: float, seed: int) -> list[int]:
-    shifts = find_shifts(series(case, step, np.random.default_rng([seed, step > 1])), Rule.threshold)
+def blamed(case: Case, step: float, seed: int, is_lenient: bool = False) -> list[int]:
+    random = np.random.default_rng([seed, step > 1])
+    times = series(case, step, random)
+    rivals = [np.log(np.repeat([1, step], case.side)) + random.normal(0, 0.02, 2 * case.side)] * case.rival
+    shifts = find_shifts(times, Rule.threshold, rivals, is_lenient)
     return [each.cut.index for each in shifts if not each.is_paced]
 
 
@@ -61,13 +68,22 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=1000, help="those below were used in tuning")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.series)
-    print("| Series | Found within 2 points | At the very point | Flat series marked |\n|---|---|---|---|")
+    heads = ["Series", "Found within 2 points", "At the very point", "Flat series marked"]
+    heads += ["Found or suspected", "Flat series suspected"]
+    print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
     for title, case in CASES.items():
         found = [blamed(case, case.step, seed) for seed in seeds]
-        near = np.mean([any(abs(index - case.side) <= 2 for index in each) for each in found])
-        exact = np.mean([case.side in each for each in found])
-        false = np.mean([bool(blamed(case, 1.0, seed)) for seed in seeds])
-        print(f"| {title} | {near:.1%} | {exact:.1%} | {false:.1%} |", flush=True)
+        either = [
+            [*each, *blamed(case, case.step, seed, True)] for each, seed in zip(found, seeds, strict=True)
+        ]
+        near, suspected = (
+            [any(abs(at - case.side) <= 2 for at in each) for each in every] for every in (found, either)
+        )
+        false, doubted = (
+            [bool(blamed(case, 1.0, seed, is_lenient)) for seed in seeds] for is_lenient in (False, True)
+        )
+        columns = near, [case.side in each for each in found], false, suspected, doubted
+        print(f"| {title} | {' | '.join(f'{np.mean(each):.1%}' for each in columns)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -147,5 +147,5 @@ def invoke(*arguments, status=0):
         pytest.raises(SystemExit) as stopped,
     ):
         main()
-    assert stopped.value.code == status, out.getvalue() + err.getvalue()
+    assert status in (None, stopped.value.code), out.getvalue() + err.getvalue()
     return Done(out.getvalue(), err.getvalue())

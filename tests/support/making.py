@@ -86,3 +86,25 @@ def make_inputs(problem, seed, draw=0, model=None):
 
 def make_answers(problem, passes, seed, model=None):
     return definition_of(problem, model).answers(passes, seed)
+
+
+def make_version(code, times=(1.0, 1.01, 0.99), day=0, commit=None, **cell):
+    """Makes a record of the engine `mine` at the code numbered `code`."""
+    engine = Engine(name="mine", device="cpu", code_hash=f"a{code:015x}")
+    record = make_record(times, day, cell=make_cell(**cell).changed(engine=engine))
+    return record.changed(software=record.software.changed(commit=commit))
+
+
+def make_paired_run(old, new, ratio, day=100):
+    """Makes the two records that a paired run of these records' code would store."""
+
+    def side(record, factor):
+        repetitions = []
+        for number, noise in enumerate([1.0, 1.002, 0.998, 1.001, 0.999]):
+            start, seconds = START + timedelta(days=day, seconds=10 * number), 1 + number  # The pace drifts.
+            each = make_repetition([seconds * (factor * noise if factor else 1)] * 3)
+            repetitions.append(each.changed(started=start, finished=start + timedelta(seconds=5)))
+        software = record.software.changed(restored=True)
+        return record.changed(date=start, replay_of=record.key, repetitions=repetitions, software=software)
+
+    return [side(old, None), side(new, ratio)]

@@ -14,6 +14,7 @@ from scipy.special import stdtr
 
 SHORTEST = 3  # A level must hold for this many points. Fewer are a spike.
 ALPHA = 0.01  # the accepted chance of finding a step anywhere in a flat series
+_LENIENT = 0.2, 1  # that chance and the weight of the penalty, in a search for suspects
 _SPIKE_DEVIATIONS = 3.5  # A point this many standard deviations from the running median is a spike.
 _LEAST_NOISE = 0.005  # A coarse clock gives equal times, which must not be taken for an absence of noise.
 _MOST_AUTOCORRELATION = 0.8  # The test allows for no more than this.
@@ -43,12 +44,16 @@ def without_spikes(values: Values) -> Values:
     return np.where(np.abs(values - level) > _SPIKE_DEVIATIONS * noise(values), level, values)
 
 
-def find_cuts(values: Values, least: float, alpha: float = ALPHA) -> list[Cut]:
-    """Returns, in order, the steps of size `least` or more that noise cannot explain."""
+def find_cuts(values: Values, least: float, is_lenient: bool = False) -> list[Cut]:
+    """Returns, in order, the steps of size `least` or more that noise cannot explain.
+
+    `is_lenient` also lets through those that noise would explain only now and then.
+    """
     if len(values) < 2 * SHORTEST:
         return []
     values = without_spikes(values - np.median(values))
-    bounds = _pelt(values, penalty=2 * log(len(values)) * noise(values) ** 2)
+    alpha, weight = _LENIENT if is_lenient else (ALPHA, 2)
+    bounds = _pelt(values, penalty=weight * log(len(values)) * noise(values) ** 2)
     # The penalty is lenient, and knows nothing of slow waves, so each candidate must also pass a test.
     while len(bounds) > 2:
         chances = _p_values(values, bounds, least)

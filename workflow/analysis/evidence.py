@@ -12,7 +12,7 @@ from ...kernels.problems import Pass
 from ..records.schema import Record
 from .changepoints import SHORTEST, Cut, Values
 from .pairings import Pairings
-from .steps import SUSPECT_ALPHA, Shift, find_shifts, overlap, unconfirmed
+from .steps import Shift, find_shifts, overlap, unconfirmed
 from .verdict import Judgement, Observation, Rule
 
 Link = tuple[
@@ -73,7 +73,7 @@ def weigh(points: Sequence[Point], name: Pass, threshold: float, pairings: Pairi
     apart = unconfirmed(seen[steps[-1].index if steps else 0 :], threshold)
     suspects = []
     if _code_changes(points, (1, len(points) - 1)):
-        suspects = list(_steps(find_shifts(seen, threshold, rivals, SUSPECT_ALPHA), points))
+        suspects = list(_steps(find_shifts(seen, threshold, rivals, is_lenient=True), points))
         suspects += [_at_the_end(points, *apart)] if apart else []
     suspects = [each for each in suspects if _is_open(each, steps, links, points)]
     return Findings(tuple(steps), tuple(suspects), apart)

@@ -6,11 +6,10 @@ from math import exp, log
 
 import numpy as np
 
-from .changepoints import ALPHA, SHORTEST, Cut, Values, find_cuts, noise
+from .changepoints import SHORTEST, Cut, Values, find_cuts, noise
 from .verdict import PACE_GAIN, Observation
 
 _STANDS_OUT = 4.0  # Last points stand apart if they are this many standard deviations from the level.
-SUSPECT_ALPHA = 0.2  # A step that passes only the test with this error rate is a suspect.
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Shift:
 
 
 def find_shifts(
-    series: Sequence[Observation], threshold: float, rivals: Sequence[Values] = (), alpha: float = ALPHA
+    series: Sequence[Observation], threshold: float, rivals: Sequence[Values] = (), is_lenient: bool = False
 ) -> list[Shift]:
     """Seeks steps in the times, and in the times relative to the canary or a rival, which cancel slow waves.
 
@@ -38,7 +37,7 @@ def find_shifts(
     rivals = _steady(rivals, _roughness(views[0]))
     cuts: list[Cut] = []
     for view in (*rivals, *views):  # The least noisy view places a step best.
-        found = _cuts_in(view, least, alpha)
+        found = _cuts_in(view, least, is_lenient)
         cuts += [cut for cut in found if not any(overlap(cut, other) for other in cuts)]
     cuts.sort(key=lambda cut: cut.index)
     bounds = [0, *(cut.index for cut in cuts), len(series)]
@@ -68,10 +67,10 @@ def _steady(rivals: Sequence[Values], roughest: float) -> list[Values]:
     return [each for roughness, each in sorted(rated, key=lambda pair: pair[0]) if roughness < roughest]
 
 
-def _cuts_in(view: Values, least: float, alpha: float) -> list[Cut]:
+def _cuts_in(view: Values, least: float, is_lenient: bool) -> list[Cut]:
     """Passes over the points that the view lacks. A step may begin at any of those just before it."""
     at = np.flatnonzero(~np.isnan(view)).tolist()
-    cuts = find_cuts(view[at], least, alpha)
+    cuts = find_cuts(view[at], least, is_lenient)
     return [Cut(at[cut.index], at[cut.first - 1] + 1, at[cut.last]) for cut in cuts]
 
 

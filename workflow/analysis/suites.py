@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from ..records.caveats import DISQUALIFYING
+from ..records.caveats import DISQUALIFYING, Kind
 from ..records.schema import Record
 from ..records.work import work_of
 from .comparison import Comparison, compare_stored, disqualify, is_same_machine, shared_passes
@@ -15,6 +15,9 @@ from .rows import PASSES
 from .verdict import Judgement, Rule, Verdict, worst
 
 SAME_RECORD = "both sides are one record, since nothing that it depends on has changed"
+_UNSEEN_EDIT = (
+    "both sides are one record, whose hash misses some code; list that under `depends`, or use --again"
+)
 
 
 class Mean(NamedTuple):
@@ -120,7 +123,10 @@ def is_one_time(old: Record, new: Record) -> bool:
 
 
 def with_itself(record: Record) -> Comparison:
-    judgements = dict.fromkeys(record.cell.passes, Judgement("same", 1.0, (1.0, 1.0), SAME_RECORD))
+    found = Judgement("same", 1.0, (1.0, 1.0), SAME_RECORD)
+    if any(each.kind == Kind.UNHASHED_CODE for each in record.warnings):
+        found = Judgement("inconclusive", reason=_UNSEEN_EDIT)
+    judgements = dict.fromkeys(record.cell.passes, found)
     return Comparison(record, record, disqualify(judgements, record, record), record)
 
 

@@ -24,9 +24,7 @@ def history(
         Literal["commit", "date"], typer.Option(help="Order by the commit's date, or by the measurement's.")
     ] = "commit",
     threshold: Threshold = 0.05,
-    only_steps: Annotated[
-        bool, typer.Option("--steps", help="Only the series with a step or a suspect.")
-    ] = False,
+    only_steps: Annotated[bool, typer.Option("--steps", help="Only the series that have a step.")] = False,
     whole: Annotated[bool, typer.Option("--all", help="Print every series and every point.")] = False,
     as_json: AsJson = False,
     dtype: Annotated[str | None, typer.Option(help="A number type, such as bfloat16.")] = None,
@@ -53,7 +51,7 @@ def history(
         for series in analysis.history(records, by, threshold)
         if any(each.id in wanted for each in (*(point.record for point in series.points), *series.failures))
     ]
-    chosen = [series for series in every if series.steps or series.suspects or not only_steps]
+    chosen = [series for series in every if series.steps or not only_steps]
     if as_json:
         print_json(to_json(chosen))
         return

@@ -22,7 +22,7 @@ def find_tag(store: Store, name: str) -> Tag:
         raise InputError(unknown("tag", name, labelled(tags)) + hint)
     if len(found) > 1:
         choices = ", ".join(
-            each.full_name + f" (by {each.user})" * (each.user != each.origin) for each in found
+            each.full_name + f" (by {each.user})" * (each.user not in (None, each.origin)) for each in found
         )
         raise InputError(f"several colleagues have a tag {name!r}; name one of {choices}")
     return found[0]

@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from ...kernels.problems import UserProblem
 from ..base.document import Document
@@ -19,6 +20,32 @@ from ..records.schema import Engine, Record
 from ..records.store import Store
 from ..workloads.files.source import MAIN
 from .inspection import describe_engine, describe_workload
+
+T = TypeVar("T")
+
+
+class Untrusted(InputError):
+    """`codes` maps the hashes of some code that needs --trust to what the user must know of it."""
+
+    def __init__(self, codes: Mapping[object, str]) -> None:
+        super().__init__(
+            "\n".join([*codes.values(), "It would run with your rights. Read it, and then pass --trust."])
+        )
+        self.codes = codes
+
+
+def all_trusted(lookups: Iterable[Callable[[], T]]) -> list[T]:
+    """One --trust allows all of a command's code, so a refusal names all of it, and not only the first."""
+    found: list[T] = []
+    codes: dict[object, str] = {}
+    for lookup in lookups:
+        try:
+            found.append(lookup())
+        except Untrusted as error:
+            codes |= {key: text for key, text in error.codes.items() if key not in codes}
+    if codes:
+        raise Untrusted(codes)
+    return found
 
 
 @dataclass(frozen=True)
@@ -134,13 +161,15 @@ class CodeFinder:
             )
         about = f"record {record.id}, by {record.user}, runs code that you did not snapshot:"
         lines = [about, *(f"  {each}" for each in parts)]
-        if not self.trust:
-            is_away = self.bundle and not self.store.path(record.id).exists()
-            first = f"benchbook import {shlex.quote(str(self.bundle))} && " * bool(is_away)
-            how = f" with `{first}benchbook show {record.id} --code`, which runs none of it" * is_snapshot
-            lines.append(f"It would run with your rights. Read it{how}, and then pass --trust.")
-            raise InputError("\n".join(lines))
-        notify("\n".join(lines))
+        if self.trust:
+            notify("\n".join(lines))
+            return
+        is_away = self.bundle and not self.store.path(record.id).exists()
+        first = f"benchbook import {shlex.quote(str(self.bundle))} && " * bool(is_away)
+        lines += [f"  To read it without running it: {first}benchbook show {record.id} --code"] * is_snapshot
+        raise Untrusted(
+            {(record.cell.engine.code_hash, *parts, getattr(problem, "code", None)): "\n".join(lines)}
+        )
 
 
 def _engine_of(record: Record) -> Engine:

@@ -90,7 +90,7 @@ def _files_of(snapshot: Snapshot) -> Iterator[str]:
     if same:
         yield from (
             "",
-            f"# The other {counted(same, 'file')} are the same as in the benchbook installed here.",
+            f"# The rest, {counted(same, 'file')}, is the same as in the benchbook installed here.",
         )
 
 

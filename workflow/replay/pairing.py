@@ -57,9 +57,13 @@ def why_in_vain(paired: Comparison) -> str | None:
     if new.status != "ok":
         return None
     if old.status != "ok":  # If the old code is wrong or a cheat, its stored times are worth no more.
-        is_false = (old.reason or "").startswith(("wrong answer", "false time"))
-        return None if is_false else f"the record's code does not run now ({old.reason})"
+        return None if is_false(old) else f"the record's code does not run now ({old.reason})"
     return _PARTIAL if _is_partial(old) or _is_partial(new) else None
+
+
+def is_false(record: Record) -> bool:
+    """Says whether the code ran, and was wrong or cheated."""
+    return (record.reason or "").startswith(("wrong answer", "false time"))
 
 
 def _is_partial(record: Record) -> bool:

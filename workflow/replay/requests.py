@@ -9,14 +9,14 @@ from ...kernels.problems import UserProblem
 from ..analysis.comparison import Comparison, compare_stored, shared_passes
 from ..analysis.rows import index_of
 from ..analysis.verdict import Rule
-from ..base.errors import InputError, notify
+from ..base.errors import InputError, counted, notify
 from ..engines.authorship import note_of
 from ..engines.registry import EngineSource
 from ..exchange.bundle import Bundle, check_record, read_bundle
 from ..exchange.models import locate
 from ..records.schema import Record
 from ..records.store import Store
-from .code import CodeFinder
+from .code import CodeFinder, all_trusted
 from .pairing import why_in_vain, why_not_paired
 from .session import Session, Side
 
@@ -71,7 +71,7 @@ def replay(store: Store, ids: Sequence[str], baseline: Path | None, options: Opt
             return partial(_on_stored_times, session, after, why)
         return partial(_paired_if_telling, session, replace(after, source=finder.recorded(record)), after)
 
-    plans = [plan(record) for record in records.values()]
+    plans = all_trusted(partial(plan, record) for record in records.values())
     bundle.merge_into(store)
     return (each() for each in plans)
 
@@ -100,12 +100,19 @@ def compare(store: Store, first: str, second: str, options: Options) -> Comparis
     rule = options.rule.shared_by(len(passes))
     if not options.paired:
         return compare_stored(old, new, rule)
-    finder = CodeFinder(store, options.trust, {})
-    model = locate(old, store)
-    before, after = (
-        Side(record, finder.recorded(record), model, finder.workload(record)) for record in (old, new)
-    )
-    return Session(store, rule, options.budget_s).paired(before, after)
+    sides = recorded_sides(old, new, CodeFinder(store, options.trust, {}))
+    return Session(store, rule, options.budget_s).paired(*sides)
+
+
+def recorded_sides(old: Record, new: Record, finder: CodeFinder) -> tuple[Side, Side]:
+    """Returns two records of the same work, each with its own code."""
+    model = locate(old, finder.store)
+
+    def side(record: Record) -> Side:
+        return Side(record, finder.recorded(record), model, finder.workload(record))
+
+    before, after = all_trusted(partial(side, each) for each in (old, new))
+    return before, after
 
 
 def find_record(store: Store, prefix: str) -> Record:
@@ -137,7 +144,7 @@ def _newest_good(bundle: Bundle, store: Store) -> list[Record]:
     records = sorted(bundle.records.values(), key=lambda record: (record.replay_of is None, record.order))
     retracted = bundle.retracted_in(store)
     if count := sum(record.id in retracted for record in records):
-        notify(f"passing over the {count} retracted")
+        notify(f"passing over {counted(count, 'retracted record')}")
         records = [record for record in records if record.id not in retracted]
     if imports := sum(bool(record.imported) for record in records):
         notify(f"passing over the {imports} imported from other tools: an unchecked time is no baseline")

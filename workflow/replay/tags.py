@@ -8,15 +8,14 @@ from ..analysis.comparison import Comparison, compare_stored
 from ..analysis.rows import index_of
 from ..analysis.suites import SuiteComparison, is_one_time, match, with_itself
 from ..base.errors import InputError, counted, notify, show_status
-from ..exchange.models import locate
 from ..records.index import Unresolved
 from ..records.schema import Record
 from ..records.selection import find_tag, records_of, tags_called
 from ..records.store import Store
 from ..records.work import title_of
-from .code import CodeFinder
-from .pairing import why_in_vain, why_not_paired_with
-from .requests import Options, find_record, require_sound
+from .code import CodeFinder, all_trusted
+from .pairing import is_false, why_in_vain, why_not_paired_with
+from .requests import Options, find_record, recorded_sides, require_sound
 from .session import Session, Side
 
 
@@ -40,7 +39,7 @@ def operand(store: Store, text: str) -> Operand:
             try:
                 find_tag(store, text)
             except InputError as no_tag:
-                raise InputError(f"{error}. Nor is it a tag: {no_tag}") from None
+                raise InputError(f"{error}\n  {no_tag}") from None
         tag = find_tag(store, text)
         records = tuple(require_sound(store, each) for each in records_of(store, tag))
         return Operand(text.strip(), records, is_tag=True, note=tag.note)
@@ -61,18 +60,11 @@ def compare_tags(store: Store, old: Operand, new: Operand, options: Options) -> 
         note = f"The verdict is on the stored times, since {why}."
         return replace(compare_stored(before, after, rule), notes=(note,))
 
-    def sides(before: Record, after: Record) -> tuple[Side, Side]:
-        model = locate(before, store)
-        first, second = (
-            Side(each, finder.recorded(each), model, finder.workload(each)) for each in (before, after)
-        )
-        return first, second
-
     def paired_if_telling(before: Side, after: Side) -> Comparison:
         comparison = session.paired(before, after)
         why = why_in_vain(comparison)
-        if comparison.new.status != "ok" and comparison.baseline.status != "ok":
-            why = f"neither side's code runs from its snapshot ({comparison.new.reason})"
+        if comparison.new.status != "ok" and not is_false(comparison.new):
+            why = f"the new side's code does not run from its snapshot ({comparison.new.reason})"
         return on_stored_times(before.record, after.record, why) if why else comparison
 
     def plan(before: Record, after: Record) -> Callable[[], Comparison]:
@@ -81,17 +73,17 @@ def compare_tags(store: Store, old: Operand, new: Operand, options: Options) -> 
         if options.stored or not (before.repetitions and after.repetitions):
             return partial(compare_stored, before, after, rule)
         if options.paired:
-            return partial(session.paired, *sides(before, after))
+            return partial(session.paired, *recorded_sides(before, after, finder))
         if not (session.is_here(before) and session.is_here(after)):
             return partial(on_stored_times, before, after, "a side was measured on another machine")
         if why := why_not_paired_with(before, after, finder):
             return partial(on_stored_times, before, after, why)
         try:
-            return partial(paired_if_telling, *sides(before, after))
+            return partial(paired_if_telling, *recorded_sides(before, after, finder))
         except InputError as error:  # A model's file may be gone, for example.
             return partial(on_stored_times, before, after, f"the code cannot run again ({error})")
 
-    plans, comparisons = [plan(*pair) for pair in matching.pairs], []
+    plans, comparisons = all_trusted(partial(plan, *pair) for pair in matching.pairs), []
     for number, each in enumerate(plans, 1):
         comparisons.append(done := each())
         if done.baseline is not done.old:  # It was measured, which takes a while.

@@ -26,7 +26,6 @@ def to_markdown(
     mean = f" {suites.about_mean(suite.mean, len(suite.comparisons))}" if suite.mean else ""
     parts = [f"### Benchmarks: {suite.verdict}", f"{sides}: {suites.tally(lines)}.{mean}"]
     parts += [_list([f"{_text(label)}: {_text(note)}" for label, note in notes.items()])] if notes else []
-    # Another machine's ratio is no finding, but it is all that such a comparison has to show.
     moved = sorted((each for each in lines if each.judgement.verdict != "same"), key=_worst_first)
     if moved:
         parts += [_table(moved), "A change is the new time over the old, so a positive one is slower."]
@@ -53,7 +52,7 @@ def _table(lines: Sequence[Line]) -> str:
     for line in lines:
         each = line.judgement
         change = f"{each.ratio - 1:+.1%}" if each.ratio else ""
-        interval = " to ".join(f"{end - 1:+.1%}" for end in each.interval or ())
+        interval = " to ".join(f"{end - 1:+.1%}" for end in line.interval or ())
         verdict = f"**{each.verdict}**" if each.verdict in ("slower", "faster", "failed") else each.verdict
         cell = _text(line.cell).replace("|", r"\|")  # A table is split into cells before code spans are read.
         rows.append([cell, line.name, line.old or "", line.new or "", change, interval, verdict, line.basis])

@@ -28,6 +28,10 @@ class Line(NamedTuple):
     basis: str
     comparison: Comparison
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return None if self.basis == "unchanged" else self.judgement.interval
+
 
 def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
     lines = []
@@ -76,11 +80,22 @@ def remarks(lines: Sequence[Line]) -> dict[str, str]:
             *(f"unchecked: {side.unchecked}" for side in (each.old, each.new) if side.unchecked),
             *verdicts.notes_on(each),
             "The outputs differ." if outputs_agree(each.old, each.new) is False else None,
+            _outside_the_code(line),
             moved and f"Layers that moved in {line.name}: {moved}",
         ]
         for text in filter(None, texts):
             cells.setdefault(text, {})[line.cell] = None
     return {text: _some(list(names)) for text, names in cells.items()}
+
+
+def _outside_the_code(line: Line) -> str | None:
+    """Pairing sees only the code, so a clear change in the stored times alone has another cause."""
+    stored = line.comparison.stored[line.name]
+    if line.judgement.verdict == "same" and stored.verdict in ("slower", "faster"):
+        return (
+            f"The stored times are {stored.verdict}, so something other than the code changed between them."
+        )
+    return None
 
 
 def differences(comparisons: Iterable[Comparison]) -> list[str]:
@@ -132,7 +147,7 @@ def print_suite(suite: SuiteComparison, labels: tuple[str, str]) -> None:
         [
             *line[:4],
             each.ratio and f"{each.ratio:.3f}",
-            verdicts.interval_text(each.interval),
+            verdicts.interval_text(line.interval),
             each.verdict,
             line.basis,
         ]
