@@ -33,7 +33,8 @@ def report(
 
     if title:
         raise InputError("--title is for the page; the LaTeX table takes its caption from your document")
-    shown = read_store(Store(), notify)
+    store = Store()
+    shown = read_store(store, notify, store.retractions(notify))
     cells = current(each.record for each in shown)
     rows = [each.row for each in in_reading_order(with_ratios(shown, cells)) if each.record.id in cells]
     if not rows:

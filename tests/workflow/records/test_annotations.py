@@ -79,6 +79,8 @@ def test_a_retracted_record_is_hidden_everywhere_but_kept_and_can_come_back():
     assert "the fan was off" in invoke("show", bad.id).out
     invoke("export", "--format", "gbench", "-o", "g.json")
     assert bad.id not in Path("g.json").read_text()
+    invoke("report", "-o", "table.tex")
+    assert "1.00" in Path("table.tex").read_text() and "9.00" not in Path("table.tex").read_text()
     invoke("retract", "--undo", "--tag", "new")
     assert listed() == [good.id, bad.id] and Store().path(bad.id).read_bytes() == content
 

@@ -24,7 +24,7 @@ _MOST_PROCESSES = 8
 Batch = tuple[list[Shown], list[str]]
 
 
-def read_store(store: Store, warn: Callable[[str], None], hidden: Container[str] = ()) -> list[Shown]:
+def read_store(store: Store, warn: Callable[[str], None], hidden: Container[str]) -> list[Shown]:
     """Returns all records but the `hidden`, oldest first, without the parts that no analysis here uses."""
     names, found = [name for name in store.names() if name not in hidden], []
     for shown, warnings in _read_all(store, [names[i : i + BATCH] for i in range(0, len(names), BATCH)]):
