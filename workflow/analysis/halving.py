@@ -12,6 +12,7 @@ from typing import Literal
 from .verdict import Judgement
 
 Side = Literal["good", "bad"]
+Classify = Callable[[Judgement], Side | None]
 IsClear = Callable[[Judgement], bool]
 # Measures a commit against a base until `IsClear` holds or the time is up. None means that it does not run.
 Measure = Callable[[str, str, IsClear], Judgement | None]
@@ -63,9 +64,34 @@ class Graph:
 def find(graph: Graph, good: str, bad: str, change: Judgement, threshold: float, measure: Measure) -> Finding:
     """Finds the commit that brought most of `change`, which is that of `bad` against `good`."""
     known: dict[str, Judgement | None] = {bad: change}
+    cleared = 0  # the commits up to one that undid a passing slowdown
+
+    def narrow(left: int, classify: Classify) -> tuple[str, tuple[str, ...]]:
+        """Halves the commits `left`. Returns the first known to be like `bad`, and all that may be."""
+        first, passed_over = bad, set[str]()
+        while untried := [each for each in graph.by_yield(left) if each != first and each not in passed_over]:
+            if (commit := untried[0]) not in known:
+                known[commit] = measure(good, commit, lambda each: classify(each) is not None)
+            side = classify(judgement) if (judgement := known[commit]) else None
+            if side == "bad":
+                first, left = commit, left & graph.up_to[commit]
+            elif side == "good":
+                left &= ~graph.up_to[commit]
+            else:
+                passed_over.add(commit)
+        return first, tuple(graph.members(left))
+
     while True:
         whole = _ratio(known[bad])
-        first, candidates = _narrow(graph, good, bad, known, measure)
+        first, candidates = narrow(graph.up_to[bad] & ~cleared, partial(side_of, whole=whole))
+        if _overshoots(
+            known[first], known[bad]
+        ):  # Some of it was undone later. If all was, it is not to blame.
+            has_fallen = partial(_has_fallen, peak=_ratio(known[first]), whole=whole)
+            fall, _ = narrow(graph.up_to[bad] & ~graph.up_to[first], has_fallen)
+            if (after := known[fall]) and side_of(after, whole) == "good":
+                cleared |= graph.up_to[fall] | graph.up_to[first]
+                continue
         if len(candidates) > 1:
             return Finding(candidates, known[first])
         parent = next(each for each in graph.parents[first] if each == good or each in graph.up_to)
@@ -78,27 +104,19 @@ def find(graph: Graph, good: str, bad: str, change: Judgement, threshold: float,
         earlier = known.get(parent)
         if not (earlier and earlier.interval and earlier.interval[0] > 1 and _ratio(earlier) >= least):
             return Finding(candidates, known[first], own)
-        bad = parent
+        bad, cleared = parent, 0
 
 
-def _narrow(
-    graph: Graph, good: str, bad: str, known: dict[str, Judgement | None], measure: Measure
-) -> tuple[str, tuple[str, ...]]:
-    """Halves the commits up to `bad`. Returns the first that is known to be bad, and all that may be."""
-    whole, left, passed_over = _ratio(known[bad]), graph.up_to[bad], set[str]()
-    while commit := next(
-        (each for each in graph.by_yield(left) if each != bad and each not in passed_over), None
-    ):
-        if commit not in known:
-            known[commit] = measure(good, commit, lambda each: side_of(each, whole) is not None)
-        side = side_of(judgement, whole) if (judgement := known[commit]) else None
-        if side == "bad":
-            bad, left = commit, left & graph.up_to[commit]
-        elif side == "good":
-            left &= ~graph.up_to[commit]
-        else:
-            passed_over.add(commit)
-    return bad, tuple(graph.members(left))
+def _overshoots(commit: Judgement | None, end: Judgement | None) -> bool:
+    assert commit and commit.interval and end and end.interval
+    return commit.interval[0] > _ratio(end) and _ratio(commit) > end.interval[1]
+
+
+def _has_fallen(judgement: Judgement, peak: float, whole: float) -> Side | None:
+    """Calls a commit bad if it has come down from the `peak`. Its side of `whole` must be clear as well."""
+    if not side_of(judgement, whole):
+        return None
+    return "bad" if _ratio(judgement) < sqrt(peak * whole) else "good"
 
 
 def _is_decided(judgement: Judgement, least: float) -> bool:

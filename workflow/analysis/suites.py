@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from ...kernels.problems import Pass
 from ..records.caveats import DISQUALIFYING, Kind
 from ..records.schema import Record
 from ..records.work import work_of
@@ -14,6 +15,7 @@ from .pairings import Pairings
 from .rows import PASSES
 from .verdict import Judgement, Rule, Verdict, worst
 
+_BEYOND_NOISE = 2.0  # Even one repetition a side seldom differs by this factor on a noisy machine.
 SAME_RECORD = "both sides are one record, since nothing that it depends on has changed"
 _UNSEEN_EDIT = (
     "both sides are one record, whose hash misses some code; list that under `depends`, or use --again"
@@ -47,6 +49,9 @@ class SuiteComparison:
 
     @property
     def verdict(self) -> Verdict:
+        """A new cell has nothing to be compared with, but a wrong answer in it must not pass."""
+        if any(each.status == "failed" for each in self.matching.only_new):
+            return "failed"
         return overall(self.comparisons) if self.comparisons else "inconclusive"
 
     @property
@@ -130,6 +135,24 @@ def with_itself(record: Record) -> Comparison:
     return Comparison(record, record, disqualify(judgements, record, record), record)
 
 
+def doubting_same(paired: Comparison, stored: Comparison) -> Comparison:
+    """Pairing sees only the code. So `same` is withdrawn where the records' own times clearly changed."""
+
+    def checked(name: Pass, found: Judgement) -> Judgement:
+        own = stored.judgements.get(name)
+        if not (own and own.ratio and found.verdict == "same"):
+            return found
+        if own.verdict not in ("slower", "faster") and 1 / _BEYOND_NOISE < own.ratio < _BEYOND_NOISE:
+            return found
+        reason = (
+            f"the code is as fast as before, but the stored time went to {own.ratio:.2f} times; a setting, "
+            "a file that `depends` lacks or the machine changed, and --stored judges that"
+        )
+        return replace(found, verdict="inconclusive", reason=reason)
+
+    return replace(paired, judgements={name: checked(name, each) for name, each in paired.judgements.items()})
+
+
 def judge_stored(matching: Matching, rule: Rule, pairings: Pairings) -> SuiteComparison:
     """Judges without measuring: by a paired run of the sides' code if there was one, or by their times."""
     rule = matching.rule_for_each(rule)
@@ -141,6 +164,7 @@ def judge_stored(matching: Matching, rule: Rule, pairings: Pairings) -> SuiteCom
         if not (old.status == new.status == "ok" and (pairing := pairings.of(old, new))):
             return stored
         judgements = disqualify({name: pairing.judge(name, rule) for name in stored.judgements}, old, new)
-        return Comparison(old, pairing.new, judgements, pairing.old, pairing.turns, stored.judgements)
+        paired = Comparison(old, pairing.new, judgements, pairing.old, pairing.turns, stored.judgements)
+        return doubting_same(paired, stored)
 
     return SuiteComparison(matching, tuple(judge(*pair) for pair in matching.pairs))

@@ -22,7 +22,8 @@ def bisect(
     ] = None,
     faster: Annotated[bool, typer.Option("--faster", help="Find a speed-up instead.")] = False,
     build: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Run this first in each commit's copy, as in make.")
+        str | None,
+        typer.Option(metavar="COMMAND", help="A command to run in each commit's copy, such as make."),
     ] = None,
     engine: Annotated[str | None, typer.Option(help="Bisect this engine, or this Python file.")] = None,
     trust: Trust = False,
@@ -30,6 +31,9 @@ def bisect(
     budget: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="Time to spend on each step.")
     ] = 120.0,
+    timeout: Annotated[
+        float | None, typer.Option(min=1, metavar="SECONDS", help="Step over a commit that hangs this long.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the commit at which a cell became slower. The working tree is left alone."""
@@ -42,7 +46,9 @@ def bisect(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = Options(trust=trust, engine=engine, budget_s=budget, rule=Rule(threshold))
     try:
-        answer = search.bisect(Store(), record_id, search.Question(good, bad, name, faster, build), options)
+        answer = search.bisect(
+            Store(), record_id, search.Question(good, bad, name, faster, build, timeout), options
+        )
     except KeyboardInterrupt:
         notify("Stopped. The finished steps are kept, and the same command resumes.")
         raise

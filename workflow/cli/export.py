@@ -58,6 +58,8 @@ def export(
     if not records:
         raise InputError("there are no records in ./results yet; `benchbook run` makes some")
     if form == "gbench":
+        for record_id in filter(retractions.__contains__, named):
+            notify(f"leaving out {record_id}: {retractions[record_id]}")
         _write_gbench(output, [each for each in standing if named or not each.restored])
         return
 

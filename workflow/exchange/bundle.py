@@ -23,7 +23,8 @@ from ..records.store import MAX_RECORD_BYTES, DamagedRecord, Store, check_size, 
 from ..workloads.definitions import definition_of
 from . import models as model_files
 
-BUNDLE_FORMAT = 2  # Format 2 added annotations. An older reader would show retracted records as sound.
+# Only a bundle with annotations is of format 2, so that an older reader refuses it rather than drop them.
+BUNDLE_FORMAT = 2
 MAX_BUNDLE_BYTES = 1 << 30
 _MANIFEST = "bundle.json"
 
@@ -115,7 +116,7 @@ def pack_bundle(
 ) -> bytes:
     notes = {each.path: each.content for each in annotations}
     ids = sorted(record.id for record in records)
-    manifest = {"format": BUNDLE_FORMAT, "records": ids, "annotations": sorted(notes)}
+    manifest = {"format": BUNDLE_FORMAT if notes else 1, "records": ids, "annotations": sorted(notes)}
     return archives.pack(
         {
             _MANIFEST: json.dumps(manifest, indent=1).encode(),

@@ -116,9 +116,10 @@ def recorded_environment(variables: Mapping[str, str]) -> dict[str, str]:
 def newest_by_key(records: Iterable[Stored]) -> dict[str, Stored]:
     """Takes records oldest first. A record from an unexpected node is also listed under its planned key.
 
-    A failed replay is left out, so it neither displaces a row nor counts as having measured its cell.
+    A failed replay is left out, so it neither displaces a row nor counts as having measured its cell. So is
+    old code that ran again, which may have read other files than today's although its hash is the same.
     """
-    counted = (record for record in records if not is_failed_replay(record))
+    counted = (record for record in records if not (is_failed_replay(record) or record.restored))
     return {key: record for record in counted for key in (record.key, record.planned_key) if key}
 
 

@@ -70,7 +70,7 @@ class Planner:
         self._last_good = {
             (entry.fingerprint, entry.point): entry.id
             for entry in entries
-            if entry.status == "ok" and entry.origin == site.origin
+            if entry.status == "ok" and entry.origin == site.origin and not entry.restored
         }
 
     def plan(self, grid: Grid, cores: int | None = None, node: Node | None = None) -> Plan:

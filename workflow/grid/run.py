@@ -1,5 +1,6 @@
 """One run: it plans the cells that are asked for, and writes the plan where its jobs read it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
 from functools import cached_property
@@ -159,6 +160,8 @@ class Run:
             tag = tag.changed(note=tag.note or old.note)
         if not old or (old.records, old.note) != (ids, tag.note):
             store.annotate(tag)
+        if re.fullmatch("[a-f][0-9a-f]{0,3}", name.lower()):
+            notify(f"`compare` takes {name!r} for a record if just one ID starts so; a longer name is safer")
         is_moved = old and old.records != ids
         notify(f"{'moved the tag' if is_moved else 'gave the tag'} {name} to {counted(len(ids), 'record')}")
 

@@ -24,6 +24,7 @@ class Task(Model):
     software: Software
     obstacle: str | None = None  # why it must be skipped
     user_folder: Path | None = None
+    workdir: Path | None = None  # where old code runs, so that a relative path finds that version's files
     user_files: dict[str, Path] = {}  # where each of the snapshot's user files lies  # noqa: RUF012
     model: Path | None = (
         None  # the absolute path of the problem's model file, or of its unpacked workload file

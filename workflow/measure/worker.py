@@ -142,6 +142,8 @@ def _peaks(request: Request) -> Reply:
 def _repetition(request: Request, clock: Clock, channel: _Channel) -> Reply:
     task, cell, code = request.task, request.task.cell, request.code
     assert code is not None
+    if task.workdir:
+        os.chdir(task.workdir)
     imported: Imported | None = None
     fallbacks: list[str] = []
     definition = definition_of(cell.problem, task.model, cell.dtype)

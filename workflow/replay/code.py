@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +21,7 @@ from ..records.schema import Engine, Record
 from ..records.store import Store
 from ..workloads.files.source import MAIN
 from .inspection import describe_engine, describe_workload
+from .repository import GitError, Repository
 
 T = TypeVar("T")
 
@@ -86,6 +88,8 @@ class CodeFinder:
         if code.file and not (is_own or authorship.note_of(source.snapshot.hash)):
             files = ", ".join(code.files)
             self._require_trust(record, [f"the files in this folder that the record names: {files}"], False)
+        if twin := _twin_in_this_checkout(code):
+            return registry.users(engine.family, engine.device, twin).with_params(engine.params)
         return source
 
     def named(self, name: str, record: Record) -> EngineSource:
@@ -194,6 +198,26 @@ def _users_code(record: Record) -> user_code.UserCode | None:
     if entry := user_code.installed_engines().get(engine.family):
         noted = note.depends if note else ()
         return user_code.from_entry_point(entry, [path for path in noted if path.is_file()])
+    return None
+
+
+def _twin_in_this_checkout(code: user_code.UserCode) -> user_code.UserCode | None:
+    """Finds the engine in the working folder's checkout, if it was last measured in another one."""
+    if not code.file or code.file.is_relative_to(Path.cwd()):
+        return None
+    with suppress(GitError, OSError):
+        here, there = Repository.around(Path.cwd()), Repository.around(code.root)
+        if here and there and here != there and here.shares_history_with(there):
+
+            def moved(path: Path) -> Path:
+                return here.top / path.relative_to(there.top) if path.is_relative_to(there.top) else path
+
+            if moved(code.file).is_file():
+                depends = [each for each in map(moved, code.depends) if each.is_file()]
+                try:
+                    return user_code.from_file(moved(code.file), depends)
+                except ValueError as error:
+                    raise InputError(str(error)) from None
     return None
 
 

@@ -40,6 +40,7 @@ from ..records.schema import Method, Record, Settings
 from ..records.store import Store
 from ..workloads.workload import Workload, passes_of
 from .place import Place, place_of
+from .workdir import workdir_for
 
 # An imported record has no settings of ours, so it is replayed with a grid's defaults.
 _PLATFORM = "local"
@@ -61,6 +62,7 @@ class Side:
     source: EngineSource
     model: Path | None = None  # where the problem's model file lies
     workload: Snapshot | None = None  # the code of a user's workload
+    workdir: Path | None = None  # the working folder's counterpart, if the code is a whole commit's
 
     @cached_property
     def place(self) -> Place:
@@ -235,6 +237,10 @@ class Session:
             Workload(old.cell.workload, side.problem, passes, side.model, old.cell.dtype), passes
         )
         trial = bench.start(task, threads)
+        workdir = side.workdir
+        if source.is_recorded and not workdir:
+            workdir = workdir_for(source, trial.scratch / "workdir")
+        trial.task = trial.task.changed(workdir=workdir)
         trial.fallback = old.fallback
         return trial
 

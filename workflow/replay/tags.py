@@ -6,7 +6,7 @@ from functools import partial
 
 from ..analysis.comparison import Comparison, compare_stored
 from ..analysis.rows import index_of
-from ..analysis.suites import SuiteComparison, is_one_time, match, with_itself
+from ..analysis.suites import SuiteComparison, doubting_same, is_one_time, match, with_itself
 from ..base.errors import InputError, counted, notify, show_status
 from ..records.index import Unresolved
 from ..records.schema import Record
@@ -65,7 +65,9 @@ def compare_tags(store: Store, old: Operand, new: Operand, options: Options) -> 
         why = why_in_vain(comparison)
         if comparison.new.status != "ok" and not is_false(comparison.new):
             why = f"the new side's code does not run from its snapshot ({comparison.new.reason})"
-        return on_stored_times(before.record, after.record, why) if why else comparison
+        if why:
+            return on_stored_times(before.record, after.record, why)
+        return doubting_same(comparison, compare_stored(before.record, after.record, rule))
 
     def plan(before: Record, after: Record) -> Callable[[], Comparison]:
         if is_one_time(before, after):

@@ -7,8 +7,8 @@ from ..analysis.verdict import Judgement
 from ..base.errors import counted, wrapped
 from ..records.work import title_of
 from ..replay.bisection.journal import Step
-from ..replay.bisection.repository import SHOWN
 from ..replay.bisection.search import Answer
+from ..replay.repository import SHOWN
 from .terminal import print_lines, print_table
 from .verdicts import interval_text
 
@@ -40,7 +40,11 @@ def print_answer(answer: Answer) -> None:
     record, rows = answer.record, []
     for step in answer.steps:
         each = _judgement(answer, step)
-        figures = [f"{each.ratio:.3f}", interval_text(each.interval)] if each else [None, "does not run"]
+        figures = (
+            [f"{each.ratio:.3f}", interval_text(each.interval)]
+            if each
+            else [None, f"{getattr(step, step.failing)[:SHOWN]} does not run"]
+        )
         rows.append([step.commit[:SHOWN], step.against[:SHOWN], *figures, step.subject[:60]])
     print_lines(
         ["", ", ".join(filter(None, [title_of(record), answer.question.name, record.cell.engine.name]))]
@@ -71,6 +75,8 @@ def _conclusion(answer: Answer) -> Iterator[str]:
         finding = f"The bad commit takes {_times(good)} the good one's time."
         if answer.outcome == "none":
             yield f"There is no {change} to find. {finding}"
+            if not ends.ids:
+                yield "Nothing was measured, since the engine's code is the same in both commits."
             if good.verdict != "same":
                 remedy = "leave out" if question.faster else "add"
                 yield f"It is {good.verdict}; {remedy} --faster to find where."

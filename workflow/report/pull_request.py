@@ -24,7 +24,7 @@ def to_markdown(
         f"{_text(labels[1])} against {_text(labels[0])}" if labels else "Today's code against the recorded"
     )
     mean = f" {suites.about_mean(suite.mean, len(suite.comparisons))}" if suite.mean else ""
-    parts = [f"### Benchmarks: {suite.verdict}", f"{sides}: {suites.tally(lines)}.{mean}"]
+    parts = [f"### Benchmarks: {suite.verdict}", f"{sides}: {suites.tally(lines, suite.matching)}.{mean}"]
     parts += [_list([f"{_text(label)}: {_text(note)}" for label, note in notes.items()])] if notes else []
     moved = sorted((each for each in lines if each.judgement.verdict != "same"), key=_worst_first)
     if moved:

@@ -57,10 +57,14 @@ def titles(records: Sequence[Record], whole: bool = False) -> list[str]:
     return list(map(title, records))
 
 
-def tally(lines: Sequence[Line]) -> str:
-    """Counts the verdicts, worst first, as in "2 slower, 10 same"."""
+def tally(lines: Sequence[Line], matching: Matching) -> str:
+    """Counts the verdicts, worst first, as in "2 slower, 10 same", and then the cells that got none."""
     counts = Counter(each.judgement.verdict for each in lines)
-    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in reversed(EXIT_STATUS) if counts[verdict])
+    text = ", ".join(f"{counts[verdict]} {verdict}" for verdict in reversed(EXIT_STATUS) if counts[verdict])
+    if lone := len(matching.only_old) + len(matching.only_new):
+        text += f"; not compared, since only one side has them: {counted(lone, 'cell')}"
+    failed = sum(each.status == "failed" for each in matching.only_new)
+    return text + f", of which {failed} failed on the new side" * bool(failed)
 
 
 def about_mean(mean: Mean, cells: int) -> str:
@@ -80,22 +84,11 @@ def remarks(lines: Sequence[Line]) -> dict[str, str]:
             *(f"unchecked: {side.unchecked}" for side in (each.old, each.new) if side.unchecked),
             *verdicts.notes_on(each),
             "The outputs differ." if outputs_agree(each.old, each.new) is False else None,
-            _outside_the_code(line),
             moved and f"Layers that moved in {line.name}: {moved}",
         ]
         for text in filter(None, texts):
             cells.setdefault(text, {})[line.cell] = None
     return {text: _some(list(names)) for text, names in cells.items()}
-
-
-def _outside_the_code(line: Line) -> str | None:
-    """Pairing sees only the code, so a clear change in the stored times alone has another cause."""
-    stored = line.comparison.stored[line.name]
-    if line.judgement.verdict == "same" and stored.verdict in ("slower", "faster"):
-        return (
-            f"The stored times are {stored.verdict}, so something other than the code changed between them."
-        )
-    return None
 
 
 def differences(comparisons: Iterable[Comparison]) -> list[str]:
@@ -118,7 +111,10 @@ def one_sided(matching: Matching, labels: tuple[str, str]) -> dict[str, list[str
             is_edited = (
                 isinstance(problem, UserProblem) and others.get(problem.file, problem.code) != problem.code
             )
-            remark = ", failed" * (each.status == "failed") + ", whose workload file was edited" * is_edited
+            remark = (
+                f", failed: {each.reason}" * (each.status == "failed")
+                + ", whose workload file was edited" * is_edited
+            )
             found.setdefault(label, []).append(f"{title} ({each.id[:ID_SHOWN]}){remark}")
     return found
 
@@ -135,9 +131,10 @@ def _some(cells: list[str]) -> str:
 def to_json(suite: SuiteComparison) -> dict[str, Any]:
     sides = {"only_old": suite.matching.only_old, "only_new": suite.matching.only_new}
     listed = {
-        key: [{"id": each.id, **verdicts.cell_fields(each)} for each in side] for key, side in sides.items()
+        key: [{"id": each.id, "status": each.status, **verdicts.cell_fields(each)} for each in side]
+        for key, side in sides.items()
     }
-    return verdicts.to_json(suite.comparisons) | listed
+    return verdicts.to_json(suite.comparisons) | listed | {"verdict": suite.verdict}
 
 
 def print_suite(suite: SuiteComparison, labels: tuple[str, str]) -> None:
@@ -160,4 +157,4 @@ def print_suite(suite: SuiteComparison, labels: tuple[str, str]) -> None:
     if found := differences(suite.comparisons):
         texts += ["Differences:", *(f"  {each}" for each in found)]
     texts += [about_mean(suite.mean, len(suite.comparisons))] if suite.mean else []
-    print_lines([*texts, f"{tally(lines)}."])
+    print_lines([*texts, f"{tally(lines, suite.matching)}."])

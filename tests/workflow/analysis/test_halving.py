@@ -71,6 +71,14 @@ def test_of_two_equal_slowdowns_one_is_named_and_never_a_commit_between_them():
     assert set(found) == {"5", "25"}
 
 
+@pytest.mark.parametrize(("fixed", "culprit"), [(1.0, "24"), (1.5, "8")])
+def test_a_passing_slowdown_is_blamed_only_if_some_of_it_stayed(fixed, culprit):
+    def level(commit):
+        return 1 if int(commit) < 8 else 3 if int(commit) < 19 else fixed if int(commit) < 24 else 1.5
+
+    assert {named(bisect(line(30), level, seed=seed)[0]) for seed in range(10)} == {culprit}
+
+
 def test_a_slowdown_spread_over_all_commits_is_blamed_on_none():
     assert named(bisect(line(30), lambda commit: 1.005 ** int(commit), noise=0.005)[0]) is None
 

@@ -80,3 +80,14 @@ def test_a_paired_run_in_the_store_gives_the_verdict_for_the_same_code_only():
     assert verdicts(judged([old], [other], run)) == ["inconclusive"]
     apart = [run[0], make_paired_run(old, new, 1.1, day=101)[1]]
     assert verdicts(judged([old], [new], apart)) == ["inconclusive"]
+
+
+def test_a_pair_cannot_call_same_what_the_stored_times_show_to_be_slower():
+    old, new = cell(1), cell(1, 2, (1.3, 1.31, 1.29))
+    (found,) = judged([old], [new], make_paired_run(old, new, 1.0)).comparisons
+    assert found.judgements["fw"].verdict == "inconclusive" and "1.30 times" in found.judgements["fw"].reason
+
+
+def test_a_wrong_answer_in_a_new_cell_fails_the_comparison():
+    assert judged([cell(1)], [cell(1, 2), cell(2, 2, ())]).verdict == "failed"
+    assert judged([cell(1), cell(2, 1, ())], [cell(1, 2)]).verdict == "same"

@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 from benchbook.workflow.analysis.comparison import Comparison
 from benchbook.workflow.analysis.verdict import Rule, judge_pairs
-from benchbook.workflow.engines import registry, user_code
+from benchbook.workflow.engines import authorship, registry, user_code
+from benchbook.workflow.records.annotations import Retraction
 from benchbook.workflow.records.store import Store
-from benchbook.workflow.replay.bisection.repository import Repository
+from benchbook.workflow.replay.bisection.journal import Journal, Step
 from benchbook.workflow.replay.bisection.versions import CannotRun, Versions
+from benchbook.workflow.replay.repository import Repository
 from benchbook.workflow.replay.session import Session
 from logs import invoke
-from making import make_record
+from making import make_cell, make_record
 from repositories import commit, git
 from running import CHECKOUT, benchbook, measure, stored
 
@@ -34,7 +36,9 @@ def state():
 
 
 def test_a_users_slowdown_is_found_past_a_broken_commit_and_nothing_is_touched():
-    commits = history(0, "import nowhere", 0, 0.03)
+    commit({"tune.txt": "0", "mine.py": ENGINE})
+    tuned = "SECONDS = float(open('tune.txt').read())"  # The path starts from the working folder.
+    commits = [*history(0, "import nowhere", tuned), commit({"tune.txt": "0.03"})]
     (record,) = measure(engines=["mine.py"])
     Path("helper.py").write_text("SECONDS = 0  # an edit that is not committed")
     before = state()
@@ -104,6 +108,32 @@ def test_an_interrupted_bisection_resumes_and_a_finished_one_starts_afresh(asked
     assert len(measured) == 2 * len(answer["steps"])
 
 
+def test_a_step_whose_records_are_retracted_is_measured_again():
+    step = Step(commit="b", subject="", against="a", ids=[record_id := "a" * 16])
+    Journal(Store(), "question").add(step)
+    assert Journal(Store(), "question").find("a", "b") == step
+    Store().annotate(Retraction(record=record_id, origin="mine"))
+    assert Journal(Store(), "question").find("a", "b") is None
+
+
+def test_the_search_is_in_this_worktree_wherever_the_engine_was_last_measured(asked, tmp_path, monkeypatch):
+    (good,) = history(1)
+    git("worktree", "add", "--quiet", str(tmp_path / "other"))
+    source = registry.users("mine", "cpu", user_code.from_file(tmp_path / "other/mine.py", []))
+    (bad,) = history(2)
+    Path("bench").mkdir()
+    monkeypatch.chdir("bench")
+    authorship.keep(source, Store())
+    record = Store().add(make_record(cell=make_cell().changed(engine=source.engine)))
+    assert invoke("bisect", record.id, "--good", good, "--json").json["first_bad"] == bad
+
+
+def test_a_built_in_engine_is_not_bisected_by_another_projects_revisions():
+    history(1, 2)
+    record = Store().add(make_record(cell=make_cell().changed(engine=registry.built_in("numpy").engine)))
+    assert "its commits are benchbook's" in invoke("bisect", record.id, "--good", "HEAD~1", status=2).err
+
+
 def test_broken_commits_beside_the_slowdown_leave_several_candidates(asked):
     commits = history(1, 1, "def (", 2, 2)
     answer = bisect(commits[0], "--json", status=4)
@@ -118,6 +148,7 @@ def test_bad_revisions_are_named(asked):
     side = commit({"other": ""})
     for good, bad, message in [
         ("nope", "main", "has no commit 'nope'"),
+        ("^main", "main", "has no commit '^main'"),
         ("--all", "main", "has no commit '--all'"),
         ("main", "main", "the same commit"),
         (commits[1], commits[0], "swap them"),
@@ -163,6 +194,12 @@ def test_files_that_git_lacks_are_built_or_borrowed(tmp_path, capsys):
     )
     with pytest.raises(CannotRun, match="the build failed: no rule"):
         versions(tmp_path, build="echo no rule >&2; false").at(old)
+
+
+def test_an_engine_is_followed_to_its_earlier_name(tmp_path):
+    old = commit({"kernels/first.py": ENGINE, "kernels/helper.py": "old"})
+    commit({"kernels/first.py": None, "mine.py": ENGINE, "helper.py": "new"})
+    assert versions(tmp_path).at(old).snapshot.files["user/helper.py"] == b"old"
 
 
 def test_a_submodule_is_at_the_commits_own_version(tmp_path):

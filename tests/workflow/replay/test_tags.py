@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,25 @@ def test_two_tags_pair_only_where_that_can_tell(one_look):
         answer = compared("before", "other")
         assert why in answer["cells"][0]["notes"][0] and answer["only_old"][0]["engine"] == "numpy"
     assert len(stored()) == 7
+
+
+def test_each_side_opens_its_own_version_of_a_file_by_a_relative_path(one_look):
+    source = "print(open('data/tune.txt').read(), file=open('data/log', 'a'))\ngemm = np.matmul"
+    Path("data").mkdir()
+    for name in ("old", "new"):
+        Path("data/tune.txt").write_text(name)
+        tagged(name, measure(engines=[write_engine("mine", source, depends="data/tune.txt")]))
+    Path("data/log").write_text("")
+    compared("old", "new")
+    assert sorted(Path("data/log").read_text().split()) == ["new", "old"]
+    assert Path("data/tune.txt").read_text() == "new"
+
+
+def test_old_code_that_ran_again_neither_stands_for_a_cell_nor_is_its_previous_record():
+    (own,) = measure()
+    Store().add(own.changed(date=own.date + timedelta(days=1), software=own.software.changed(restored=True)))
+    assert measure() == [own]
+    assert frozen({"again": True}).plan.rows[0].previous == own.id
 
 
 def test_code_that_needs_a_neighbour_is_not_failed_for_lacking_it_in_its_snapshot(one_look):

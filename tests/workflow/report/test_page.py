@@ -47,7 +47,7 @@ def test_several_processes_read_what_one_would(monkeypatch):
     store.path("a000000000000000").write_text("{")
     monkeypatch.setattr(reading, "BATCH", 10)
     monkeypatch.setattr(reading, "probe", lambda: Machine(affinity=2))
-    shown, whole = reading.read_store(store, warnings.append), store.read(warnings.append)
+    shown, whole = reading.read_store(store, warnings.append, ()), store.read(warnings.append)
     assert [each.fields for each in shown] == [Shown.of(record).fields for record in whole]
     assert [each.record.cell for each in shown] == [record.cell for record in whole]
     assert findings.histories([each.record for each in shown]) == findings.histories(whole)

@@ -1,7 +1,6 @@
 """The steps of a bisection that is under way, kept on disk so that the same command resumes it."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
@@ -11,6 +10,7 @@ from ...analysis.verdict import Judgement
 from ...base.files import write_whole
 from ...records.identity import content_id
 from ...records.schema import Model
+from ...records.store import Store
 
 
 class Step(Model):
@@ -32,11 +32,13 @@ class _Steps(Model):
 class Journal:
     """`question` is all that decides the bisection's steps. Another question starts afresh."""
 
-    def __init__(self, results: Path, question: object) -> None:
-        self._path = results / ".bisections" / f"{content_id(question)}.json"
+    def __init__(self, store: Store, question: object) -> None:
+        self._path = store.results / ".bisections" / f"{content_id(question)}.json"
         self._steps: list[Step] = []
         with suppress(OSError, ValidationError):
             self._steps = _Steps.model_validate_json(self._path.read_bytes()).steps
+        retracted = store.retractions(lambda _: None).keys()
+        self._steps = [each for each in self._steps if retracted.isdisjoint(each.ids)]
 
     def find(self, against: str, commit: str) -> Step | None:
         return next((each for each in self._steps if (each.against, each.commit) == (against, commit)), None)

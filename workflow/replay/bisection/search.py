@@ -15,10 +15,10 @@ from ...records.caveats import DISQUALIFYING
 from ...records.schema import Record
 from ...records.store import Store
 from ..code import CodeFinder
+from ..repository import SHOWN, Commit, Repository
 from ..requests import Options, find_record, require_runnable
 from ..session import Session, Side
 from .journal import Journal, Step
-from .repository import SHOWN, Commit, Repository
 from .versions import CannotRun, Versions, repository_of
 
 # `none` means that there is no change to find, and `failed` that the good or the bad commit does not run.
@@ -32,6 +32,7 @@ class Question:
     name: Pass | None = None  # None stands for the pass that changed most clearly.
     faster: bool = False
     build: str | None = None
+    timeout_s: float | None = None  # None stands for the record's own.
 
     @property
     def sought(self) -> str:
@@ -67,9 +68,13 @@ def bisect(store: Store, record_id: str, question: Question, options: Options) -
     finder = CodeFinder(store, options.trust, {})
     today = finder.named(options.engine, record) if options.engine else finder.today(record, is_gate=True)
     side = Side(record, today, locate(record, store), finder.workload(record))
+    if question.timeout_s and record.settings:
+        side = replace(
+            side, record=record.changed(settings=record.settings.changed(timeout_s=question.timeout_s))
+        )
     if question.name and question.name not in side.passes:
         raise InputError(f"--pass: this cell has no {question.name}, only {', '.join(side.passes)}")
-    repository = repository_of(today)
+    repository = repository_of(today, (question.good, question.bad))
     good, bad = repository.resolve(question.good, "--good"), repository.resolve(question.bad, "--bad")
     question, graph = replace(question, good=good, bad=bad), halving.Graph(repository.between(good, bad))
     # Besides the halvings, one step tests the two ends and one confirms the answer.
@@ -78,7 +83,7 @@ def bisect(store: Store, record_id: str, question: Question, options: Options) -
     session = Session(store, rule, options.budget_s, show_status)
     notify(f"{counted(len(graph.parents), 'commit')} in {repository.top}, in about {halvings + 2} steps")
     how = asdict(options.rule), options.budget_s, today.engine.name, today.engine.libraries
-    journal = Journal(store.results, [record.id, asdict(question), how, session.machine])
+    journal = Journal(store, [record.id, asdict(question), how, session.machine])
     sweep()
     with scratch() as folder:
         versions = Versions(today, repository, folder, question.build)
@@ -165,7 +170,9 @@ class _Search:
         sides = []
         for failing, commit in (("against", step.against), ("commit", step.commit)):
             try:
-                sides.append(replace(self.side, source=self.versions.at(commit)))
+                sides.append(
+                    replace(self.side, source=self.versions.at(commit), workdir=self.versions.workdir(commit))
+                )
             except CannotRun as error:
                 return step.changed(reason=str(error), failing=failing)
         before, after = sides

@@ -1,8 +1,10 @@
 """Makes an engine of each commit, from a copy of the commit's files outside the working tree."""
 
+import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from ...engines.snapshot import Snapshot
 from ...engines.user_code import UserCode
 from ...records.provenance import software
 from ...records.schema import Project
-from .repository import GitError, Repository
+from ..repository import GitError, Repository
 
 _OUR_REGISTRY = "workflow/engines/registry.py"
 # Only a commit's own registry knows which files its engine is made of. Every release has this function.
@@ -35,7 +37,7 @@ class CannotRun(Exception):
     """A commit's engine cannot be put together."""
 
 
-def repository_of(today: EngineSource) -> Repository:
+def repository_of(today: EngineSource, revisions: Iterable[str]) -> Repository:
     """Finds the repository of a user's engine, or for one of ours a clone of benchbook."""
     if today.code:
         if found := Repository.around(today.code.root):
@@ -43,12 +45,14 @@ def repository_of(today: EngineSource) -> Repository:
         raise InputError(
             f"the engine {today.engine.family} is in {today.code.root}, which is in no git repository"
         )
-    for folder in (Path.cwd(), PACKAGE):
+    # In another project's folder, a name such as HEAD~1 would be taken for one of that project's commits.
+    are_hashes = all(re.fullmatch("[0-9a-fA-F]{7,}", each) for each in revisions)
+    for folder in (Path.cwd(), *[PACKAGE] * (are_hashes or not Repository.around(Path.cwd()))):
         if (found := Repository.around(folder)) and (found.top / _OUR_REGISTRY).exists():
             return found
     raise InputError(
         f"{today.engine.name} is one of benchbook's engines, so its commits are benchbook's; "
-        "run this in a clone of benchbook, or install benchbook from one with `pip install --editable`"
+        "run this in a clone of it, or install it from one with `pip install --editable` and give hashes"
     )
 
 
@@ -78,6 +82,13 @@ class Versions:
             self._made[commit] = replace(source, software=restored, is_recorded=True)
         return self._made[commit]
 
+    def workdir(self, commit: str) -> Path | None:
+        """Returns the working folder's place in a commit's copy, where a user's relative paths start."""
+        if not (self._today.code and self._is_in_working_tree(Path.cwd())):
+            return None
+        (folder := self._copy_of(Path.cwd(), self._folder / commit)).mkdir(parents=True, exist_ok=True)
+        return folder
+
     def discard(self, commit: str) -> None:
         """Frees the disk of a commit's copy."""
         self._made.pop(commit, None)
@@ -95,6 +106,10 @@ class Versions:
 
     def _users(self, today: UserCode, tree: Path) -> EngineSource:
         depends = [found for path in today.depends if (found := self._dependency(path, tree))]
+        if today.file and not self._copy_of(today.file, tree).exists():
+            names = self._repository.earlier_names(today.file)
+            file = next((each for each in names if self._copy_of(each, tree).is_file()), today.file)
+            today = replace(today, file=file, root=file.parent)
         root = self._copy_of(today.root, tree)
         # A module may be found through the path or an editable install, and so in the working tree.
         while strays := self._strays(code := user_code.under(root, today, depends)):

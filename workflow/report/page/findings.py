@@ -35,7 +35,13 @@ def histories(records: Sequence[Record]) -> list[dict[str, Any]]:
 
 
 def _step(series: Series, step: Step) -> dict[str, Any]:
-    return vars(step) | {"ratio": step.ratio, "paired": step.paired, "bisect": series.bisect_command(step)}
+    commit = step.commit and step.commit + "-dirty" * bool(series.points[step.index].dirty)
+    return vars(step) | {
+        "commit": commit,
+        "ratio": step.ratio,
+        "paired": step.paired,
+        "bisect": series.bisect_command(step),
+    }
 
 
 def proxies(records: Sequence[Record], left_out: list[str]) -> list[dict[str, Any]]:

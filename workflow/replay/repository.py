@@ -2,11 +2,12 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from ...base.errors import BenchbookError, InputError
+from ..base.errors import BenchbookError, InputError
 
 _SUBMODULE = "160000"  # the mode of a tree's entry that is another repository's commit
 SHOWN = 12  # the digits of a commit's hash that messages give
@@ -40,11 +41,10 @@ class Repository:
             raise
 
     def resolve(self, revision: str, option: str) -> str:
-        try:
-            found = self._git("rev-parse", "--verify", "--end-of-options", revision)
-            return self._git("rev-parse", "--verify", f"{found}^{{commit}}")
-        except GitError:
-            raise InputError(f"{option}: {self.top} has no commit {revision!r}{self._if_shallow()}") from None
+        with suppress(GitError):
+            if (found := self._git("rev-parse", "--verify", "--end-of-options", revision)).isalnum():
+                return self._git("rev-parse", "--verify", f"{found}^{{commit}}")
+        raise InputError(f"{option}: {self.top} has no commit {revision!r}{self._if_shallow()}")
 
     def commit(self, name: str) -> Commit:
         shown = self._git("log", "-1", "--no-show-signature", "--format=%H %cI %s", name)
@@ -67,6 +67,19 @@ class Repository:
 
     def merges_other_work(self, commit: str) -> bool:
         return len(self._git("rev-list", "--parents", "-1", commit).split()) > 2
+
+    def shares_history_with(self, other: "Repository") -> bool:
+        """Says whether the two are clones or worktrees of one project."""
+        own, theirs = (
+            set(each._git("rev-list", "--max-parents=0", "HEAD").split()) for each in (self, other)
+        )
+        return bool(own & theirs)
+
+    def earlier_names(self, path: Path) -> list[Path]:
+        """Lists the paths that a file has had, the newest first."""
+        options = "--follow", "--name-only", "--format=", "-z"
+        names = self._git("log", *options, "HEAD", "--", str(path.relative_to(self.top))).split("\0")
+        return [self.top / name for name in dict.fromkeys(filter(None, names))]
 
     def tracks(self, path: Path, commit: str) -> bool:
         return bool(self._git("ls-tree", commit, "--", f":(literal){path.relative_to(self.top)}"))
