@@ -85,7 +85,8 @@ def comparison(chance: random.Random) -> Result:
     seconds = time.monotonic() - start
     wanted = [("slower" if rows in slow_rows else "same") for rows in ROWS]
     cells = ", ".join(f"{each['verdict']} {each['ratio']:.3f}" for each in answer["cells"])
-    return [each["verdict"] for each in answer["cells"]] == wanted, seconds, cells
+    reasons = [each["reason"] for each in answer["cells"] if each["reason"]]
+    return [each["verdict"] for each in answer["cells"]] == wanted, seconds, "; ".join([cells, *reasons])
 
 
 CASES: dict[str, tuple[Callable[[random.Random], Result], int]] = {

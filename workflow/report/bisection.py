@@ -108,4 +108,4 @@ def _about_one(answer: Answer, good: Judgement, change: str) -> Iterator[str]:
     if answer.is_merge:
         yield f"It is a merge, so the {change} may come from the branch that it brings in."
     if parent.interval[1] < whole.interval[0] or parent.interval[0] > whole.interval[1]:
-        yield f"The whole range has {_times(whole)}, so other commits in it changed the time too."
+        yield f"The whole range has {_times(whole)}, so other commits in it may have changed the time too."
