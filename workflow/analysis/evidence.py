@@ -1,6 +1,6 @@
 """Weighs all the evidence for steps in one series: its times, its rivals' and the paired runs of its code."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import log
 from statistics import median
@@ -12,12 +12,11 @@ from ...kernels.problems import Pass
 from ..records.schema import Record
 from .changepoints import SHORTEST, Cut, Values
 from .pairings import Pairings
-from .steps import Shift, find_shifts, overlap, unconfirmed
+from .steps import find_shifts, overlap, unconfirmed
 from .verdict import Judgement, Observation, Rule
 
-Link = tuple[
-    int, int, Judgement
-]  # two points, and the paired verdict on the second's code against the first's
+# A link is two points, and the paired verdict on the second's code against the first's.
+Link = tuple[int, int, Judgement]
 # A step is `machine` if the canary moved too or pairs deny it, and `unchecked` if its times are.
 # Neither blames the code.
 Kind = Literal["slower", "faster", "machine", "unchecked"]
@@ -66,14 +65,14 @@ class Findings(NamedTuple):
 def weigh(points: Sequence[Point], name: Pass, threshold: float, pairings: Pairings) -> Findings:
     seen = [Observation(point.seconds, point.pace) for point in points]
     rivals = _rivals(points, name)
-    steps = list(_steps(find_shifts(seen, threshold, rivals), points))
+    steps = list(_steps(points, threshold, rivals))
     links = list(_links(points, name, Rule(threshold), pairings)) if pairings else []
     for link in links:
         steps = _with_link(steps, points, *link)
     apart = unconfirmed(seen[steps[-1].index if steps else 0 :], threshold)
     suspects = []
     if _code_changes(points, (1, len(points) - 1)):
-        suspects = list(_steps(find_shifts(seen, threshold, rivals, is_lenient=True), points))
+        suspects = list(_steps(points, threshold, rivals, is_lenient=True))
         suspects += [_at_the_end(points, *apart)] if apart else []
     suspects = [each for each in suspects if _is_open(each, steps, links, points)]
     return Findings(tuple(steps), tuple(suspects), apart)
@@ -90,20 +89,21 @@ def _rivals(points: Sequence[Point], name: Pass) -> list[Values]:
     return [np.array([each.get(at, np.nan) for at in range(len(points))]) for each in lasting]
 
 
-def _steps(shifts: Iterable[Shift], points: Sequence[Point]) -> Iterator[Step]:
-    for shift in shifts:
-        cut = shift.cut
-        plausible = cut.first, cut.last
-        # Two engines may feel the machine differently, so their ratio is no evidence against unchanged code.
-        is_paced = shift.is_paced or bool(shift.paired and not _code_changes(points, plausible))
-        ratio = shift.paired or shift.after_s / shift.before_s
-        kind = "machine" if is_paced else _kind(ratio, points, cut.index)
-        commit = points[cut.index].commit
-        step = Step(
-            cut.index, shift.before_s, shift.after_s, kind, commit, plausible, shift.pace, shift.paired
-        )
-        if shift.is_paced or not is_paced:
-            yield step
+def _steps(
+    points: Sequence[Point], threshold: float, rivals: Sequence[Values], is_lenient: bool = False
+) -> Iterator[Step]:
+    seen = [Observation(point.seconds, point.pace) for point in points]
+    for shift in find_shifts(seen, threshold, rivals, is_lenient):
+        plausible = shift.cut.first, shift.cut.last
+        # Two engines may feel the machine differently. So against unchanged code, the times must step too.
+        if shift.paired and not (shift.is_paced or _code_changes(points, plausible)):
+            plain = find_shifts(seen, threshold, (), is_lenient)
+            if not any(overlap(shift.cut, each.cut) and not each.is_paced for each in plain):
+                continue
+        index, ratio = shift.cut.index, shift.paired or shift.after_s / shift.before_s
+        kind = "machine" if shift.is_paced else _kind(ratio, points, index)
+        levels = shift.before_s, shift.after_s
+        yield Step(index, *levels, kind, points[index].commit, plausible, shift.pace, shift.paired)
 
 
 def _kind(ratio: float, points: Sequence[Point], index: int) -> Kind:

@@ -20,7 +20,7 @@ def workdir_for(source: EngineSource, folder: Path) -> Path | None:
 def _edited(source: EngineSource) -> dict[tuple[str, ...], bytes]:
     files, edited = source.snapshot.files, {}
     for path in map(PurePosixPath, source.engine.depends):
-        if path.is_absolute() or ".." in path.parts:  # Anyone can write a record.
+        if not path.parts or path.is_absolute() or ".." in path.parts:  # Anyone can write a record.
             continue
         # A snapshot names a file from the engine's folder, which may lie above or below the working folder.
         names = (name for name in files if name.startswith("user/") and _end_alike(name, path))

@@ -54,6 +54,10 @@ def test_a_change_in_the_rival_is_not_blamed_on_the_code():
     assert steps(commits(noisy([1, 1], 0.02, side=30), noisy([2, 2.6], 0.005, side=30))) == []
 
 
+def test_a_step_in_the_times_of_unchanged_code_stays_beside_a_rival():
+    assert steps(commits(noisy([1, 2], 0.03), noisy([2, 4], 0.01), codes=[1] * 12)) == [(6, "slower")]
+
+
 def test_a_paired_run_adds_a_step_even_to_a_short_series():
     records = commits([1, 1.3, 0.9, 1.1], codes=[1, 1, 2, 3])
     (series,) = history([*records, *make_paired_run(records[0], records[3], 1.15)])
