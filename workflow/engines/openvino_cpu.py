@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -48,9 +48,19 @@ def prepare(problem: Problem, setup: Setup) -> Program:
     return prepare_with(_Session, problem, setup)
 
 
+@cache
+def _core() -> Any:
+    """A process has one core, and keeps it.
+
+    Each core sets a stack for signal handlers, and puts the earlier one back when it is dropped. If two are
+    dropped in the order in which they were made, that leaves a freed stack, and the next signal is fatal.
+    """
+    return openvino.Core()
+
+
 class _Session:
     def __init__(self, model: ModelProto | Path, threads: int, weights: Arrays) -> None:
-        core = openvino.Core()
+        core = _core()
         known = core.get_property("CPU", "SUPPORTED_PROPERTIES")
         required = {key: value for key, value in _IN_FLOAT32.items() if key in known}
         required["INFERENCE_NUM_THREADS"] = threads

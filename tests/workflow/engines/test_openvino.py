@@ -103,3 +103,24 @@ sys.addaudithook(hook)
 import benchbook.workflow.engines.onnxruntime_cpu
 """
     assert output_of(code) == "1"
+
+
+SIGNALLED = """
+import gc, signal
+programs = [openvino_cpu.prepare(workload.problem, Setup(1, ("fw",), model=workload.model)) for _ in range(2)]
+for each in programs:
+    each.load({})
+del program, each
+gc.collect()
+while programs:
+    del programs[0]
+    gc.collect()
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGUSR1)
+"""
+
+
+def test_a_signal_is_still_handled_after_several_models_were_dropped(engine):
+    saved(encoder(), "model.onnx")
+    done = subprocess.run([sys.executable, "-P", "-c", RUN + SIGNALLED], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "handled\n"), done.stderr

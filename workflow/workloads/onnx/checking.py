@@ -24,7 +24,6 @@ from .mended import CannotEvaluate
 from .signature import as_array, exported_batch, feeds_of, no_other_batch, output_keys
 
 MOST_CPU_S = 300.0
-_GRACE_S = 0.5  # A node that is running when the time is up gets this long to end by itself.
 _MOST_OUTPUT_BYTES = 1 << 30  # Each worker holds the answers of two draws.
 _SCALE_VALUES = 8  # An output's typical size is taken from at least this many values.
 _PROBE = np.array([5, 0, 2])  # These rows are evaluated apart, to see whether rows affect each other.
@@ -34,7 +33,7 @@ _MARGIN = 2  # A sound engine may have this many times the error of our own floa
 def reference_of(model: ModelProto, network: Network, seed: int, most_bytes: int) -> Reference:
     """Raises Unfit if the model cannot be run at the network's batch size."""
     try:
-        with _cpu_limit(MOST_CPU_S + _GRACE_S):
+        with _cpu_limit(MOST_CPU_S):
             return _checked(_Model(model, network, seed, most_bytes))
     except CannotEvaluate as error:
         cause = str(error)
@@ -170,20 +169,16 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
     the clock after each node.
     """
 
-    is_running = True
-
     def interrupt(*_: object) -> None:
-        if is_running:
-            raise OutOfTime
+        raise OutOfTime
 
     if threading.current_thread() is not threading.main_thread():  # No other thread can take a signal.
         yield
         return
-    # The handler stays afterwards. The signal may still be on its way, and by default it kills the process.
-    signal.signal(signal.SIGVTALRM, interrupt)
+    before = signal.signal(signal.SIGVTALRM, interrupt)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
         yield
     finally:
-        is_running = False
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

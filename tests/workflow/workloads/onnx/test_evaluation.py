@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import signal
 import time
 
 import numpy as np
@@ -137,12 +136,6 @@ def spin(seconds):
 
 def test_an_endless_loop_is_stopped(little_time):
     assert "takes more than 0.1 s" in reference(ENDLESS, shape=(2, 3))[0].unchecked
-
-
-def test_a_signal_that_comes_after_the_evaluation_does_no_harm():
-    reference("y = Erf x")
-    assert callable(signal.getsignal(signal.SIGVTALRM))  # Otherwise the next line would kill the tests.
-    signal.raise_signal(signal.SIGVTALRM)
 
 
 def test_one_slow_node_is_interrupted(little_time, monkeypatch):
