@@ -49,7 +49,7 @@ def test_shapes_that_depend_on_the_data_are_checked(engine):
 @pytest.mark.parametrize(("second", "key"), [("x", "x (output)"), ("y", "y")])
 def test_an_output_may_be_an_input_or_another_output(engine, second, key):
     model = graph_model(steps("y = Erf x"), {"x": ["batch", "seq", 5]}, ["y", second])
-    assert_checked(repeat_model(engine, *read(model, 2)), *{"y", key})
+    assert_checked(repeat_model(engine, *read(model, 2)), *dict.fromkeys(["y", key]))
 
 
 def test_a_sequence_is_checked_or_else_refused(engine):
