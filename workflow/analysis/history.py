@@ -76,7 +76,7 @@ def history(
     records = list(records)
     pairings = Pairings(records)
     cells: dict[tuple[Pass, object], list[Record]] = {}
-    for record in _in_order([each for each in records if not each.software.restored], by):
+    for record in _in_order([each for each in records if not each.restored], by):
         for name in record.cell.passes:
             cells.setdefault((name, _cell_of(record)), []).append(record)
     found = [

@@ -45,7 +45,7 @@ def setups(records: Iterable[Record]) -> list[Setup]:
     for record in sorted(records, key=lambda record: record.order):
         cell = record.cell
         is_sound = record.status == "ok" and not any(each.kind in DISQUALIFYING for each in record.warnings)
-        if is_sound and cell.platform and not record.software.restored:
+        if is_sound and cell.platform and not record.restored:
             where = record.origin, record.fingerprint, cell.platform, cell.gpu
             groups.setdefault((where, cell.engine.name, cell.threads), []).append(record)
     found = [(_setup(group), group[-1]) for group in groups.values()]

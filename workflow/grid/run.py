@@ -143,8 +143,10 @@ class Run:
 
     def tag_if_done(self) -> None:
         """Tags the rows of all targets. A run that stopped early leaves the tag where it was."""
+        if not (self.rows and self.options.tag):
+            return
         with chdir(self.workdir):
-            if self.rows and all(each in self.up_to_date or self.folder.is_done(each) for each in self.rows):
+            if all(each in self.up_to_date or self.folder.is_done(each) for each in self.rows):
                 self.tag([row for rows in self.rows.values() for row in rows])
 
     def tag(self, rows: Sequence[PlannedRow]) -> None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ...kernels.problems import UserProblem
 from ..base.document import Document
-from ..base.errors import BenchbookError, InputError, notify
+from ..base.errors import InputError, notify
 from ..engines import authorship, registry, user_code
 from ..engines.catalogue import AUTOMATIC, BUILT_IN
 from ..engines.lookup import EngineEntry, find_engine
@@ -20,7 +20,7 @@ from ..records.provenance import software, versions
 from ..records.schema import Engine, Record
 from ..records.store import Store
 from ..workloads.files.source import MAIN
-from .inspection import describe_engine, describe_workload
+from .inspection import describe_engine, describe_workload, stored_snapshot
 from .repository import GitError, Repository
 
 T = TypeVar("T")
@@ -147,13 +147,7 @@ class CodeFinder:
     def _read(self, code_hash: str, what: str, remedy: str) -> Snapshot:
         if code_hash in self.received:
             return self.received[code_hash]
-        path = self.store.source_path(code_hash)
-        if not path.exists():
-            raise InputError(f"{what} is not here ({path}); import a bundle that has its sources{remedy}")
-        try:
-            return Snapshot.read(path)
-        except BenchbookError as error:
-            raise InputError(f"{error}; import it again") from None
+        return stored_snapshot(self.store.source_path(code_hash), what, remedy)
 
     def _require_trust(self, record: Record, engine: list[str], is_snapshot: bool = True) -> None:
         """One flag trusts all of a record's code, so the message names its workload file too."""

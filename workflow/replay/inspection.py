@@ -56,19 +56,24 @@ def listing(record: Record, store: Store) -> Iterator[str]:
     hashes = {f"the engine {engine.family}": engine.code_hash}
     hashes |= {f"the workload file {problem.file}": problem.code} if isinstance(problem, UserProblem) else {}
     for owner, code_hash in hashes.items():
-        if not (path := store.source_path(code_hash)).exists():
-            if engine.name in BUILT_IN and registry.built_in(engine.name).snapshot.hash == code_hash:
-                yield f"# The code of {owner} is the same as that installed here."
-                continue
-            raise InputError(
-                f"the code of {owner} is not here ({path}); import a bundle that has its sources"
-            )
-        try:
-            snapshot = Snapshot.read(path)
-        except BenchbookError as error:
-            raise InputError(f"{error}; import it again") from None
+        path = store.source_path(code_hash)
+        is_ours = not path.exists() and engine.name in BUILT_IN
+        if is_ours and registry.built_in(engine.name).snapshot.hash == code_hash:
+            yield f"# The code of {owner} is the same as that installed here."
+            continue
+        snapshot = stored_snapshot(path, f"the code of {owner}")
         yield f"# The code of {owner}, from {path}"
         yield from _files_of(snapshot)
+
+
+def stored_snapshot(path: Path, what: str, remedy: str = "") -> Snapshot:
+    """Reads a snapshot from the store, or says how to get it."""
+    if not path.exists():
+        raise InputError(f"{what} is not here ({path}); import a bundle that has its sources{remedy}")
+    try:
+        return Snapshot.read(path)
+    except BenchbookError as error:
+        raise InputError(f"{error}; import it again") from None
 
 
 def _files_of(snapshot: Snapshot) -> Iterator[str]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from ..analysis.history import COMMIT_SHOWN
 from ..base.errors import BenchbookError, InputError
 
 _SUBMODULE = "160000"  # the mode of a tree's entry that is another repository's commit
-SHOWN = 12  # the digits of a commit's hash that messages give
 
 
 class GitError(BenchbookError):
@@ -24,7 +24,7 @@ class Commit:
     subject: str
 
     def __str__(self) -> str:
-        return f"{self.hash[:SHOWN]} {self.subject}"
+        return f"{self.hash[:COMMIT_SHOWN]} {self.subject}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Repository:
         A branch that forked before `good` is left out. It lacks what `good` has gained, and may look slow.
         """
         if good == bad:
-            raise InputError(f"--good and --bad are the same commit, {good[:SHOWN]}")
+            raise InputError(f"--good and --bad are the same commit, {good[:COMMIT_SHOWN]}")
         if not (parents := self._path(good, bad)):
             if self._path(bad, good):
                 raise InputError("--bad is older than --good; swap them, and add --faster to find a speed-up")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..analysis.history import COMMIT_SHOWN
 from ..analysis.verdict import Judgement
 from ..base.errors import counted, wrapped
 from ..records.work import title_of
 from ..replay.bisection.journal import Step
 from ..replay.bisection.search import Answer
-from ..replay.repository import SHOWN
 from .terminal import print_lines, print_table
 from .verdicts import interval_text
 
@@ -43,9 +43,9 @@ def print_answer(answer: Answer) -> None:
         figures = (
             [f"{each.ratio:.3f}", interval_text(each.interval)]
             if each
-            else [None, f"{getattr(step, step.failing)[:SHOWN]} does not run"]
+            else [None, f"{getattr(step, step.failing)[:COMMIT_SHOWN]} does not run"]
         )
-        rows.append([step.commit[:SHOWN], step.against[:SHOWN], *figures, step.subject[:60]])
+        rows.append([step.commit[:COMMIT_SHOWN], step.against[:COMMIT_SHOWN], *figures, step.subject[:60]])
     print_lines(
         ["", ", ".join(filter(None, [title_of(record), answer.question.name, record.cell.engine.name]))]
     )

@@ -1,12 +1,13 @@
 """What `bisect` does: it checks that there is a change to find, and measures the steps that find it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from ....kernels.problems import Pass
-from ...analysis import halving
+from ...analysis import halving, stopping
 from ...analysis.halving import Finding, IsClear
+from ...analysis.history import COMMIT_SHOWN
 from ...analysis.verdict import Judgement, Rule
 from ...base.errors import InputError, counted, notify, show_status
 from ...exchange.models import locate
@@ -15,7 +16,7 @@ from ...records.caveats import DISQUALIFYING
 from ...records.schema import Record
 from ...records.store import Store
 from ..code import CodeFinder
-from ..repository import SHOWN, Commit, Repository
+from ..repository import Commit, Repository
 from ..requests import Options, find_record, require_runnable
 from ..session import Session, Side
 from .journal import Journal, Step
@@ -151,9 +152,9 @@ class _Search:
         step = self._step(against, commit, lambda judgements: is_clear(oriented(judgements[name])))
         return oriented(step.judgements[name]) if name in step.judgements else None
 
-    def _step(self, against: str, commit: str, is_clear: Callable[[Mapping[Pass, Judgement]], bool]) -> Step:
+    def _step(self, against: str, commit: str, is_clear: stopping.IsClear) -> Step:
         about = self.repository.commit(commit)
-        notify(f"step {len(self.steps) + 1}: {about}, against {against[:SHOWN]}")
+        notify(f"step {len(self.steps) + 1}: {about}, against {against[:COMMIT_SHOWN]}")
         if step := self.journal.find(against, commit):
             notify("  measured before the interruption")
         else:
@@ -166,7 +167,7 @@ class _Search:
         notify(f"  {', '.join(ratios) or f'does not run: {step.reason}'}")
         return step
 
-    def _measured(self, step: Step, is_clear: Callable[[Mapping[Pass, Judgement]], bool]) -> Step:
+    def _measured(self, step: Step, is_clear: stopping.IsClear) -> Step:
         sides = []
         for failing, commit in (("against", step.against), ("commit", step.commit)):
             try:
