@@ -100,6 +100,7 @@ class Result:
     throughput: Throughput | None = None
     stated: Mapping[str, str] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
+    sha256: str | None = None  # the hash of its own file, if a folder was imported
 
 
 @dataclass(frozen=True)
