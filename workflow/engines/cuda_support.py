@@ -16,7 +16,8 @@ from ...kernels.cuda.errors import CudaError
 from ...kernels.cuda.kept import keep, read_kept
 from ...kernels.cuda.launch import Device
 from ..base.files import PACKAGE
-from ..records.provenance import scrub, version
+from ..records.provenance import version
+from ..records.scrubbing import scrub
 
 _TRIAL_LIMIT_S = 300
 # Variables whose names start like this decide which libraries are found, and how they behave.

@@ -11,8 +11,8 @@ from ...kernels.problems import Pass
 from ..analysis.rows import index_of
 from ..base.errors import InputError, notify
 from ..records.identity import content_id
-from ..records.provenance import scrub
 from ..records.schema import IMPORTED, AnyCell, AnyEngine, Imported, Project, Record, Reported, Software
+from ..records.scrubbing import scrub
 from ..records.store import Store, encode_record
 from ..workloads.definitions import definition_of
 from .bundle import Bundle, check_record, read_bundle

@@ -16,8 +16,9 @@ from ..engines.cuda_support import CudaDevice, resolve_automatic, visible_gpu
 from ..engines.registry import EngineSource
 from ..measure.messages import Job, Site, Task
 from ..records.index import Entry
-from ..records.provenance import environment, scrub
+from ..records.provenance import environment
 from ..records.schema import Cell, Method, Settings
+from ..records.scrubbing import scrub_variable
 from ..workloads.workload import Workload
 from .config import Grid
 from .names import job_name
@@ -110,7 +111,7 @@ def cpu_obstacle(
 
 def recorded_environment(variables: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables that a record lists. Every one that a platform sets is taken to affect speed."""
-    return environment() | {name: scrub(value) for name, value in variables.items()}
+    return environment() | {name: scrub_variable(name, value) for name, value in variables.items()}
 
 
 def newest_by_key(records: Iterable[Stored]) -> dict[str, Stored]:

@@ -22,8 +22,8 @@ from ..engines.catalogue import declaration_of
 from ..engines.snapshot import Snapshot
 from ..records.caveats import Caveat, Kind
 from ..records.identity import content_id
-from ..records.provenance import scrub
 from ..records.schema import Peaks, Record, Repetition, Turn
+from ..records.scrubbing import scrub
 from ..records.store import Store
 from ..workloads.definitions import definition_of
 from ..workloads.files.source import MAIN

@@ -1,15 +1,11 @@
-"""Describes who and what made a record, and leaves out anything that should not be shared."""
+"""Describes who and what made a record."""
 
-import getpass
 import os
 import platform
 import re
 import secrets
-import socket
 import subprocess
-import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -19,10 +15,10 @@ from pathlib import Path
 
 from platformdirs import user_config_path
 
-from ...kernels.cache import cache_root
 from ..base.errors import BenchbookError, InputError
-from ..base.files import PACKAGE, write_whole
+from ..base.files import write_whole
 from .schema import Project, Software
+from .scrubbing import scrub_variable
 from .store import RESULTS
 
 _HARNESS_PACKAGES = ("numpy", "llvmlite", "psutil", "pydantic", "snakemake", "threadpoolctl")
@@ -89,7 +85,7 @@ def _create_origin(path: Path) -> None:
 
 def environment() -> dict[str, str]:
     return ALLOCATOR_POLICY | {
-        name: scrub(os.environ[name]) for name in _RECORDED_VARIABLES if name in os.environ
+        name: scrub_variable(name, os.environ[name]) for name in _RECORDED_VARIABLES if name in os.environ
     }
 
 
@@ -145,27 +141,3 @@ def _commit(code: list[Path]) -> str | None:
             changes = git("status", "--porcelain", "--", *(path for path in code if path.is_relative_to(top)))
             return git("rev-parse", "HEAD") + ("-dirty" if changes else "")
     return None
-
-
-def scrub(text: str, *folders: Path) -> str:
-    """Makes text fit to share: removes control codes, and masks this machine's paths, name and login."""
-    text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
-    places = {
-        Path(tempfile.gettempdir()): "<tmp>",
-        Path.home(): "~",
-        Path.cwd(): ".",
-        cache_root(): "<cache>",
-        PACKAGE: "<benchbook>",
-        Path(sys.base_prefix): "<python>",
-        Path(sys.prefix): "<env>",
-    } | dict.fromkeys(folders, "<engine>")
-    for place in sorted(places, key=lambda place: -len(str(place))):
-        if place.parent != place:
-            text = re.sub(rf"(?<![\w.>~]){re.escape(str(place))}(?![\w-])", places[place], text)
-    names = {socket.gethostname(): "<host>", socket.gethostname().split(".")[0]: "<host>"}
-    with suppress(OSError, KeyError):
-        names[getpass.getuser()] = "<login>"
-    for name, mask in names.items():
-        if len(name) > 1:
-            text = re.sub(rf"(?<![\w<]){re.escape(name)}(?!\w)", mask, text)
-    return text

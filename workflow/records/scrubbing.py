@@ -1,0 +1,89 @@
+"""Masks this machine's paths, host name and login in text that a record will share."""
+
+import getpass
+import re
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from ...kernels.cache import cache_root
+from ..base.files import PACKAGE
+
+_CONTROL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# An absolute path, unless it lies in a folder whose names the system chooses.
+_PATH = re.compile(r"(?<![\w.>~/])(?:<tmp>|(?!/(?:usr|lib|lib64|sys|proc|dev)/))/[^\s:'\"]+")
+_LABEL = r"(?i:(?<![a-z])(?:user|(?:user|host|log) ?name|login|owner|owned by|host|addr|address))"
+_SHORT = 4  # So short a name, such as root, max or gpu, may well be a word.
+# Longer words that accounts and machines are often called, and that error messages use too.
+_WORDS = re.compile(
+    "admin|array|batch|bench|benchmark|build|builder|cache|client|cloud|cluster|compute|container|debian|debug|"
+    "default|desktop|develop|device|docker|engine|error|float|generic|graph|guest|index|input|intel|kernel|"
+    "laptop|layer|linux|local|login|machine|master|matrix|memory|model|native|network|nobody|numba|numpy|"
+    "nvidia|operator|output|python|runner|sandbox|server|service|shape|share|shared|square|stream|system|"
+    "target|tensor|tests|thread|torch|train|triton|ubuntu|value|vector|worker"
+)
+
+
+def scrub(text: str, *folders: Path) -> str:
+    """Makes a log or a message fit to share. A name that may be a word stays where it reads as a word."""
+    text, masks = _without_paths(text, folders), _masks()
+    for name, mask in masks.items():
+        if name.isalpha() and (len(name) <= _SHORT or _WORDS.fullmatch(name.lower())):
+            text = _where_it_is_a_name(text, name, mask)
+        else:
+            text = _anywhere(text, name, mask)
+    return "\n".join(_if_only_names(line, masks) for line in text.split("\n"))
+
+
+def scrub_variable(variable: str, value: str) -> str:
+    """Makes a variable's value fit to share. `NUMBA_CPU_NAME=znver3` stays, even on a host of that name."""
+    text = f"{variable}={_without_paths(value, ())}"
+    for name, mask in _masks().items():
+        text = _where_it_is_a_name(text, name, mask)
+    return text.partition("=")[2]
+
+
+def _without_paths(text: str, folders: tuple[Path, ...]) -> str:
+    text = _CONTROL_CODES.sub("", text)
+    places = {
+        Path(tempfile.gettempdir()): "<tmp>",
+        Path.home(): "~",
+        Path.cwd(): ".",
+        cache_root(): "<cache>",
+        PACKAGE: "<benchbook>",
+        Path(sys.base_prefix): "<python>",
+        Path(sys.prefix): "<env>",
+    } | dict.fromkeys(folders, "<engine>")
+    for place in sorted(places, key=lambda place: -len(str(place))):
+        if place.parent != place:
+            text = re.sub(rf"(?<![\w.>~]){re.escape(str(place))}(?![\w-])", places[place], text)
+    return text
+
+
+def _masks() -> dict[str, str]:
+    """Maps the host's full and short names, and the login, to what stands for each."""
+    masks = {socket.gethostname(): "<host>", socket.gethostname().split(".")[0]: "<host>"}
+    with suppress(OSError, KeyError):
+        masks[getpass.getuser()] = "<login>"
+    return {name: mask for name, mask in masks.items() if len(name) > 1}
+
+
+def _anywhere(text: str, name: str, mask: str) -> str:
+    """Masks the name unless it is part of a longer word. PyTorch's torchinductor_NAME holds it too."""
+    return re.sub(rf"(?<![^\W_]|<){re.escape(name)}(?![^\W_])", mask, text)
+
+
+def _where_it_is_a_name(text: str, name: str, mask: str) -> str:
+    """Masks the name in a path, in an address such as user@host, and after a label such as `user:`."""
+    text, word = _PATH.sub(lambda path: _anywhere(path[0], name, mask), text), re.escape(name)
+    text = re.sub(rf"((?<=[\w>])@|~|{_LABEL}['\"]?[ :=]{{1,3}}['\"]?){word}(?![\w-])", rf"\1{mask}", text)
+    return re.sub(rf"(?<![\w.<]){word}(?=@[\w<])", mask, text)
+
+
+def _if_only_names(line: str, masks: dict[str, str]) -> str:
+    """Masks the names in a line that has nothing but names and paths, as `whoami` prints one."""
+    if all(word in masks or word.startswith(("<", "/", "~", "./")) for word in line.split()):
+        return re.sub(r"\S+", lambda word: masks.get(word[0], word[0]), line)
+    return line
