@@ -19,6 +19,7 @@ dependencies:
       - platformdirs==4.16.0
       - psutil==7.2.2
       - pydantic==2.14.4
+      - python-dateutil==4.0.0
       - pyyaml==6.0.5
       - rich==15.0.0
       - scipy
