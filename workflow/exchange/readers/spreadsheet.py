@@ -1,13 +1,33 @@
-"""Numbers as spreadsheets write them, with either decimal mark and with grouped digits."""
+"""Cells as spreadsheets write them: numbers with either decimal mark or grouped digits, and placeholders."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may mean 1234 or 1.234.
-_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark} ']\d{{3}})+(?!\d)") for mark in ".,"}
 _OTHER_MARK = {".": ",", ",": "."}
+# A number with this decimal mark, whose digits may be grouped by the other mark, a space or an apostrophe.
+_WITH_POINT = {
+    point: re.compile(
+        rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+|\d*)(?:[{point}]\d*)?(?:[eE][-+]?\d+)?"
+    )
+    for point, other in _OTHER_MARK.items()
+}
+# Unicode's own normal form would also turn 10³ into 103.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_PLACEHOLDER = re.compile(
+    r"[-–—?]{1,3}|NA|NULL|NaN|nan|<NA>|\\N|(?i:n/a|n\.a\.|#N/A|#NV)|#[A-Z/0]{3,12}[!?]|#{3,40}|Err:\d{3}"
+)
+
+
+def is_placeholder(cell: str) -> bool:
+    """Says whether a cell stands for a missing value, as `-`, `N/A` and a spreadsheet's `#REF!` do."""
+    return bool(_PLACEHOLDER.fullmatch(cell))
+
+
+def narrow(text: str) -> str:
+    """Replaces the full-width letters and digits of East Asian keyboards."""
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -16,28 +36,33 @@ class Numbers:
 
     point: str | None
     assumptions: tuple[str, ...] = ()
+    doubts_points: bool = False  # No time has a mark, so a size of 1.000 may well be a thousand.
 
     @classmethod
     def judge(cls, cells: Iterable[str], separator: str) -> "Numbers":
-        texts = [cell for cell in cells if re.fullmatch(r"[-+\d.,' eE]{1,60}", cell)]
+        """Finds the decimal mark from a table's times and rates. Cells that are no numbers have no say."""
+        texts = [
+            text for text in map(narrow, cells) if any(each.fullmatch(text) for each in _WITH_POINT.values())
+        ]
+        texts = [text for text in texts if text.strip(".,")]
         if certain := {mark for text in texts if (mark := _point_of(text))}:
             return cls(certain.pop() if len(certain) == 1 else None)
         marks = {mark for text in texts for mark in ".," if mark in text}
         if marks == {","} and separator == ";":
             return cls(",", ("the comma in a number such as 1,234 is a decimal comma",))
-        if marks == {"."} and separator == ";":
+        if marks == {"."} and separator != ",":
             return cls(".", ("the point in a number such as 1.234 is a decimal point",))
-        return cls(None if "," in marks else ".")
+        return cls(None if "," in marks else ".", doubts_points=not marks and separator != ",")
 
     def plain(self, text: str) -> str:
         """Returns the number as Python writes it. Anything else comes back as it is."""
-        text = unicodedata.normalize("NFKC", text[:1000])
+        text = narrow(text)
         point = _point_of(text) or self.point
-        if not point and _AMBIGUOUS.fullmatch(text):
+        if _AMBIGUOUS.fullmatch(text) and (not point or (self.doubts_points and "." in text)):
             raise ValueError(f"{text!r} could have a decimal mark or grouped digits; write it with neither")
-        if whole := _GROUPED[_OTHER_MARK[point or "."]].match(text):
-            text = re.sub(r"[., ']", "", whole[0]) + text[whole.end() :]
-        return text.replace(",", ".") if point == "," else text
+        if not _WITH_POINT[point := point or "."].fullmatch(text):
+            return text
+        return re.sub(rf"[{_OTHER_MARK[point]} '\u2019]", "", text).replace(",", ".")
 
 
 def _point_of(text: str) -> str | None:
