@@ -1,102 +1,97 @@
-"""Trials of Julia's BenchmarkTools, as a list of statistics or with a histogram."""
+"""The trials and timings of Julia's BenchmarkTools, in a session, a script, a document or a notebook."""
 
 import re
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from ...records.schema import Unrecognised
-from .julia import Call, Session
-from .reading import Found, Hints, Result, Times, Unreadable, attempt
-from .text import NUMBER, UNIT, Text, seconds
+from . import julia_notebook
+from .julia_log import Log
+from .julia_outputs import Output
+from .julia_workloads import NOT_WAITED_FOR, Call, Names
+from .reading import Found, Hints, Result, Times, Unreadable, attempt, cause_of
+from .text import Text
 
-MARK = r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min"
-_TIME = rf"({NUMBER}) ?({UNIT})"
-_BETWEEN = r" \S{1,9} "  # This matches … and ±, even if a change of encoding has garbled them.
-# For each kind of line that holds times: how it starts, what follows, and which statistics it gives.
-_LINES = [
-    (re.compile(start), re.compile(" ?" + rest), names)
-    for start, rest, names in [
-        ("minimum time:", _TIME, ["min_s"]),
-        ("median time:", _TIME, ["median_s"]),
-        ("mean time:", _TIME, ["mean_s"]),
-        ("maximum time:", _TIME, ["max_s"]),
-        (r"Range \(min.{1,12}max\):", _TIME + _BETWEEN + _TIME, ["min_s", "max_s"]),
-        (r"Time \(median\):", _TIME, ["median_s"]),
-        (r"Time \(mean.{1,20}?\):", _TIME + _BETWEEN + _TIME, ["mean_s", "std_s"]),
-        ("Single result which took", _TIME, ["lone"]),
-    ]
+MARK = (
+    r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min|@b(?:timed?|elapsed)\b|Trial\([\d.]+ "
+    r"|s \([\d.]+ (?:[kM] )?alloc(?:ation)?s?:|Benchmark: \d+ samples? with"
+)
+# Each pattern starts with fixed text, which is fast to find, and takes the rest of its line.
+_HEADINGS = re.compile(r"BenchmarkTools\.Trial:(?!:).*()")
+_MINIMA = [re.compile(r"minimum time:.*()"), re.compile(r"Range \(min.{1,12}max\):.*()")]
+_TIMINGS = [
+    re.compile(r"s \((?<!seconds \()\d+ allocations?:.*()"),
+    re.compile(r"Trial\([\d.]+ \S{0,4}s\).*()"),
+    re.compile(r"@btime [^#\n]{1,300}+# *+[\d.]+ ?[mnuµμ]?s *+$()", re.MULTILINE),
 ]
-_COUNTS = {
-    "samples": re.compile(r"\bsamples: (\d{1,12})\b|Trial: (\d{1,12}) sample"),
-    "evaluations per sample": re.compile(r"evals/sample: (\d{1,12})\b| with (\d{1,12}) evaluation"),
-}
+_FIELDS = {"minimum": "min_s", "median": "median_s", "mean": "mean_s"}
 
 
-@dataclass
-class _Trial:
-    line: int
-    call: Call
-    times: dict[str, float] = field(default_factory=dict)
-    counts: dict[str, int] = field(default_factory=dict)
-    damage: Unreadable | None = None
+def tally(blocks: Iterable[str]) -> Iterator[int]:
+    """Yields, after each block of text, how many results there surely are so far."""
+    headings = minima = timings = 0
+    for block in blocks:
+        headings += len(_HEADINGS.findall(block))
+        minima += sum(len(each.findall(block)) for each in _MINIMA)
+        timings += sum(len(each.findall(block)) for each in _TIMINGS)
+        yield max(headings, minima) + timings
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
-    session, trials = Session(), list[_Trial]()
-    calls: deque[Call] = deque()  # Pasted input may be echoed before the output of earlier input.
-
-    def begin(number: int) -> None:
-        unnamed = Call(Unrecognised(name=f"unnamed trial {len(trials) + 1}"))
-        trials.append(_Trial(number, calls.popleft() if calls else unnamed))
-
-    for number, line in text.numbered():
-        _, prompt, code = line.rpartition("julia>")
-        if macro := re.search(r"@benchmark\b", code):
-            if prompt:  # A prompt shows that all earlier input has finished.
-                calls.clear()
-            calls.append(session.call(code[macro.end() :]))
+    log = Log()
+    if not julia_notebook.is_notebook(text.whole):
+        for number, line in enumerate(text.lines, 1):
+            log.take(f"line {number}", line)
+    else:
+        try:
+            julia_notebook.feed(log, text.whole)
+        except ValueError as error:
+            yield Unreadable("the notebook", f"it is damaged: {cause_of(error)}")
+    log.finish()
+    names, shown = Names(), set[Call | None]()
+    for output in log.outputs.all:
+        if output.call and output.call in shown and output.kind in ("trial", "estimate"):
+            log.outputs.pass_over(output.place, "a trial that the log has shown in full already")
             continue
-        if "BenchmarkTools.Trial" in line and not prompt:
-            begin(number)
-        elif line.startswith("ERROR:") and calls:
-            calls.popleft()
-        session.follow(code)
-        for start, rest, names in _LINES:
-            if mark := start.search(line):
-                if not trials or names[0] in trials[-1].times or "lone" in trials[-1].times:
-                    begin(number)  # This trial's heading was lost.
-                _add_times(trials[-1], number, names, rest.match(line, mark.end()))
-        for name, pattern in _COUNTS.items():
-            if trials and (count := pattern.search(line)):
-                trials[-1].counts.setdefault(name, int(count[1] or count[2]))
-    for trial in trials:
-        yield trial.damage or attempt(_result, f"line {trial.line}", trial)
+        found = output.damage or attempt(_result, output.place, output, names)
+        if isinstance(found, Result) and not output.is_short:
+            shown.add(output.call)
+        yield found
+    yield from log.outputs.notes()
 
 
-def _add_times(trial: _Trial, number: int, names: list[str], match: re.Match[str] | None) -> None:
-    try:
-        if not match:
-            raise ValueError("expected a time and its unit")
-        trial.times |= {name: seconds(*match.group(2 * at + 1, 2 * at + 2)) for at, name in enumerate(names)}
-    except ValueError as error:
-        trial.damage = trial.damage or Unreadable(f"line {number}", f"{error}, so its trial is left out")
+def _result(place: str, output: Output, names: Names) -> Result:
+    times = _short_times(output) if output.is_short else _trial_times(output)
+    call = output.call or Call("", output.key or output.unnamed)
+    reduction = call.reduction
+    if reduction and call.package and not call.is_synchronised and output.is_short and times.min_s:
+        # The fastest launch returns before its kernel has run, and no median is there to show it.
+        assumptions = tuple(each for each in call.assumptions if each != NOT_WAITED_FOR)
+        reduction, call = None, replace(call, name=f"{call.name}, launch only", assumptions=assumptions)
+    return Result(
+        place,
+        reduction or names.workload(call),
+        {"fw": times},
+        engine=call.package,
+        device="cuda" if call.package else None,
+        num_batches=output.counts.get("samples"),
+        dtype="float32" if reduction else None,
+        stated={name: str(count) for name, count in output.counts.items() if name != "samples"},
+        assumptions=call.assumptions,
+    )
 
 
-def _result(place: str, trial: _Trial) -> Result:
-    times, array = dict(trial.times), trial.call.array
+def _short_times(output: Output) -> Times:
+    if "time" not in output.times:
+        raise ValueError("the estimate that starts here has no time")
+    if output.kind == "estimate" and not (output.call and output.statistic in _FIELDS):
+        raise ValueError("the log does not show that this estimate is a minimum, a median or a mean")
+    return Times((), **{_FIELDS[output.statistic]: output.times["time"]})
+
+
+def _trial_times(output: Output) -> Times:
+    times = dict(output.times)
     lone = (times.pop("lone"),) if "lone" in times else ()
     missing = [name for name in ("min", "median", "mean", "max") if f"{name}_s" not in times]
     if missing and not lone:
         raise ValueError(f"the trial that starts here has no {missing[0]} time")
-    return Result(
-        place,
-        trial.call.problem,
-        {"fw": Times(lone, **times)},
-        engine=array.package if array else None,
-        device="cuda" if array and array.package else None,
-        num_batches=trial.counts.get("samples"),
-        dtype=array.dtype if array else None,
-        stated={name: str(count) for name, count in trial.counts.items() if name != "samples"},
-        assumptions=array.assumptions if array else (),
-    )
+    return Times(lone, **times)

@@ -1,0 +1,121 @@
+"""Reads the calls and outputs that people put in comments and prose, and keeps them from misleading."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .julia_calls import KIND_OF, MACRO, unfollowed
+from .julia_outputs import ANY_OUTPUT, SOME_TIME, Output, Outputs
+from .julia_pairing import Expected, Pairing
+
+_CALL_IN_PROSE = re.compile(
+    rf"`(?P<quoted>{MACRO.pattern}[ (][^`]{{1,300}})`|{MACRO.pattern} ?[^\s`(]{{0,80}}\("
+)
+
+
+@dataclass(frozen=True)
+class _Mention:
+    """A call that is commented out, or is quoted in prose."""
+
+    expected: Expected
+    is_prose: bool
+
+
+class Comments:
+    """Passes live calls and outputs on to the pairing, and holds them against the calls that are mentioned."""
+
+    def __init__(self, outputs: Outputs, pairing: Pairing) -> None:
+        self._outputs, self._pairing = outputs, pairing
+        self._mentions: list[_Mention] = []  # since the last statement or output
+        self._live: set[str] = set()  # the text of each live call since the last prompt
+
+    def clear(self) -> None:
+        self._mentions, self._live = [], set()
+
+    def follow(self, expected: Sequence[Expected]) -> None:
+        """Takes the outputs that a live statement may print."""
+        self._mentions = []
+        for each in expected:
+            self._pairing.expect(each)
+            self._live.update([each.call.text] if each.call else [])
+
+    def add(self, outputs: list[Output], is_comment: bool = False, is_doubtful: bool = False) -> None:
+        for output in outputs:
+            mentions = [each for each in self._mentions if each.expected.kind == output.kind]
+            self._mentions = []
+            output.is_doubtful |= is_doubtful
+            if awaited := self._pairing.awaited(output.kind):
+                output.is_doubtful |= any(self._competes(each, awaited, is_comment) for each in mentions)
+            elif len(mentions) == 1:
+                _assign(output, mentions[0].expected)
+                continue
+            self._pairing.add(output)
+
+    def take(self, place: str, comment: str, code: str, expected: Sequence[Expected]) -> None:
+        """Takes a comment, the code before it, and what the statement that ends there may print."""
+        text = comment.lstrip("#> ").removeprefix("=> ")
+        if not MACRO.search(code) and not expected and MACRO.search(text):
+            code, _, text = (each.strip() for each in text.partition("#"))
+            mentioned = unfollowed(code)
+            if not self._take_trailing(place, text, mentioned):
+                self._mention(code, mentioned)
+            self._take_outputs(place, f"{code} {text}" if ANY_OUTPUT.search(code) else "", is_doubtful=True)
+        elif MACRO.search(code) or expected:
+            own = expected[-1] if expected and expected[-1].call else None
+            if self._take_trailing(place, text, own or unfollowed(code)) and own:
+                # If the script's own output follows, it may have this call's too.
+                self._pairing.withdraw(own)
+                self._pairing.expect(replace(own, is_sure=False))
+        elif SOME_TIME.fullmatch(text) and not code and self._pairing.awaited("btime"):
+            self.add([self._outputs.btime(place, text, is_comment=True)], is_comment=True)
+        else:
+            self._take_outputs(place, text, is_doubtful=bool(code.strip()), indent=len(comment) - len(text))
+
+    def take_prose(self, place: str, line: str) -> None:
+        if "@b" in line:
+            for each in _CALL_IN_PROSE.finditer(line):
+                if each["quoted"]:
+                    self._mention(each[0], None)
+                else:  # This may be code after all.
+                    self._pairing.expect(Expected(KIND_OF[each[3]]))
+        if "#" in line:
+            self._take_outputs(place, line, is_doubtful=False)
+
+    def _take_outputs(self, place: str, text: str, is_doubtful: bool, indent: int = 0) -> None:
+        if ANY_OUTPUT.search(text):
+            self.add(self._outputs.take(place, text, indent, is_comment=True), True, is_doubtful)
+
+    def _take_trailing(self, place: str, text: str, expected: Expected | None) -> bool:
+        """Takes the comment on a call's own line, and says whether it has the call's output."""
+        if ANY_OUTPUT.search(text):
+            outputs = self._outputs.take(place, text, is_comment=True)
+        elif SOME_TIME.fullmatch(text) and expected and expected.kind == "btime":
+            outputs = [self._outputs.btime(place, text, is_comment=True)]
+        else:
+            outputs = []
+            if SOME_TIME.search(text):
+                self._outputs.pass_over(place, "a comment with a time that is not in BenchmarkTools' form")
+        for output in outputs:
+            if expected and output.kind == expected.kind:
+                _assign(output, expected)
+        return bool(outputs)
+
+    def _mention(self, text: str, commented_out: Expected | None) -> None:
+        if commented_out:
+            self._mentions.append(_Mention(commented_out, is_prose=False))
+            return
+        for each in _CALL_IN_PROSE.finditer(text):
+            expected = unfollowed(each["quoted"] or "") or Expected(KIND_OF[each[2] or each[3]])
+            self._mentions.append(_Mention(expected, is_prose=not text.endswith(";")))
+
+    def _competes(self, mention: _Mention, awaited: Expected, is_comment: bool) -> bool:
+        """Says whether an output may as well be the mentioned call's as the live call's."""
+        text = mention.expected.call.text if mention.expected.call else None
+        if awaited.call and text == awaited.call.text:
+            return False
+        return mention.is_prose or is_comment or text in self._live
+
+
+def _assign(output: Output, expected: Expected) -> None:
+    if not output.is_doubtful:
+        output.call, output.statistic = expected.call, expected.statistic

@@ -1,0 +1,271 @@
+"""Sorts the lines of a pasted Julia session, script or notebook into prompts, code, prose and output."""
+
+import re
+from dataclasses import dataclass
+
+from ....kernels.problems import Shape
+from .julia import ASSIGNMENT, Session
+from .julia_calls import MACRO, expectations, shown_name
+from .julia_code import WHOLE_NAME, Splitter, Statement, is_prose, split
+from .julia_comments import Comments
+from .julia_outputs import ANY_OUTPUT, CHAIRMARKS, SOME_TIME, Outputs
+from .julia_pairing import Expected, Pairing
+from .text import NUMBER
+
+_MARGIN = re.compile(r"(?:> ?)+|\| ?")  # of a quotation or a table
+_CELL = re.compile(r"In ?\[([\d *]{0,9})\]:? ?")
+_OUT = re.compile(r"Out ?\[\d{0,9}\]:? ?")
+_OTHER_PROMPT = re.compile(r"(?:\(\S{1,80}\) )?pkg>|shell>|help\?>")
+_ERROR = re.compile(r"(?:\^C)*+(?:ERROR\b|\w*(?:Error|Exception|Mismatch)[:(]|syntax: )")
+_RESTART = re.compile(
+    r"Documentation: https?://docs\.julialang|\| Version \d+\.\d+\.\d|^Julia has exited"
+    r"|^(?:\S{0,80}(?: \S{1,80}){0,2} ?[$%>❯] )\S{0,80}\bjulia(?:\.exe|-[\d.]+)?(?: |$)"  # noqa: RUF001
+)
+_GAP = re.compile(r"[\[(<]?(?:\.\.\.|…|snip)[\])>]?")
+_LIST = re.compile(r"\d+-element ?(?:Array|Vector)\{N?Tuple")
+_SHAPE = re.compile(r"\(((?:\d{1,12}, ?){0,15}\d{1,12}),?\)")
+_COMMENT_OR_STRING = re.compile(r'(?:^|[\s;)\]])#|\w\("')
+_CLOSERS = {"#=": "=#", '"""': '"""'}
+
+
+@dataclass(frozen=True)
+class _Input:
+    statement: Statement
+    is_prompted: bool = False
+    expected: tuple[Expected, ...] = ()
+
+
+_NO_INPUT = _Input(Statement("", ""))
+
+
+class Log:
+    """Takes a log line by line. After `finish`, each of its `outputs` has its call, if that is proved."""
+
+    def __init__(self) -> None:
+        self.outputs = Outputs()
+        self._session, self._splitter, self._pairing = Session(), Splitter(), Pairing()
+        self._comments = Comments(self.outputs, self._pairing)
+        self._last = _NO_INPUT
+        self._is_prompted = False  # The statement that is being read came after a prompt.
+        self._cell: int | None = None  # the number of the notebook cell that is being read
+        self._aside = ""  # what opened the comment or string that holds a session of its own
+        self._margin = ""  # what stood before the last prompt
+        self._shapes: list[Shape] | None = None  # the list that is being printed
+        self._typed_ahead: list[_Input] | None = None  # the code without a prompt since the last one
+        self._assigned: set[str] = set()  # the names that the last prompt's own code assigned
+        self._unread_numbers: list[str] = []  # the places of the calls of @belapsed that gave no output
+
+    def take(self, place: str, raw: str) -> None:
+        line, *prompted = " ".join(raw.split()).split("julia>")
+        if line and (not prompted or ANY_OUTPUT.search(line)):
+            self._take_unprompted(place, line.strip(), _indent(raw))
+            line = ""
+        for code in prompted:
+            self._take_prompt(place, line.strip(), code.removesuffix(" |").strip())
+
+    def _take_unprompted(self, place: str, line: str, indent: int) -> None:
+        self.outputs.count_mentions(line)
+        inside, closer, line = line.rpartition(_CLOSERS.get(self._aside, "\n"))
+        if closer and inside:
+            self._take_line(place, inside.strip(), indent)
+        if closer or (self._aside == "#" and not line.startswith("#")):
+            self._leave_aside()
+        self._take_line(place, _without_margin(line.removeprefix(self._margin).strip()), indent)
+
+    def _take_line(self, place: str, line: str, indent: int) -> None:
+        if cell := _CELL.match(line):
+            self.start_cell(int(cell[1]) if cell[1].strip().isdecimal() else None)
+            line = line[cell.end() :]
+        if line.startswith(("```", "~~~")) and not self._is_quoted:
+            self._cut()
+            self._typed_ahead = None
+        elif out := _OUT.match(line):
+            self._cut()
+            self._take_printed(place, line[out.end() :], indent)
+        elif line and not self._take_printed(place, line, indent):
+            self._take_text(place, line)
+
+    def take_output(self, place: str, raw: str) -> None:
+        """Takes a line that is known not to be code."""
+        self._cut()
+        line = " ".join(raw.split())
+        self.outputs.count_mentions(line)
+        if ANY_OUTPUT.search(line):
+            self._comments.add(self.outputs.take(place, line, _indent(raw)))
+        else:
+            self._take_bare(place, line)
+
+    def start_cell(self, number: int | None) -> None:
+        self.end_input()
+        if not number or number != (self._cell or 0) + 1:  # Other cells have run in between, or none has.
+            self._session.forget_all()
+        self._cell, self._is_prompted = number or 0, False
+
+    def fail(self) -> None:
+        """Takes an error, which any statement since the last prompt may have raised."""
+        self._cut()
+        self._pairing.finish()
+        self._session.forget(self._assigned | self._session.take_recent())
+        self._session.take_recent()
+        self._assigned = set()
+
+    def finish(self) -> None:
+        self.end_input()
+        for place in self._unread_numbers:
+            self.outputs.pass_over(place, "a call of @belapsed whose own value is not shown on the next line")
+
+    @property
+    def _is_quoted(self) -> bool:
+        return self._splitter.quote in ("#=", '"""')
+
+    def _take_prompt(self, place: str, before: str, code: str) -> None:
+        if not self._aside and (self._is_quoted or before.startswith("#")):
+            self._aside = self._splitter.quote if self._is_quoted else "#"
+            self._splitter.cut()
+            self._session.forget_all()
+        elif self._aside == "#" and not before.startswith("#"):
+            self._leave_aside()
+        self._margin = before
+        if not code:  # The input for this prompt was echoed earlier.
+            return
+        if _is_output(code):
+            self.end_input()
+            self._take_unprompted(place, code, 0)
+            return
+        self._undo_echo(code)
+        self.end_input()
+        self._cell, self._is_prompted, self._typed_ahead = None, True, []
+        self._take_code(place, code)
+
+    def _undo_echo(self, code: str) -> None:
+        """Takes back what was typed ahead if the prompt repeats it, for then it has not run yet."""
+        ahead = self._typed_ahead or []
+        repeated = {each.text for each in split(code)} if ahead else set()
+        if any(each.statement.text.partition("\n")[0] in repeated for each in ahead):
+            self._session.forget(self._session.take_recent())
+            for expected in reversed([expected for each in ahead for expected in each.expected]):
+                self._pairing.withdraw(expected)
+
+    def end_input(self) -> None:
+        """Says that all input so far has finished, and has printed what it will."""
+        self._cut()
+        self._pairing.finish()
+        self._comments.clear()
+        self.outputs.end_trial()
+        self._session.take_recent()
+        self._last, self._assigned, self._typed_ahead = _NO_INPUT, set(), None
+
+    def _leave_aside(self) -> None:
+        self.end_input()
+        self._session.forget_all()
+        self._aside = self._margin = ""
+
+    def _take_printed(self, place: str, line: str, indent: int) -> bool:
+        """Takes a line if Julia or a shell printed it, and says whether it did."""
+        shapes, self._shapes = self._shapes, None
+        if self._is_quoted or line.startswith("#"):
+            return False
+        if _is_output(line):
+            self._cut()
+            self._comments.add(self.outputs.take(place, line, indent), is_doubtful=bool(MACRO.search(line)))
+        elif _ERROR.match(line):
+            self.fail()
+        elif _RESTART.search(line):
+            self._cut()
+            self._session.restart()
+        elif self._splitter.is_open:
+            return False
+        elif _OTHER_PROMPT.match(line):
+            self.end_input()
+        elif _GAP.fullmatch(line):
+            self._session.forget_all()
+        elif _LIST.match(line):
+            self._start_list()
+        elif shapes is not None and (shape := _SHAPE.fullmatch(line)):
+            shapes.append(tuple(map(int, shape[1].split(","))))
+            self._shapes = shapes
+        else:
+            return self._is_answer(line) or self._take_bare(place, line)
+        return True
+
+    def _is_answer(self, line: str) -> bool:
+        """Says whether the line is Julia's answer to a definition or to `@show`, which looks like code."""
+        macro, _, shown = self._last.statement.text.partition(" ")
+        is_shown = self._last.is_prompted and macro == "@show" and line.startswith(f"{shown} = ")
+        return is_shown or line.endswith((" method)", " methods)"))
+
+    def _start_list(self) -> None:
+        code = self._last.statement.code
+        is_named = self._last.is_prompted or ASSIGNMENT.match(code)
+        self._shapes = []
+        self._session.list_shapes((shown_name(code) or code) if is_named else None, self._shapes)
+
+    def _take_bare(self, place: str, line: str) -> bool:
+        """Takes a lone time or number, which has a meaning only after the call that gives it."""
+        if SOME_TIME.fullmatch(line):
+            if self._pairing.awaited("btime"):
+                self._comments.add([self.outputs.btime(place, line, is_comment=False)])
+            elif self._last.statement.code.startswith(("@b ", "@be ")):
+                self.outputs.pass_over(place, CHAIRMARKS)
+            return True
+        awaited = self._pairing.awaited("belapsed")
+        if awaited and awaited.call and awaited in self._last.expected and re.fullmatch(NUMBER, line):
+            self._comments.add([self.outputs.short(place, "belapsed", f"{line} s")])
+            del self._unread_numbers[-1:]
+            return True
+        return False
+
+    def _take_text(self, place: str, line: str) -> None:
+        if self._splitter.is_open or self._splitter.quote or not is_prose(line):
+            self._take_code(place, line)
+            return
+        if "=" in line:
+            self._session.forget(re.findall(rf"({WHOLE_NAME}) ?[-+*/]?=(?!=)", line))
+        if "!(" in line or "include(" in line:
+            self._session.run(line)
+        self._comments.take_prose(place, line)
+
+    def _take_code(self, place: str, line: str) -> None:
+        statements, comment = self._splitter.take(line)
+        for statement in statements:
+            self._follow(statement)
+            self._unread_numbers += [place] * ("@belapsed" in statement.code)
+        if self._is_prompted and not self._splitter.is_open:
+            self._is_prompted, self._assigned = False, self._session.take_recent()
+        if comment:
+            code = line.partition("#")[0] if not self._is_quoted else ""
+            self._comments.take(place, comment, code, self._last.expected if statements else ())
+
+    def _follow(self, statement: Statement) -> None:
+        last = self._last
+        if last.is_prompted and not self._is_prompted and last.statement == statement:
+            self._last = _Input(statement, False, last.expected)
+            return  # Some terminals repeat each input.
+        if self._cell is not None:  # A cell shows only the value of its last statement.
+            for each in last.expected:
+                if each.call and not each.is_sure:
+                    self._pairing.withdraw(each)
+        self._last = _Input(statement, self._is_prompted, tuple(expectations(self._session, statement)))
+        self._comments.follow(self._last.expected)
+        if self._typed_ahead is not None and not self._is_prompted:
+            self._typed_ahead.append(self._last)
+
+    def _cut(self) -> None:
+        if not self._is_quoted and (statement := self._splitter.cut()):
+            self._follow(statement)
+        self._is_prompted = False
+
+
+def _is_output(line: str) -> bool:
+    found = ANY_OUTPUT.search(line)
+    return bool(found and not _COMMENT_OR_STRING.search(line, 0, found.start()))
+
+
+def _indent(raw: str) -> int:
+    return len(raw) - len(raw.lstrip(" \t#>|"))
+
+
+def _without_margin(line: str) -> str:
+    if (margin := _MARGIN.match(line)) and not line.startswith("|>"):
+        return line[margin.end() :].removesuffix(" |" if "|" in margin[0] else "").strip()
+    return line
