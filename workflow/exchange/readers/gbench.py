@@ -1,121 +1,150 @@
-"""Google Benchmark's JSON. The wall time is read; the host's name and the program's path are not."""
+"""Google Benchmark's JSON. The wall time is read; the host's name and the program's path are not kept."""
 
-import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from datetime import datetime
 
 from ....platforms.facts import Machine
 from ...records.schema import Unrecognised
+from .gbench_groups import Benchmark, benchmarks, has_fits
+from .gbench_json import LIST, TIMES, Entry, Report, reports
+from .gbench_tally import tally
 from .reading import Found, Hints, Note, Result, Times, Unreadable, attempt
 from .text import Text, iso_date, label, seconds
 
-MARK = r'"benchmarks"\s{0,99}:\s{0,99}\['
-_OPENING = re.compile(r'^[ \t\[]{0,99}(?=\{\s{0,99}")', re.MULTILINE)
-_SUFFIX = re.compile(r"(.*)_(mean|median|stddev|cv|min|max|BigO|RMS)", re.DOTALL)
-_STATISTICS = {"min": "min_s", "median": "median_s", "mean": "mean_s", "max": "max_s", "stddev": "std_s"}
-_MOST_FAULTS = 20  # The decoder counts all the lines before each fault, so many would be slow.
+__all__ = ["MARK", "read", "tally"]
 
-Entry = dict[str, Any]
+_CONSOLE = r"Benchmark[ \t]{1,999}+Time(?:\(\w\w?\))?[ \t]{1,99}CPU(?:\(\w\w?\))?[ \t]{1,99}Iterations"
+_CSV = r'iterations"?[,;\t] ?"?real_time"?[,;\t] ?"?cpu_time'
+MARK = f"{LIST}|{TIMES}|{_CONSOLE}|{_CSV}"
+
+_TABLE = re.compile(rf'(?:(?P<console>{_CONSOLE})|{_CSV}).{{0,999}}(?:\n-+)?\n?"?(?P<first>[^\s",;]*)')
+_CTEST_PREFIX = re.compile(r"\n\d{1,5}: ")
+_STATISTICS = {"min": "min_s", "median": "median_s", "mean": "mean_s", "max": "max_s"}
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
-    """Reads every JSON document in the text, since a CI log may hold several among other lines."""
-    decoder, end, faults = json.JSONDecoder(strict=False), 0, 0
-    while faults < _MOST_FAULTS and (opening := _OPENING.search(text.whole, end)):
-        try:
-            document, end = decoder.raw_decode(text.whole, opening.end())
-        except json.JSONDecodeError as error:
-            end, faults = max(error.pos, opening.end() + 1), faults + 1
-            if re.search('"(?:context|benchmarks)"', text.whole[opening.end() : end]):
-                yield Unreadable(f"line {error.lineno}", f"the JSON is damaged or cut short ({error.msg})")
-        except (ValueError, RecursionError):
-            raise ValueError("its JSON is nested too deeply, or has a number that is too long") from None
+    """Reads every report in the text, since a CI log may hold several among other lines."""
+    whole = _CTEST_PREFIX.sub("\n", text.whole)
+    programs: dict[str, object] = {}
+    faults: list[tuple[int, str]] = []
+    for report in reports(whole):
+        faults += report.faults
+        program = report.context.get("executable")
+        for found in _report(report):
+            if isinstance(found, Result) and programs.setdefault(found.place, program) != program:
+                yield Note(
+                    "two programs have benchmarks of one name, which count as runs of one cell; "
+                    "to keep them apart, import each program's report with its own --engine"
+                )
+            yield found
+    first_words = {re.split(r'[\s",;]', place.removeprefix("benchmark "))[0] for place in programs}
+    for table in _TABLE.finditer(whole):
+        kind = "console table" if table["console"] else "CSV"
+        if table["first"].removesuffix("_mean") in first_words:
+            yield Note(f"passing over Google Benchmark's {kind}, since its JSON is there too")
         else:
-            if isinstance(document.get("benchmarks"), list):
-                yield from _document(document)
-    if faults == _MOST_FAULTS:
-        raise ValueError(f"it has {faults} or more pieces of damaged JSON; cut out the benchmark's own")
+            remedy = "run the program with --benchmark_out=FILE --benchmark_out_format=json, and import FILE"
+            faults.append((table.start(), f"Google Benchmark's {kind} is not read; {remedy}"))
+    line_ends = [match.start() for match in re.finditer("\n", whole)] if faults else []
+    for offset, cause in sorted(faults):
+        yield Unreadable(f"line {bisect_left(line_ends, offset) + 1}", cause)
 
 
-def _document(document: Entry) -> Iterator[Found]:
-    context = document["context"] if isinstance(document.get("context"), dict) else {}
-    entries = document["benchmarks"]
-    names = {entry["name"] for entry in entries if _is_named(entry)}
-    groups: dict[str, list[tuple[str | None, Entry]]] = {}
-    for index, entry in enumerate(entries, 1):
-        if not _is_named(entry):
+def _report(report: Report) -> Iterator[Found]:
+    entries, context = list[Entry](), report.context
+    for index, entry in enumerate(report.entries, 1):
+        if isinstance(entry, dict) and isinstance(entry.get("name"), str) and label(entry["name"]):
+            entries.append(entry)
+        else:
             yield Unreadable(f"benchmark {index}", "it has no name")
-            continue
-        name, aggregate = _name_and_aggregate(entry, names)
-        if aggregate in ("BigO", "RMS"):
-            yield Note("fits of complexity, BigO and RMS, hold no time")
-        else:
-            groups.setdefault(name, []).append((aggregate, entry))
+    if report.has_other_text:
+        yield Note("passing over text between the benchmarks, such as the program's own output")
+    if has_fits(entries):
+        yield Note("fits of complexity, BigO and RMS, hold no time")
     try:
         _date(context)
     except ValueError as error:
-        yield Note(f"the date stays unknown: {error}")
+        yield Note(f"the date stays unknown, unless --date gives it: {error}")
         context = context | {"date": None}
-    for name, group in groups.items():
-        yield attempt(_result, f"benchmark {label(name)}", name, group, context)
+    for name, benchmark in benchmarks(entries).items():
+        if name != (label(benchmark.name) or benchmark.name):
+            yield Note("benchmarks that share a name are told apart by a mark after it, such as #2")
+        yield from _notes_on_aggregates(benchmark)
+        yield attempt(_result, f"benchmark {name}", name, benchmark, context)
 
 
-def _is_named(entry: object) -> bool:
-    return isinstance(entry, dict) and isinstance(entry.get("name"), str) and bool(label(entry["name"]))
+def _date(context: Entry) -> tuple[datetime | None, tuple[str, ...]]:
+    """Reads the date, which the oldest files write as 2015/03/17-18:40:25.
 
-
-def _name_and_aggregate(entry: Entry, names: set[str]) -> tuple[str, str | None]:
-    """Returns the benchmark's name, and which aggregate this is. Older files tell that only by a suffix."""
-    name, kind = entry["name"], entry.get("run_type")
-    suffix = _SUFFIX.fullmatch(name)
-    if kind == "aggregate":
-        base, _, last = name.rpartition("_")
-        return str(entry.get("run_name") or base or name), str(entry.get("aggregate_name") or last)
-    # A benchmark may itself be named x_mean, but an aggregate never comes without x_stddev.
-    if not kind and suffix and (f"{suffix[1]}_stddev" in names or suffix[2] in ("BigO", "RMS")):
-        return suffix[1], suffix[2]
-    return name, None
-
-
-def _date(context: Entry) -> tuple[Any, tuple[str, ...]]:
-    """Reads the date, which the oldest files write as 2015/03/17-18:40:25."""
+    Old versions on Windows write it by the program's locale, so its order of day and month is unknown.
+    """
     date = context.get("date")
     return iso_date(re.sub(r"^(\d{4})/(\d\d)/(\d\d)[- ]", r"\1-\2-\3T", str(date))) if date else (None, ())
 
 
-def _result(place: str, name: str, group: list[tuple[str | None, Entry]], context: Entry) -> Result:
-    runs, first = [entry for aggregate, entry in group if not aggregate], group[0][1]
+def _result(place: str, name: str, benchmark: Benchmark, context: Entry) -> Result:
+    entries = benchmark.entries
+    first = entries[0]
     failed, skipped = (
-        next((entry for _, entry in group if entry.get(key) is True), None)
+        next((entry for entry in entries if entry.get(key) is True), None)
         for key in ("error_occurred", "skipped")
     )
     reason, times = None, Times()
     if stopped := failed or skipped:
         reason = label(stopped.get("error_message") or stopped.get("skip_message")) or "no reason is given"
-    elif runs:
-        times = Times(tuple(map(_time, runs)))
+    elif benchmark.runs:
+        times = Times(tuple(map(_time, benchmark.runs.values())))
     else:
-        times = Times((), **{_STATISTICS[kind]: _time(entry) for kind, entry in group if kind in _STATISTICS})
+        found = _in_time(benchmark)
+        levels = {field: _time(found[kind]) for kind, field in _STATISTICS.items() if kind in found}
+        if not levels.keys() - {"max_s"}:
+            raise ValueError("it has no run, and no mean, median or minimum among its aggregates")
+        times = Times((), **levels, std_s=_spread(benchmark))
     date, assumed = _date(context)
-    if not stopped and any("time_unit" not in entry for _, entry in group):
+    if not stopped and any("time_unit" not in entry for entry in entries):
         assumed += ("a time without a unit is in nanoseconds, as in the oldest versions",)
     stated = {
         key: label(source.get(key)) for source, key in ((first, "label"), (context, "library_build_type"))
     }
     return Result(
         place,
-        Unrecognised(name=label(name) or name),
+        Unrecognised(name=name),
         {"fw": times},
         status="failed" if failed else "skipped" if skipped else "ok",
         reason=reason,
         threads=_count(first.get("threads")),
         machine=Machine(logical_cpus=_count(context.get("num_cpus"))),
         date=date,
-        repetitions=None if runs else _count(first.get("repetitions")),
+        repetitions=None if benchmark.runs else _count(first.get("repetitions")),
         stated={key: value for key, value in stated.items() if value},
-        assumptions=assumed,
+        assumptions=assumed + benchmark.assumptions,
     )
+
+
+def _in_time(benchmark: Benchmark) -> dict[str, Entry]:
+    """Returns the aggregates that are times. One that is a percentage has a `time_unit` all the same."""
+    aggregates = benchmark.aggregates.items()
+    return {kind: entry for kind, entry in aggregates if entry.get("aggregate_unit") != "percentage"}
+
+
+def _spread(benchmark: Benchmark) -> float | None:
+    """Returns the standard deviation, unless it is no number, as old versions give for equal times."""
+    with suppress(KeyError, ValueError):
+        if (spread := _time(_in_time(benchmark)["stddev"])) >= 0:
+            return spread
+    return None
+
+
+def _notes_on_aggregates(benchmark: Benchmark) -> Iterator[Note]:
+    """Names the aggregates that are lost. With the runs at hand none is, and `cv` follows from the others."""
+    if not benchmark.runs:
+        kept = {"cv", *(_in_time(benchmark).keys() & _STATISTICS)}
+        kept |= set() if _spread(benchmark) is None else {"stddev"}
+        for kind in sorted(benchmark.aggregates.keys() - kept):
+            yield Note(f"passing over the aggregate {label(kind)}, which is no time that a record can hold")
 
 
 def _time(entry: Entry) -> float:

@@ -1,0 +1,56 @@
+"""Counts the benchmarks in Google Benchmark's JSON without parsing it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from .gbench_groups import AGGREGATES, FITS
+from .gbench_json import LIST
+
+_LIST = re.compile(LIST)
+_TOKEN = re.compile(rf"\{{[^{{}}]*+\}}|\]|{LIST}")
+_NAME = re.compile(r'"name"\s{0,9}:\s{0,9}"((?:[^"\\]++|\\.)*+)"')
+_FIRST_REPETITION = re.compile(r'"repetition_index"\s{0,9}:\s{0,9}0\s{0,99}[,}]')
+_LONGEST_ENTRY = 100_000
+
+
+class _List:
+    """The benchmarks of one list. Each has a name, and at most one first repetition."""
+
+    def __init__(self) -> None:
+        self._names: set[int] = set()
+        self._summarised: set[int] = set()
+        self._first_repetitions = 0
+
+    def __len__(self) -> int:
+        return max(len(self._names), self._first_repetitions)
+
+    def add(self, entry: str) -> None:
+        if not (match := _NAME.search(entry)):
+            return
+        name = match[1]
+        base, _, last = name.rpartition("_")
+        may_be_aggregate = last in AGGREGATES or last in FITS or hash(base) in self._summarised
+        if '"aggregate"' in entry or (may_be_aggregate and '"iteration"' not in entry):
+            if last == "mean":
+                self._names.add(hash(base))
+                self._summarised.add(hash(base))
+        else:
+            self._names.add(hash(name))
+            self._first_repetitions += bool(_FIRST_REPETITION.search(entry))
+
+
+def tally(blocks: Iterable[str]) -> Iterator[int]:
+    """Yields, after each block, how many benchmarks the text surely holds so far."""
+    earlier, current, is_open, rest = 0, _List(), False, ""
+    for block in blocks:
+        text, at = f"{rest}\n{block}" if rest else block, 0
+        while token := (_TOKEN if is_open else _LIST).search(text, at):
+            at = token.end()
+            if token[0].startswith("{"):
+                current.add(token[0])
+            else:
+                earlier, current, is_open = earlier + len(current), _List(), token[0] != "]"
+        # An entry may go on in the next block.
+        opening = text.rfind("{", max(at, len(text) - _LONGEST_ENTRY)) if is_open else -1
+        rest = text[opening:] if opening >= 0 else ""
+        yield earlier + len(current)
