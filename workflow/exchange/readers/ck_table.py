@@ -1,25 +1,36 @@
 """Collective Knowledge's table of results, as pasted from a browser. A cell may span lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ....kernels.problems import Network, Pass
+from ....kernels.problems import Pass
 from ....platforms.facts import Machine
-from ...records.schema import Unrecognised
-from ...workloads.catalogue import network
-from .reading import Found, Hints, Result, Times, Unreadable, attempt
+from .ck_cells import dtype_in, passes_that_ran, workload
+from .reading import Found, Hints, Note, Result, Times, Unreadable, attempt
 from .text import NUMBER, Text, label, seconds
 
 MARK = r"All raw files\s{0,9}[|\t]"
 _ROW = re.compile(r"[| ]{0,9}\d{1,6}\) ?\w{1,40} {0,9}[|\t]")
 _JOINED = re.compile(r"(?<=[|\t])(?= ?\d{1,6}\) ?[0-9a-f]{16}\b)")  # This splits rows that share a line.
-_COLUMNS: dict[Pass, str] = {"fw": "fw time (sec.)", "fwbw": "fwbw time (sec.)"}
+_ANY_ROW = re.compile(rf"\n{_ROW.pattern}|[|\t] ?\d{{1,6}}\) ?[0-9a-f]{{16}} {{0,9}}(?=[|\t])")
+_TIME_COLUMN = re.compile(r"(fw|bw|fwbw) time ?\((\w{1,12})\.?\)")
+_PASSES: dict[str, Pass] = {"fw": "fw", "bw": "bw", "fwbw": "fwbw"}
 _NEEDED = ("network", "batch size", "fail?")
 # A cell of times holds the minimum, then the expected value ± half the range.
 _TIMES = re.compile(
     rf"({NUMBER})(?: ?\(({NUMBER}) ?[^\d ]{{1,5}} ?({NUMBER})\))?(?: ?(\d{{1,9}}) repetitions?)?"
 )
-_CAFFE2 = re.compile(r"caffe2-benchmark-(alexnet|overfeat|vgga|inception|mlp)")
+
+
+def tally(blocks: Iterable[str]) -> Iterator[int]:
+    """Yields, after each block, how many rows have followed the first heading."""
+    count, has_begun = 0, False
+    for block in blocks:
+        if has_begun:
+            count += len(_ANY_ROW.findall(f"\n{block}"))
+        elif heading := re.search(MARK, block):
+            count, has_begun = len(_ANY_ROW.findall(block, heading.start())), True
+        yield count
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
@@ -40,39 +51,26 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
         if is_heading:
             heads = [cell.lower() for cell in cells[:40]]
             del heads[heads.index("replay") + 1 if "replay" in heads else len(heads) :]
+            for head in heads:
+                if re.search(r"\btime\b|^(?:fw|bw|fwbw)$", head) and not _TIME_COLUMN.fullmatch(head):
+                    yield Note(
+                        f"passing over the column {label(head)}; a time's column is like FW time (sec.)"
+                    )
         else:
             yield attempt(_result, f"line {number}", dict(zip(heads, cells, strict=False)))
         if any(cell in ("Yes", "No") for cell in cells[len(heads) :]):
             yield Unreadable(f"after line {number}", "a row does not start with its number and ID")
 
 
-def workload(name: str, batch: int | None) -> tuple[str, Network | Unrecognised]:
-    """Maps Caffe2's benchmark networks to ours. Caffe's models of the same names have other layers."""
-    if batch and (ours := _CAFFE2.fullmatch(name)):
-        problem = network(ours[1]).at_batch(batch).problem
-        assert problem.op == "network"
-        return ours[1], problem
-    return name, Unrecognised(name=name, batch=batch)
-
-
 def _result(place: str, row: dict[str, str]) -> Result:
     failed = row.get("fail?", "").lower().partition(" ")[0]
     if not all(map(row.get, _NEEDED)) or failed not in ("yes", "no"):
         raise ValueError("the row's cells do not fit the columns Network, Batch size and Fail?")
-    times, repetitions = dict[Pass, Times](), None
-    for name, column in _COLUMNS.items():
-        if failed == "no" and (cell := row.get(column)):
-            if not (match := _TIMES.fullmatch(cell)):
-                raise ValueError(f"expected a time such as `0.119 (0.131 ± 0.051)`, not {cell!r:.60}")
-            least, expected, half_range = (
-                None if each is None else seconds(each) for each in match.groups()[:3]
-            )
-            times[name] = Times(min_s=least, expected_s=expected, half_range_s=half_range)
-            repetitions = _count(match[4])
-    if failed == "no" and not times:
-        raise ValueError("the row has no time, and is not marked as failed")
+    times, repetitions = _times(row) if failed == "no" else ({}, None)
     engine, version = _engine(row.get("dnn engine", ""))
-    title, problem = workload(label(row["network"]) or "", _count(row["batch size"]))
+    model = label(row["network"]) or ""
+    dtype = dtype_in([model, engine or ""])
+    title, problem = workload(model, _count(row["batch size"]), dtype, is_dtype_named=True)
     kind, platform, gpu = row.get("type", "").lower(), label(row.get("platform")), label(row.get("gpgpu"))
     return Result(
         place,
@@ -91,8 +89,27 @@ def _result(place: str, row: dict[str, str]) -> Result:
         alias=row["all raw files"].partition(")")[2].strip().lower(),
         repetitions=repetitions,
         num_batches=_count(row.get("num batches")),
-        dtype=None if problem.op == "other" else "float32",
+        dtype=dtype or (None if problem.op == "other" else "float32"),
     )
+
+
+def _times(row: dict[str, str]) -> tuple[dict[Pass, Times], int | None]:
+    """Returns the times of the passes that ran, and how many repetitions they had."""
+    times, counts = dict[Pass, Times](), dict[Pass, int | None]()
+    for head, cell in row.items():
+        if cell and (column := _TIME_COLUMN.fullmatch(head)):
+            if not (match := _TIMES.fullmatch(cell)):
+                raise ValueError(f"expected a time such as `0.119 (0.131 ± 0.051)`, not {cell!r:.60}")
+            least, expected, half_range = (
+                None if each is None else seconds(each, column[2]) for each in match.groups()[:3]
+            )
+            name = _PASSES[column[1]]
+            times[name] = Times(min_s=least, expected_s=expected, half_range_s=half_range)
+            counts[name] = _count(match[4])
+    if not times:
+        raise ValueError("the row has no time, and is not marked as failed")
+    ran = passes_that_ran({name: bool(each.min_s or each.expected_s) for name, each in times.items()})
+    return {name: times[name] for name in ran}, counts[ran[-1]]
 
 
 def _engine(cell: str) -> tuple[str | None, str | None]:
