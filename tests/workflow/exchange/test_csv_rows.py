@@ -115,7 +115,9 @@ def test_plain_titles_and_comments_need_no_message():
     assert (len(reading.records), reading.notes, reading.unreadable) == (1, [], [])
 
 
-@pytest.mark.parametrize("line", [ROW.replace(",", ";"), ROW.replace(",", "\t"), f'"{ROW}"', ",gemn,,,,0.5"])
+@pytest.mark.parametrize(
+    "line", [ROW.replace(",", ";"), ROW.replace(",", "\t"), f'"{ROW}"', ",gemn,,,,0.5", 'box,"gemn,8,8,8,0.5']
+)
 def test_a_lost_row_is_unreadable(line):
     assert [each.place for each in lines(HEAD, ROW, line).unreadable] == ["line 3"]
 
@@ -136,6 +138,12 @@ def test_a_second_time_is_reported():
 def test_a_stray_quote_costs_only_its_own_row():
     reading = lines(f"{HEAD},remark", f'{ROW},"two', 'lines"', f'{ROW},"fast', ROW)
     assert faults(reading) == ["line 4: a quote is not closed"] and len(reading.records) == 2
+
+
+def test_two_stray_quotes_do_not_make_a_row_part_of_a_name():
+    reading = lines(HEAD, f'"{ROW}', 'my "box,gemm,8,8,8,0.7', 'box,"matmul,8,8,8,0.9', ROW)
+    assert faults(reading) == [f"line {each}: a quote is not closed" for each in (2, 4)]
+    assert [each.cell.platform for each in reading.records] == ['my "box', "box"]
 
 
 def test_a_huge_field():

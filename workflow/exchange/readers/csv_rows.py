@@ -52,9 +52,11 @@ def rows_below(lines: list[str], first: int, header: Header) -> Iterator[Row | U
     for index, cells, is_closed in _records(lines, header):
         row, line = _row(first + index, cells, header), lines[index]
         aside = _aside(row)
-        if aside == "title" and _has_result_cells(line):
+        if aside == "title" and line.count('"') % 2 and _is_as_wide(line, header):
+            yield Unreadable(f"line {row.line}", "a quote is not closed")
+        elif aside == "title" and _has_result_cells(line):
             cause = f"its cells do not line up with the header's, which {header.separator!r} separates"
-            yield Unreadable(f"line {row.line}", cause if is_closed else "a quote is not closed")
+            yield Unreadable(f"line {row.line}", cause)
         elif aside:
             if row.has_time or _mentions_result(line):
                 yield Remark(row.line, aside, f"passing over {quoted(line)} as a {aside}")
@@ -103,17 +105,23 @@ def _records(lines: list[str], header: Header) -> Iterator[tuple[int, list[str],
 
     start = 0
     for cells in split_cells(feed(), header.separator):
-        swallowed = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
-        if any(
-            line.count(header.separator) >= len(header.columns) - 1 or _has_result_cells(line)
-            for line in swallowed
-        ):
+        if any(_holds_rows(cell, header) for cell in cells if "\n" in cell):
             for index in range(start, end):
                 alone = _cells_of(lines[index], header)
                 yield index, alone, not any("\n" in cell for cell in alone)
         elif cells:
             yield start, cells, True
         start = end
+
+
+def _holds_rows(cell: str, header: Header) -> bool:
+    """Says whether a cell of several lines looks like rows of the table."""
+    lines = cell.split("\n")
+    return any(map(_has_result_cells, lines)) or any(_is_as_wide(line, header) for line in lines[1:])
+
+
+def _is_as_wide(line: str, header: Header) -> bool:
+    return line.count(header.separator) >= len(header.columns) - 1
 
 
 def _cells_of(line: str, header: Header) -> list[str]:

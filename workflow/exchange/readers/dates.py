@@ -5,7 +5,6 @@ that makes a date. So a reading counts only if its day, month and year are the c
 """
 
 import re
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from dateutil import parser
 
+from .spreadsheet import narrow
 from .text import IN_UTC, iso_date
 
 _LONGEST = 100
@@ -102,7 +102,7 @@ def _read(cell: str) -> Dated | dict[str, Dated]:
     """Returns the date or, if the column has to settle the order, a date for each order that fits."""
     if len(cell) > _LONGEST:
         raise ValueError(f"is not a date; {_FIX}")
-    text = " ".join(unicodedata.normalize("NFKC", cell).split())
+    text = " ".join(narrow(cell).split())
     if re.fullmatch(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?", text):
         return _compact(text)
     with suppress(ValueError):
