@@ -10,6 +10,7 @@ from .options import AsJson, print_json
 
 if TYPE_CHECKING:
     from ..exchange.importing import Reading
+    from ..exchange.misreadings import Misreading
     from ..records.schema import Record
 
 _ROWS_SHOWN = 50
@@ -64,7 +65,8 @@ def import_files(
                     notify(f"{path}: a record is never changed, so the flags do not apply to it")
             else:
                 report |= _report_reading(path, found, strict)
-                records, added = importer.add(found.records)
+                records, added = importer.add(found.records, found.hashes)
+                report |= _report_misreadings(path, importer.retract_misreadings(found, records))
         except InputError as error:
             notify(f"error: {error}")
             reports.append(report | {"error": str(error)})
@@ -100,6 +102,27 @@ def _report_reading(path: Path, reading: "Reading", strict: bool) -> dict[str, o
     for text in (*reading.notes, *(f"assuming that {each}" for each in reading.assumptions)):
         notify(f"{path}: {text}")
     return {"unreadable": faults, "notes": reading.notes, "assumptions": reading.assumptions}
+
+
+def _report_misreadings(path: Path, found: "list[Misreading]") -> dict[str, object]:
+    """Prints the earlier records that were retracted, and those in doubt. Returns the same for --json."""
+    found = sorted(
+        found, key=lambda each: not each.doubt
+    )  # Those in doubt need the user, so they come first.
+    for each in found[:_LINES_SHOWN]:
+        old = f"{each.record.id} ({each.record.cell.title})"
+        if each.doubt:
+            notify(f"{path}: {old} may be a misreading of {each.right[0].id}, but is kept: {each.doubt}")
+        else:
+            notify(f"{path}: retracted {old}: {each.why}")
+    if len(found) > _LINES_SHOWN:
+        notify(f"{path}: {len(found) - _LINES_SHOWN} more are retracted or in doubt; --json lists them")
+    if found and found[0].doubt:
+        notify(f"{path}: `benchbook retract ID --why TEXT` hides a record that is wrong")
+    return {
+        "retracted": [each.record.id for each in found if not each.doubt],
+        "doubtful": [{"id": each.record.id, "why": each.doubt} for each in found if each.doubt],
+    }
 
 
 def _problems(records: "list[Record]") -> list[str]:

@@ -1,25 +1,30 @@
 """Turns other tools' results into records, and adds those that the store lacks."""
 
+import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import get_args
 
 from ...kernels.problems import Pass
 from ..analysis.rows import index_of
 from ..base.errors import InputError, notify
+from ..records.annotations import Retraction
 from ..records.identity import content_id
+from ..records.provenance import origin
 from ..records.schema import IMPORTED, AnyCell, AnyEngine, Imported, Project, Record, Reported, Software
 from ..records.scrubbing import scrub
 from ..records.store import Store, encode_record
 from ..workloads.definitions import definition_of
 from .bundle import Bundle, check_record, read_bundle
+from .misreadings import Misreading, misreadings
 from .readers import audit
-from .readers.formats import Source, read_folder, read_text
+from .readers.formats import Source, points, read_folder, read_text, tallies
 from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
-from .readers.text import Text, read_bytes
+from .readers.text import Text, blocks, read_bytes
 
 MAX_RESULTS = 100_000
 # The first three keys mark a raw record, and the last marks Google Benchmark's JSON.
@@ -31,8 +36,14 @@ class Reading:
     """All that was found in one file. The records are not yet stored."""
 
     records: list[Record] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)  # what each record was made from
     unreadable: list[Unreadable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    sha256: str | None = None  # None for a folder, whose results each have their own
+
+    @property
+    def hashes(self) -> list[str | None]:
+        return [each.sha256 or self.sha256 for each in self.results]
 
     @property
     def assumptions(self) -> list[str]:
@@ -44,14 +55,19 @@ def read_file(path: Path, hints: Hints) -> Bundle | Reading:
     """Recognises the format by the content. Text is read only once, so it may come from a pipe."""
     try:
         if path.is_dir():
+            _check_count(sum(1 for _ in islice(points(path), MAX_RESULTS + 1)))
             return _collect(read_folder(path, hints), hints)
         content = read_bytes(path)
         if content.startswith(b"PK\x03"):
             return read_bundle(path)
+        for count in tallies(blocks(content)):  # Counting is far cheaper than reading.
+            _check_count(count)
         text = Text.decode(content)
         keys = set(_KEYS.findall(text.whole)) if text.whole.lstrip().startswith("{") else set()
         if not keys or "benchmarks" in keys:
-            return _collect(read_text(text, hints), hints)
+            return replace(
+                _collect(read_text(text, hints), hints), sha256=hashlib.sha256(content).hexdigest()
+            )
         bundle = Bundle()
         bundle.add_record(content)
         return bundle
@@ -71,13 +87,18 @@ def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
         else:
             try:
                 reading.records.append(_record(source, found, hints))
+                reading.results.append(found)
             except ValueError as error:
                 reading.unreadable.append(Unreadable(found.place, cause_of(error)))
             notes |= dict.fromkeys(_notes_on_flags(found, hints))
-        if len(reading.records) + len(reading.unreadable) > MAX_RESULTS:
-            raise ValueError(f"it has more than the limit of {MAX_RESULTS:,} results; split it")
+        _check_count(len(reading.records) + len(reading.unreadable))
     reading.notes = list(notes)
     return reading
+
+
+def _check_count(results: int) -> None:
+    if results > MAX_RESULTS:
+        raise ValueError(f"it has more than the limit of {MAX_RESULTS:,} results; split it")
 
 
 class Importer:
@@ -96,11 +117,11 @@ class Importer:
             self._remember(record)
         return added
 
-    def add(self, records: Sequence[Record]) -> tuple[list[Record], int]:
+    def add(self, records: Sequence[Record], hashes: Sequence[str | None] = ()) -> tuple[list[Record], int]:
         """Adds all the new records or none. Returns every record as it is stored, and how many are new.
 
         Equal runs in one file are all kept: the nth is new if the store has fewer than n. So a log that has
-        grown, or overlaps another, adds only what is new.
+        grown, or overlaps another, adds only what is new. `hashes` has that of each record's file.
         """
         if not self._has_read_store:
             entries = index_of(self._store).entries(notify, with_retracted=True)
@@ -108,7 +129,7 @@ class Importer:
                 self._remember(record)
             self._has_read_store = True
         bundle, stored, seen, runs = Bundle(), [], Counter[str](), self._last_run.copy()
-        for record in records:
+        for record, sha256 in zip_longest(records, hashes):
             assert record.imported
             identity = _identity(record)
             seen[identity] += 1
@@ -116,11 +137,26 @@ class Importer:
                 stored.append(self._by_identity[identity][seen[identity] - 1])
                 continue
             runs[record.key] += 1
-            numbered = record.imported.changed(run=runs[record.key])
+            numbered = record.imported.changed(run=runs[record.key], file_sha256=sha256)
             record_id, content = encode_record(record.changed(imported=numbered))
             bundle.add_record(content)
             stored.append(bundle.records[record_id])
         return stored, self.merge(bundle)
+
+    def retract_misreadings(self, reading: Reading, stored: Sequence[Record]) -> list[Misreading]:
+        """Retracts what an earlier benchbook misread in a file that `add` has stored, unless it is in doubt.
+
+        A record that someone has retracted or restored is left as it is.
+        """
+        judged = {each.record for each in self._store.annotations(Retraction, notify)}
+        imports = (each for same in self._by_identity.values() for each in same if each.id not in judged)
+        found = list(misreadings(list(zip(reading.results, stored, strict=True)), imports))
+        if sure := [each for each in found if not each.doubt]:
+            token = origin()
+            self._store.annotate(
+                *(Retraction(record=each.record.id, origin=token, why=each.why) for each in sure)
+            )
+        return found
 
     def _remember(self, record: Record) -> None:
         if record.imported and record.id not in self._known_ids:

@@ -126,8 +126,11 @@ class Index:
         if matches and all(name.startswith(min(matches, key=len)) for name in matches):
             matches = [min(matches, key=len)]
         if not (matches and len(text) >= _UNMISTAKABLE_DIGITS):
-            rows = (entry.row for entry in self.entries(lambda _: None, with_retracted=True))
-            aliases = {row["alias"].lower(): row["id"] for row in rows if row["alias"]}  # The newest wins.
+            retracted = self._store.retractions(lambda _: None)
+            entries = self.entries(lambda _: None, with_retracted=True)
+            rows = (each.row for each in sorted(entries, key=lambda each: each.id not in retracted))
+            # Of the records that share an alias, the newest that is not retracted wins.
+            aliases = {row["alias"].lower(): row["id"] for row in rows if row["alias"]}
             matches = [text] if text in aliases else [*matches, *(a for a in aliases if a.startswith(text))]
             matches = [aliases.get(matches[0], matches[0])] if len(matches) == 1 else matches
         if not matches:

@@ -25,9 +25,10 @@ from ..base.values import spelt
 from .caveats import Caveats
 from .identity import content_id
 
-FORMAT = 5
+FORMAT = 6
 IMPORTED = "imported"  # the origin of every result of another tool
 UNKNOWN_ENGINE = "unknown"
+SHORTEST_S = 1e-15  # Rates and ratios of a shorter time could overflow.
 FALLBACK = "fallback"  # An engine that could not run its fastest way has this key in `algorithms`.
 STAND_IN_GPU = "benchbook stand-in"  # the GPU that the tests' stand-in for NVIDIA's driver reports
 
@@ -35,8 +36,9 @@ Device = Literal["cpu", "cuda"]
 Status = Literal["ok", "failed", "skipped"]
 Turn = Literal["sample", "process"]  # how often two engines, or two versions of one, took turns
 Id = Annotated[str, Field(pattern=r"^[a-f][0-9a-f]{15}$")]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Seconds = Annotated[float, Field(ge=0)]
-Time = Annotated[float, Field(ge=1e-15)]
+Time = Annotated[float, Field(ge=SHORTEST_S)]
 
 
 class Model(BaseModel):
@@ -314,6 +316,7 @@ class Imported(Model):
     dtype: str | None = None
     stated: dict[str, str] = Field({}, description="The source's other statements, such as a throughput.")
     assumptions: tuple[str, ...] = Field((), description="What the file does not say, and was assumed.")
+    file_sha256: Sha256 | None = Field(None, description="The hash of the file; null before format 6.")
 
 
 class Record(Model):

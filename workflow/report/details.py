@@ -135,6 +135,7 @@ def _print_imported(record: Record, imported: Imported) -> None:
     facts: Facts = [
         ("source", record.source),
         ("its ID there", imported.alias),
+        ("file's SHA-256", imported.file_sha256),
         ("repetitions", imported.repetitions),
         ("samples", imported.num_batches),
         ("type", record.cell.engine.device),

@@ -13,7 +13,7 @@ from benchbook.workflow.exchange import importing
 from benchbook.workflow.exchange.readers import text
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.workloads.operators import NAMES
-from logs import CONV, CSV, DARKNET, DEEPCL, JULIA, TEXTS, ck_table, gbench, read
+from logs import CONV, CSV, DARKNET, DEEPCL, JULIA, TEXTS, ck_table, gbench, invoke, read, write
 
 
 def each_line(form):
@@ -187,7 +187,34 @@ def test_a_result_that_cannot_be_read_is_reported_by_its_line(damaged, line, lef
 
 def test_an_open_quote_does_not_swallow_rows_in_silence():
     reading = read(CSV.replace("stem", '"stem'))
-    assert len(reading.records) == 1 and reading.unreadable[0].place == "lines 3 to 5"
+    assert len(reading.records) == 2 and reading.unreadable[0].place == "line 3"
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+@pytest.mark.parametrize("log", [DARKNET, CONV, CONV.replace("VALID", "INVALID")])
+def test_a_log_in_any_letter_case(log, case):
+    reading = read(log + case(log))
+    assert reading.records == read(log * 2).records and not reading.unreadable
+
+
+def test_a_run_that_lacks_iterations_is_reported():
+    reading = read(CONV + CONV.replace("iterations: 2", "iterations: 3"), machine="M")
+    assert reading.notes == ["line 14 announces 3 iterations, but the log has times for only 2"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "date , platform , op , m , n , k , time_s\n2024-03-25 13:30:00 , A , gemm , 1 , 2 , 3 , 1",
+        "date | platform | op | m | n | k | time_s\n2024-03-25T13:30:00Z | A | gemm | 1 | 2 | 3 | 1",
+        "date,platform,op,m,n,k,time_s\n2024-03-25 14:30:00 +0100,A,gemm,1,2,3,1",
+        "date,platform,op,m,n,k,time_s\n2024-03-25 01:30:00 PM,A,gemm,1,2,3,1",
+        "platform\top\tdate\tm\tn\tk\ttime_s\nA\tgemm\t2024-03-25 14:30:00 +0100\t1\t2\t3\t1",
+    ],
+)
+def test_the_date_of_a_row_is_not_taken_for_a_timestamp(table):
+    (record,) = read(table).records
+    assert (record.date.isoformat(), record.cell.platform) == ("2024-03-25T13:30:00+00:00", "A")
 
 
 @pytest.mark.parametrize("content", ["some notes", b"\x89PNG\r\n\x00\xff", '{"a": 1}', ""])
@@ -203,6 +230,38 @@ def test_the_limits(monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 1 << 20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read(DEEPCL + " " * (1 << 20))
+
+
+@pytest.mark.parametrize("form", ["crlf", "cr", "utf-16", "colours", "gh", "text around"])
+@pytest.mark.parametrize("name", TEXTS)
+def test_too_many_results_are_counted_without_being_read(name, form, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK", 100)
+    path = write(FORMS[form](TEXTS[name] * 3))
+    count = len(read(path).records)
+    monkeypatch.setattr(importing, "MAX_RESULTS", count)
+    assert len(read(path).records) == count
+    monkeypatch.setattr(importing, "MAX_RESULTS", count - 1)
+    monkeypatch.setattr(importing, "read_text", lambda *_: pytest.fail("it was read"))
+    with pytest.raises(InputError, match=f"limit of {count - 1} results"):
+        read(path)
+
+
+@pytest.mark.parametrize(("time", "unit"), [("1e-320", "s"), ("1e-320", "ns"), ("1e-9", "ns")])
+def test_a_time_that_is_too_short_is_named(time, unit):
+    entry = gbench({"name": "a", "real_time": 7777, "time_unit": unit}).replace("7777", time)
+    table = f"platform,op,m,n,k,time_{unit},gflops\nA,gemm,1,2,3,{time},1"
+    for reading in map(read, [table, entry]):
+        (cause,) = [each.reason for each in reading.records] + [each.cause for each in reading.unreadable]
+        assert "too short for any clock" in cause
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
+def test_a_name_with_a_no_break_space_is_found_as_it_was_copied(space):
+    invoke("import", write(CSV.replace("Büro", f"my{space}box")))
+    for name in (f"my{space}box", "my box"):
+        assert [row["platform"] for row in invoke("list", "--platform", name, "--json").json] == [
+            "my box"
+        ] * 3
 
 
 @pytest.mark.parametrize("name", TEXTS)

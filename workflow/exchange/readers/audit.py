@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean, median
 
 from ...records.caveats import Caveat, Kind
+from ...records.schema import SHORTEST_S
 from ...workloads.definitions import definition_of
 from .reading import Result, Times
 from .text import last_place
@@ -22,6 +23,8 @@ def impossible(result: Result) -> str | None:
         levels = [each for each in stated if each is not None]
         if (least := min((*times.values_s, *levels), default=1)) <= 0:
             return f"its time is logged as {least:g} s" + (", below its clock's resolution" * (least == 0))
+        if least < SHORTEST_S:
+            return f"its time is logged as {least!r} s, which is too short for any clock to measure"
         if levels and ((times.min_s or 0) > min(levels) or (times.max_s or max(levels)) < max(levels)):
             return "its median or mean is not between its minimum and its maximum"
     return None

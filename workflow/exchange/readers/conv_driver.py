@@ -1,17 +1,18 @@
 """A convolution driver's log: per run, three lines of sizes, a time per iteration, a verdict and a rate."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 
 from ....kernels.problems import Conv, Pair, Window
 from ...records.schema import Unrecognised
-from .reading import Found, Hints, Result, Throughput, Times, Unreadable, attempt
-from .text import NUMBER, WHOLE, Text, last_place, seconds
+from .reading import Found, Hints, Note, Result, Throughput, Times, Unreadable, attempt
+from .text import NUMBER, WHOLE, Text, last_place, running_count, seconds
 
-MARK = r"(?:Input|Filter) size:\s{1,9}[NK]\s?="
+MARK = r"(?i)(?:Input|Filter) size:\s{1,9}[NK]\s?="
 _LARGEST_STEP = 16  # the largest stride and dilation that are tried
+_ITERATIONS = "Number of iterations:"
 _ASSUMED = "pad, stride and dilation, which are not logged, are the smallest that give the output size"
 
 
@@ -26,10 +27,16 @@ _LINES = {
     "Calculating...": rf"\(iter=\d{{1,9}}\) ?({NUMBER}) ?sec",
     "Result:": r"(VALID|INVALID)\b",
     "Avg. throughput:": rf"({NUMBER}|-?inf|-?nan) ?GFLOPS",
+    _ITERATIONS: r"(\d{1,9})\b",
 }
-_ANY_LINE = re.compile("|".join(map(re.escape, _LINES)))
+_ANY_LINE = re.compile("|".join(map(re.escape, _LINES)), re.IGNORECASE | re.ASCII)
+_KINDS = {kind.lower(): kind for kind in _LINES}
 
 Lines = list[tuple[int, str, tuple[str, ...] | None]]  # number, kind, and fields if it could be read
+
+
+def tally(blocks: Iterable[str]) -> Iterator[int]:
+    return running_count(r"(?i)Input size:\s{1,9}N\s?=", blocks)
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
@@ -38,9 +45,14 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
     for number, line in text.numbered():
         line = line.replace("…", "...")
         for mark in _ANY_LINE.finditer(line):
-            kind, fields = mark[0], re.compile(" ?" + _LINES[mark[0]]).match(line, mark.end())
+            kind = _KINDS[mark[0].lower()]
+            fields = re.compile("(?i) ?" + _LINES[kind]).match(line, mark.end())
             if kind == "Result:" and not fields and "VALID" not in line[mark.end() : mark.end() + 20].upper():
                 continue  # Other programs print `Result:` too.
+            if kind == _ITERATIONS and not (
+                fields and "Filter size:" in kinds and "Calculating..." not in kinds
+            ):
+                continue
             is_over = "Avg. throughput:" in kinds and kind != "Result:"
             if not runs or is_over or kind == "Input size:" or (kind in kinds and kind != "Calculating..."):
                 runs.append([])
@@ -52,6 +64,16 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
             yield Unreadable(f"line {bad[0]}", f"what follows `{bad[1]}` is damaged, so its run is left out")
         else:
             yield attempt(_result, f"line {run[0][0]}", run)
+            yield from _missing_iterations(run)
+
+
+def _missing_iterations(run: Lines) -> Iterator[Note]:
+    timed = sum(kind == "Calculating..." for _, kind, _ in run)
+    for number, kind, fields in run:
+        if kind == _ITERATIONS and fields and 0 < timed < int(fields[0]):
+            yield Note(
+                f"line {number} announces {fields[0]} iterations, but the log has times for only {timed}"
+            )
 
 
 def _result(place: str, run: Lines) -> Result:
@@ -63,6 +85,7 @@ def _result(place: str, run: Lines) -> Result:
     )
     times = [fields[0] for _, kind, fields in run if fields and kind == "Calculating..."]
     (verdict,), (gflops,) = (last.get(kind, ("",)) for kind in ("Result:", "Avg. throughput:"))
+    verdict, gflops = verdict.upper(), gflops.lower()
 
     reason, window = None, None
     if min(oh, ow) < 1:

@@ -1,19 +1,23 @@
 """darknet's GEMM lines: m×k by k×n, and the total seconds of 10 calls."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ....kernels.problems import Gemm
 from .reading import Found, Hints, Note, Result, Throughput, Times, attempt
-from .text import NUMBER, WHOLE, Text, last_place, seconds
+from .text import NUMBER, WHOLE, Text, last_place, running_count, seconds
 
-MARK = r"Matrix\s{1,9}Multiplication\s{1,9}-?\d"
+MARK = r"(?i)Matrix\s{1,9}Multiplication\s{1,9}-?\d"
 _CALLS = 10
 _SIZE = rf"({WHOLE}) ?[x×] ?({WHOLE})"
-_SHAPE = re.compile(rf"Matrix Multiplication {_SIZE} ?\* ?{_SIZE}, ?TA ?= ?([01]), ?TB ?= ?([01]) ?: ?")
-_TIME = re.compile(rf"({NUMBER}) ?(?:s, ?({NUMBER}|-?inf|-?nan) ?GFLOPS|ms\b)")
-_MIDDLE = re.compile(r"TA ?= ?\d, ?TB ?=")  # This marks a result even if its line's start was lost.
-_ACCURACY = re.compile(r"\S{1,40} SSE")
+_SHAPE = re.compile(rf"(?i)Matrix Multiplication {_SIZE} ?\* ?{_SIZE}, ?TA ?= ?([01]), ?TB ?= ?([01]) ?: ?")
+_TIME = re.compile(rf"(?i)({NUMBER}) ?(?:s, ?({NUMBER}|-?inf|-?nan) ?GFLOPS|ms\b)")
+_MIDDLE = re.compile(r"(?i)TA ?= ?\d, ?TB ?=")  # This marks a result even if its line's start was lost.
+_ACCURACY = re.compile(r"(?i)\S{1,40} SSE")
+
+
+def tally(blocks: Iterable[str]) -> Iterator[int]:
+    return running_count(rf"{MARK}(?!.{{0,200}}SSE)", blocks)
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
@@ -33,7 +37,7 @@ def _result(place: str, shape: re.Match[str] | None, time: re.Match[str] | None)
     m, k, rows, n, trans_a, trans_b = map(int, shape.groups())
     if k != rows:
         raise ValueError(f"{m}x{k} cannot be multiplied by {rows}x{n}")
-    total, gflops = time.groups()
+    total, gflops = (each.lower() for each in time.groups(""))
     assumptions = [f"a time is the total of {_CALLS} calls, as in darknet's source"]
     if not gflops:
         assumptions.append("a time marked ms is in seconds, as in darknet's source")

@@ -1,16 +1,17 @@
 """DeepCL's layer timings: a line per pass, in milliseconds per batch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import tee
 
 from ....kernels.problems import Conv, Pass, Problem, Window
 from ...records.schema import Unrecognised
 from ...workloads.catalogue import suite
 from .reading import Found, Hints, Result, Times, attempt
-from .text import NUMBER, UNIT, Text, seconds
+from .text import NUMBER, UNIT, Text, running_count, seconds
 
 MARK = r"ConvolutionalLayer\s?\{"
 _BATCH = 128
@@ -20,6 +21,13 @@ _LINE = re.compile(
 )
 _TIMED = re.compile(r"(?:^|\} ?, ?)(?:for|back)ward ?:", re.IGNORECASE)
 _KEYS = ("inputPlanes", "inputSize", "numFilters", "filterSize", "outputSize", "padZeros", "biased", "skip")
+
+
+def tally(blocks: Iterable[str]) -> Iterator[int]:
+    """A result has at most one line of each direction, so there are as many as lines of the commoner one."""
+    first, second = tee(blocks)
+    layer = MARK + r".{1,500}?\} ?, ?"
+    return map(max, running_count(f"{layer}forward", first), running_count(f"{layer}backward", second))
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:

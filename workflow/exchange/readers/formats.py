@@ -1,8 +1,9 @@
 """The known formats, and which of them a file holds."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import tee
 from pathlib import Path
 
 from ...records.schema import UNKNOWN_ENGINE
@@ -22,6 +23,7 @@ class Source:
 class Format:
     source: Source
     is_in: Callable[[Text], bool]
+    tally: Callable[[Iterable[str]], Iterator[int]]  # after each block of text, the results so far
     read: Callable[[Text, Hints], Iterator[Found]]
 
 
@@ -31,30 +33,50 @@ def _marked(pattern: str) -> Callable[[Text], bool]:
 
 CK_FOLDER = Source("ck", "Collective Knowledge experiment folders")
 FORMATS = [
-    Format(Source("ck", "Collective Knowledge's table"), _marked(ck_table.MARK), ck_table.read),
-    Format(Source("deepcl", "DeepCL results", "deepcl"), _marked(deepcl.MARK), deepcl.read),
+    Format(
+        Source("ck", "Collective Knowledge's table"), _marked(ck_table.MARK), ck_table.tally, ck_table.read
+    ),
+    Format(Source("deepcl", "DeepCL results", "deepcl"), _marked(deepcl.MARK), deepcl.tally, deepcl.read),
     Format(
         Source("benchmarktools", "BenchmarkTools output", "julia"),
         _marked(benchmarktools.MARK),
+        benchmarktools.tally,
         benchmarktools.read,
     ),
     Format(
         Source("conv-driver", "the convolution driver's log", "conv-driver"),
         _marked(conv_driver.MARK),
+        conv_driver.tally,
         conv_driver.read,
     ),
-    Format(Source("darknet", "darknet's GEMM lines", "darknet"), _marked(darknet.MARK), darknet.read),
-    Format(Source("gbench", "Google Benchmark JSON"), _marked(gbench.MARK), gbench.read),
+    Format(
+        Source("darknet", "darknet's GEMM lines", "darknet"),
+        _marked(darknet.MARK),
+        darknet.tally,
+        darknet.read,
+    ),
+    Format(Source("gbench", "Google Benchmark JSON"), _marked(gbench.MARK), gbench.tally, gbench.read),
     Format(
         Source("csv", "CSV with platform, op, the shape and time_s, time_ms or time_us"),
-        lambda text: any(map(plain_csv.header, text.lines)),
+        plain_csv.is_in,
+        plain_csv.tally,
         plain_csv.read,
     ),
 ]
 
 
+def tallies(blocks: Iterable[str]) -> Iterator[int]:
+    """Yields, after each block of a text, how many results it surely holds so far in all formats."""
+    copies = tee(blocks, len(FORMATS))
+    return map(sum, zip(*(each.tally(copy) for each, copy in zip(FORMATS, copies, strict=True)), strict=True))
+
+
+def points(folder: Path) -> Iterator[Path]:
+    return folder.rglob(ck_folder.POINTS)
+
+
 def read_folder(path: Path, hints: Hints) -> Iterator[tuple[Source, Found]]:
-    if not any(path.rglob(ck_folder.POINTS)):
+    if not any(points(path)):
         raise ValueError(
             f"it is a folder, but no Collective Knowledge experiment: it has no {ck_folder.POINTS}"
         )

@@ -17,11 +17,6 @@ from .text import Text
 _COLUMNS_NAMED = 20
 
 
-def header(line: str) -> bool:
-    """Says whether a line is the header of a table."""
-    return any(headers(line))
-
-
 def is_in(text: Text) -> bool:
     """Says whether any line of the text is the header of a table."""
     return any(headers(text.whole))

@@ -3,13 +3,15 @@
 Every pattern that a reader applies to a line is anchored or bounded, so that reading stays linear.
 """
 
+import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import chardet
@@ -17,6 +19,7 @@ import chardet
 from ...base.errors import printable
 
 MAX_BYTES = 64 << 20
+_BLOCK = 1 << 17
 
 WHOLE = r"-?\d{1,15}"
 NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
@@ -27,8 +30,11 @@ _WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be
 _ENCODINGS = ["utf-8", "utf-8-sig", *_WIDE, "cp1252"]
 _INVISIBLE = re.compile(r"[\x1b␛](?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\^\[\[[0-9;]{0,40}m|[\ufeff\u200b\0]")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
-# `gh run view --log` puts the job and the step before the time.
-_TIMESTAMP = re.compile(rf"(?:(?:[^\t]{{1,200}}\t){{2}}(?=\d{{4}}-))?(?:\[{_CLOCK}\] ?|{_CLOCK}(?: |$))")
+# `gh run view --log` puts the job and the step before GitHub's time.
+_GITHUB = r"(?:(?:[^\t\n]{1,200}+\t){2})?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z"
+# A table's row may start with its date, which is then no timestamp.
+_REST_OF_A_CELL = r" {1,99}+(?:[-+]\d\d:?\d\d|[AP]M|UTC|GMT|[A-Z]{1,2}[ESD]T)? {0,99}+[,;|\t]"
+_TIMESTAMP = re.compile(rf"\n(?:\[{_CLOCK}\] ?|(?:{_GITHUB}|{_CLOCK}(?!{_REST_OF_A_CELL}))(?: |(?![^\n])))")
 _EXPONENTS = {"": 0, "m": -3, "milli": -3, "u": -6, "micro": -6, "n": -9, "nano": -9}
 
 
@@ -40,14 +46,7 @@ class Text:
 
     @classmethod
     def decode(cls, content: bytes) -> "Text":
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-        # chardet names no encoding for 8-bit text with many control codes, such as a coloured log.
-        encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
-        text = content.decode(encoding or "cp1252", errors="replace")
-        text = re.sub(r"[^\S\t\r\n ]", " ", _INVISIBLE.sub("", text)).replace("−", "-")
-        lines = re.split(r"\r{0,2}\n|\r", text)
-        return cls([line[stamp.end() :] if (stamp := _TIMESTAMP.match(line)) else line for line in lines])
+        return cls(_cleaned(content.decode(_encoding(content), errors="replace")).split("\n"))
 
     @cached_property
     def whole(self) -> str:
@@ -56,6 +55,31 @@ class Text:
     def numbered(self) -> Iterator[tuple[int, str]]:
         """Yields each line that is not empty after its number, with its white space made single spaces."""
         return ((number, " ".join(line.split())) for number, line in enumerate(self.lines, 1) if line.strip())
+
+
+def blocks(content: bytes) -> Iterator[str]:
+    """Yields the same text as `Text.decode` in pieces of whole lines, which takes little memory."""
+    stream = io.TextIOWrapper(io.BytesIO(content), _encoding(content), errors="replace", newline="")
+    while block := stream.read(_BLOCK) + stream.readline():
+        yield _cleaned(block).removesuffix("\n")
+
+
+def running_count(pattern: str, pieces: Iterable[str]) -> Iterator[int]:
+    """Yields, after each piece of a text, how often the pattern has matched so far."""
+    return accumulate(len(re.findall(pattern, piece)) for piece in pieces)
+
+
+def _encoding(content: bytes) -> str:
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
+    # chardet names no encoding for 8-bit text with many control codes, such as a coloured log.
+    return chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"] or "cp1252"
+
+
+def _cleaned(text: str) -> str:
+    text = re.sub(r"[^\S\t\r\n ]", " ", _INVISIBLE.sub("", text)).replace("−", "-")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return _TIMESTAMP.sub("\n", f"\n{text}")[1:]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -84,6 +108,8 @@ def seconds(number: str | float, unit: str = "s") -> float:
         raise ValueError(f"{unit!r:.40} is not a unit of time")
     if not re.fullmatch(NUMBER, str(number)) or abs(value := Decimal(str(number)).scaleb(exponent)) > 10**9:
         raise ValueError(f"{number!r:.40} is not a time")
+    if value and not float(value):
+        raise ValueError(f"{number} {unit} is too short for any clock to measure")
     return float(value)
 
 

@@ -1,0 +1,128 @@
+"""Importing a file again retracts what an earlier release misread in it, and nothing else."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+from benchbook.workflow.exchange.importing import Importer
+from benchbook.workflow.records.store import Store
+from logs import CSV, DEEPCL, TEXTS, gbench, invoke, read, write
+from running import CHECKOUT, stored
+
+FILES = CHECKOUT / "tests" / "fixtures" / "misread"
+MACHINE = ("--machine", "M")  # This is what the release was given.
+
+
+@pytest.fixture
+def misread():
+    """A store with what release 386b199 made of all the files."""
+    invoke("import", FILES / "read-by-386b199.zip")
+    return {each.id: each for each in stored()}
+
+
+def again(name, *flags):
+    (report,) = invoke("import", FILES / name, *flags, "--json").json
+    return report
+
+
+def earlier(content, **hints):
+    """Stores today's reading of the content as a release without file hashes would have."""
+    return Importer(Store()).add(read(content, **hints).records)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("julia-gpu-arrays.txt", 2),
+        ("gbench-same-name.json", 1),
+        ("ck-forward-only", 1),
+        ("ck-swept-threads", 2),
+        ("ck-gpu-name", 1),
+        ("julia-btime.txt", 0),
+    ],
+)
+def test_a_misreading_is_retracted_once_and_stays_in_the_store(misread, name, count):
+    report = again(name, *MACHINE)
+    assert len(report["retracted"]) == count and not report["doubtful"]
+    right = {each["id"] for each in report["records"]}
+    assert {each.id for each in stored()} == (misread.keys() - set(report["retracted"])) | right
+    assert set(Store().names()) == misread.keys() | right
+    for each in Store().retractions(pytest.fail).values():
+        assert any(record_id in each.why for record_id in right)
+    assert again(name, *MACHINE) == report | {"new": 0, "retracted": []}
+
+
+@pytest.mark.parametrize("name", ["julia-silenced.txt", "julia-commented-out.txt", "julia-let.txt"])
+def test_no_trial_is_left_under_the_earlier_array(misread, name):
+    assert "sum-20x10-axis1" in {each.cell.workload for each in misread.values()}
+    assert "retracted" in invoke("import", FILES / name, *MACHINE).err
+    assert "sum-20x10-axis1" not in {each.cell.workload for each in stored()}
+
+
+def test_an_alias_names_the_right_record(misread):
+    for each in again("ck-swept-threads")["records"]:
+        assert invoke("show", each["alias"], "--json").json["id"] == each["id"]
+
+
+def test_a_record_that_was_restored_stays(misread):
+    (old,) = again("gbench-same-name.json", *MACHINE)["retracted"]
+    invoke("retract", old, "--undo")
+    assert not again("gbench-same-name.json", *MACHINE)["retracted"]
+    assert old in {each.id for each in stored()}
+
+
+@pytest.mark.parametrize("flags", [("--machine", "other"), ()])
+def test_a_misreading_on_another_machine_is_named_and_kept(misread, flags):
+    report = again("gbench-same-name.json", *flags)
+    (doubtful,) = report["doubtful"]
+    assert not report["retracted"] and "its machine is M" in doubtful["why"]
+    said = invoke("import", FILES / "gbench-same-name.json", *flags).err
+    assert doubtful["id"] in said and "benchbook retract" in said
+
+
+@pytest.mark.parametrize(("old", "new"), [("2024-05-02", "2024-05-03"), ("900.0", "901.0")])
+def test_another_run_of_the_same_benchmarks_retracts_nothing(misread, old, new):
+    text = (FILES / "gbench-same-name.json").read_text().replace(old, new)
+    (report,) = invoke("import", write(text), *MACHINE, "--json").json
+    assert (report["new"], report["retracted"], report["doubtful"]) == (2, [], [])
+
+
+@pytest.mark.parametrize("flags", [MACHINE, ("--engine", "e", "--device", "cpu"), ("--date", "2020-01-01")])
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_right_reading_is_left_alone_whatever_the_flags(name, flags):
+    earlier(TEXTS[name])
+    assert "0 new" in invoke("import", write(TEXTS[name])).out
+    (report,) = invoke("import", write(TEXTS[name]), *flags, "--batch-size", 3, "--json").json
+    assert (report["retracted"], report["doubtful"]) == ([], [])
+
+
+def test_a_table_with_the_same_lone_time_is_only_in_doubt():
+    (old,) = earlier("platform,op,m,n,k,time_ms\nA,gemm,8,8,8,0.5")
+    table = "platform,op,m,n,k,time_ms\nA,gemm,9,8,8,0.5\n"
+    (report,) = invoke("import", write(table), "--json").json
+    assert not report["retracted"] and [each["id"] for each in report["doubtful"]] == [old.id]
+    # One equal time among many others is chance.
+    (report,) = invoke("import", write(table + "A,gemm,1,1,1,1\nA,gemm,2,2,2,2"), "--json").json
+    assert (report["retracted"], report["doubtful"]) == ([], [])
+
+
+def test_a_record_with_a_hash_is_never_taken_for_a_misreading():
+    invoke("import", write(gbench()))
+    (report,) = invoke("import", write(gbench().replace("copy/8", "fill/8")), "--json").json
+    assert (report["new"], report["retracted"], report["doubtful"]) == (1, [], [])
+
+
+@pytest.mark.parametrize("content", [CSV.encode("utf-16"), DEEPCL.encode()])
+def test_an_import_keeps_the_hash_of_its_file(content):
+    invoke("import", write(content))
+    sha256 = hashlib.sha256(content).hexdigest()
+    assert {each.imported.file_sha256 for each in stored()} == {sha256}
+    assert sha256 in "".join(invoke("show", stored()[0].id).out.split())
+
+
+def test_a_point_keeps_the_hash_of_its_own_file():
+    for row in again("ck-swept-threads")["records"]:
+        kept = json.loads(Path(f"results/records/{row['id']}.json").read_text())["imported"]["file_sha256"]
+        content = (FILES / "ck-swept-threads" / f"ckp-{row['alias']}.flat.json").read_bytes()
+        assert kept == hashlib.sha256(content).hexdigest()
