@@ -12,10 +12,11 @@ from .reading import Found, Hints, Result, Times, Unreadable, attempt, cause_of
 from .text import Text
 
 MARK = (
-    r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min|@b(?:timed?|elapsed)\b|Trial\([\d.]+ "
-    r"|s \([\d.]+ (?:[kM] )?alloc(?:ation)?s?:|Benchmark: \d+ samples? with"
+    r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min|@b(?:timed?|elapsed)\b"
+    r"|Trial(?:Estimate)?\([\d.]+ |\([\d.]+ (?:[kM] )?alloc(?:ation)?s?:|Benchmark: \d+ samples? with"
 )
 # Each pattern starts with fixed text, which is fast to find, and takes the rest of its line.
+# Its empty group keeps `findall` from copying that line.
 _HEADINGS = re.compile(r"BenchmarkTools\.Trial:(?!:).*()")
 _MINIMA = [re.compile(r"minimum time:.*()"), re.compile(r"Range \(min.{1,12}max\):.*()")]
 _TIMINGS = [

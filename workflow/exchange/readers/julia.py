@@ -57,6 +57,7 @@ class Unknown:
 class Session:
     def __init__(self) -> None:
         self.hidden_runs = 0  # how often code has run that the log does not show
+        self.remarks = 0  # how many lines of comment or prose there have been
         self._step = self._forgotten_at = self._resized_at = 0
         self._values: dict[str, tuple[Hashable, int]] = {}  # each with the step that assigned it
         self._shared: set[str] = set()  # names whose value another name may hold too
@@ -66,6 +67,8 @@ class Session:
         self._list: tuple[str | None, Sequence[Shape]] = (None, ())
 
     def value(self, name: str) -> Hashable:
+        if name == "ans":  # Every statement at a prompt assigns it.
+            self.bind(name)
         value, step = self._values.get(name, (None, -1))
         if step < self._forgotten_at:
             return Unknown(self._forgotten_at)

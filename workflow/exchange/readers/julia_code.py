@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 # Julia allows primes, accents and most symbols in a name. The ranges that are left out hold its operators.
 _LETTER = r"\w\u0300-\u036f\u2032-\u2037\u20d0-\u20ff\u2202\u2207\u221e\u2600-\u27bf\U0001f000-\U0001faff"
-NAME = rf"(?!\d)[{_LETTER}](?:[{_LETTER}]|!(?!=))*+"
+NAME = rf"(?!\d)[{_LETTER}](?:[{_LETTER}]|!(?!=)){{0,200}}+"
 WHOLE_NAME = rf"(?<![{_LETTER}]){NAME}"
+# A name before an `=`, alone or in a list such as `a, b =`.
+TARGET = re.compile(rf"({WHOLE_NAME})(?=(?:, ?\w{{1,40}}){{0,8}}\)? ?[-+*/]?=(?![=>]))")
 _OPENERS = "function|macro|let|for|while|if|begin|quote|try|struct|module|baremodule|do"
 KEYWORDS = frozenset(
     f"{_OPENERS}|end|else|elseif|catch|finally|in|isa|where|as|using|import|export|const|global|local|return"
@@ -21,7 +23,7 @@ _WORD = re.compile(rf"@?{NAME}")
 _BRACKET_OR_EQUALS = re.compile(rf"[{_LETTER}!.}}]?\(|[)\[\]]|\.[-+*/^]?=|[=!]==?|(?<![<>])[<>]=|=>|=")
 _PLAIN_START = re.compile(r"""[^@\["#(=]{0,200}""")
 _TWO_WORDS = re.compile(r"\b(?=([A-Za-z]\w*+)[.:]? ([A-Za-z]\w*+|`))")
-_CODE_START = re.compile(rf"""(?!\[ [A-Z]\w+:|[A-Z][a-z]++(?:[,:.!]$| [a-z]))(?:{NAME}|[@(\["#])""")
+_CODE_START = re.compile(rf"""(?!\[ [A-Z]\w+:|[A-Z][a-z]++(?:[:.!]$|,[^=]*$| [a-z]))(?:{NAME}|[@(\["#])""")
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,8 @@ def is_prose(line: str) -> bool:
     """Says whether a line cannot start a statement. A sentence's `if` or bracket must not open one."""
     if not _CODE_START.match(line):
         return True
+    if re.match(r"(?:using|import) [A-Z.]", line):
+        return False
     start = _PLAIN_START.match(line)
     pairs = _TWO_WORDS.findall(start[0]) if start and not line.endswith((" end", " end;")) else []
     return any(KEYWORDS.isdisjoint(pair) for pair in pairs)

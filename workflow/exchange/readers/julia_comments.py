@@ -22,11 +22,12 @@ class _Mention:
 
 
 class Comments:
-    """Passes live calls and outputs on to the pairing, and holds them against the calls that are mentioned."""
+    """Passes calls and outputs on to the pairing, unless a call that is only mentioned casts doubt."""
 
     def __init__(self, outputs: Outputs, pairing: Pairing) -> None:
         self._outputs, self._pairing = outputs, pairing
         self._mentions: list[_Mention] = []  # since the last statement or output
+        self._has_caption = False  # A comment of words stands since the last statement or output.
         self._live: set[str] = set()  # the text of each live call since the last prompt
 
     def clear(self) -> None:
@@ -34,7 +35,7 @@ class Comments:
 
     def follow(self, expected: Sequence[Expected]) -> None:
         """Takes the outputs that a live statement may print."""
-        self._mentions = []
+        self._mentions, self._has_caption = [], False
         for each in expected:
             self._pairing.expect(each)
             self._live.update([each.call.text] if each.call else [])
@@ -42,14 +43,16 @@ class Comments:
     def add(self, outputs: list[Output], is_comment: bool = False, is_doubtful: bool = False) -> None:
         for output in outputs:
             mentions = [each for each in self._mentions if each.expected.kind == output.kind]
-            self._mentions = []
+            # A commented trial is full of words itself.
+            has_caption = self._has_caption and (output.is_short or not is_comment)
+            self._mentions, self._has_caption = [], False
             output.is_doubtful |= is_doubtful
             if awaited := self._pairing.awaited(output.kind):
                 output.is_doubtful |= any(self._competes(each, awaited, is_comment) for each in mentions)
             elif len(mentions) == 1:
                 _assign(output, mentions[0].expected)
                 continue
-            self._pairing.add(output)
+            self._pairing.add(output, is_comment, has_caption)
 
     def take(self, place: str, comment: str, code: str, expected: Sequence[Expected]) -> None:
         """Takes a comment, the code before it, and what the statement that ends there may print."""
@@ -70,6 +73,14 @@ class Comments:
             self.add([self._outputs.btime(place, text, is_comment=True)], is_comment=True)
         else:
             self._take_outputs(place, text, is_doubtful=bool(code.strip()), indent=len(comment) - len(text))
+            self._has_caption |= not ANY_OUTPUT.search(text) and bool(re.search("[A-Za-z]{3}", text))
+
+    def take_inner_line(self, code: str) -> None:
+        """Takes a line inside a block, whose call may have its output in the comment below."""
+        if code.strip():
+            self._mentions = []
+        if MACRO.search(code) and (expected := unfollowed(code)):
+            self._mentions.append(_Mention(expected, is_prose=False))
 
     def take_prose(self, place: str, line: str) -> None:
         if "@b" in line:
@@ -106,7 +117,7 @@ class Comments:
             return
         for each in _CALL_IN_PROSE.finditer(text):
             expected = unfollowed(each["quoted"] or "") or Expected(KIND_OF[each[2] or each[3]])
-            self._mentions.append(_Mention(expected, is_prose=not text.endswith(";")))
+            self._mentions.append(_Mention(expected, is_prose=True))
 
     def _competes(self, mention: _Mention, awaited: Expected, is_comment: bool) -> bool:
         """Says whether an output may as well be the mentioned call's as the live call's."""

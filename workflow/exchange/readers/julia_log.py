@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from ....kernels.problems import Shape
 from .julia import ASSIGNMENT, Session
 from .julia_calls import MACRO, expectations, shown_name
-from .julia_code import WHOLE_NAME, Splitter, Statement, is_prose, split
+from .julia_code import TARGET, Splitter, Statement, is_prose, split
 from .julia_comments import Comments
 from .julia_outputs import ANY_OUTPUT, CHAIRMARKS, SOME_TIME, Outputs
 from .julia_pairing import Expected, Pairing
+from .julia_redraws import Redraws
 from .text import NUMBER
 
 _MARGIN = re.compile(r"(?:> ?)+|\| ?")  # of a quotation or a table
+_FENCE = re.compile(r"```|~~~|\.\. [\w-]+::")  # of Markdown or reStructuredText
 _CELL = re.compile(r"In ?\[([\d *]{0,9})\]:? ?")
 _OUT = re.compile(r"Out ?\[\d{0,9}\]:? ?")
 _OTHER_PROMPT = re.compile(r"(?:\(\S{1,80}\) )?pkg>|shell>|help\?>")
-_ERROR = re.compile(r"(?:\^C)*+(?:ERROR\b|\w*(?:Error|Exception|Mismatch)[:(]|syntax: )")
+_ERROR = re.compile(r"(?:\^C)*+(?:ERROR\b|\w*(?:Error|Exception|Mismatch):|DimensionMismatch\(|syntax: )")
 _RESTART = re.compile(
     r"Documentation: https?://docs\.julialang|\| Version \d+\.\d+\.\d|^Julia has exited"
     r"|^(?:\S{0,80}(?: \S{1,80}){0,2} ?[$%>❯] )\S{0,80}\bjulia(?:\.exe|-[\d.]+)?(?: |$)"  # noqa: RUF001
@@ -24,7 +26,9 @@ _RESTART = re.compile(
 _GAP = re.compile(r"[\[(<]?(?:\.\.\.|…|snip)[\])>]?")
 _LIST = re.compile(r"\d+-element ?(?:Array|Vector)\{N?Tuple")
 _SHAPE = re.compile(r"\(((?:\d{1,12}, ?){0,15}\d{1,12}),?\)")
-_COMMENT_OR_STRING = re.compile(r'(?:^|[\s;)\]])#|\w\("')
+_COMMENT_OR_STRING = re.compile(r'(?:^|[\s;)\]])#(?!\d+:)|\w\("')
+_NUMBER = re.compile(rf"{ASSIGNMENT.pattern}\d+")
+_WORDS = re.compile(r"(?!\W*+(?:[Mm]emory|allocs|time|gctime)\b)\W*+[^\W\d]")  # but not those of a trial
 _CLOSERS = {"#=": "=#", '"""': '"""'}
 
 
@@ -45,8 +49,10 @@ class Log:
         self.outputs = Outputs()
         self._session, self._splitter, self._pairing = Session(), Splitter(), Pairing()
         self._comments = Comments(self.outputs, self._pairing)
+        self._redraws = Redraws()
         self._last = _NO_INPUT
         self._is_prompted = False  # The statement that is being read came after a prompt.
+        self._has_printed = False  # Some code has had a word that prints.
         self._cell: int | None = None  # the number of the notebook cell that is being read
         self._aside = ""  # what opened the comment or string that holds a session of its own
         self._margin = ""  # what stood before the last prompt
@@ -60,8 +66,9 @@ class Log:
         if line and (not prompted or ANY_OUTPUT.search(line)):
             self._take_unprompted(place, line.strip(), _indent(raw))
             line = ""
+        margin = line.strip()[:200]
         for code in prompted:
-            self._take_prompt(place, line.strip(), code.removesuffix(" |").strip())
+            self._take_prompt(place, margin, code.removesuffix(" |").strip())
 
     def _take_unprompted(self, place: str, line: str, indent: int) -> None:
         self.outputs.count_mentions(line)
@@ -76,14 +83,22 @@ class Log:
         if cell := _CELL.match(line):
             self.start_cell(int(cell[1]) if cell[1].strip().isdecimal() else None)
             line = line[cell.end() :]
-        if line.startswith(("```", "~~~")) and not self._is_quoted:
+        if _FENCE.match(line) and not self._is_quoted:
             self._cut()
+            self._pairing.pass_fence()
             self._typed_ahead = None
         elif out := _OUT.match(line):
             self._cut()
             self._take_printed(place, line[out.end() :], indent)
-        elif line and not self._take_printed(place, line, indent):
-            self._take_text(place, line)
+        elif line and self._take_printed(place, line, indent):
+            self._redraws.take_prompt(is_bare=False)
+        elif line:
+            change = self._redraws.take(line)
+            if change == "edited":  # What was taken as input was only a draft.
+                self.end_input()
+                self._session.forget_all()
+            if change != "repeated":
+                self._take_text(place, line)
 
     def take_output(self, place: str, raw: str) -> None:
         """Takes a line that is known not to be code."""
@@ -126,7 +141,10 @@ class Log:
         elif self._aside == "#" and not before.startswith("#"):
             self._leave_aside()
         self._margin = before
-        if not code:  # The input for this prompt was echoed earlier.
+        if not self._redraws.is_drawing:
+            self._cut()
+        self._redraws.take_prompt(is_bare=not code)
+        if not code:  # The input for this prompt was echoed earlier, or is drawn below it.
             return
         if _is_output(code):
             self.end_input()
@@ -209,7 +227,7 @@ class Log:
                 self.outputs.pass_over(place, CHAIRMARKS)
             return True
         awaited = self._pairing.awaited("belapsed")
-        if awaited and awaited.call and awaited in self._last.expected and re.fullmatch(NUMBER, line):
+        if awaited and awaited.call and awaited in self._last.expected[-1:] and re.fullmatch(NUMBER, line):
             self._comments.add([self.outputs.short(place, "belapsed", f"{line} s")])
             del self._unread_numbers[-1:]
             return True
@@ -220,9 +238,10 @@ class Log:
             self._take_code(place, line)
             return
         if "=" in line:
-            self._session.forget(re.findall(rf"({WHOLE_NAME}) ?[-+*/]?=(?!=)", line))
+            self._session.forget(TARGET.findall(line))
         if "!(" in line or "include(" in line:
             self._session.run(line)
+        self._session.remarks += bool(_WORDS.match(line))
         self._comments.take_prose(place, line)
 
     def _take_code(self, place: str, line: str) -> None:
@@ -232,8 +251,11 @@ class Log:
             self._unread_numbers += [place] * ("@belapsed" in statement.code)
         if self._is_prompted and not self._splitter.is_open:
             self._is_prompted, self._assigned = False, self._session.take_recent()
+        code = line.partition("#")[0] if not self._is_quoted else ""
+        if self._splitter.is_open and not self._is_quoted:
+            self._comments.take_inner_line("" if comment else code)
         if comment:
-            code = line.partition("#")[0] if not self._is_quoted else ""
+            self._session.remarks += bool(_WORDS.match(comment))
             self._comments.take(place, comment, code, self._last.expected if statements else ())
 
     def _follow(self, statement: Statement) -> None:
@@ -247,8 +269,16 @@ class Log:
                     self._pairing.withdraw(each)
         self._last = _Input(statement, self._is_prompted, tuple(expectations(self._session, statement)))
         self._comments.follow(self._last.expected)
+        self._doubt_number(statement)
         if self._typed_ahead is not None and not self._is_prompted:
             self._typed_ahead.append(self._last)
+
+    def _doubt_number(self, statement: Statement) -> None:
+        """Forgets `n = 5` if it may be a line that earlier code has printed."""
+        may_be_output = not self._is_prompted and (self._has_printed or self._typed_ahead is not None)
+        if may_be_output and not statement.is_silenced and (number := _NUMBER.fullmatch(statement.code)):
+            self._session.forget([number[1]])
+        self._has_printed |= bool(re.search("print|show|@info", statement.code))
 
     def _cut(self) -> None:
         if not self._is_quoted and (statement := self._splitter.cut()):

@@ -46,8 +46,9 @@ _LAST_TIME = re.compile(rf"(?:^|(?<=[\s:=>#`|\"])){_TIME}$")
 _BTIMED = re.compile(rf"\btime = ({NUMBER}), bytes = \d+, alloc = \d")
 _SHORT = re.compile(r"\bTrial(Estimate)?\((\d[^(),]{0,40})\)")
 _KEY = re.compile(r"([^=]{1,200}(?:= [^=]{1,200})?) => ")
+_AT_TIME = r"\d seconds(?: \([^()]{0,20}alloc|$)"
 _PASSED_OVER = {
-    "the output of @time, which runs once and may include compilation": r"\d seconds(?: \([^()]{0,20}alloc|$)",
+    "the output of @time, which runs once and may include compilation": _AT_TIME,
     CHAIRMARKS: r"^Benchmark: \d+ samples? with|s \(\d[\d.]{0,20} allocs?:",
     "a comparison of two trials, which has no time": r"BenchmarkTools\.Trial(?:Ratio|Judgement):",
 }

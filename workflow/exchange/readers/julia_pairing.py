@@ -26,17 +26,28 @@ class _Round:
     expected: list[Expected] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     may_lag: bool = False  # Earlier calls still owe outputs, which may come first.
+    commented: int = 0  # how many of the outputs stand in comments
+    last_block: int = 0  # the first call in the same block of a document as the outputs
+    is_after_fence: bool = False
+    has_captions: bool = False  # Someone has arranged the outputs, perhaps in another order.
 
     def owners(self) -> list[Expected]:
         """Returns the owners of the first outputs, if the numbers of calls and outputs prove them."""
-        if any(each.is_sure and not each.call for each in self.expected):
-            return []
-        every, count = [each for each in self.expected if each.call], len(self.outputs)
+        return self._owners_among(self.expected) or self._owners_among(self.expected[self.last_block :])
+
+    def _owners_among(self, expected: list[Expected]) -> list[Expected]:
+        every, count = [each for each in expected if each.call], len(self.outputs)
         sure = [each for each in every if each.is_sure]
-        come_first = len(sure) in (0, len(every)) and len(every) == len(self.expected) and not self.may_lag
-        if count == len(every) or (count > len(every) and come_first):
+        if not every or any(each.is_sure and not each.call for each in expected):
+            return []
+        if count <= len(every) and len({(each.call, each.statistic) for each in every}) == 1:
             return every
-        if count < len(every) and len({(each.call, each.statistic) for each in every}) == 1:
+        if self.has_captions:
+            return []
+        # The outputs of a second run may follow. They are left without a call, as they may be anything.
+        may_repeat = len(sure) in (0, len(every)) and len(every) == len(expected)
+        may_repeat &= not self.may_lag or self.commented >= len(every)
+        if count == len(every) or (may_repeat and count % len(every) == 0):
             return every
         return sure if count == len(sure) else []
 
@@ -48,9 +59,19 @@ class Pairing:
     def expect(self, expected: Expected) -> None:
         last = self._rounds[expected.kind]
         if last.outputs:
-            may_lag = not self._settle(last) and bool(last.expected)
+            # A script whose outputs are in comments may still be followed by the outputs of a run.
+            is_owed = not self._settle(last) or last.commented == len(last.outputs)
+            may_lag = is_owed and (bool(last.expected) or last.may_lag)
             self._rounds[expected.kind] = _Round(may_lag=may_lag)
-        self._rounds[expected.kind].expected.append(expected)
+        current = self._rounds[expected.kind]
+        if current.is_after_fence:
+            current.last_block, current.is_after_fence = len(current.expected), False
+        current.expected.append(expected)
+
+    def pass_fence(self) -> None:
+        """Says that a block of code in a document starts or ends here."""
+        for each in self._rounds.values():
+            each.is_after_fence = True
 
     def awaited(self, kind: Kind) -> Expected | None:
         """Returns what the next output of this kind is expected to be, if it goes by the calls' order."""
@@ -64,8 +85,14 @@ class Pairing:
         if len(current.outputs) < len(current.expected) and current.expected[-1] is expected:
             current.expected.pop()
 
-    def add(self, output: Output) -> None:
-        self._rounds[output.kind].outputs.append(output)
+    def add(self, output: Output, is_comment: bool, has_caption: bool) -> None:
+        current = self._rounds[output.kind]
+        if not current.outputs:
+            current.last_block *= not current.is_after_fence
+        # One caption may head a script's whole output.
+        current.has_captions |= has_caption and bool(current.outputs) and len(current.expected) > 1
+        current.commented += is_comment
+        current.outputs.append(output)
 
     def finish(self) -> None:
         """Says that all earlier calls have printed what they will."""

@@ -9,7 +9,7 @@ from ....kernels.problems import Reduce, ReduceFn
 from ...records.schema import Unrecognised
 from .julia import Session, Unknown, variables
 from .julia_arrays import CUDA, CUDA_JL, MAKERS, Array
-from .julia_code import NAME, WHOLE_NAME, Statement
+from .julia_code import NAME, TARGET, Statement
 from .text import label
 
 UNSEEN_SIZE = (
@@ -26,7 +26,6 @@ _SYNCHRONISED = [
     re.compile(rf"\(?{CUDA}@sync(?:blocking=(?:true|false))?(?:begin|\()?(.+?\))(?:end)?\){{0,2}}"),
     re.compile(rf"(?:begin|\()(.+\));?(?:{CUDA})?synchronize\(\);?(?:end|\))"),
 ]
-_LOCAL = re.compile(rf"({WHOLE_NAME})(?=(?:, ?\w{{1,40}}){{0,8}}\)? ?=(?![=>]))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ def unfollowed_call(text: str, typed: str) -> Call:
 def describe(session: Session, timed: Statement, typed: str) -> Call:
     """Describes a top-level call, given what it times and the text that is to name it."""
     code = timed.code.strip()
-    local = set(_LOCAL.findall(code)).difference(_interpolated(code))
+    local = set(TARGET.findall(code)).difference(_interpolated(code))
     values = {name: session.value(name) for name in variables(code) if name not in local}
     arrays = {name: value for name, value in values.items() if isinstance(value, Array)}
     unknown = {name: value for name, value in values.items() if isinstance(value, Unknown)}
@@ -71,7 +70,9 @@ def describe(session: Session, timed: Statement, typed: str) -> Call:
     if re.search(rf"\b(?:{MAKERS})\(|\bundef\b", code):  # The numbers may be the sizes of a new array.
         about += [f"{name}: {value}" for name, value in values.items() if isinstance(value, int)]
 
-    packages = [each.package for each in (*arrays.values(), *unknown.values()) if each.package]
+    packages = [
+        each.package for each in values.values() if isinstance(each, Array | Unknown) and each.package
+    ]
     if re.search(rf"{CUDA}@sync|@cuda\b", code) and (unknown or not arrays):
         packages.append(CUDA_JL)
     compact = "".join(code.split()) if len(code) < 1000 else ""
@@ -115,7 +116,9 @@ def _inputs(session: Session, code: str, values: dict[str, Hashable]) -> Hashabl
     if (reach := session.reach(code)) is None:
         return object()
     others = {name: session.value(name) for name in reach if session.is_assigned(name)}
-    inputs = [code, *(values | others).items()]
+    inputs: list[Hashable] = [code, *(values | others).items()]
     if not any(isinstance(value, Array) for value in values.values()):  # The functions may make the arrays.
         inputs += [session.hidden_runs, *map(session.source, reach)]
+        if not all(map(session.is_assigned, values)):  # This is an excerpt, and words may stand for code.
+            inputs.append(session.remarks)
     return tuple(inputs)
