@@ -116,6 +116,7 @@ def test_shuffled_repetitions_of_unnumbered_namesakes_are_not_pooled():
 def test_repetitions_that_failed_are_one_record():
     (record,) = read(report(*[run("a", 0, error_occurred=True, error_message="no")] * 3)).records
     assert (record.cell.workload, record.status) == ("a", "failed")
+    assert "are repetitions" in "".join(record.imported.assumptions)
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,12 @@ def test_a_file_cut_anywhere_gives_its_whole_benchmarks_and_says_so():
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [('"time_unit"', 'oops\n"time_unit"'), ('"time_unit"', 'time_unit"'), ('{\n      "name"', '"name"')],
+    [
+        ('"time_unit"', 'oops\n"time_unit"'),
+        ('"time_unit"', 'time_unit"'),
+        ('{\n      "name"', '"name"'),
+        (": 31", ": 3}1"),
+    ],
 )
 def test_a_damaged_benchmark_costs_only_itself(old, new):
     reading = read(TWO.replace(old, new, 1))
@@ -249,6 +255,11 @@ def test_reports_inside_other_json_keep_their_own_contexts(sort_keys):
     text = json.dumps({"runs": [first, {"benchmarks": [run("none", 1)]}, last]}, sort_keys=sort_keys)
     found = [(each.cell.workload, each.date and each.date.year) for each in read(f"got {text}").records]
     assert found == [("2019", 2019), ("none", None), ("2021", 2021)]
+
+
+def test_two_benchmarks_that_ran_into_one_are_reported():
+    reading = read(TWO.replace('    },\n    {\n      "name": "fill/64",\n', ""))
+    assert not reading.records and "damaged" in reading.unreadable[0].cause
 
 
 def test_times_outside_a_list_are_reported():

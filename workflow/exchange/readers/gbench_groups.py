@@ -17,7 +17,7 @@ FITS = ("BigO", "RMS")
 AGGREGATES = ("mean", "median", "stddev", "cv", "min", "max")
 
 _APART = "entries that share a name are different benchmarks, since nothing marks them as repetitions"
-_POOLED = "neighbouring entries that share a name are repetitions, though the file does not say so"
+_POOLED = "entries that share a name are repetitions, though the file does not say so"
 
 
 @dataclass
@@ -138,14 +138,12 @@ def _settled(benchmark: Benchmark) -> list[Benchmark]:
     if all("repetition_index" in run or run.get("repetitions") for run in runs):
         return [benchmark]
     # The library writes no aggregates of repetitions that failed.
-    if all(
-        run.get("error_occurred") and run.get("error_message") == runs[0].get("error_message") for run in runs
-    ):
-        return [benchmark]
+    errors = {str(run.get("error_message")) if run.get("error_occurred") else None for run in runs}
+    fail_alike = len(errors) == 1 and None not in errors
     # The library, which always writes `iterations`, would have added aggregates. Another writer need not.
     are_neighbours = all(second == first + 1 for first, second in pairwise(benchmark.runs))
     labels = {str(run.get("label")) for run in runs}
-    if not are_neighbours or len(labels) > 1 or any("iterations" in run for run in runs):
+    if not fail_alike and (not are_neighbours or len(labels) > 1 or any("iterations" in run for run in runs)):
         return _singles(benchmark)
     benchmark.assumptions = (_POOLED,)
     return [benchmark]

@@ -134,8 +134,10 @@ def _opens_report(text: str, at: int) -> bool:
 def _pass_over(text: str, start: int, stop: int, report: Report) -> None:
     """Takes note of the text between two entries, which ought to be a comma."""
     between = text[start:stop]
-    if (at := between.find("real_time")) >= 0:
-        report.faults.append((start + at, "the JSON of a benchmark is damaged"))
+    if found := re.search(r'real_time|"cpu_time"|"time_unit"', between):
+        report.faults.append((start + found.start(), "the JSON of a benchmark is damaged"))
+        if found[0] != "real_time":  # The entry before was closed too early, so its time is not sure.
+            del report.entries[-1:]
     elif between.strip(", \t\n"):
         report.has_other_text = True
 
@@ -148,7 +150,9 @@ def _entry(text: str, at: int, stop: int, groups: str) -> tuple[Entry | None, in
         at = match.end()
     end = _ENTRY_ENDS.match(text, at, stop)
     assert end
-    if not end["brace"] or sum(key == "name" and isinstance(value, str) for key, value in pairs) > 1:
+    # Two entries that ran into one repeat their fields. A counter, which may repeat one, is a number.
+    texts = [key for key, value in pairs if key in _OWN_KEYS and isinstance(value, str)]
+    if not end["brace"] or len(set(texts)) < len(texts):
         return None, end.end()
     return _object(pairs), end.end()
 
