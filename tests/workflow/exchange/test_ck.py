@@ -1,14 +1,17 @@
 """Collective Knowledge's experiment folders and its table."""
 
+import csv
 import hashlib
+import io
 import json
+import re
 from pathlib import Path
 
 import pytest
 from benchbook.workflow.exchange.readers import ck_folder
 from benchbook.workflow.exchange.readers.ck_table import tally
 from benchbook.workflow.exchange.readers.reading import Hints
-from logs import DARKNET, ck_table, read
+from logs import CK_HEADS, DARKNET, ck_table, read
 
 TAGS = ["explore", "time", "tinynet", "blas"]
 OURS = ["explore", "caffe2-benchmark-mlp", "blas"]
@@ -80,7 +83,7 @@ def test_a_time_in_seconds_is_read_and_a_whole_programs_is_reported():
 @pytest.mark.parametrize(("fw", "is_doubted"), [(42.0, False), (4900.0, True)])
 def test_a_forward_time_far_above_the_predictions_is_pointed_out(fw, is_doubted):
     reading = read(experiment(point({"time_fw_ms": [fw], "prediction_time_avg_s": [0.021]})))
-    assert ("may include loading" in "".join(reading.notes)) == is_doubted
+    assert ("may include loading" in "".join(reading.assumptions)) == is_doubted
 
 
 @pytest.mark.parametrize("key", ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "NTHREADS", "threads"])
@@ -182,6 +185,12 @@ def test_sibling_experiments_share_a_cell_only_if_nothing_sets_them_apart(env, t
     assert read(Path()).records == together[1:]
 
 
+def test_siblings_that_ran_other_passes_need_no_marks():
+    experiment(point({"time_fw_ms": [4], "time_bw_ms": [8]}))
+    experiment(point({"time_fw_ms": [4], "time_bw_ms": [0]}, SKIP_BACKWARD=1), name="two")
+    assert cells(Path("repo")) == [("tinynet", "caffe-blas", None)] * 2
+
+
 def test_siblings_from_two_machines_need_no_marks():
     for name in ("a", "b"):
         experiment(point(features={"platform#platform#name": name}, FLAG=name), name=name, tags=[*TAGS, name])
@@ -249,3 +258,39 @@ def test_the_tally_counts_the_rows_after_a_heading(between, lines):
     blocks = ["\n".join(split[at : at + lines]) for at in range(0, len(split), lines)]
     counts = list(tally(blocks))
     assert len(counts) == len(blocks) and counts[-1] == 6
+
+
+def saved(**dialect):
+    """Returns the table as a spreadsheet saves it, which quotes a cell of several lines."""
+    rows = re.split(r"\n(?=\d\) )", ck_table("\t").removesuffix("\n"))
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows(row.split("\t") for row in rows)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        saved(delimiter="\t"),
+        saved(delimiter="\t", quoting=csv.QUOTE_ALL),
+        ck_table("\t").replace(CK_HEADS.replace(",", "\t"), CK_HEADS.replace(",", "\t").upper()),
+        ck_table("\t").replace("\t2\t", "\t2.0\t"),
+    ],
+)
+def test_a_table_that_went_through_a_spreadsheet_gives_the_same_records(text):
+    reading = read(text)
+    assert reading.records == read(ck_table()).records and not reading.unreadable
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (saved(delimiter=","), "saved as CSV"),
+        (saved(delimiter=";"), "saved as CSV"),
+        ("Replay\tFail?\tAll raw files\n\tNo\t1) 0123456789abcdef\n", "does not start with"),
+        ("All raw files\tNetwork\tFail?\nfirst: 1) 0123456789abcdef\tnet\tNo\nend", "does not start with"),
+    ],
+)
+def test_a_table_in_another_layout_is_reported(text, cause):
+    reading = read(text)
+    assert not reading.records and cause in reading.unreadable[0].cause

@@ -44,7 +44,8 @@ def between(experiments: Sequence[Sequence[Point]]) -> list[Differences]:
     owners: dict[Hashable, set[int]] = defaultdict(set)
     for index, points in enumerate(experiments):
         for point in points:
-            owners[_cell(named(point, own[index]))].add(index)
+            if point.result.status == "ok":  # A failed point may not say which passes it was to run.
+                owners[_cell(named(point, own[index]))].add(index)
     found = list(own)
     for rivals in {frozenset(each) for each in owners.values() if len(each) > 1}:
         points = [point for index in rivals for point in experiments[index]]
@@ -78,8 +79,9 @@ def named(point: Point, differences: Differences) -> Result:
 
 
 def _cell(result: Result) -> Hashable:
-    """Identifies a cell, whatever its batch size and passes."""
-    return result.workload, result.engine, result.threads, result.machine.fingerprint, result.gpu
+    """Identifies a cell, whatever its batch size."""
+    work = result.workload, tuple(result.times), result.engine, result.threads
+    return work, result.machine.fingerprint, result.gpu
 
 
 def _differing(points: Sequence[Point], declared: Set[str]) -> set[str]:

@@ -48,6 +48,7 @@ def read_point(place: str, path: Path, meta: Flat, hints: Hints) -> Point:
         raise ValueError(f"its batch size is {batch!r:.40}")
     model = model or label(choices.get("dataset_uoa")) or label(path.parent.resolve().name) or uid
 
+    size = int(batch) if batch else hints.batch_size
     reason = _failure(flat)
     times, notes = _passes(flat, has_failed=bool(reason))
     added = meta["added"] if isinstance(meta.get("added"), dict) else {}
@@ -63,12 +64,10 @@ def read_point(place: str, path: Path, meta: Flat, hints: Hints) -> Point:
         date=date,
         alias=(label(uid) or "").lower() or None,
         stated={"tags": ", ".join(tags)},
-        assumptions=assumed,
+        assumptions=assumed + _doubts(flat, times, size),
         sha256=hashlib.sha256(content).hexdigest(),
     )
     declared = _declared(flat, path.with_name(f"ckp-{uid}.features.json"))
-    size = int(batch) if batch else hints.batch_size
-    notes += _doubts(flat, times, size)
     return Point(_with_hardware(result, flat), model, size, tags, choices, declared, notes)
 
 
@@ -142,7 +141,9 @@ def _doubts(flat: Flat, times: dict[Pass, Times], batch: int | None) -> tuple[st
     logged = _list(flat.get(f"{_RUN}prediction_time_avg_s#all"))
     longest = max((each for each in logged if isinstance(each, float)), default=0)
     if longest and batch and min(times.get("fw", Times()).values_s, default=0) > 10 * longest * batch:
-        return ("some times of fw are over 10 times their prediction_time_avg_s, and may include loading",)
+        return (
+            "time_fw is one pass, though it is over 10 times the prediction time and may include loading",
+        )
     return ()
 
 

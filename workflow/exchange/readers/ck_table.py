@@ -9,10 +9,14 @@ from .ck_cells import dtype_in, passes_that_ran, workload
 from .reading import Found, Hints, Note, Result, Times, Unreadable, attempt
 from .text import NUMBER, Text, label, seconds
 
-MARK = r"All raw files\s{0,9}[|\t]"
-_ROW = re.compile(r"[| ]{0,9}\d{1,6}\) ?\w{1,40} {0,9}[|\t]")
+_FIRST_HEAD = r'(?:All raw files|all raw files|ALL RAW FILES|All Raw Files)"?'
+_HEADING = re.compile(rf"{_FIRST_HEAD} {{0,9}}(?:[|\t]|$)")
+_AS_CSV = re.compile(rf'{_FIRST_HEAD}[,;] ?"?(?i:type)')
+MARK = rf'{_FIRST_HEAD}(?:\s{{0,9}}[|\t]|[,;] ?"?(?i:type))'
+_ROW = re.compile(r'[|\t "]{0,9}\d{1,6}\) ?\w{1,40}"? {0,9}[|\t]')
 _JOINED = re.compile(r"(?<=[|\t])(?= ?\d{1,6}\) ?[0-9a-f]{16}\b)")  # This splits rows that share a line.
 _ANY_ROW = re.compile(rf"\n{_ROW.pattern}|[|\t] ?\d{{1,6}}\) ?[0-9a-f]{{16}} {{0,9}}(?=[|\t])")
+_PART_OF_A_ROW = re.compile(r"(?i)^(?:yes|no)$|\d\) ?[0-9a-f]{16}\b")
 _TIME_COLUMN = re.compile(r"(fw|bw|fwbw) time ?\((\w{1,12})\.?\)")
 _PASSES: dict[str, Pass] = {"fw": "fw", "bw": "bw", "fwbw": "fwbw"}
 _NEEDED = ("network", "batch size", "fail?")
@@ -28,38 +32,50 @@ def tally(blocks: Iterable[str]) -> Iterator[int]:
     for block in blocks:
         if has_begun:
             count += len(_ANY_ROW.findall(f"\n{block}"))
-        elif heading := re.search(MARK, block):
+        elif heading := _HEADING.search(block):
             count, has_begun = len(_ANY_ROW.findall(block, heading.start())), True
         yield count
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
-    blocks: list[tuple[int, list[str]]] = []
-    parts = ((number, part) for number, line in enumerate(text.lines, 1) for part in _JOINED.split(line))
-    for number, line in parts:
-        if heading := re.search(MARK, line):
-            blocks.append((number, [line[heading.start() :]]))
-        elif blocks and _ROW.match(line):
-            blocks.append((number, [line.lstrip("| ")]))
-        elif blocks:
-            blocks[-1][1].append(line)
+    for number, line in enumerate(text.lines, 1):
+        if _AS_CSV.search(line):
+            cause = "Collective Knowledge's table was saved as CSV; save it with tabs between its cells"
+            yield Unreadable(f"line {number}", cause)
     heads, bar = list[str](), "|"
-    for number, lines in blocks:
-        if is_heading := lines[0].startswith("All"):
-            bar = "|" if "|" in lines[0] else "\t"
-        cells = [" ".join(cell.split()) for cell in "\n".join(lines).split(bar)]
+    for number, lines in _blocks(text):
+        if is_heading := bool(_HEADING.match(lines[0])):
+            bar = "|" if "|" in "".join(lines[:2]) else "\t"
+        cells = [" ".join(cell.split()).strip('" ') for cell in "\n".join(lines).split(bar)]
         if is_heading:
             heads = [cell.lower() for cell in cells[:40]]
             del heads[heads.index("replay") + 1 if "replay" in heads else len(heads) :]
-            for head in heads:
-                if re.search(r"\btime\b|^(?:fw|bw|fwbw)$", head) and not _TIME_COLUMN.fullmatch(head):
-                    yield Note(
-                        f"passing over the column {label(head)}; a time's column is like FW time (sec.)"
-                    )
+            yield from _notes_on_columns(heads)
         else:
             yield attempt(_result, f"line {number}", dict(zip(heads, cells, strict=False)))
-        if any(cell in ("Yes", "No") for cell in cells[len(heads) :]):
+        beyond = cells[1 if is_heading else len(heads) :]
+        if any(_PART_OF_A_ROW.search(cell) for cell in beyond):
             yield Unreadable(f"after line {number}", "a row does not start with its number and ID")
+
+
+def _blocks(text: Text) -> list[tuple[int, list[str]]]:
+    """Returns the lines of each heading and each row, after the number of the first."""
+    blocks: list[tuple[int, list[str]]] = []
+    parts = ((number, part) for number, line in enumerate(text.lines, 1) for part in _JOINED.split(line))
+    for number, line in parts:
+        if heading := _HEADING.search(line):
+            blocks.append((number, [line[heading.start() :]]))
+        elif blocks and _ROW.match(line):
+            blocks.append((number, [line.lstrip("|\t ")]))
+        elif blocks:
+            blocks[-1][1].append(line)
+    return blocks
+
+
+def _notes_on_columns(heads: list[str]) -> Iterator[Note]:
+    for head in heads:
+        if re.search(r"\btime\b|^(?:fw|bw|fwbw)$", head) and not _TIME_COLUMN.fullmatch(head):
+            yield Note(f"passing over the column {label(head)}; a time's column is like FW time (sec.)")
 
 
 def _result(place: str, row: dict[str, str]) -> Result:
@@ -121,6 +137,6 @@ def _engine(cell: str) -> tuple[str | None, str | None]:
 
 
 def _count(cell: str | None) -> int | None:
-    if cell and not re.fullmatch(r"0*[1-9]\d{0,9}", cell):
+    if cell and not re.fullmatch(r"0*[1-9]\d{0,9}(?:\.0{1,2})?", cell):
         raise ValueError(f"expected a whole number from 1 up, not {cell!r:.40}")
-    return int(cell) if cell else None
+    return int(float(cell)) if cell else None
