@@ -191,6 +191,15 @@ def test_trials_on_the_same_data_share_a_workload(style):
     assert workloads(log) == ["f($x, $a), a: float32 10x20"] * 2
 
 
+def test_a_keyword_argument_assigns_nothing():
+    log = prompted("a = cu(rand(3, 4));") + "Here is f(a, dims=1) again:\n"
+    log += prompted("@benchmark f(a, dims=1)", TRIAL, "@benchmark sum(a, dims=1)", TRIAL)
+    assert [(each.cell.workload, each.cell.engine.device) for each in read(log).records] == [
+        ("f(a, dims=1), a: float32 3x4", "cuda"),
+        ("sum-4x3-axis1", "cuda"),
+    ]
+
+
 def test_an_unknown_size_is_stated_as_an_assumption():
     assert "another file" in read(prompted("a = load()", SUM, TRIAL)).assumptions[0]
     assert not read(prompted(SMALL, SUM, TRIAL)).assumptions

@@ -111,6 +111,8 @@ def test_a_call_that_shows_no_trial_takes_none(earlier):
         f"@btime {ROWS} # for the large one: {btime(5)}",
         f"@btime {ROWS} # {btime(5).strip()} with 900 rows",
         f"julia> @benchmark {ROWS};\njulia> run(suite)\n{trial(5)}",
+        f"@benchmark f(a)\ndisplay(@benchmark {ROWS})\n{trial(5)}",
+        f"t = @benchmark f(a)\ndisplay(@benchmark {ROWS})\ndisplay(t)\n{trial(5)}{trial(7)}ERROR: no",
         f"t = @benchmark {ROWS}\nreport(t, other)\n{trial(5)}",
     ],
     ids=lambda log: "",

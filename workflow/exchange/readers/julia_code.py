@@ -1,14 +1,13 @@
 """Splits lines of Julia into top-level statements, and tells code from strings, comments and prose."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 # Julia allows primes, accents and most symbols in a name. The ranges that are left out hold its operators.
 _LETTER = r"\w\u0300-\u036f\u2032-\u2037\u20d0-\u20ff\u2202\u2207\u221e\u2600-\u27bf\U0001f000-\U0001faff"
 NAME = rf"(?!\d)[{_LETTER}](?:[{_LETTER}]|!(?!=)){{0,200}}+"
 WHOLE_NAME = rf"(?<![{_LETTER}]){NAME}"
-# A name before an `=`, alone or in a list such as `a, b =`.
-TARGET = re.compile(rf"({WHOLE_NAME})(?=(?:, ?\w{{1,40}}){{0,8}}\)? ?[-+*/]?=(?![=>]))")
 _OPENERS = "function|macro|let|for|while|if|begin|quote|try|struct|module|baremodule|do"
 KEYWORDS = frozenset(
     f"{_OPENERS}|end|else|elseif|catch|finally|in|isa|where|as|using|import|export|const|global|local|return"
@@ -169,7 +168,18 @@ def closing(code: str, start: int) -> int | None:
 
 
 def assigns(code: str) -> bool:
-    """Says whether the code has an `=` that is no comparison, broadcast or keyword argument."""
+    return next(_assignments(code), None) is not None
+
+
+def targets(code: str) -> list[str]:
+    """Lists the names that the code assigns, alone or in a list such as `a, b = …`."""
+    sides = (code[max(at - 100, 0) : at].rstrip(" )+-*/") for at in _assignments(code))
+    lists = (re.split(f"[^{_LETTER}, ]", side)[-1] for side in sides)
+    return [name for each in lists for item in each.split(",") for name in item.split()[-1:]]
+
+
+def _assignments(code: str) -> Iterator[int]:
+    """Yields the position of each `=` that is no comparison, broadcast or keyword argument."""
     in_call = [False]
     for each in _BRACKET_OR_EQUALS.finditer(code):
         token = each[0]
@@ -178,5 +188,4 @@ def assigns(code: str) -> bool:
         elif token in ")]" and len(in_call) > 1:
             in_call.pop()
         elif token == "=" and not in_call[-1]:
-            return True
-    return False
+            yield each.start()

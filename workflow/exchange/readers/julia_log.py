@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ....kernels.problems import Shape
 from .julia import ASSIGNMENT, Session
 from .julia_calls import MACRO, expectations, shown_name
-from .julia_code import TARGET, Splitter, Statement, is_prose, split
+from .julia_code import Splitter, Statement, is_prose, split, targets
 from .julia_comments import Comments
 from .julia_outputs import ANY_OUTPUT, CHAIRMARKS, SOME_TIME, Outputs
 from .julia_pairing import Expected, Pairing
@@ -119,7 +119,7 @@ class Log:
     def fail(self) -> None:
         """Takes an error, which any statement since the last prompt may have raised."""
         self._cut()
-        self._pairing.finish()
+        self._pairing.finish(by_error=True)
         self._session.forget(self._assigned | self._session.take_recent())
         self._session.take_recent()
         self._assigned = set()
@@ -238,7 +238,7 @@ class Log:
             self._take_code(place, line)
             return
         if "=" in line:
-            self._session.forget(TARGET.findall(line))
+            self._session.forget(targets(line))
         if "!(" in line or "include(" in line:
             self._session.run(line)
         self._session.remarks += bool(_WORDS.match(line))

@@ -29,6 +29,7 @@ class _Round:
     commented: int = 0  # how many of the outputs stand in comments
     last_block: int = 0  # the first call in the same block of a document as the outputs
     is_after_fence: bool = False
+    is_cut_short: bool = False  # An error came before the calls had all run.
     has_captions: bool = False  # Someone has arranged the outputs, perhaps in another order.
 
     def owners(self) -> list[Expected]:
@@ -49,7 +50,10 @@ class _Round:
         may_repeat &= not self.may_lag or self.commented >= len(every)
         if count == len(every) or (may_repeat and count % len(every) == 0):
             return every
-        return sure if count == len(sure) else []
+        # A script that displays each of its trials was written for a run that shows no other values.
+        displayed = {each.call for each in sure}
+        is_script = all(each.call in displayed or each.kind == "btime" for each in every)
+        return sure if count == len(sure) and is_script and not self.is_cut_short else []
 
 
 class Pairing:
@@ -94,10 +98,11 @@ class Pairing:
         current.commented += is_comment
         current.outputs.append(output)
 
-    def finish(self) -> None:
+    def finish(self, by_error: bool = False) -> None:
         """Says that all earlier calls have printed what they will."""
         for kind, each in self._rounds.items():
             if each.expected or each.outputs:
+                each.is_cut_short = by_error
                 self._settle(each)
                 self._rounds[kind] = _Round()
 

@@ -9,7 +9,7 @@ from ....kernels.problems import Reduce, ReduceFn
 from ...records.schema import Unrecognised
 from .julia import Session, Unknown, variables
 from .julia_arrays import CUDA, CUDA_JL, MAKERS, Array
-from .julia_code import NAME, TARGET, Statement
+from .julia_code import NAME, Statement, targets
 from .text import label
 
 UNSEEN_SIZE = (
@@ -62,7 +62,7 @@ def unfollowed_call(text: str, typed: str) -> Call:
 def describe(session: Session, timed: Statement, typed: str) -> Call:
     """Describes a top-level call, given what it times and the text that is to name it."""
     code = timed.code.strip()
-    local = set(TARGET.findall(code)).difference(_interpolated(code))
+    local = set(targets(code)).difference(_interpolated(code))
     values = {name: session.value(name) for name in variables(code) if name not in local}
     arrays = {name: value for name, value in values.items() if isinstance(value, Array)}
     unknown = {name: value for name, value in values.items() if isinstance(value, Unknown)}
