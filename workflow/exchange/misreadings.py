@@ -76,7 +76,7 @@ class _Today:
         )
 
     def matches(self, old: Record) -> tuple[Record, ...]:
-        """Returns the records that hold the old one's times between them, since it may have pooled several."""
+        """Returns the records that share out the old one's times, since it may have pooled several."""
         if not (times := _times(old)):
             return tuple(self._untimed.get(_key_without_times(old), ()))
         groups = (self._timed.get((old.source, old.alias, time), {}) for time in sorted(times))

@@ -36,7 +36,7 @@ Lines = list[tuple[int, str, tuple[str, ...] | None]]  # number, kind, and field
 
 
 def tally(blocks: Iterable[str]) -> Iterator[int]:
-    return running_count(r"(?i)Input size:\s{1,9}N\s?=", blocks)
+    return running_count(r"Input size:\s{1,9}N\s?=", blocks)
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:

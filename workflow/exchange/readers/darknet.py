@@ -17,7 +17,7 @@ _ACCURACY = re.compile(r"(?i)\S{1,40} SSE")
 
 
 def tally(blocks: Iterable[str]) -> Iterator[int]:
-    return running_count(rf"{MARK}(?!.{{0,200}}SSE)", blocks)
+    return running_count(r"Matrix\s{1,9}Multiplication\s{1,9}-?\d(?!.{0,200}SSE)", blocks)
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:

@@ -19,7 +19,7 @@ import chardet
 from ...base.errors import printable
 
 MAX_BYTES = 64 << 20
-_BLOCK = 1 << 17
+_BLOCK, _LONGEST_LINE = 1 << 17, 8 << 20
 
 WHOLE = r"-?\d{1,15}"
 NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
@@ -28,7 +28,10 @@ IN_UTC = "a date without a time zone is in UTC"
 
 _WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _ENCODINGS = ["utf-8", "utf-8-sig", *_WIDE, "cp1252"]
-_INVISIBLE = re.compile(r"[\x1b␛](?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\^\[\[[0-9;]{0,40}m|[\ufeff\u200b\0]")
+# Colour codes, also as they look when pasted. Alternatives that start with a literal are the quickest to find.
+_CODE = r"(?:\[[0-9;?]{0,40}[A-Za-z]|\(B)"
+_INVISIBLE = re.compile(rf"\x1b{_CODE}|␛{_CODE}|\^\[\[[0-9;]{{0,40}}m|\ufeff|\u200b|\0")
+_ODD_SPACE = re.compile(r"[\v\f\x1c-\x1f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 # `gh run view --log` puts the job and the step before GitHub's time.
 _GITHUB = r"(?:(?:[^\t\n]{1,200}+\t){2})?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z"
@@ -58,9 +61,9 @@ class Text:
 
 
 def blocks(content: bytes) -> Iterator[str]:
-    """Yields the same text as `Text.decode` in pieces of whole lines, which takes little memory."""
+    """Yields the same text as `Text.decode` in pieces, which takes little memory. Only a huge line is cut."""
     stream = io.TextIOWrapper(io.BytesIO(content), _encoding(content), errors="replace", newline="")
-    while block := stream.read(_BLOCK) + stream.readline():
+    while block := stream.read(_BLOCK) + stream.readline(_LONGEST_LINE):
         yield _cleaned(block).removesuffix("\n")
 
 
@@ -77,7 +80,7 @@ def _encoding(content: bytes) -> str:
 
 
 def _cleaned(text: str) -> str:
-    text = re.sub(r"[^\S\t\r\n ]", " ", _INVISIBLE.sub("", text)).replace("−", "-")
+    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text)).replace("−", "-")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return _TIMESTAMP.sub("\n", f"\n{text}")[1:]
 
