@@ -9,7 +9,8 @@ import numpy as np
 
 from ..base.errors import InputError, counted, unknown
 from .features import Features, features_of
-from .regression import Array, fit
+from .intervals import Array
+from .regression import fit
 from .setups import Measurement, Setup, called, shared
 
 LEAST_SHARED = 5

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
-COVERAGE = 0.9
+from .intervals import Array, Calibration
+
 MOST_POINTS = 1000  # The cost is cubic, so more points than this are thinned out evenly.
 
 _KERNELS = 256
@@ -20,10 +20,7 @@ _KERNELS = 256
 _SIFTING_POINTS, _KEPT_KERNELS = 100, 8
 _OFFSET = 10.0  # the variance of the constant term, relative to the smooth one's
 _LEAST_SCALE = 0.03  # This acts as one more point, so that a few that agree by luck claim no great precision.
-_EQUAL_SAY = 20  # with this many points, their own errors and the model have an equal say in the intervals
 _QUERIES_AT_ONCE = 128
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -80,6 +77,10 @@ class _Posterior:
         means = (cross @ self.alpha[:, :, None])[:, :, 0]
         return _mix(self.evidence[:, None], means, variance * self.misfit[:, None] / self.count)
 
+    def inverse_lengths(self) -> Array:
+        """Returns 1 / length for each feature, over all kernels, each weighted by its evidence."""
+        return np.sqrt(_weights(self.evidence) @ self.kernels.closeness)
+
     def left_out(self) -> tuple[Array, Array]:
         """Returns each point's error, and its expected size, when it is predicted from the other points."""
         precision = np.diagonal(self.inverse, axis1=1, axis2=2)
@@ -98,26 +99,27 @@ def fit(x: Array, y: Array, queries: Array) -> Fit:
             kernels = kernels.only(np.argsort(-sifting.evidence)[:_KEPT_KERNELS])
         posterior = _Posterior(kernels, x, y - level)
         errors, expected = posterior.left_out()
-        parts = [posterior.at(part) for part in np.array_split(queries, len(queries) // _QUERIES_AT_ONCE + 1)]
-    centre, scale = (np.concatenate(each) for each in zip(*parts, strict=True))
-    return Fit(level + centre, scale * _multiplier(np.abs(errors) / expected), errors)
-
-
-def _multiplier(scores: Array) -> float:
-    """Scales the intervals. Few points trust the model's Student's t, and many trust the errors seen."""
-    count = len(scores)
-    modelled = float(stdtrit(count - 1, (1 + COVERAGE) / 2))
-    seen = float(np.quantile(scores, COVERAGE, method="weibull"))  # It takes rank COVERAGE × (n + 1).
-    share = count / (count + _EQUAL_SAY)
-    return share * seen + (1 - share) * modelled
+        per_length = posterior.inverse_lengths()
+        calibration = Calibration(x * per_length, errors, expected)
+        centres, reaches = [], []
+        for part in np.array_split(queries, len(queries) // _QUERIES_AT_ONCE + 1):
+            centre, scale = posterior.at(part)
+            centres.append(level + centre)
+            reaches.append(calibration.reach(part * per_length, scale))
+    return Fit(np.concatenate(centres), np.concatenate(reaches), errors)
 
 
 def _mix(evidence: Array, means: Array, variances: Array) -> tuple[Array, Array]:
     """Returns the mean and the standard deviation over all kernels, each weighted by its evidence."""
-    weights = np.exp(evidence - evidence.max(axis=0))
-    weights /= weights.sum(axis=0)
+    weights = _weights(evidence)
     mean = (weights * means).sum(axis=0)
     return mean, np.sqrt((weights * (variances + (means - mean) ** 2)).sum(axis=0))
+
+
+def _weights(evidence: Array) -> Array:
+    weights: Array = np.exp(evidence - evidence.max(axis=0))
+    weights /= weights.sum(axis=0)
+    return weights
 
 
 def _thinned(values: Array, most: int) -> Array:

@@ -66,6 +66,60 @@ def test_convolutions_on_machines_with_other_limits():
     assert ours < plain / 3 and 0.85 <= covered <= 0.95
 
 
+def made_up_pair(slowness):
+    """A proxy, and a target that takes `slowness(m, generator)` times as long, on 150 random products."""
+    generator, rows = random.Random(0), ["platform,op,m,n,k,time_s"]
+    for _ in range(150):
+        m, n, k = (round(2 ** generator.uniform(4, 12)) for _ in range(3))
+        time = 2 * m * n * k / 1e12 + 5e-6
+        rows += [f"A,gemm,{m},{n},{k},{time}", f"B,gemm,{m},{n},{k},{time * slowness(m, generator)}"]
+    return setups(read("\n".join(rows)).records)
+
+
+def intervals(proxy, target, known, splits):
+    """Returns each estimate's m, whether its interval held, and the interval's top over its bottom."""
+    found = []
+    for seed in range(splits):
+        kept = random.Random(seed).sample(
+            sorted(target.times, key=lambda work: target.times[work].title), known
+        )
+        for each in predict(
+            proxy, replace(target, times={work: target.times[work] for work in kept})
+        ).estimates:
+            record = each.proxy.record
+            held = each.low_s <= target.times[work_of(record), "fw"].seconds <= each.high_s
+            found.append((record.cell.problem.m, held, each.high_s / each.low_s))
+    return np.array(found).T
+
+
+def test_intervals_allow_for_slow_kernels_that_a_few_shared_shapes_may_miss():
+    def slowness(m, generator):
+        return generator.lognormvariate(0, 0.1) * (generator.uniform(1.3, 2.5) if m % 4 == 0 else 1)
+
+    _, held, _ = intervals(*made_up_pair(slowness), known=5, splits=100)
+    assert 0.9 <= held.mean() <= 0.96
+
+
+def test_intervals_are_wide_only_where_the_target_is_erratic():
+    pair = made_up_pair(lambda m, generator: generator.lognormvariate(0, 0.6 if m < 100 else 0.05))
+    m, held, widths = intervals(*pair, known=60, splits=8)
+    assert held[m < 100].mean() >= 0.8 and held.mean() >= 0.88
+    assert np.median(widths[m > 400]) < np.median(widths[m < 100]) / 1.5
+
+
+@pytest.mark.parametrize(("known", "widest"), [(5, 1.4), (40, 1.13)])
+def test_like_machines_keep_narrow_intervals(known, widest):
+    _, held, widths = intervals(
+        *made_up_pair(lambda _, generator: generator.gauss(2, 0.04)), known, splits=10
+    )
+    assert held.mean() >= 0.88 and np.median(widths) < widest
+
+
+def test_identical_times_give_a_finite_interval():
+    _, held, widths = intervals(*made_up_pair(lambda *_: 1), known=5, splits=1)
+    assert held.all() and (widths < 1.2).all()
+
+
 def test_leaving_a_point_out_is_the_same_as_fitting_without_it():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(12, 3))
