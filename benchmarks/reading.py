@@ -1,6 +1,11 @@
-"""Measures how the time to read another tool's file grows with its size, for real results and for junk."""
+"""Measures how the time to read another tool's file grows with its size, for real results and for junk.
+
+It also measures how long `benchbook import` takes to refuse a file with too many results, and its memory.
+"""
 
 import json
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -8,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchbook.workflow.base.errors import InputError
-from benchbook.workflow.exchange.importing import read_file
+from benchbook.workflow.exchange.importing import MAX_RESULTS, read_file
 from benchbook.workflow.exchange.readers.reading import Hints
 
 COUNTS = (2_000, 20_000)
@@ -34,6 +39,15 @@ TEXTS: dict[str, Callable[[int], str]] = {
     "One line of digits and spaces": lambda count: _STARTS + "9" * 200 * count + " " * 200 * count + "x",
 }
 
+_WITH_RESULTS = 4  # The first so many texts have as many results as they are asked for.
+_IMPORT = """
+import atexit, pathlib, re
+from benchbook.workflow.cli import main
+status = pathlib.Path("/proc/self/status")
+atexit.register(lambda: print(re.findall(r"VmHWM:\\s*(\\d+)", status.read_text())[0]))
+main()
+"""
+
 
 def seconds(text: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
@@ -45,6 +59,16 @@ def seconds(text: str) -> float:
         return time.process_time() - start
 
 
+def refusal(text: str) -> tuple[float, float]:
+    """Returns the seconds and the peak MiB that the command takes to refuse the text. It needs Linux."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "log").write_text(text)
+        command, start = [sys.executable, "-P", "-c", _IMPORT, "import", "log"], time.perf_counter()
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        assert f"limit of {MAX_RESULTS:,} results" in done.stderr, done.stderr
+        return time.perf_counter() - start, int(done.stdout) / 1024
+
+
 def main() -> None:
     seconds(_TRIAL)  # The first call builds pydantic's validators.
     print(f"| File | MB | CPU seconds | {COUNTS[1] // COUNTS[0]} times as much takes |\n|---|---|---|---|")
@@ -52,6 +76,11 @@ def main() -> None:
         small, large = map(make, COUNTS)
         short, long = seconds(small), seconds(large)
         print(f"| {title} | {len(large) / 1e6:.1f} | {long:.2f} | {long / short:.1f} times as long |")
+    print("\n| Refused file | Results | MB | Seconds | Peak MiB |\n|---|---|---|---|---|")
+    for title, make in list(TEXTS.items())[:_WITH_RESULTS]:
+        for count in (MAX_RESULTS + 1, 5 * MAX_RESULTS):
+            took, peak = refusal(text := make(count))
+            print(f"| {title} | {count:,} | {len(text) / 1e6:.1f} | {took:.1f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":

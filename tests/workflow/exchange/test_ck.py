@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 
 import pytest
-from benchbook.workflow.exchange.readers import ck_folder
-from benchbook.workflow.exchange.readers.ck_table import tally
+from benchbook.workflow.exchange.readers.ck import folder as ck_folder
+from benchbook.workflow.exchange.readers.ck.table import tally
 from benchbook.workflow.exchange.readers.reading import Hints
 from logs import CK_HEADS, DARKNET, ck_table, read
 

@@ -2,7 +2,7 @@
 
 import pytest
 from benchbook.kernels.problems import Gemm, Reduce
-from benchbook.workflow.exchange.readers import plain_csv
+from benchbook.workflow.exchange.readers.tables import reader as plain_csv
 from benchbook.workflow.exchange.readers.text import Text
 from logs import CSV, TEXTS, read
 

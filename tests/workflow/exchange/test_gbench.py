@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
-from benchbook.workflow.exchange.readers.gbench import tally
+from benchbook.workflow.exchange.readers.gbench.tally import tally
 from logs import DARKNET, read
 
 CONTEXT = {

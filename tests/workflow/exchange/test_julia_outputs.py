@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from benchbook.workflow.exchange.readers.benchmarktools import tally
+from benchbook.workflow.exchange.readers.julia.reader import tally
 from logs import read
 
 SMALL, LARGE = "a = rand(Float32, 10, 20)\n", "a = rand(Float32, 300, 400)\n"

@@ -7,8 +7,13 @@ from itertools import tee
 from pathlib import Path
 
 from ...records.schema import UNKNOWN_ENGINE
-from . import benchmarktools, ck_folder, ck_table, conv_driver, darknet, deepcl, gbench, plain_csv
+from . import conv_driver, darknet, deepcl
+from .ck import folder as ck_folder
+from .ck import table as ck_table
+from .gbench import reader as gbench
+from .julia import reader as benchmarktools
 from .reading import Found, Hints
+from .tables import reader as plain_csv
 from .text import Text
 
 

@@ -28,7 +28,7 @@ IN_UTC = "a date without a time zone is in UTC"
 
 _WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _ENCODINGS = ["utf-8", "utf-8-sig", *_WIDE, "cp1252"]
-# Colour codes, also as they look when pasted. Alternatives that start with a literal are the quickest to find.
+# Colour codes, also as they look when pasted. Alternatives that start with a literal are quick to find.
 _CODE = r"(?:\[[0-9;?]{0,40}[A-Za-z]|\(B)"
 _INVISIBLE = re.compile(rf"\x1b{_CODE}|␛{_CODE}|\^\[\[[0-9;]{{0,40}}m|\ufeff|\u200b|\0")
 _ODD_SPACE = re.compile(r"[\v\f\x1c-\x1f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")

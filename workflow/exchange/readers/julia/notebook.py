@@ -4,7 +4,7 @@ import re
 
 from pydantic import BaseModel, Field
 
-from .julia_log import Log
+from .log import Log
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 

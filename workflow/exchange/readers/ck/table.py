@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ....kernels.problems import Pass
-from ....platforms.facts import Machine
-from .ck_cells import dtype_in, passes_that_ran, workload
-from .reading import Found, Hints, Note, Result, Times, Unreadable, attempt
-from .text import NUMBER, Text, label, seconds
+from .....kernels.problems import Pass
+from .....platforms.facts import Machine
+from ..reading import Found, Hints, Note, Result, Times, Unreadable, attempt
+from ..text import NUMBER, Text, label, seconds
+from .cells import dtype_in, passes_that_ran, workload
 
 _FIRST_HEAD = r'(?:All raw files|all raw files|ALL RAW FILES|All Raw Files)"?'
 _HEADING = re.compile(rf"{_FIRST_HEAD} {{0,9}}(?:[|\t]|$)")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...workloads.operators import NAMES, operator
-from .text import MAX_BYTES, unit_exponent
+from ....workloads.operators import NAMES, operator
+from ..text import MAX_BYTES, unit_exponent
 
 SEPARATORS = ",;\t|"
 TIMES = {"time_s": "s", "time_ms": "ms", "time_us": "us", "time_ns": "ns"}

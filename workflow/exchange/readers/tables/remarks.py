@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .reading import Note
+from ..reading import Note
 
 _LINES_LISTED = 5
 _CHARACTERS_SHOWN = 60

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from .gbench_json import Entry
-from .text import label
+from ..text import label
+from .parsing import Entry
 
 FITS = ("BigO", "RMS")
 AGGREGATES = ("mean", "median", "stddev", "cv", "min", "max")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from ....kernels.problems import Shape
-from .julia_code import NAME
+from .....kernels.problems import Shape
+from .code import NAME
 
 CUDA_JL = "cuda.jl"
 CUDA = r"(?:CUDA|CuArrays)\."

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from ....kernels.problems import Pass
-from ....platforms.facts import Machine
-from ...records.schema import Device, Unrecognised
-from .ck_cells import passes_that_ran
-from .reading import Hints, Result, Times
-from .text import Text, iso_date, label, read_bytes, seconds
+from .....kernels.problems import Pass
+from .....platforms.facts import Machine
+from ....records.schema import Device, Unrecognised
+from ..reading import Hints, Result, Times
+from ..text import Text, iso_date, label, read_bytes, seconds
+from .cells import passes_that_ran
 
 BATCH_SIZES = ("env#CK_CAFFE_BATCH_SIZE", "env#BATCH_SIZE", "env#CK_BATCH_SIZE")
 

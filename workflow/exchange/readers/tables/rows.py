@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...workloads.operators import NAMES
-from .csv_headers import SEPARATORS, TIMES, Header, split_cells
-from .csv_remarks import Remark, quoted
-from .reading import Unreadable
+from ....workloads.operators import NAMES
+from ..reading import Unreadable
+from .headers import SEPARATORS, TIMES, Header, split_cells
+from .remarks import Remark, quoted
 from .spreadsheet import is_placeholder, narrow
 
 _OP = "|".join(name.replace("_", "[-_]") for name in NAMES)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .ck_choices import between, named
-from .ck_point import Point, load, model_and_library, read_point, tags_of
-from .reading import Found, Hints, Note, Unreadable, cause_of
+from ..reading import Found, Hints, Note, Unreadable, cause_of
+from .choices import between, named
+from .point import Point, load, model_and_library, read_point, tags_of
 
 POINTS = "ckp-*.flat.json"
 _CROWD_RESULT = "ck-stat-flat-characteristics.json"

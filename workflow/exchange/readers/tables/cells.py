@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from ....kernels.problems import Pass, Problem
-from ...base.document import Document
-from ...base.errors import InputError
-from ...records.schema import Device, Unrecognised
-from ...workloads.definitions import definition_of
-from ...workloads.sweeps import expand_operator
-from .csv_headers import KEYS, SHAPE, TIMES
-from .csv_remarks import Remark, quoted
-from .csv_rows import Row
+from .....kernels.problems import Pass, Problem
+from ....base.document import Document
+from ....base.errors import InputError
+from ....records.schema import Device, Unrecognised
+from ....workloads.definitions import definition_of
+from ....workloads.sweeps import expand_operator
+from ..reading import Result, Throughput, Times
+from ..text import NUMBER, label, last_place, seconds
 from .dates import Dated, Undated
-from .reading import Result, Throughput, Times
+from .headers import KEYS, SHAPE, TIMES
+from .remarks import Remark, quoted
+from .rows import Row
 from .spreadsheet import Numbers, is_placeholder, narrow
-from .text import NUMBER, label, last_place, seconds
 
 _LONGEST_VALUE = 200
 _FLOAT32 = "the workloads are float32, since no column dtype says otherwise"

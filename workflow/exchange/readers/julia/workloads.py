@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from ....kernels.problems import Reduce, ReduceFn
-from ...records.schema import Unrecognised
-from .julia import Session, Unknown, variables
-from .julia_arrays import CUDA, CUDA_JL, MAKERS, Array
-from .julia_code import NAME, Statement, targets
-from .text import label
+from .....kernels.problems import Reduce, ReduceFn
+from ....records.schema import Unrecognised
+from ..text import label
+from .arrays import CUDA, CUDA_JL, MAKERS, Array
+from .code import NAME, Statement, targets
+from .session import Session, Unknown, variables
 
 UNSEEN_SIZE = (
     "where the log does not show the size of a trial's data, the same code in another file has the same size"

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 
-from .julia import ASSIGNMENT, Session, is_definition, variables
-from .julia_code import NAME, Statement, closing, split
-from .julia_outputs import ANY_OUTPUT, SOME_TIME, Kind
-from .julia_pairing import KINDS, Expected
-from .julia_workloads import Call, describe, unfollowed_call
+from .code import NAME, Statement, closing, split
+from .outputs import ANY_OUTPUT, SOME_TIME, Kind
+from .pairing import KINDS, Expected
+from .session import ASSIGNMENT, Session, is_definition, variables
+from .workloads import Call, describe, unfollowed_call
 
 MACRO = re.compile(r"@(benchmark|btimed?|belapsed)\b")
 KIND_OF: dict[str, Kind] = {

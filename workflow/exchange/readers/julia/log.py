@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from ....kernels.problems import Shape
-from .julia import ASSIGNMENT, Session
-from .julia_calls import MACRO, expectations, shown_name
-from .julia_code import Splitter, Statement, is_prose, split, targets
-from .julia_comments import Comments
-from .julia_outputs import ANY_OUTPUT, CHAIRMARKS, SOME_TIME, Outputs
-from .julia_pairing import Expected, Pairing
-from .julia_redraws import Redraws
-from .text import NUMBER
+from .....kernels.problems import Shape
+from ..text import NUMBER
+from .calls import MACRO, expectations, shown_name
+from .code import Splitter, Statement, is_prose, split, targets
+from .comments import Comments
+from .outputs import ANY_OUTPUT, CHAIRMARKS, SOME_TIME, Outputs
+from .pairing import Expected, Pairing
+from .redraws import Redraws
+from .session import ASSIGNMENT, Session
 
 _MARGIN = re.compile(r"(?:> ?)+|\| ?")  # of a quotation or a table
 _FENCE = re.compile(r"```|~~~|\.\. [\w-]+::")  # of Markdown or reStructuredText

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .julia_workloads import Call
-from .reading import Note, Unreadable
-from .text import NUMBER, UNIT, label, seconds
+from ..reading import Note, Unreadable
+from ..text import NUMBER, UNIT, label, seconds
+from .workloads import Call
 
 # A whole trial, one statistic of a trial, and what @btime, @btimed and @belapsed give.
 Kind = Literal["trial", "estimate", "btime", "btimed", "belapsed"]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import get_args
 
-from .julia_outputs import Kind, Output
-from .julia_workloads import Call
+from .outputs import Kind, Output
+from .workloads import Call
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import get_args
 
-from ....kernels.problems import Network, Pass
-from ...records.schema import Unrecognised
-from ...workloads.catalogue import network
+from .....kernels.problems import Network, Pass
+from ....records.schema import Unrecognised
+from ....workloads.catalogue import network
 
 _CAFFE2 = re.compile(r"caffe2-benchmark-(alexnet|overfeat|vgga|inception|mlp)")
 _DENIAL = re.compile(r"(?<![a-z])(?:non?|without|disable)[-_ ]?(?:b?f|half|int8)")

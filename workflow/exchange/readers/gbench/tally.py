@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from .gbench_groups import AGGREGATES, FITS
-from .gbench_json import LIST
+from .groups import AGGREGATES, FITS
+from .parsing import LIST
 
 _LIST = re.compile(LIST)
 _TOKEN = re.compile(rf"\{{[^{{}}]*+\}}|\]|{LIST}")

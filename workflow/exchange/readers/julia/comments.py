@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .julia_calls import KIND_OF, MACRO, unfollowed
-from .julia_outputs import ANY_OUTPUT, SOME_TIME, Output, Outputs
-from .julia_pairing import Expected, Pairing
+from .calls import KIND_OF, MACRO, unfollowed
+from .outputs import ANY_OUTPUT, SOME_TIME, Output, Outputs
+from .pairing import Expected, Pairing
 
 _CALL_IN_PROSE = re.compile(
     rf"`(?P<quoted>{MACRO.pattern}[ (][^`]{{1,300}})`|{MACRO.pattern} ?[^\s`(]{{0,80}}\("

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from ...base.errors import unknown
-from .csv_cells import RowReader, split_unit
-from .csv_headers import KNOWN, TIMES, Header, headers
-from .csv_remarks import Remark, quoted, summarise
-from .csv_rows import Row, count_rows, rows_above, rows_below
+from ....base.errors import unknown
+from ..reading import Found, Hints, Note, Result, Unreadable, attempt
+from ..text import Text
+from .cells import RowReader, split_unit
 from .dates import read_dates
-from .reading import Found, Hints, Note, Result, Unreadable, attempt
+from .headers import KNOWN, TIMES, Header, headers
+from .remarks import Remark, quoted, summarise
+from .rows import Row, count_rows, rows_above, rows_below
 from .spreadsheet import Numbers
-from .text import Text
 
 _COLUMNS_NAMED = 20
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from ....platforms.facts import Machine
-from ...records.schema import Unrecognised
-from .gbench_groups import Benchmark, benchmarks, has_fits
-from .gbench_json import LIST, TIMES, Entry, Report, reports
-from .gbench_tally import tally
-from .reading import Found, Hints, Note, Result, Times, Unreadable, attempt
-from .text import Text, iso_date, label, seconds
+from .....platforms.facts import Machine
+from ....records.schema import Unrecognised
+from ..reading import Found, Hints, Note, Result, Times, Unreadable, attempt
+from ..text import Text, iso_date, label, seconds
+from .groups import Benchmark, benchmarks, has_fits
+from .parsing import LIST, TIMES, Entry, Report, reports
+from .tally import tally
 
 __all__ = ["MARK", "read", "tally"]
 

@@ -12,8 +12,8 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from dateutil import parser
 
+from ..text import IN_UTC, iso_date
 from .spreadsheet import narrow
-from .text import IN_UTC, iso_date
 
 _LONGEST = 100
 _FIRST_YEAR = 1969  # POSIX puts a year of two digits between 1969 and 2068.

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from .ck_cells import dtype_in, workload
-from .ck_point import BATCH_SIZES, Point
-from .reading import Result
-from .text import label
+from ..reading import Result
+from ..text import label
+from .cells import dtype_in, workload
+from .point import BATCH_SIZES, Point
 
 _THREADS = re.compile(r"(?i)(?:^|#|num_?|cpu_|(?<![a-z])n_?)threads$|thread_count$")
 _DTYPE = re.compile(r"(?i)(?:precision|dtype|data_?type)$")

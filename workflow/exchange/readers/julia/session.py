@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from ....kernels.problems import Shape
-from .julia_arrays import Array, Evaluator, gpu_package
-from .julia_code import KEYWORDS, NAME, WHOLE_NAME, Statement, assigns, closing, words
+from .....kernels.problems import Shape
+from .arrays import Array, Evaluator, gpu_package
+from .code import KEYWORDS, NAME, WHOLE_NAME, Statement, assigns, closing, words
 
 ASSIGNMENT = re.compile(rf"({NAME}) ?=(?![=>])\s?")
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from . import julia_notebook
-from .julia_log import Log
-from .julia_outputs import Output
-from .julia_workloads import NOT_WAITED_FOR, Call, Names
-from .reading import Found, Hints, Result, Times, Unreadable, attempt, cause_of
-from .text import Text
+from ..reading import Found, Hints, Result, Times, Unreadable, attempt, cause_of
+from ..text import Text
+from . import notebook
+from .log import Log
+from .outputs import Output
+from .workloads import NOT_WAITED_FOR, Call, Names
 
 MARK = (
     r"BenchmarkTools\.Trial|(?:minimum|median) time:|Range \(min|@b(?:timed?|elapsed)\b"
@@ -39,12 +39,12 @@ def tally(blocks: Iterable[str]) -> Iterator[int]:
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:
     log = Log()
-    if not julia_notebook.is_notebook(text.whole):
+    if not notebook.is_notebook(text.whole):
         for number, line in enumerate(text.lines, 1):
             log.take(f"line {number}", line)
     else:
         try:
-            julia_notebook.feed(log, text.whole)
+            notebook.feed(log, text.whole)
         except ValueError as error:
             yield Unreadable("the notebook", f"it is damaged: {cause_of(error)}")
     log.finish()

@@ -1,0 +1,1 @@
+"""Reads Collective Knowledge's experiment folders and its table."""

@@ -1,0 +1,1 @@
+"""Reads Google Benchmark's JSON."""

@@ -1,0 +1,1 @@
+"""Reads CSV files, as scripts and spreadsheets write them."""
