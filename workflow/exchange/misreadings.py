@@ -130,11 +130,11 @@ def _when_and_where(record: Record) -> object:
 
 
 def _is_telling(old: Record, new: Record) -> bool:
-    """Says whether the match cannot be chance. A table's row has one rounded time, which others may share."""
+    """Says whether the match cannot be chance. Two results may well share a rounded time, and a date."""
     if old.alias or len({value for _, _, value in _times(old)}) >= _TELLING_TIMES:
         return True
-    is_namesake = bool(_times(old)) and _first_word(old) == _first_word(new)
-    return old.source != "csv" and old.date == new.date and (is_namesake or old.date is not None)
+    was_told_apart = new.cell.workload.startswith((f"{old.cell.workload} ", f"{old.cell.workload},"))
+    return was_told_apart and old.source != "csv" and old.date == new.date and bool(old.date or _times(old))
 
 
 def _other_flags(old: Record, new: Record) -> str | None:

@@ -107,6 +107,12 @@ def test_a_table_with_the_same_lone_time_is_only_in_doubt():
     assert (report["retracted"], report["doubtful"]) == ([], [])
 
 
+def test_another_benchmark_with_the_same_date_and_time_is_not_retracted():
+    earlier(gbench({"name": "one", "real_time": 9}))
+    (report,) = invoke("import", write(gbench({"name": "two", "real_time": 9})), "--json").json
+    assert (report["new"], report["retracted"]) == (1, [])
+
+
 def test_a_record_with_a_hash_is_never_taken_for_a_misreading():
     invoke("import", write(gbench()))
     (report,) = invoke("import", write(gbench().replace("copy/8", "fill/8")), "--json").json

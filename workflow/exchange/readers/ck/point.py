@@ -18,6 +18,7 @@ BATCH_SIZES = ("env#CK_CAFFE_BATCH_SIZE", "env#BATCH_SIZE", "env#CK_BATCH_SIZE")
 
 _RUN = "##characteristics#run#"
 _MODEL = re.compile(r"(?<!k)net\b|net\d|vgg|overfeat|inception|mlp")
+_ORDER = re.compile(r"##choices_order[@#\d]*(?:#all)?")
 _TEMPORARY = re.compile(r"\btmp-\w{6,8}\b")  # Every point gets its own copy of the model under such a name.
 
 Flat = dict[str, Any]
@@ -96,7 +97,7 @@ def _choices(flat: Flat) -> dict[str, str]:
 
 
 def _declared(flat: Flat, features: Path) -> frozenset[str]:
-    order = [value for key, value in flat.items() if re.fullmatch(r"##choices_order[@#\d]*(?:#all)?", key)]
+    order = [value for key, value in flat.items() if _ORDER.fullmatch(key)]
     order += _list(load(features).get("choices_order")) if features.exists() else []
     keys = (str(key) for each in order for key in _list(each))
     return frozenset(key.removeprefix("##").removeprefix("choices#") for key in keys)
