@@ -122,13 +122,96 @@ def test_code_that_cannot_change_a_shape_keeps_it(code, style):
         "   _       _ _(_)_     |  Documentation: https://docs.julialang.org\n",
         "me@box:~/work$ julia --threads 4\n",
         "[...]\n",
+        "# ...\n",
+        "julia> ...\n",
+        "[...snip...]\n",
+        "[... 200 lines omitted ...]\n",
+        "(200 lines omitted)\n",
+        ". . .\n",
+        "And with a 3000x4000 array:\n",
+        "# same with a of size 3000 by 4000\n",
+        "julia> size(a)\n(3000, 4000)\n",
+        "julia> @show size(a);\nsize(a) = (3000, 4000)\n",
+        "julia> a\n10×20 Matrix{Float64}:\n",
+        "julia> sum(a, dims=1)\n1×4000 Matrix{Float32}:\n",
         "Then I set a = ones(5, 5), and got:\n",
         f"# julia> {LARGE}\n",
         f'"""\njulia> {LARGE}\n"""\n',
     ],
 )
-def test_an_error_a_restart_or_a_gap_leaves_no_shape(between):
+def test_an_error_a_restart_a_gap_or_another_size_leaves_no_shape(between):
     assert workloads(prompted(SMALL) + between + prompted(SUM, TRIAL)) == ["sum($a, dims=1)"]
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "That is a 10x20 array, and it is 2x faster.\n",
+        f"# 300x400 comes later\njulia> {LARGE.replace('a =', 'b =')}\n",
+        f"# in tiles of 2x2\njulia> {SMALL}\n",
+        "julia> size(a)\n(10, 20)\n",
+        "julia> sum(a, dims=2)\n10×1 Matrix{Float32}:\n",
+        "julia> f(a)\n3×3 Matrix{Float32}:\n",
+        "julia> function f(x)\n# ...\nend\n",
+        "julia> @code_warntype f(a)\nMethodInstance for f(::Matrix{Float32})\n  from f(a) @ Main REPL[1]:1\n"
+        "Arguments\n  #self#::Core.Const(f)\n  a::Matrix{Float32}\nBody::Float32\n"
+        "1 ─      (a = Main.g(a))\n│   %2 = Main.sum(a)::Float32\n└──      return %2\n",
+    ],
+)
+def test_words_and_answers_that_agree_keep_the_shape(between):
+    assert workloads(prompted(SMALL) + between + prompted(SUM, TRIAL)) == ["sum-20x10-axis1"]
+
+
+@pytest.mark.parametrize(("size", "name"), [(20, "sum-20x10-axis1"), (4000, "unnamed timing 1")])
+def test_the_value_that_btime_returns_checks_the_shape(size, name):
+    printed = f"  4.000 μs (1 allocation: 1 KiB)\n1×{size} Matrix{{Float32}}:\n"
+    assert workloads(prompted(SMALL, "@btime sum($a, dims=1)") + printed) == [name]
+
+
+@styles
+@pytest.mark.parametrize(
+    "code",
+    [
+        "const a = rand(Float32, 32, 400)",
+        "global a = rand(Float32, 32, 400)",
+        "const N = 32; a = rand(Float32, N, 400)",
+        "m, n = 32, 400; a = rand(Float32, m, n)",
+        "m = 400; m, n = 32, 1*m; a = rand(Float32, m, n)",
+        "b, a = rand(3, 4), rand(Float32, 32, 400)",
+        "T = Float32; a = rand(T, 32, 400)",
+        "a = Array{Float32}(undef, 32, 400)",
+        "T = Float32; a = Matrix{T}(undef, 32, 400)",
+        "a = Array(CUDA.rand(32, 400))",
+        "n = 4; a = rand(Float32, 2n^2, 100n)",
+        "a = rand(Float32, 1<<5, 1 << 2*100)",
+    ],
+)
+def test_each_way_to_make_an_array(code, style):
+    (record,) = read(style(code, SUM, TRIAL)).records
+    assert (record.cell.workload, record.cell.engine.device) == ("sum-400x32-axis1", None)
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (f"{SUM} evals=1", "sum-20x10-axis1"),
+        (f"{SUM} samples=10 seconds = 0.5", "sum-20x10-axis1"),
+        ("@benchmark sum($(a), dims=1)", "sum-20x10-axis1"),
+        ("@benchmark(sum($a, dims=1), evals=1)", "sum-20x10-axis1"),
+        ("@benchmark Statistics.mean($a, dims=1)", "mean-20x10-axis1"),
+        ("@benchmark Other.mean($a, dims=1)", "Other.mean($a, dims=1), a: float32 10x20"),
+        ("@benchmark sum(a, dims=1) setup=(a=f()) evals=1", "sum(a, dims=1) setup=(a=f()) evals=1"),
+    ],
+)
+def test_each_way_to_write_a_reduction(call, name):
+    assert workloads(prompted(SMALL, call, TRIAL)) == [name]
+
+
+@styles
+def test_a_function_with_other_numbers_in_it_may_have_other_sizes(style):
+    bodies = ["x*rand(20, 10)", "x*rand(20, 10000)", "@fastmath 1*x*rand(20, 10)"]
+    log = style(SMALL, *(each for body in bodies for each in (f"f(x) = {body}", "@benchmark f($a)", TRIAL)))
+    assert workloads(log) == ["f($a), a: float32 10x20" + case for case in ("", ", case 2", "")]
 
 
 @pytest.mark.parametrize(
@@ -175,6 +258,10 @@ def test_a_begin_block_has_no_scope_of_its_own(style):
         ("f() = sum(x); x = rand(3)", "x = rand(4)", "f()"),
         ("f() = sum(rand(3))", "f() = sum(rand(4))", "f()"),
         ('include("small.jl")', 'include("large.jl")', "f()"),
+        ('include("model.jl"); N = 10', "N = 10000", "f(1)"),
+        ("N = 10", "N = 10000", "f()"),
+        ('f = "a.bin"', 'f = "b.bin"', 'read("$f")'),
+        ('g(n) = read("$f", n); f = "a.bin"', 'f = "b.bin"', "g(1)"),
         ("rand(3);", "rand(4);", "f(ans)"),
         ("# 100 rows", "# with 900 rows", "f(x)"),
     ],

@@ -108,6 +108,7 @@ def test_a_call_that_shows_no_trial_takes_none(earlier):
         f'include("more.jl")\n{SMALL}@btime {ROWS}\n{btime(5) * 2}',
         f"@btime {ROWS}\n# @btime f(a)\n# {btime(5)}",
         f"@btime {ROWS}\nBut `@btime f(a)` gives\n{btime(5)}",
+        f"@btime {ROWS}\n5.000 μs # with 900 rows",
         f"@btime {ROWS} # for the large one: {btime(5)}",
         f"@btime {ROWS} # {btime(5).strip()} with 900 rows",
         f"julia> @benchmark {ROWS};\njulia> run(suite)\n{trial(5)}",
@@ -223,6 +224,8 @@ def test_a_time_that_is_not_certain_is_reported(log, cause):
         ("julia> @b f()\n1.689 μs", "Chairmarks"),
         ("julia> judge(t, u)\nBenchmarkTools.TrialJudgement:\n  time: +0.35% => invariant", "comparison"),
         ("\njulia> 1e9 * @belapsed f()\n21.5", "@belapsed"),
+        ("@btime f()\n# 80 ms or so", "not proved to be"),
+        ("julia> f()\n  21.000 μs", "not proved to be"),
         ("\n@btime f() # 80ms, or 25ms with threads", "a comment with a time"),
     ],
 )
@@ -235,6 +238,39 @@ def test_what_is_passed_over_is_named(log, note):
 def test_a_trial_that_is_shown_twice_is_one_run():
     reading = read(f"julia> t = @benchmark f()\n{trial(5)}julia> t\n{trial(5)}")
     assert len(reading.records) == 1 and any("already" in each for each in reading.notes)
+
+
+def test_a_trial_with_other_times_is_another_run():
+    log = f"{SMALL}t = @benchmark {ROWS}\ndisplay(t)\n{trial(80)}{trial(20)}"
+    assert minima(log) == [("sum-20x10-axis1", 80), ("unnamed trial 2", 20)]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"{SMALL}#{btime(5)}@btime {ROWS}\n{LARGE}#{btime(7)}@btime {COLUMNS}",
+        f"#{btime(5)}{SMALL}@btime {ROWS}\n#{btime(7)}{LARGE}@btime {COLUMNS}",
+        f"{SMALL}#=\n{trial(5)}=#\n@benchmark {ROWS}\n{LARGE}#=\n{trial(7)}=#\n@benchmark {COLUMNS}",
+        f"{SMALL}@btime {ROWS}\n{LARGE}#{btime(5)}@btime {COLUMNS}\n#{btime(7)}@btime f(a)",
+    ],
+    ids=lambda log: "",
+)
+def test_an_output_above_its_call_does_not_go_to_the_call_before(log):
+    assert [(name.split()[0], least) for name, least in minima(log)] == [("unnamed", 5), ("unnamed", 7)]
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["5.000 μs (…)", "5.000 μs  # nice", "# 5.000 μs on my laptop", "5.000 μs (1\nallocation: 1 KiB)"],
+)
+def test_a_trimmed_timing_is_read(output):
+    assert minima(f"{SMALL}@btime {ROWS}\n{output}\n{LARGE}@btime {COLUMNS}\n{btime(7)}") == BOTH
+
+
+@pytest.mark.parametrize("margin", ["  ", "# "])
+def test_each_trimmed_timing_of_a_loop_is_read(margin):
+    log = "julia> for n in (1, 2, 3); @btime f($n); end\n" + commented("5.000 μs\n7.000 μs\n2.300 ms", margin)
+    assert minima(log) == [("unnamed timing 1", 5), ("unnamed timing 2", 7), ("unnamed timing 3", 2300)]
 
 
 def notebook(*cells):

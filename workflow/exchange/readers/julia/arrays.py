@@ -14,12 +14,13 @@ MAKERS = "randn?|zeros|ones|fill"
 
 _LONGEST = 300
 _LARGEST = 10**12
-_MOVERS = r"cu|Cu(?:Array|Matrix|Vector)|KnetArray"
+_MOVERS = r"cu|(?:Cu)?(?:Array|Matrix|Vector)|KnetArray"
 _NEW = re.compile(rf"({CUDA})?({MAKERS})\((.+)\)")
 _MOVED = re.compile(rf"(?:{CUDA}|Knet\.)?({_MOVERS})(?:\{{(\w+)(?:,\d)?\}})?\(([^()]*(?:\([^|]*\))?)\)")
 _PIPED = re.compile(rf"(.+)\|>((?:{CUDA})?(?:{_MOVERS}))")
 _LISTED = re.compile(rf"({NAME})\[(\d{{1,9}})\]\.\.\.")
 _FLOAT = re.compile(r"Float(?:16|32|64)")
+_COEFFICIENT = re.compile(r"[0-9]+(?![eEf]\d)(?=[^\W\d_])")  # as in 2n, but not in 2e3
 _FILLERS = {r"-?[\d.]+f-?\d+|Float32\(-?[\d.]+\)": "float32", r"-?\d*\.\d*(?:e-?\d+)?": "float64"}
 
 
@@ -36,24 +37,29 @@ class Evaluator:
     value_of: Callable[[str], object]
     shapes_in: Callable[[str], Sequence[Shape]]  # the list of shapes that a name holds
 
-    def value(self, code: str) -> Array | int | None:
+    def value(self, code: str) -> Array | int | str | None:
+        """Returns an array, a whole number, or the name of an element type."""
         code = _compact(code)
-        return self._number(code) or self._array(code)
+        return self._number(code) or self._dtype(code) or self._array(code)
+
+    def _dtype(self, code: str) -> str | None:
+        value = code.lower() if _FLOAT.fullmatch(code) else self.value_of(code)
+        return value if isinstance(value, str) else None
 
     def _array(self, code: str) -> Array | None:
         if not (moved := _MOVED.fullmatch(code)):
             return self._plain_array(code)
         mover, element, inner = moved.groups()
-        if element and not _FLOAT.fullmatch(element):
+        if element and not (element := self._dtype(element)):
             return None
         if element and inner.startswith("undef,"):
-            array = self._sized(inner.removeprefix("undef,"), element.lower())
+            array = self._sized(inner.removeprefix("undef,"), element)
         else:
             array = self._plain_array(inner)
         # `cu` narrows Float64 to Float32. What it does with Float16 depends on its version.
         if not array or (mover == "cu" and array.dtype == "float16"):
             return None
-        dtype = "float32" if mover == "cu" else (element or array.dtype).lower()
+        dtype = "float32" if mover == "cu" else element or array.dtype
         return replace(array, dtype=dtype, package=gpu_package(code))
 
     def _plain_array(self, code: str) -> Array | None:
@@ -65,8 +71,8 @@ class Evaluator:
         if maker == "fill":  # The value gives the element type, also on a GPU.
             dtype = next((name for form, name in _FILLERS.items() if re.fullmatch(form, first)), None)
             array = self._sized(others, dtype) if dtype else None
-        elif _FLOAT.fullmatch(first):
-            array = self._sized(others, first.lower())
+        elif dtype := self._dtype(first):
+            array = self._sized(others, dtype)
         elif maker == "rand" and first.startswith("("):  # This picks among the numbers of a tuple.
             return None
         else:
@@ -83,15 +89,21 @@ class Evaluator:
         return Array(shape, dtype) if all(shape) and len(shape) <= 16 else None
 
     def _number(self, code: str) -> int | None:
-        """Works out a product of powers, such as `4*n^2`, if it is a whole number from 1 up."""
+        """Works out a product of powers and shifts, such as `4*n^2`, if it is a whole number from 1 up."""
         factors = []
         for factor in code.split("*"):
-            base, caret, exponent = factor.partition("^")
-            number, power = self._atom(base), self._atom(exponent) if caret else 1
-            if not (number and power and power < 64):
+            left, shift, right = factor.partition("<<")
+            number, bits = self._power(left), self._power(right) if shift else 0
+            if not number or bits is None or bits >= 64:
                 return None
-            factors.append(number**power)
+            factors.append(number << bits)
         return product if (product := prod(factors)) < _LARGEST else None
+
+    def _power(self, code: str) -> int | None:
+        coefficient = match[0] if (match := _COEFFICIENT.match(code)) else ""
+        base, caret, exponent = code.removeprefix(coefficient).partition("^")
+        number, power = self._atom(base), self._atom(exponent) if caret else 1
+        return int(coefficient or 1) * number**power if number and power and power < 64 else None
 
     def _atom(self, code: str) -> int | None:
         value = int(code) if re.fullmatch(r"[0-9]+(?:_[0-9]+)*", code) else self.value_of(code)
@@ -102,7 +114,7 @@ def gpu_package(code: str) -> str | None:
     """Names the package that puts the expression's value on a GPU, even if its size is not known."""
     code = _compact(code)
     if moved := _MOVED.fullmatch(code):
-        return "knet" if moved[1] == "KnetArray" else CUDA_JL
+        return "knet" if moved[1] == "KnetArray" else CUDA_JL if moved[1].startswith(("cu", "Cu")) else None
     new = _NEW.fullmatch(code)
     return CUDA_JL if new and new[1] else None
 

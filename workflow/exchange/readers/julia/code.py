@@ -157,6 +157,11 @@ def words(code: str) -> list[str]:
     return list(dict.fromkeys(_WORD.findall(code)))
 
 
+def interpolated(text: str) -> list[str]:
+    """Lists the names after a `$`, in a timed expression or in a string."""
+    return re.findall(rf"\$\(?({NAME})", text)
+
+
 def closing(code: str, start: int) -> int | None:
     """Returns the position after the parenthesis that closes the one at `start`."""
     depth = 0

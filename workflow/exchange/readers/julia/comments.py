@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .calls import KIND_OF, MACRO, unfollowed
-from .outputs import ANY_OUTPUT, SOME_TIME, Output, Outputs
+from .outputs import ANY_OUTPUT, SOME_TIME, Kind, Output, Outputs
 from .pairing import Expected, Pairing
 
 _CALL_IN_PROSE = re.compile(
     rf"`(?P<quoted>{MACRO.pattern}[ (][^`]{{1,300}})`|{MACRO.pattern} ?[^\s`(]{{0,80}}\("
 )
+_PRINTED_TIME = re.compile(r"\d+\.\d{3} \S")  # BenchmarkTools prints three decimals.
+_BRACKET = re.compile(r"^ ?\([^()]*\)?")
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,22 @@ class Comments:
         self._mentions: list[_Mention] = []  # since the last statement or output
         self._has_caption = False  # A comment of words stands since the last statement or output.
         self._live: set[str] = set()  # the text of each live call since the last prompt
+        self._below: set[Kind] = set()  # what the last statement may print
+        self._strays: list[Output] = []  # the commented outputs since then that it cannot have printed
+        self._above: set[Kind] = set()  # the kinds of output that this log puts above their calls
 
     def clear(self) -> None:
-        self._mentions, self._live = [], set()
+        self._mentions, self._live, self._below, self._strays, self._above = [], set(), set(), [], set()
 
     def follow(self, expected: Sequence[Expected]) -> None:
         """Takes the outputs that a live statement may print."""
         self._mentions, self._has_caption = [], False
+        self._below = {each.kind for each in expected}
+        for output in self._strays:
+            if output.kind in self._below:
+                output.is_doubtful = True
+                self._above.add(output.kind)
+        self._strays = []
         for each in expected:
             self._pairing.expect(each)
             self._live.update([each.call.text] if each.call else [])
@@ -52,7 +63,23 @@ class Comments:
             elif len(mentions) == 1:
                 _assign(output, mentions[0].expected)
                 continue
+            if is_comment:
+                self._doubt_if_above(output)
             self._pairing.add(output, is_comment, has_caption)
+
+    def take_trimmed(self, place: str, line: str, is_comment: bool = False) -> bool:
+        """Takes a line that starts with a time but has no allocations, and says whether it is @btime's."""
+        if not (time := SOME_TIME.match(line)) or "Histogram" in line or ANY_OUTPUT.search(line):
+            return False
+        rest, is_printed = line[time.end() :], _PRINTED_TIME.match(line)
+        calls = self._pairing.calls("btime")
+        if (is_printed and calls) or (not rest and self._pairing.awaited("btime")):
+            output = self._outputs.btime(place, line if SOME_TIME.search(rest) else time[0], is_comment)
+            self.add([output], is_comment, is_doubtful=bool(re.search(r"\d", _BRACKET.sub("", rest))))
+            return True
+        if is_printed or calls:
+            self._outputs.pass_over(place, "a time that is not proved to be the output of @btime")
+        return False
 
     def take(self, place: str, comment: str, code: str, expected: Sequence[Expected]) -> None:
         """Takes a comment, the code before it, and what the statement that ends there may print."""
@@ -69,9 +96,7 @@ class Comments:
                 # If the script's own output follows, it may have this call's too.
                 self._pairing.withdraw(own)
                 self._pairing.expect(replace(own, is_sure=False))
-        elif SOME_TIME.fullmatch(text) and not code and self._pairing.awaited("btime"):
-            self.add([self._outputs.btime(place, text, is_comment=True)], is_comment=True)
-        else:
+        elif code or not self.take_trimmed(place, text, is_comment=True):
             self._take_outputs(place, text, is_doubtful=bool(code.strip()), indent=len(comment) - len(text))
             self._has_caption |= not ANY_OUTPUT.search(text) and bool(re.search("[A-Za-z]{3}", text))
 
@@ -91,6 +116,14 @@ class Comments:
                     self._pairing.expect(Expected(KIND_OF[each[3]]))
         if "#" in line:
             self._take_outputs(place, line, is_doubtful=False)
+
+    def _doubt_if_above(self, output: Output) -> None:
+        """Once a commented output stands above its call, those between two calls may be of either."""
+        if not self._pairing.calls(output.kind):
+            self._above.add(output.kind)
+        elif output.kind not in self._below:
+            self._strays.append(output)
+        output.is_doubtful |= output.kind in self._above
 
     def _take_outputs(self, place: str, text: str, is_doubtful: bool, indent: int = 0) -> None:
         if ANY_OUTPUT.search(text):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .....kernels.problems import Shape
 from ..text import NUMBER
+from .answers import SHAPE, contradicts
 from .calls import MACRO, expectations, shown_name
 from .code import Splitter, Statement, is_prose, split, targets
 from .comments import Comments
@@ -23,11 +24,15 @@ _RESTART = re.compile(
     r"Documentation: https?://docs\.julialang|\| Version \d+\.\d+\.\d|^Julia has exited"
     r"|^(?:\S{0,80}(?: \S{1,80}){0,2} ?[$%>❯] )\S{0,80}\bjulia(?:\.exe|-[\d.]+)?(?: |$)"  # noqa: RUF001
 )
-_GAP = re.compile(r"[\[(<]?(?:\.\.\.|…|snip)[\])>]?")
+_DOTS = r"(?:(?:\. ?){3,}+|…)"
+_GAP = re.compile(
+    rf"[#\[(< ]*+(?:{_DOTS}(?:[^.…]{{1,80}}{_DOTS}?)?|[- ]*+snip\w*+[- ]*+)[\])> ]*+"
+    r"|#* ?[\[(<][\w ,]{0,60}\b(?:omitted|skipped|truncated)\b[\w ]{0,60}[\])>]"
+)
+_LISTING = re.compile(r"MethodInstance for |[│└]|\d+ [─┄]")  # as @code_warntype and the like print it
 _LIST = re.compile(r"\d+-element ?(?:Array|Vector)\{N?Tuple")
-_SHAPE = re.compile(r"\(((?:\d{1,12}, ?){0,15}\d{1,12}),?\)")
 _COMMENT_OR_STRING = re.compile(r'(?:^|[\s;)\]])#(?!\d+:)|\w\("')
-_NUMBER = re.compile(rf"{ASSIGNMENT.pattern}\d+")
+_NUMBER = re.compile(r"(?!const |global )[^=(]++= ?(?:[\d, ]+|Float\d\d)")
 _WORDS = re.compile(r"(?!\W*+(?:[Mm]emory|allocs|time|gctime)\b)\W*+[^\W\d]")  # but not those of a trial
 _CLOSERS = {"#=": "=#", '"""': '"""'}
 
@@ -53,6 +58,7 @@ class Log:
         self._last = _NO_INPUT
         self._is_prompted = False  # The statement that is being read came after a prompt.
         self._has_printed = False  # Some code has had a word that prints.
+        self._is_listing = False  # Code since the last prompt prints the compiler's form of a function.
         self._cell: int | None = None  # the number of the notebook cell that is being read
         self._aside = ""  # what opened the comment or string that holds a session of its own
         self._margin = ""  # what stood before the last prompt
@@ -108,6 +114,7 @@ class Log:
         if ANY_OUTPUT.search(line):
             self._comments.add(self.outputs.take(place, line, _indent(raw)))
         else:
+            self._check_answer(line)
             self._take_bare(place, line)
 
     def start_cell(self, number: int | None) -> None:
@@ -172,6 +179,7 @@ class Log:
         self.outputs.end_trial()
         self._session.take_recent()
         self._last, self._assigned, self._typed_ahead = _NO_INPUT, set(), None
+        self._is_listing = False
 
     def _leave_aside(self) -> None:
         self.end_input()
@@ -191,6 +199,8 @@ class Log:
         elif _RESTART.search(line):
             self._cut()
             self._session.restart()
+        elif self._is_listing and _LISTING.match(line):
+            return True
         elif self._splitter.is_open:
             return False
         elif _OTHER_PROMPT.match(line):
@@ -199,10 +209,11 @@ class Log:
             self._session.forget_all()
         elif _LIST.match(line):
             self._start_list()
-        elif shapes is not None and (shape := _SHAPE.fullmatch(line)):
+        elif shapes is not None and (shape := SHAPE.fullmatch(line)):
             shapes.append(tuple(map(int, shape[1].split(","))))
             self._shapes = shapes
         else:
+            self._check_answer(line)
             return self._is_answer(line) or self._take_bare(place, line)
         return True
 
@@ -220,11 +231,11 @@ class Log:
 
     def _take_bare(self, place: str, line: str) -> bool:
         """Takes a lone time or number, which has a meaning only after the call that gives it."""
-        if SOME_TIME.fullmatch(line):
-            if self._pairing.awaited("btime"):
-                self._comments.add([self.outputs.btime(place, line, is_comment=False)])
-            elif self._last.statement.code.startswith(("@b ", "@be ")):
-                self.outputs.pass_over(place, CHAIRMARKS)
+        is_chairmarks = self._last.statement.code.startswith(("@b ", "@be "))
+        if is_chairmarks and SOME_TIME.match(line) and not self._pairing.awaited("btime"):
+            self.outputs.pass_over(place, CHAIRMARKS)
+            return True
+        if self._comments.take_trimmed(place, line) or SOME_TIME.fullmatch(line):
             return True
         awaited = self._pairing.awaited("belapsed")
         if awaited and awaited.call and awaited in self._last.expected[-1:] and re.fullmatch(NUMBER, line):
@@ -232,6 +243,16 @@ class Log:
             del self._unread_numbers[-1:]
             return True
         return False
+
+    def _check_answer(self, line: str) -> None:
+        """Forgets all sizes if Julia prints another than the last statement should give."""
+        call = next((each.call for each in self._last.expected[-1:] if each.kind == "btime"), None)
+        if call and self._pairing.calls("btime") > 1:  # The answer may be that of an earlier call.
+            return
+        if contradicts(line, self._session, self._last.statement.code, call):
+            self._session.forget_all()
+            if call:
+                self._pairing.doubt("btime")
 
     def _take_text(self, place: str, line: str) -> None:
         if self._splitter.is_open or self._splitter.quote or not is_prose(line):
@@ -242,10 +263,14 @@ class Log:
         if "!(" in line or "include(" in line:
             self._session.run(line)
         self._session.remarks += bool(_WORDS.match(line))
+        self._session.hear(line)
         self._comments.take_prose(place, line)
 
     def _take_code(self, place: str, line: str) -> None:
+        if not self._splitter.is_open and not self._is_quoted and _GAP.fullmatch(line):
+            self._session.forget_all()
         statements, comment = self._splitter.take(line)
+        self._session.hear(comment)
         for statement in statements:
             self._follow(statement)
             self._unread_numbers += [place] * ("@belapsed" in statement.code)
@@ -256,6 +281,7 @@ class Log:
             self._comments.take_inner_line("" if comment else code)
         if comment:
             self._session.remarks += bool(_WORDS.match(comment))
+            self._check_answer(comment.removeprefix("=> "))
             self._comments.take(place, comment, code, self._last.expected if statements else ())
 
     def _follow(self, statement: Statement) -> None:
@@ -270,14 +296,15 @@ class Log:
         self._last = _Input(statement, self._is_prompted, tuple(expectations(self._session, statement)))
         self._comments.follow(self._last.expected)
         self._doubt_number(statement)
+        self._is_listing |= "@code_" in statement.code
         if self._typed_ahead is not None and not self._is_prompted:
             self._typed_ahead.append(self._last)
 
     def _doubt_number(self, statement: Statement) -> None:
         """Forgets `n = 5` if it may be a line that earlier code has printed."""
         may_be_output = not self._is_prompted and (self._has_printed or self._typed_ahead is not None)
-        if may_be_output and not statement.is_silenced and (number := _NUMBER.fullmatch(statement.code)):
-            self._session.forget([number[1]])
+        if may_be_output and not statement.is_silenced and _NUMBER.fullmatch(statement.code):
+            self._session.forget(targets(statement.code))
         self._has_printed |= bool(re.search("print|show|@info", statement.code))
 
     def _cut(self) -> None:

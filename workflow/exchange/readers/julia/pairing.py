@@ -30,6 +30,7 @@ class _Round:
     last_block: int = 0  # the first call in the same block of a document as the outputs
     is_after_fence: bool = False
     is_cut_short: bool = False  # An error came before the calls had all run.
+    is_refuted: bool = False  # Julia's answer shows that the call had other data than it seemed to.
     has_captions: bool = False  # Someone has arranged the outputs, perhaps in another order.
 
     def owners(self) -> list[Expected]:
@@ -83,6 +84,14 @@ class Pairing:
         at = len(current.outputs)
         return current.expected[at] if at < len(current.expected) else None
 
+    def calls(self, kind: Kind) -> int:
+        """Counts the calls that the next output of this kind may be of."""
+        return len(self._rounds[kind].expected)
+
+    def doubt(self, kind: Kind) -> None:
+        """Leaves the outputs since the last call of this kind without a call."""
+        self._rounds[kind].is_refuted = True
+
     def withdraw(self, expected: Expected) -> None:
         """Takes back the last expectation of its kind, if this is the one and nothing has answered it."""
         current = self._rounds[expected.kind]
@@ -109,6 +118,6 @@ class Pairing:
     def _settle(self, finished: _Round) -> bool:
         owners = finished.owners()
         for owner, output in zip(owners, finished.outputs, strict=False):
-            if not output.is_doubtful:
+            if not (output.is_doubtful or finished.is_refuted):
                 output.call, output.statistic = owner.call, owner.statistic
         return bool(owners)

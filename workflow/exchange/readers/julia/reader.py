@@ -48,16 +48,25 @@ def read(text: Text, hints: Hints) -> Iterator[Found]:
         except ValueError as error:
             yield Unreadable("the notebook", f"it is damaged: {cause_of(error)}")
     log.finish()
-    names, shown = Names(), set[Call | None]()
+    names, shown = Names(), dict[Call | None, Output]()
     for output in log.outputs.all:
-        if output.call and output.call in shown and output.kind in ("trial", "estimate"):
-            log.outputs.pass_over(output.place, "a trial that the log has shown in full already")
-            continue
+        if output.call and (first := shown.get(output.call)):
+            if _repeats(output, first):
+                log.outputs.pass_over(output.place, "a trial that the log has shown in full already")
+                continue
+            if output.kind == "trial":  # This is of another run, which may have had other data.
+                output.call = None
         found = output.damage or attempt(_result, output.place, output, names)
         if isinstance(found, Result) and not output.is_short:
-            shown.add(output.call)
+            shown[output.call] = output
         yield found
     yield from log.outputs.notes()
+
+
+def _repeats(output: Output, first: Output) -> bool:
+    if output.is_short:
+        return output.times.get("time") in first.times.values()
+    return output.times == first.times
 
 
 def _result(place: str, output: Output, names: Names) -> Result:

@@ -1,6 +1,6 @@
 """Follows what the names of a Julia session hold, as far as the log proves it.
 
-A few kinds of statement are understood: an assignment to one name, a definition, an import, and an expression
+A few kinds of statement are understood: an assignment to names, a definition, an import, and an expression
 that assigns nothing. Any other makes the session forget every variable that it mentions.
 """
 
@@ -11,7 +11,7 @@ from itertools import chain
 
 from .....kernels.problems import Shape
 from .arrays import Array, Evaluator, gpu_package
-from .code import KEYWORDS, NAME, WHOLE_NAME, Statement, assigns, closing, words
+from .code import KEYWORDS, NAME, WHOLE_NAME, Statement, assigns, closing, interpolated, words
 
 ASSIGNMENT = re.compile(rf"({NAME}) ?=(?![=>])\s?")
 
@@ -27,6 +27,11 @@ _USE = re.compile(
     rf"\d[\d_.]*+(?:[ef]-?\d+)?|(?<![\w.])[A-Z]\w*+(?=\.(?:@|\w++!?\())|([@.]?)({NAME})(\.?\()?"
 )
 _PART_ASSIGNMENT = re.compile(rf"({NAME})(?:\[[^=\]]{{0,200}}\]|\.\w+)++ ?[-+*/]?=(?!=)")
+_LIST_ASSIGNMENT = re.compile(rf"((?:{NAME}, ?){{1,15}}{NAME}) ?= ?(.{{1,300}})")
+# A size in words, as in "a 30x40 matrix". Julia's own heading of an array has a type after it.
+_NAMED_SIZE = re.compile(
+    r"(?<![\w.])[1-9]\d{0,11}+(?:(?:[x×]| [x×] |[ -]by[ -])\d{1,12}+){1,15}+(?! [\w.]{1,40}[{(]| DataFrame)"
+)
 _TYPE = re.compile(r"(?:mutable )?struct |(?:abstract|primitive) type ")
 _BUILT_IN = re.compile(r"(?:Float|U?Int|ComplexF)\d*|Bool|CUDA|Base|pi|π")
 _USUAL_IMPORT = re.compile(r"\w+ (?:Base|Statistics|Random|BenchmarkTools)(?: ?:[^.]*|\.\w+)")
@@ -58,12 +63,15 @@ class Session:
     def __init__(self) -> None:
         self.hidden_runs = 0  # how often code has run that the log does not show
         self.remarks = 0  # how many lines of comment or prose there have been
+        self.changes = 0  # how often a variable may have got another value, except from a timing macro
         self._step = self._forgotten_at = self._resized_at = 0
         self._values: dict[str, tuple[Hashable, int]] = {}  # each with the step that assigned it
         self._shared: set[str] = set()  # names whose value another name may hold too
         self._uses: dict[str, list[list[str]]] = {}  # for each function, the words in each of its methods
         self._sources: dict[str, str] = {}
         self._recent: set[str] = set()
+        self._named: dict[Shape, int] = {}  # the sizes in words since the last timed call, with their steps
+        self._made: set[Shape] = set()  # the sizes of the arrays that were assigned in the same stretch
         self._list: tuple[str | None, Sequence[Shape]] = (None, ())
 
     def value(self, name: str) -> Hashable:
@@ -101,7 +109,7 @@ class Session:
         return found
 
     def follow(self, statement: Statement) -> None:
-        code = statement.code
+        code = re.sub("^(?:const|global) (?=[^=]{1,200}=)", "", statement.code)
         if not statement.is_whole:
             self._lose_track(code)
             if "end" in words(code):  # What came before may have been the inside of a block.
@@ -109,9 +117,12 @@ class Session:
         elif re.match(r"(?:using|import) ", code):
             self._import(code)
         elif is_definition(code):
-            self._define(code)
+            self._define(code, statement.text)
         elif (target := ASSIGNMENT.match(code)) and _only_reads(code[target.end() :]):
             self._assign(target[1], code[target.end() :])
+        elif values := self._listed_values(code):
+            for name, value in values.items():
+                self._give(name, value)
         elif (part := _PART_ASSIGNMENT.match(code)) and _only_reads(code[part.end() :]):
             self.run(code)
             self._list = (None, ())
@@ -151,7 +162,21 @@ class Session:
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:
-            self.bind(name)
+            self._give(name, None)
+
+    def hear(self, remark: str) -> None:
+        """Takes prose or a comment, which may name the size of the data that is timed next."""
+        for size in _NAMED_SIZE.findall(remark):
+            self._step += 1
+            self._named[tuple(map(int, re.findall(r"\d+", size)))] = self._step
+
+    def check_named_sizes(self, timed: str) -> None:
+        """Takes a size in words as a gap in the log, unless the timed code's or a new array has that size."""
+        shapes = {each.shape for each in map(self.value, variables(timed)) if isinstance(each, Array)}
+        steps = [step for size, step in self._named.items() if size not in shapes and size not in self._made]
+        if shapes and steps:
+            self._forgotten_at = max(self._forgotten_at, *steps)
+        self._named, self._made = {}, set()
 
     def forget_all(self) -> None:
         self._forgotten_at = self._step = self._step + 1
@@ -176,12 +201,27 @@ class Session:
             self._list = (name, self._list[1])
         return self._list[1] if self._list[0] == name else ()
 
+    def _evaluate(self, code: str) -> Hashable:
+        is_plain = not any(map(self.is_redefined, set(words(code)).difference(variables(code))))
+        return Evaluator(self.value, self._shapes_in).value(code) if is_plain else None
+
+    def _listed_values(self, code: str) -> dict[str, Hashable]:
+        """Understands `m, n = 3, 4`, if each value is known and is not another variable's."""
+        if not (listed := _LIST_ASSIGNMENT.fullmatch(code)):
+            return {}
+        names, parts = re.split(", ?", listed[1]), re.split(r", ?(?![^()]*\))", listed[2])
+        values = [None if re.fullmatch(NAME, each) else self._evaluate(each) for each in parts]
+        return dict(zip(names, values, strict=True)) if len(names) == len(values) and all(values) else {}
+
+    def _give(self, name: str, value: Hashable, package: str | None = None) -> None:
+        self.changes += value is None or value != self.value(name)
+        self._made.update([value.shape] if isinstance(value, Array) else [])
+        self.bind(name, value, package)
+
     def _assign(self, name: str, code: str) -> None:
-        names = variables(code)
-        is_plain = not any(map(self.is_redefined, set(words(code)).difference(names)))
-        value = Evaluator(self.value, self._shapes_in).value(code) if is_plain else None
+        names, value = variables(code), self._evaluate(code)
         self.run(code)
-        self.bind(name, value, gpu_package(code))
+        self._give(name, value, gpu_package(code))
         self._shared.discard(name)
         if value is None or re.fullmatch(NAME, code):
             self._shared.update([name, *names])
@@ -190,12 +230,13 @@ class Session:
         else:
             self._uses.pop(name, None)
 
-    def _define(self, code: str) -> None:
+    def _define(self, code: str, text: str) -> None:
         if head := _DEFINITION.match(code):
             name = "@" * (head["block"] == "macro ") + head["name"]
             signature = code[head.end() : closing(code, head.end())]
             local = {head["name"], *re.findall(rf"[(,;]\s?({NAME})", signature)}
-            self._uses.setdefault(name, []).append([each for each in words(code) if each not in local])
+            used = [each for each in words(code) + interpolated(text) if each not in local]
+            self._uses.setdefault(name, []).append(used)
             self._sources[name] = code
 
     def _import(self, code: str) -> None:
@@ -211,7 +252,7 @@ class Session:
         if any(each.startswith("@") and each in self._uses for each in mentioned):
             self.forget_all()  # A macro of the log's own may assign names that its call does not mention.
         functions = [first or second for first, second in _ANY_DEFINITION.findall(code)]
-        if target := re.match(rf"(?:const |global )?({NAME}) ?=", code):
+        if target := re.match(rf"({NAME}) ?=", code):
             functions += [target[1]] if "->" in code or "function" in mentioned else []
         for function in functions:
             self._uses.setdefault(function, []).append(mentioned)

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from .....kernels.problems import Reduce, ReduceFn
 from ....records.schema import Unrecognised
 from ..text import label
 from .arrays import CUDA, CUDA_JL, MAKERS, Array
-from .code import NAME, Statement, targets
+from .code import NAME, Statement, closing, interpolated, targets
 from .session import Session, Unknown, variables
 
 UNSEEN_SIZE = (
@@ -20,7 +21,11 @@ NOT_WAITED_FOR = (
 )
 
 _FUNCTIONS: dict[str, ReduceFn] = {"sum": "sum", "mean": "mean", "maximum": "max", "minimum": "min"}
-_REDUCTION = re.compile(rf"({'|'.join(_FUNCTIONS)})\(\$?({NAME})[,;](?:dims=)?(\d\d?)\)")
+_REDUCTION = re.compile(
+    rf"(?:Base\.|Statistics\.)?({'|'.join(_FUNCTIONS)})\((?:\$?({NAME})|\$\(({NAME})\))[,;](?:dims=)?(\d\d?)\)"
+)
+# The options of BenchmarkTools that change how often the code runs, but not what it does.
+_OPTIONS = re.compile(r"(?:,? ?\b(?:evals|samples|seconds|gctrial|gcsample) ?= ?[\w.^]++)++$")
 # The ways to wait for the GPU, without their white space. The group is the code that is waited for.
 _SYNCHRONISED = [
     re.compile(rf"\(?{CUDA}@sync(?:blocking=(?:true|false))?(?:begin|\()?(.+?\))(?:end)?\){{0,2}}"),
@@ -62,7 +67,8 @@ def unfollowed_call(text: str, typed: str) -> Call:
 def describe(session: Session, timed: Statement, typed: str) -> Call:
     """Describes a top-level call, given what it times and the text that is to name it."""
     code = timed.code.strip()
-    local = set(targets(code)).difference(_interpolated(code))
+    session.check_named_sizes(code)
+    local = set(targets(code)).difference(interpolated(code))  # `$a` is global even if `setup` assigns `a`.
     values = {name: session.value(name) for name in variables(code) if name not in local}
     arrays = {name: value for name, value in values.items() if isinstance(value, Array)}
     unknown = {name: value for name, value in values.items() if isinstance(value, Unknown)}
@@ -75,9 +81,10 @@ def describe(session: Session, timed: Statement, typed: str) -> Call:
     ]
     if re.search(rf"{CUDA}@sync|@cuda\b", code) and (unknown or not arrays):
         packages.append(CUDA_JL)
-    compact = "".join(code.split()) if len(code) < 1000 else ""
-    waited = next((match[1] for form in _SYNCHRONISED if (match := form.fullmatch(compact))), None)
-    reduction = _reduction(session, waited or compact)
+    spellings = _spellings(code) if len(code) < 1000 else [""]
+    matches = (form.fullmatch(each) for each in spellings for form in _SYNCHRONISED)
+    waited = next((match[1] for match in matches if match), None)
+    reduction = reduction_in(session, waited or spellings[-1])
     assumptions = [each for array in arrays.values() for each in array.assumptions]
     if any(map(session.is_assigned, unknown)):
         assumptions.append(UNSEEN_SIZE)
@@ -86,7 +93,7 @@ def describe(session: Session, timed: Statement, typed: str) -> Call:
     return Call(
         timed.text.strip(),
         ", ".join([label(typed) or "unnamed trial", *about[:20]]),
-        _inputs(session, code, values),
+        _inputs(session, timed, values),
         reduction,
         packages[0] if packages else None,
         bool(waited),
@@ -94,15 +101,18 @@ def describe(session: Session, timed: Statement, typed: str) -> Call:
     )
 
 
-def _interpolated(code: str) -> list[str]:
-    """Lists the names after a `$`, which are global even if `setup` assigns the same name."""
-    return re.findall(rf"\$({NAME})", code)
+def _spellings(code: str) -> list[str]:
+    """Returns the code without options and white space, and then also without parentheses around it all."""
+    code = _OPTIONS.sub("", code)
+    inner = [_OPTIONS.sub("", code[1:-1])] if code.startswith("(") and closing(code, 0) == len(code) else []
+    return ["".join(each.split()) for each in [code, *inner]]
 
 
-def _reduction(session: Session, code: str) -> Reduce | None:
-    if not (match := _REDUCTION.fullmatch(code)):
+def reduction_in(session: Session, code: str) -> Reduce | None:
+    """Returns our operator's problem, if the code is no more than that."""
+    if not (match := _REDUCTION.fullmatch("".join(code.split()))):
         return None
-    function, array, dimension = match[1], session.value(match[2]), int(match[3])
+    function, array, dimension = match[1], session.value(match[2] or match[3]), int(match[4])
     if session.is_redefined(function) or not isinstance(array, Array):
         return None
     if array.dtype != "float32" or not 1 <= dimension <= len(array.shape):
@@ -111,14 +121,24 @@ def _reduction(session: Session, code: str) -> Reduce | None:
     return Reduce(array.shape[::-1], len(array.shape) - dimension, _FUNCTIONS[function])
 
 
-def _inputs(session: Session, code: str, values: dict[str, Hashable]) -> Hashable:
+def _inputs(session: Session, timed: Statement, values: dict[str, Hashable]) -> Hashable:
     """Gathers all that may decide the sizes: the variables, and the globals that the functions use."""
-    if (reach := session.reach(code)) is None:
+    code = timed.code.strip()
+    if (reach := session.reach(timed.text)) is None:  # A string may hold a variable too.
         return object()
     others = {name: session.value(name) for name in reach if session.is_assigned(name)}
     inputs: list[Hashable] = [code, *(values | others).items()]
+    inputs += [numbers for source in map(session.source, reach) if source and (numbers := _numbers(source))]
+    if session.hidden_runs or (code.endswith("()") and not any(map(session.source, reach))):
+        inputs.append(session.changes)  # A function that the log does not show may read any variable.
     if not any(isinstance(value, Array) for value in values.values()):  # The functions may make the arrays.
         inputs += [session.hidden_runs, *map(session.source, reach)]
         if not all(map(session.is_assigned, values)):  # This is an excerpt, and words may stand for code.
             inputs.append(session.remarks)
     return tuple(inputs)
+
+
+@lru_cache(maxsize=4096)
+def _numbers(source: str) -> frozenset[str]:
+    """Returns the numbers in a function's code that may be sizes."""
+    return frozenset(re.findall(r"(?<![\w.])\d[\d_]*+(?:e\d+)?(?!\.\d)", source)) - {"0", "1"}
