@@ -112,7 +112,7 @@ def _report_misreadings(path: Path, found: "list[Misreading]") -> dict[str, obje
     for each in found[:_LINES_SHOWN]:
         old = f"{each.record.id} ({each.record.cell.title})"
         if each.doubt:
-            notify(f"{path}: {old} may be a misreading of {each.right[0].id}, but is kept: {each.doubt}")
+            notify(f"{path}: {old} may be the same run as {each.right[0].id}, and is left: {each.doubt}")
         else:
             notify(f"{path}: retracted {old}: {each.why}")
     if len(found) > _LINES_SHOWN:

@@ -20,7 +20,7 @@ from ..records.scrubbing import scrub
 from ..records.store import Store, encode_record
 from ..workloads.definitions import definition_of
 from .bundle import Bundle, check_record, read_bundle
-from .misreadings import Misreading, misreadings
+from .misreadings import Imports, Misreading, Read
 from .readers import audit
 from .readers.formats import Source, points, read_folder, read_text, tallies
 from .readers.reading import Found, Hints, Note, Result, Unreadable, cause_of
@@ -40,6 +40,7 @@ class Reading:
     unreadable: list[Unreadable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sha256: str | None = None  # None for a folder, whose results each have their own
+    batch_size: int | None = None  # as --batch-size gave it
 
     @property
     def hashes(self) -> list[str | None]:
@@ -78,8 +79,8 @@ def read_file(path: Path, hints: Hints) -> Bundle | Reading:
 
 
 def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
-    reading, notes = Reading(), dict[str, None]()
-    for source, found in every:
+    reading, notes = Reading(batch_size=hints.batch_size), dict[str, None]()
+    for source, found in _within_limit(every):
         if isinstance(found, Note):
             notes[found.text] = None
         elif isinstance(found, Unreadable):
@@ -91,9 +92,18 @@ def _collect(every: Iterable[tuple[Source, Found]], hints: Hints) -> Reading:
             except ValueError as error:
                 reading.unreadable.append(Unreadable(found.place, cause_of(error)))
             notes |= dict.fromkeys(_notes_on_flags(found, hints))
-        _check_count(len(reading.records) + len(reading.unreadable))
     reading.notes = list(notes)
     return reading
+
+
+def _within_limit(every: Iterable[tuple[Source, Found]]) -> list[tuple[Source, Found]]:
+    """Counts the results exactly, before any takes the time to become a record. A tally may be too low."""
+    kept, results = [], 0
+    for source, found in every:
+        kept.append((source, found))
+        results += not isinstance(found, Note)
+        _check_count(results)
+    return kept
 
 
 def _check_count(results: int) -> None:
@@ -109,6 +119,7 @@ class Importer:
         self._by_identity: dict[str, list[Record]] = defaultdict(list)
         self._last_run: Counter[str] = Counter()
         self._known_ids: set[str] = set()
+        self._imports = Imports()
         self._has_read_store = False
 
     def merge(self, bundle: Bundle) -> int:
@@ -144,13 +155,29 @@ class Importer:
         return stored, self.merge(bundle)
 
     def retract_misreadings(self, reading: Reading, stored: Sequence[Record]) -> list[Misreading]:
-        """Retracts what an earlier benchbook misread in a file that `add` has stored, unless it is in doubt.
+        """Retracts what was misread before in a file that `add` has stored, unless it is in doubt.
 
         A record that someone has retracted or restored is left as it is.
         """
-        judged = {each.record for each in self._store.annotations(Retraction, notify)}
-        imports = (each for same in self._by_identity.values() for each in same if each.id not in judged)
-        found = list(misreadings(list(zip(reading.results, stored, strict=True)), imports))
+        read = [
+            Read(
+                result,
+                record,
+                None if record.cell.batch_size == reading.batch_size else record.cell.batch_size,
+            )
+            for result, record in zip(reading.results, stored, strict=True)
+        ]
+        if not (matched := list(self._imports.misreadings(read))):
+            return []
+        judged = {each.record: each for each in self._store.annotations(Retraction, notify)}
+        found = []
+        for each in matched:
+            if not (verdict := judged.get(each.record.id)):
+                found.append(each)
+            elif not (verdict.undone or each.doubt or verdict.why == each.why or each.right[0].id in judged):
+                found.append(
+                    replace(each, doubt=f"it was retracted ({verdict.why}), but the new record is not")
+                )
         if sure := [each for each in found if not each.doubt]:
             token = origin()
             self._store.annotate(
@@ -161,6 +188,7 @@ class Importer:
     def _remember(self, record: Record) -> None:
         if record.imported and record.id not in self._known_ids:
             self._known_ids.add(record.id)
+            self._imports.add(record)
             self._by_identity[_identity(record)].append(record)
             self._last_run[record.key] = max(self._last_run[record.key], record.imported.run)
 

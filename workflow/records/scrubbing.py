@@ -12,28 +12,30 @@ from ...kernels.cache import cache_root
 from ..base.files import PACKAGE
 
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-# An absolute path, unless it lies in a folder whose names the system chooses.
-_PATH = re.compile(r"(?<![\w.>~/])(?:<tmp>|(?!/(?:usr|lib|lib64|sys|proc|dev)/))/[^\s:'\"]+")
-_LABEL = r"(?i:(?<![a-z])(?:user|(?:user|host|log) ?name|login|owner|owned by|host|addr|address))"
-_SHORT = 4  # So short a name, such as root, max or gpu, may well be a word.
-# Longer words that accounts and machines are often called, and that error messages use too.
+# A path from the root or from a folder, also after a compiler's -I. Installed packages name their own files.
+_PATH = re.compile(r"(?:(?<![\w>/])|(?<=-[IL]))(?:<tmp>|<python>(?!/lib)|~|\.\.?)?/[^\s:'\"]+")
+_LABEL = (
+    r"(?i:(?<![a-z])(?:user|(?:user|host|log|node) ?name|login|owner|owned by|host|nodelist|addr|address))"
+)
+# The words that accounts and machines are often called, and that error messages use too.
 _WORDS = re.compile(
-    "admin|array|batch|bench|benchmark|build|builder|cache|client|cloud|cluster|compute|container|debian|debug|"
-    "default|desktop|develop|device|docker|engine|error|float|generic|graph|guest|index|input|intel|kernel|"
-    "laptop|layer|linux|local|login|machine|master|matrix|memory|model|native|network|nobody|numba|numpy|"
-    "nvidia|operator|output|python|runner|sandbox|server|service|shape|share|shared|square|stream|system|"
-    "target|tensor|tests|thread|torch|train|triton|ubuntu|value|vector|worker"
+    "admin|ai|app|arm|array|base|batch|bench|benchmark|bin|box|build|builder|cache|ci|client|cloud|cluster|"
+    "code|compute|container|core|cpu|cuda|data|debian|debug|default|desktop|dev|develop|device|do|docker|dot|"
+    "engine|error|float|gemm|generic|git|gpu|graph|guest|home|host|index|input|intel|job|kernel|lab|laptop|"
+    "layer|linux|local|log|login|machine|main|mark|master|matrix|max|me|mean|memory|min|model|native|net|"
+    "network|nobody|node|numba|numpy|nvidia|operator|output|pi|python|root|run|runner|runtime|sandbox|server|"
+    "service|shape|share|shared|square|stream|sum|sys|system|target|tensor|test|tests|thread|torch|train|"
+    "triton|ubuntu|user|value|vector|vm|will|work|worker"
 )
 
 
 def scrub(text: str, *folders: Path) -> str:
-    """Makes a log or a message fit to share. A name that may be a word stays where it reads as a word."""
+    """Makes a log or a message fit to share. A name that is also a word stays where it reads as a word."""
     text, masks = _without_paths(text, folders), _masks()
     for name, mask in masks.items():
-        if name.isalpha() and (len(name) <= _SHORT or _WORDS.fullmatch(name.lower())):
-            text = _where_it_is_a_name(text, name, mask)
-        else:
-            text = _anywhere(text, name, mask)
+        text = _where_it_is_a_name(text, name, mask)
+        if not _WORDS.fullmatch(name.lower()):
+            text = re.sub(rf"(?<![\w<]){re.escape(name)}(?!\w)", mask, text)
     return "\n".join(_if_only_names(line, masks) for line in text.split("\n"))
 
 
@@ -58,7 +60,9 @@ def _without_paths(text: str, folders: tuple[Path, ...]) -> str:
     } | dict.fromkeys(folders, "<engine>")
     for place in sorted(places, key=lambda place: -len(str(place))):
         if place.parent != place:
-            text = re.sub(rf"(?<![\w.>~]){re.escape(str(place))}(?![\w-])", places[place], text)
+            text = re.sub(
+                rf"(?:(?<![\w.>~])|(?<=-[IL])){re.escape(str(place))}(?![\w-])", places[place], text
+            )
     return text
 
 
@@ -70,15 +74,13 @@ def _masks() -> dict[str, str]:
     return {name: mask for name, mask in masks.items() if len(name) > 1}
 
 
-def _anywhere(text: str, name: str, mask: str) -> str:
-    """Masks the name unless it is part of a longer word. PyTorch's torchinductor_NAME holds it too."""
-    return re.sub(rf"(?<![^\W_]|<){re.escape(name)}(?![^\W_])", mask, text)
-
-
 def _where_it_is_a_name(text: str, name: str, mask: str) -> str:
     """Masks the name in a path, in an address such as user@host, and after a label such as `user:`."""
-    text, word = _PATH.sub(lambda path: _anywhere(path[0], name, mask), text), re.escape(name)
-    text = re.sub(rf"((?<=[\w>])@|~|{_LABEL}['\"]?[ :=]{{1,3}}['\"]?){word}(?![\w-])", rf"\1{mask}", text)
+    word = re.escape(name)
+    part = re.compile(rf"(?<![^\W_]|<){word}(?![^\W_])")  # PyTorch has a folder torchinductor_LOGIN.
+    text = _PATH.sub(lambda path: part.sub(mask, path[0]), text)
+    before = rf"(?<=[\w>])@|~|id=\d+\(|{_LABEL}['\"]?[ :=]{{1,3}}['\"]?"
+    text = re.sub(rf"({before}){word}(?![\w-])", rf"\1{mask}", text)
     return re.sub(rf"(?<![\w.<]){word}(?=@[\w<])", mask, text)
 
 

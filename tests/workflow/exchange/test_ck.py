@@ -44,6 +44,21 @@ def cells(folder):
     return [(each.cell.workload, each.cell.engine.name, each.cell.threads) for each in reading.records]
 
 
+def test_a_second_batch_size_that_is_swept_tells_points_apart():
+    folder = experiment(*(point(CK_CAFFE_BATCH_SIZE=1, BATCH_SIZE=size) for size in (8, 16)))
+    assert [each[1] for each in cells(folder)] == ["caffe-blas[BATCH_SIZE=8]", "caffe-blas[BATCH_SIZE=16]"]
+
+
+def test_an_unknown_precision_is_not_our_float32_network():
+    (record,) = read(experiment(point(CK_PRECISION=8), tags=OURS)).records
+    assert (record.cell.problem.op, record.dtype) == ("other", "8")
+
+
+def test_a_swept_home_folder_gives_no_login():
+    found = cells(experiment(point(WEIGHTS="/home/qwerty/"), point(WEIGHTS="/home/asdf")))
+    assert len(set(found)) == 2 and "qwerty" not in str(found) and "asdf" not in str(found)
+
+
 @pytest.mark.parametrize(
     ("fw", "bw", "fwbw", "ran"),
     [

@@ -200,6 +200,50 @@ def test_grouped_digits_in_a_shape_are_no_further_axis():
     assert "grouped digits" in faults(reading)[0]
 
 
+@pytest.mark.parametrize(
+    ("separator", "row", "cause"),
+    [
+        (";", "box;gemm;1.000;8;8;12.5", "grouped digits"),
+        (";", "box;gemm;1.000;8;8;1.234", "grouped digits"),
+        (";", "box;gemm;1,000;8;8;12,5", "grouped digits"),
+        (",", "box,gemm,1.02E+03,8,8,0.5", "rounded"),
+        (",", "box,gemm,1,024,512,256,0.5", "grouped digits"),
+        (",", "box,gemm,8,8,8,1,234.5,\nbox,gemm,8,8,8,,", "needs quotes"),
+    ],
+)
+def test_a_number_that_may_stand_for_another_is_refused(separator, row, cause):
+    reading = lines(f"{HEAD},remark".replace(",", separator), row)
+    assert not reading.records and cause in faults(reading)[0]
+
+
+@pytest.mark.parametrize("size", ["1.024E+03", "1.024000e+03", "1024.000", '"1,024"'])
+def test_a_size_that_is_certain_is_read(size):
+    assert lines(HEAD, f"box,gemm,{size},8,8,0.5").records[0].cell.problem == Gemm(1024, 8, 8)
+
+
+def test_a_shape_that_could_be_one_number_is_assumed_to_be_two():
+    reading = lines("platform,op,shape,axis,time_ms", 'box,reduce,"16,384",0,0.5')
+    assert reading.records[0].cell.problem == Reduce((16, 384), 0) and "16,384" in reading.assumptions[0]
+
+
+@pytest.mark.parametrize(
+    "other", ["machine,op,m,n,k,Avg time (us)", "host,kernel,m,n,k,gflops", ",,,,,time_us", ",,,,,(µs)"]
+)
+def test_rows_under_a_header_that_is_not_understood_do_not_take_the_earlier_unit(other):
+    reading = lines(HEAD, ROW, other, "box,gemm,8,8,8,900", HEAD, ROW)
+    assert [each.values("fw") for each in reading.records] == [[0.0005]] * 2
+    assert [each.place for each in reading.unreadable] == ["line 3"]
+
+
+@pytest.mark.parametrize("cell", ["torch.float32", "np.float32"])
+def test_a_dtype_as_a_library_prints_it(cell):
+    assert with_cell("dtype", cell).records[0].cell.problem == Gemm(8, 8, 8)
+
+
+def test_a_zone_after_a_day_is_no_time_of_day():
+    assert with_cell("date", "2024-03-25+01:00").records[0].date.isoformat() == "2024-03-24T23:00:00+00:00"
+
+
 def test_many_unknown_columns_do_not_flood():
     reading = with_cell(",".join(f"extra{each}" for each in range(3000)), "1")
     assert reading.records[0].cell.problem == Gemm(8, 8, 8)

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from benchbook.workflow.exchange.importing import Importer
 from benchbook.workflow.records.store import Store
-from logs import CSV, DEEPCL, TEXTS, gbench, invoke, read, write
+from logs import CSV, DEEPCL, TEXTS, ck_table, gbench, invoke, read, write
 from running import CHECKOUT, stored
 
 FILES = CHECKOUT / "tests" / "fixtures" / "misread"
@@ -111,6 +112,66 @@ def test_another_benchmark_with_the_same_date_and_time_is_not_retracted():
     earlier(gbench({"name": "one", "real_time": 9}))
     (report,) = invoke("import", write(gbench({"name": "two", "real_time": 9})), "--json").json
     assert (report["new"], report["retracted"]) == (1, [])
+
+
+def test_a_pooled_record_is_matched_with_its_namesakes_and_not_with_others():
+    pooled = [{"name": "a", "real_time": time} for time in (1, 2)]
+    (old,) = earlier(gbench(*pooled))
+    apart = [each | {"family_index": at} for at, each in enumerate([{"name": "b", "real_time": 1}, *pooled])]
+    (report,) = invoke("import", write(gbench(*apart)), "--json").json
+    assert report["retracted"] == [old.id]
+    assert report["records"][0]["id"] not in Store().retractions(pytest.fail)[old.id].why
+
+
+def test_a_reading_that_lacked_a_pass_is_retracted():
+    table = ck_table().replace("4 repetitions |\n |", "4 repetitions |\n0.1 |")
+    old, _ = earlier(table.replace("| FW time", "| Unread time").replace("\nFW time", "\nUnread time"))
+    (report,) = invoke("import", write(table), "--json").json
+    assert (old.cell.passes, report["retracted"]) == (("fwbw",), [old.id])
+
+
+def test_a_reading_that_lacked_the_batch_is_retracted_unless_a_flag_gives_it():
+    folder = Path(shutil.copytree(FILES / "ck-gpu-name", "experiment"))
+    (features,) = folder.glob("*.features_flat.json")
+    text = features.read_text()
+    features.write_text(text.replace("##choices#env#CK_CAFFE_BATCH_SIZE", "unread"))
+    (old,) = earlier(folder)
+    assert not invoke("import", folder, "--batch-size", 7, "--json").json[0]["retracted"]
+    features.write_text(text)
+    assert invoke("import", folder, "--json").json[0]["retracted"] == [old.id]
+
+
+def test_an_engine_that_only_the_old_record_names_keeps_it():
+    pooled = [{"name": "a", "real_time": time} for time in (1, 2)]
+    earlier(gbench(*pooled), engine="mine")
+    apart = [each | {"family_index": at} for at, each in enumerate(pooled)]
+    (report,) = invoke("import", write(gbench(*apart)), "--json").json
+    assert not report["retracted"] and "its engine is mine" in report["doubtful"][0]["why"]
+
+
+def test_a_run_that_was_retracted_does_not_come_back_in_silence(misread):
+    invoke("retract", "c000000000000001", "--why", "it was throttled")
+    assert "it was throttled" in invoke("import", FILES / "ck-gpu-name", *MACHINE).err
+
+
+def test_a_grown_report_holds_each_run_once():
+    first, second = ({"name": "a", "real_time": 5 + at, "family_index": at} for at in range(2))
+    invoke("import", write(gbench(first)))
+    for entries in ([first, second], [first], [first, second]):
+        invoke("import", write(gbench(*entries)))
+        assert sorted(each.cell.workload for each in stored()) == ["a #1", "a #2"]
+
+
+def test_a_grown_experiment_holds_each_point_once():
+    folder = Path(shutil.copytree(FILES / "ck-swept-threads", "experiment"))
+    for path in folder.glob("*.features_flat.json"):
+        path.write_text(path.read_text().replace("OPENBLAS_NUM_THREADS", "ALGO"))
+    later = list(folder.glob("*4.flat.json"))
+    later[0].rename("aside")
+    invoke("import", folder)
+    Path("aside").rename(later[0])
+    invoke("import", folder)
+    assert sorted(each.cell.engine.name for each in stored()) == ["caffe-cpu[ALGO=1]", "caffe-cpu[ALGO=4]"]
 
 
 def test_a_record_with_a_hash_is_never_taken_for_a_misreading():

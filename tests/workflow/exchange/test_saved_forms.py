@@ -10,7 +10,7 @@ from benchbook.kernels.problems import Conv, Gemm, Reduce, Window
 from benchbook.workflow.analysis.rows import index_of
 from benchbook.workflow.base.errors import InputError
 from benchbook.workflow.exchange import importing
-from benchbook.workflow.exchange.readers import text
+from benchbook.workflow.exchange.readers import formats, text
 from benchbook.workflow.records.store import Store
 from benchbook.workflow.workloads.operators import NAMES
 from logs import CONV, CSV, DARKNET, DEEPCL, JULIA, TEXTS, ck_table, gbench, invoke, read, write
@@ -207,8 +207,16 @@ def test_a_run_that_lacks_iterations_is_reported():
     [
         "date , platform , op , m , n , k , time_s\n2024-03-25 13:30:00 , A , gemm , 1 , 2 , 3 , 1",
         "date | platform | op | m | n | k | time_s\n2024-03-25T13:30:00Z | A | gemm | 1 | 2 | 3 | 1",
-        "date,platform,op,m,n,k,time_s\n2024-03-25 14:30:00 +0100,A,gemm,1,2,3,1",
-        "date,platform,op,m,n,k,time_s\n2024-03-25 01:30:00 PM,A,gemm,1,2,3,1",
+        *(
+            f"date,platform,op,m,n,k,time_s\n2024-03-25 {time},A,gemm,1,2,3,1"
+            for time in (
+                "14:30:00 +0100",
+                "01:30:00 pm",
+                "14:30:00 GMT+1",
+                "13:30:00 +0000 UTC",
+                "13:30:00 Z",
+            )
+        ),
         "platform\top\tdate\tm\tn\tk\ttime_s\nA\tgemm\t2024-03-25 14:30:00 +0100\t1\t2\t3\t1",
     ],
 )
@@ -244,6 +252,14 @@ def test_too_many_results_are_counted_without_being_read(name, form, monkeypatch
     monkeypatch.setattr(importing, "read_text", lambda *_: pytest.fail("it was read"))
     with pytest.raises(InputError, match=f"limit of {count - 1} results"):
         read(path)
+
+
+@pytest.mark.parametrize("name", ["a", "a/shape:{{7,{0}}}", "a[{0}]"])
+def test_old_namesakes_and_names_with_brackets_are_counted(name, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK", 30)
+    entries = [{"name": name.format(at), "iterations": 9, "real_time": 1} for at in range(9)]
+    assert len(read(gbench(*entries)).records) == 9
+    assert max(formats.tallies(text.blocks(gbench(*entries).encode()))) == 9
 
 
 @pytest.mark.parametrize(("time", "unit"), [("1e-320", "s"), ("1e-320", "ns"), ("1e-9", "ns")])

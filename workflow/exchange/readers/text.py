@@ -36,7 +36,8 @@ _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?
 # `gh run view --log` puts the job and the step before GitHub's time.
 _GITHUB = r"(?:(?:[^\t\n]{1,200}+\t){2})?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z"
 # A table's row may start with its date, which is then no timestamp.
-_REST_OF_A_CELL = r" {1,99}+(?:[-+]\d\d:?\d\d|[AP]M|UTC|GMT|[A-Z]{1,2}[ESD]T)? {0,99}+[,;|\t]"
+_ZONE = r"[-+]\d[\d:]{0,4}|(?i:[ap]\.?m\.?)|Z|(?:UTC|GMT)[-+\d:]{0,6}|[A-Z]{1,2}[ESD]T"
+_REST_OF_A_CELL = rf"(?: (?:{_ZONE})){{0,3}} {{0,99}}+[,;|\t]"
 _TIMESTAMP = re.compile(rf"\n(?:\[{_CLOCK}\] ?|(?:{_GITHUB}|{_CLOCK}(?!{_REST_OF_A_CELL}))(?: |(?![^\n])))")
 _EXPONENTS = {"": 0, "m": -3, "milli": -3, "u": -6, "micro": -6, "n": -9, "nano": -9}
 
@@ -124,7 +125,8 @@ def last_place(number: str) -> float:
 def iso_date(text: object) -> tuple[datetime, tuple[str, ...]]:
     """Returns the date in UTC, and what was assumed. Only ISO 8601 surely tells the day from the month."""
     try:
-        date = datetime.fromisoformat(str(text).strip())
+        # Python takes any character between the day and the time, so 2024-03-01+01:00 would be one o'clock.
+        date = datetime.fromisoformat(re.sub(r"^(\d{4}-\d\d-\d\d)(?=[-+])", r"\1T00:00", str(text).strip()))
         return (date.astimezone(UTC), ()) if date.tzinfo else (date.replace(tzinfo=UTC), (IN_UTC,))
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r:.40} is not a date such as 2024-03-01 or 2024-03-01T14:30+01:00") from None

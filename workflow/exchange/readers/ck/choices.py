@@ -61,7 +61,8 @@ def named(point: Point, differences: Differences) -> Result:
     threads, for_threads = _threads(point, differences.choices)
     dtype, for_dtype = _dtype(point)
     model, engine = point.model, point.result.engine
-    shown = {*BATCH_SIZES, "data_uoa", *for_threads, *for_dtype}
+    shown = {key for key in BATCH_SIZES if point.choices.get(key) == str(point.batch)}
+    shown |= {"data_uoa", *for_threads, *for_dtype}
     shown |= {"dataset_uoa"} if point.choices.get("dataset_uoa") == model else set()
     keys = sorted(key for key in point.choices if key in differences.choices and key not in shown)
     marks = {key: _mark(key, point.choices[key]) for key in keys}
@@ -121,7 +122,8 @@ def _dtype(point: Point) -> tuple[str | None, list[str]]:
             found[key] = switched if value in _ON else "float32"
         elif _DTYPE.search(key):
             is_single = re.fullmatch(r"(?:fp?|float)?32|float|single", value)
-            if dtype := "float32" if is_single else dtype_in([value, f"fp{value}"]):
+            other = label(value) if re.search(r"\d", value) else None  # Such as 8, which is not float32.
+            if dtype := "float32" if is_single else dtype_in([value, f"fp{value}"]) or other:
                 found[key] = dtype
     others = [key for key, dtype in found.items() if dtype != "float32"]
     named_so = dtype_in([*point.tags, point.model, point.choices.get("cmd_key", "")])
@@ -136,7 +138,8 @@ def _dtype(point: Point) -> tuple[str | None, list[str]]:
 def _mark(key: str, value: str) -> str:
     """Spells a choice. A path is cut to its last part and a hash, which keeps users' folders private."""
     if re.search(r"[/\\]", value):
-        value = re.split(r"[/\\]", value.rstrip("/\\"))[-1] + _hashed(value)
+        *folders, last = re.split(r"[/\\]", value.rstrip("/\\"))
+        value = ("" if folders[-1:] in (["home"], ["Users"]) else last) + _hashed(value)
     return f"{key.removeprefix('env#')}={value}"
 
 

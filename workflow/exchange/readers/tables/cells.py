@@ -22,6 +22,7 @@ from .spreadsheet import Numbers, is_placeholder, narrow
 
 _LONGEST_VALUE = 200
 _FLOAT32 = "the workloads are float32, since no column dtype says otherwise"
+_SIZES = "a shape such as 16,384 lists sizes, and is not one size with grouped digits"
 _GPU = "the device GPU is a CUDA device"
 
 Value = TypeVar("Value")
@@ -38,6 +39,7 @@ class RowReader:
     """Reads one row. Afterwards, `remarks` says what was left out, and `bad` has the unreadable columns."""
 
     row: Row
+    separator: str
     numbers: Numbers
     dates: Mapping[str, Dated | Undated]
     remarks: list[Remark] = field(default_factory=list)
@@ -80,7 +82,7 @@ class RowReader:
             # A placeholder is harmless only in a column that this operator lacks. In any other, the default
             # could be another workload than the one that ran.
             if key in SHAPE and (key in KEYS.get(self.row.op, SHAPE) or not is_placeholder(cell)):
-                read = self._shape if key == "shape" else self.numbers.plain
+                read = self._shape if key == "shape" else self._size
                 entry[key] = read(self._needed(key))
         try:
             (workload,) = expand_operator(Document("", Path(), {}), (), entry)
@@ -89,13 +91,18 @@ class RowReader:
         return workload.passes[0], workload.problem
 
     def _shape(self, cell: str) -> list[str]:
-        text = cell.lower().strip("[](), ")
-        if re.search("[x×*]", text):
-            return [self.numbers.plain(size.strip()) for size in re.split("[x×*]+", text)]
+        text = cell.strip("[](), ")
+        if re.search("[xX×*]", text):
+            return [self._size(size.strip()) for size in re.split("[xX×*]+", text)]
         sizes = re.split("[,; ]+", text)
         if any(re.fullmatch(r"0\d\d", size) for size in sizes[1:]):
             raise ValueError(f"shape: {quoted(cell)} seems to have grouped digits; write it like 8x1024")
-        return [self.numbers.plain(size) for size in sizes]
+        if re.fullmatch(r"\d{1,3}(?:[, ]\d{3})+", cell):
+            self._assumptions.append(_SIZES)
+        return list(map(self._size, sizes))
+
+    def _size(self, cell: str) -> str:
+        return self.numbers.size(cell, self.separator)
 
     def _time(self) -> tuple[str, str]:
         """Returns the number and the unit of the time. Of several, that in the largest unit counts."""
@@ -111,7 +118,8 @@ class RowReader:
 
     def _dtype(self) -> str:
         cell = self._needed("dtype")
-        if not (dtype := re.sub(r"^(?:fp?|float)(?=\d)", "float", (label(cell) or "").lower())):
+        word = re.sub(r"^(?:torch|j?np|numpy|tf)\.", "", (label(cell) or "").lower())
+        if not (dtype := re.sub(r"^(?:fp?|float)(?=\d)", "float", word)):
             self._assumptions.append(_FLOAT32)
         if is_placeholder(cell):
             cause = "is no number type, so the workload is not recognised; write float32 if it was that"

@@ -15,6 +15,7 @@ from .rows import Row, count_rows, rows_above, rows_below
 from .spreadsheet import Numbers
 
 _COLUMNS_NAMED = 20
+_REST_OF_A_NUMBER = re.compile(r"0*+[1-9]\d*+|\d{3}\.\d+")
 
 
 def is_in(text: Text) -> bool:
@@ -91,7 +92,7 @@ def _table(lines: list[str], first: int, header: Header) -> Iterator[Found | Rem
     dates = read_dates(first_lines)
     for item in items:
         if isinstance(item, Row):
-            yield from _result(RowReader(item, numbers, dates), header)
+            yield from _result(RowReader(item, header.separator, numbers, dates), header)
         else:
             yield item
 
@@ -137,9 +138,9 @@ def _shift(row: Row, bad: list[str], header: Header) -> str | None:
 
 
 def _split_time(row: Row, header: Header) -> str | None:
-    """Returns the column after the time, if the two cells could be one number with a decimal comma."""
+    """Returns the column after the time, if the two cells could be one number with a comma."""
     if header.separator == ",":
         for (column, whole), (following, rest) in pairwise(zip(header.columns, row.cells, strict=False)):
-            if column in TIMES and whole.isdecimal() and rest.isdecimal() and rest.strip("0"):
+            if column in TIMES and whole.isdecimal() and _REST_OF_A_NUMBER.fullmatch(rest):
                 return following
     return None

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from ....workloads.operators import NAMES
 from ..reading import Unreadable
-from .headers import SEPARATORS, TIMES, Header, split_cells
+from ..text import unit_exponent
+from .headers import SEPARATORS, SHAPE, TIMES, Header, split_cells
 from .remarks import Remark, quoted
 from .spreadsheet import is_placeholder, narrow
 
@@ -51,6 +52,10 @@ def rows_below(lines: list[str], first: int, header: Header) -> Iterator[Row | U
     """Reads the lines under a header. `first` is the number of the first of them."""
     for index, cells, is_closed in _records(lines, header):
         row, line = _row(first + index, cells, header), lines[index]
+        if _is_another_header(row) and not line.lstrip().startswith("#"):
+            cause = "gives other columns or units, so the lines up to the next header are left out"
+            yield Unreadable(f"line {row.line}", f"{quoted(line)} {cause}; name them like op and time_ms")
+            return
         aside = _aside(row)
         if aside == "title" and line.count('"') % 2 and _is_as_wide(line, header):
             yield Unreadable(f"line {row.line}", "a quote is not closed")
@@ -134,6 +139,17 @@ def _row(line: int, cells: list[str], header: Header) -> Row:
     return Row(
         line, cells, {column: cell for column, cell in zip(header.columns, cells, strict=False) if cell}
     )
+
+
+def _is_another_header(row: Row) -> bool:
+    """Says whether a row without a time names columns, or gives the times below it another unit."""
+    if row.has_time or row.op.startswith(NAMES):
+        return False
+    for column in TIMES.keys() & row.named.keys():
+        *_, unit = "", *re.findall(r"[^\s_()\[\]/]+", row.named[column][:100])
+        if unit_exponent(unit) not in (None, unit_exponent(TIMES[column])):
+            return True
+    return len(SHAPE.intersection(map(str.lower, row.cells))) >= 3 or row.op == "op"
 
 
 def _aside(row: Row) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may mean 1234 or 1.234.
+_EITHER = "could have a decimal mark or grouped digits; write it with neither"
+_ROUNDED = re.compile(r"\d[.,](\d+)E\+(\d\d)")  # A narrow column shows 1024 as 1.02E+03, and is saved so.
 _OTHER_MARK = {".": ",", ",": "."}
 # A number with this decimal mark, whose digits may be grouped by the other mark, a space or an apostrophe.
 _WITH_POINT = {
@@ -36,7 +38,6 @@ class Numbers:
 
     point: str | None
     assumptions: tuple[str, ...] = ()
-    doubts_points: bool = False  # No time has a mark, so a size of 1.000 may well be a thousand.
 
     @classmethod
     def judge(cls, cells: Iterable[str], separator: str) -> "Numbers":
@@ -52,17 +53,28 @@ class Numbers:
             return cls(",", ("the comma in a number such as 1,234 is a decimal comma",))
         if marks == {"."} and separator != ",":
             return cls(".", ("the point in a number such as 1.234 is a decimal point",))
-        return cls(None if "," in marks else ".", doubts_points=not marks and separator != ",")
+        return cls(None if "," in marks else ".")
 
     def plain(self, text: str) -> str:
         """Returns the number as Python writes it. Anything else comes back as it is."""
         text = narrow(text)
         point = _point_of(text) or self.point
-        if _AMBIGUOUS.fullmatch(text) and (not point or (self.doubts_points and "." in text)):
-            raise ValueError(f"{text!r} could have a decimal mark or grouped digits; write it with neither")
+        if _AMBIGUOUS.fullmatch(text) and not point:
+            raise ValueError(f"{text!r} {_EITHER}")
         if not _WITH_POINT[point := point or "."].fullmatch(text):
             return text
         return re.sub(rf"[{_OTHER_MARK[point]} '\u2019]", "", text).replace(",", ".")
+
+    def size(self, text: str, separator: str) -> str:
+        """Does what `plain` does for a whole number, and refuses one that may stand for another."""
+        text, number = narrow(text), self.plain(text)
+        if separator != "," and _AMBIGUOUS.fullmatch(text) and number.endswith(".000"):
+            raise ValueError(f"{text!r} {_EITHER}")
+        if separator == "," and re.fullmatch(r"0\d\d", text):
+            raise ValueError(f"{text!r} may be the rest of a number with grouped digits, which needs quotes")
+        if (short := _ROUNDED.fullmatch(text)) and len(short[1]) < int(short[2]):
+            raise ValueError(f"{text!r} may have been rounded by a spreadsheet; write all its digits")
+        return number
 
 
 def _point_of(text: str) -> str | None:
