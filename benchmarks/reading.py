@@ -34,7 +34,7 @@ TEXTS: dict[str, Callable[[int], str]] = {
     "Google benchmarks": lambda count: json.dumps(
         {"benchmarks": [{"name": f"b{at}", "real_time": 1, "time_unit": "ns"} for at in range(count)]}
     ),
-    "Other lines around one result": lambda count: "make[1]: Entering directory\n" * 10 * count + _TRIAL,
+    "Other lines around one Julia trial": lambda count: "make[1]: Entering directory\n" * 10 * count + _TRIAL,
     "One line of the formats' first words": lambda count: _STARTS + _STARTS.partition("\n")[2] * count,
     "One line of digits and spaces": lambda count: _STARTS + "9" * 200 * count + " " * 200 * count + "x",
 }

@@ -12,6 +12,7 @@ from logs import CSV, DEEPCL, TEXTS, ck_table, gbench, invoke, read, write
 from running import CHECKOUT, stored
 
 FILES = CHECKOUT / "tests" / "fixtures" / "misread"
+DATES = ["2024-03-25T00:00:00+00:00", "2024-04-02T00:00:00+00:00"]
 MACHINE = ("--machine", "M")  # This is what the release was given.
 
 
@@ -30,6 +31,30 @@ def again(name, *flags):
 def earlier(content, **hints):
     """Stores today's reading of the content as a release without file hashes would have."""
     return Importer(Store()).add(read(content, **hints).records)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "right"),
+    [
+        ("julia-silenced.txt", "workload", ["sum-400x300-axis1"]),
+        ("julia-commented-out.txt", "workload", ["sum-400x300-axis1"]),
+        ("julia-let.txt", "workload", ["sum($a, dims=1)"]),
+        ("julia-gpu-arrays.txt", "workload", ["sum-64x64-axis0", "sum-2048x2048-axis0"]),
+        ("julia-gpu-arrays.txt", "type", ["cuda", "cuda"]),
+        ("julia-btime.txt", "fw_min_s", [21.5e-6, 30e-6]),
+        ("julia-btime.txt", "fw_mean_s", [None, 36e-6]),
+        ("gbench-same-name.json", "fw_mean_s", [10e-9, 900e-9]),
+        ("gbench-old-inf.json", "fw_mean_s", [31e-9, 240e-9]),
+        ("ck-forward-only", "fw_median_s", [0.042]),
+        ("ck-forward-only", "fwbw_mean_s", [None]),
+        ("ck-swept-threads", "threads", [1, 4]),
+        ("ck-gpu-name", "gpgpu", ["Example GPU 9"]),
+        ("dates-from-a-spreadsheet.csv", "date", DATES),
+        ("dates-with-month-names.csv", "date", DATES),
+    ],
+)
+def test_what_the_release_misread_or_refused_is_read_rightly(name, column, right):
+    assert [row[column] for row in again(name)["records"]] == right
 
 
 @pytest.mark.parametrize(
