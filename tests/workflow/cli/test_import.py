@@ -1,6 +1,7 @@
 """Other tools' results through the commands. No test here asserts a time that was measured."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -65,6 +66,15 @@ def test_a_pipe_will_do():
         [BIN / "benchbook", "import", "/dev/stdin"], input=DEEPCL, text=True, capture_output=True
     )
     assert "1 new" in done.stdout, done.stderr
+
+
+def test_a_terminal_that_shows_only_ascii_will_do():
+    command, variables = (
+        [BIN / "benchbook", "import", write(JULIA)],
+        os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    done = subprocess.run(command, env=variables, text=True, capture_output=True)
+    assert done.returncode == 0 and r"9.50 \xb5s" in done.stdout, done.stdout + done.stderr
 
 
 def test_every_view_of_every_import_says_unchecked(monkeypatch, tmp_path):
