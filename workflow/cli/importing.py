@@ -106,9 +106,8 @@ def _report_reading(path: Path, reading: "Reading", strict: bool) -> dict[str, o
 
 def _report_misreadings(path: Path, found: "list[Misreading]") -> dict[str, object]:
     """Prints the earlier records that were retracted, and those in doubt. Returns the same for --json."""
-    found = sorted(
-        found, key=lambda each: not each.doubt
-    )  # Those in doubt need the user, so they come first.
+    # Those in doubt need the user, so they come first.
+    found = sorted(found, key=lambda each: not each.doubt)
     for each in found[:_LINES_SHOWN]:
         old = f"{each.record.id} ({each.record.cell.title})"
         if each.doubt:
