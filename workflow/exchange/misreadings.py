@@ -10,10 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..records.schema import UNKNOWN_ENGINE, Record
+from .readers.julia.arrays import CUDA_JL, KNET
 from .readers.reading import Result
 
 _SOURCES = ("benchmarktools", "ck", "csv", "gbench")  # The other readers give what they always gave.
-_JULIA_ENGINES = ("julia", "knet", "cuda.jl")  # A reader gave these names, and no flag.
+# The Julia reader gives these engines and their device by itself, so they show no flag.
+_JULIA_GPU_ENGINES = (KNET, CUDA_JL)
+_DEFAULT_ENGINES = (UNKNOWN_ENGINE, "julia")  # A record has one of these if no flag named its engine.
 _TELLING_TIMES = 3  # Two runs do not share this many different times by chance.
 _IDS_SHOWN = 5
 
@@ -201,9 +204,9 @@ def _other_flags(old: Record, read: Read) -> str | None:
         "commit": (_commit(old), _commit(new)),
         "batch size": (old.cell.batch_size, new.cell.batch_size),
     }
-    if not read.result.engine and was.name not in (UNKNOWN_ENGINE, *_JULIA_ENGINES):
+    if not read.result.engine and was.name not in (*_DEFAULT_ENGINES, *_JULIA_GPU_ENGINES):
         pairs["engine"] = was.name, now.name
-    if not read.result.device and was.name not in _JULIA_ENGINES[1:]:
+    if not read.result.device and was.name not in _JULIA_GPU_ENGINES:
         pairs["device"] = was.device, now.device
     for what, (had, has) in pairs.items():
         if had not in (None, has):

@@ -12,7 +12,8 @@ from ...kernels.cache import cache_root
 from ..base.files import PACKAGE
 
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-# A path from the root or from a folder, also after a compiler's -I. Installed packages name their own files.
+# A path from the root or from a folder, also after a compiler's -I or -L. Paths in installed packages are
+# left out, since `torch/cuda` has nothing to do with a host called cuda.
 _PATH = re.compile(r"(?:(?<![\w>/])|(?<=-[IL]))(?:<tmp>|<python>(?!/lib)|~|\.\.?)?/[^\s:'\"]+")
 _LABEL = (
     r"(?i:(?<![a-z])(?:user|(?:user|host|log|node) ?name|login|owner|owned by|host|nodelist|addr|address))"

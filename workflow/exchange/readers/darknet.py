@@ -7,7 +7,8 @@ from ....kernels.problems import Gemm
 from .reading import Found, Hints, Note, Result, Throughput, Times, attempt
 from .text import NUMBER, WHOLE, Text, last_place, running_count, seconds
 
-MARK = r"(?i)Matrix\s{1,9}Multiplication\s{1,9}-?\d"
+_START = r"Matrix\s{1,9}Multiplication\s{1,9}-?\d"
+MARK = f"(?i){_START}"
 _CALLS = 10
 _SIZE = rf"({WHOLE}) ?[x×] ?({WHOLE})"
 _SHAPE = re.compile(rf"(?i)Matrix Multiplication {_SIZE} ?\* ?{_SIZE}, ?TA ?= ?([01]), ?TB ?= ?([01]) ?: ?")
@@ -17,7 +18,8 @@ _ACCURACY = re.compile(r"(?i)\S{1,40} SSE")
 
 
 def tally(blocks: Iterable[str]) -> Iterator[int]:
-    return running_count(r"Matrix\s{1,9}Multiplication\s{1,9}-?\d(?!.{0,200}SSE)", blocks)
+    """Counts only lines in darknet's own letter case, which are several times quicker to find."""
+    return running_count(_START + r"(?!.{0,200}SSE)", blocks)
 
 
 def read(text: Text, hints: Hints) -> Iterator[Found]:

@@ -3,6 +3,7 @@
 Every pattern that a reader applies to a line is anchored or bounded, so that reading stays linear.
 """
 
+import hashlib
 import io
 import re
 import unicodedata
@@ -44,17 +45,17 @@ _EXPONENTS = {"": 0, "m": -3, "milli": -3, "u": -6, "micro": -6, "n": -9, "nano"
 
 @dataclass(frozen=True)
 class Text:
-    """A file's lines, without colour codes or CI timestamps. `lines[0]` is line 1 of the file."""
+    """A file's text, without colour codes or CI timestamps. `lines[0]` is line 1 of the file."""
 
-    lines: list[str]
+    whole: str
 
     @classmethod
     def decode(cls, content: bytes) -> "Text":
-        return cls(_cleaned(content.decode(_encoding(content), errors="replace")).split("\n"))
+        return cls(_cleaned(content.decode(_encoding(content), errors="replace")))
 
     @cached_property
-    def whole(self) -> str:
-        return "\n".join(self.lines)
+    def lines(self) -> list[str]:
+        return self.whole.split("\n")
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         """Yields each line that is not empty after its number, with its white space made single spaces."""
@@ -96,6 +97,11 @@ def label(text: object) -> str | None:
     """Turns a name from a file into one short printable line, or into None if it is empty."""
     line = " ".join(printable("" if text is None else str(text)[:1000]).split())
     return unicodedata.normalize("NFC", line)[:200] or None
+
+
+def hash_mark(text: str, digits: int) -> str:
+    """Returns a mark that keeps a name apart from others, once the text that they differ in is cut off."""
+    return "~" + hashlib.sha256(ascii(text).encode()).hexdigest()[:digits]
 
 
 def unit_exponent(unit: str) -> int | None:

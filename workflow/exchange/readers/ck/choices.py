@@ -1,6 +1,5 @@
 """Names the cells of Collective Knowledge's points by the choices that set them apart."""
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
@@ -8,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ..reading import Result
-from ..text import label
+from ..text import hash_mark, label
 from .cells import dtype_in, workload
 from .point import BATCH_SIZES, Point
 
@@ -20,6 +19,7 @@ _COUNTS = re.compile(r"(?i)(?:iterations|batch_count|num_batches|repeat|repeat_m
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dt[\d:.]+|\d{14}")  # A tag like this says only when a run began.
 _ON, _OFF = ("1", "yes", "true", "on"), ("0", "no", "false", "off")
 _LONGEST_MARKS = 120
+_HASH_DIGITS = 8
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -139,7 +139,7 @@ def _mark(key: str, value: str) -> str:
     """Spells a choice. A path is cut to its last part and a hash, which keeps users' folders private."""
     if re.search(r"[/\\]", value):
         *folders, last = re.split(r"[/\\]", value.rstrip("/\\"))
-        value = ("" if folders[-1:] in (["home"], ["Users"]) else last) + _hashed(value)
+        value = ("" if folders[-1:] in (["home"], ["Users"]) else last) + hash_mark(value, _HASH_DIGITS)
     return f"{key.removeprefix('env#')}={value}"
 
 
@@ -148,8 +148,4 @@ def _bracketed(marks: list[str]) -> str:
         return ""
     text = ",".join(marks)
     short = (label(text) or "")[:_LONGEST_MARKS]
-    return f"[{short}]" if short == text else f"[{short}{_hashed(text)}]"
-
-
-def _hashed(text: str) -> str:
-    return "~" + hashlib.sha256(ascii(text).encode()).hexdigest()[:8]
+    return f"[{short}]" if short == text else f"[{short}{hash_mark(text, _HASH_DIGITS)}]"

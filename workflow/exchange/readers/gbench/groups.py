@@ -4,13 +4,12 @@ The library lets benchmarks share a name. Since 1.5.5 it numbers them, and since
 every version it writes a benchmark's repetitions together, and follows two or more with their aggregates.
 """
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ..text import label
+from ..text import hash_mark, label
 from .parsing import Entry
 
 FITS = ("BigO", "RMS")
@@ -168,7 +167,7 @@ def _named(found: list[Benchmark]) -> dict[str, Benchmark]:
         ranks[each.name] += 1
         title = plain = labels[each.name]
         if spellings[plain] > 1:
-            title += " ~" + hashlib.sha256(ascii(each.name).encode()).hexdigest()[:12]
+            title += f" {hash_mark(each.name, 12)}"
         if namesakes[each.name] > 1:
             title += f" #{ranks[each.name]}"
         while title != plain and title in spellings:  # Another benchmark has this very name.

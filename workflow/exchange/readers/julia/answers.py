@@ -2,8 +2,7 @@
 
 import re
 
-from .....kernels.problems import Shape
-from .arrays import Array
+from .arrays import Array, shape_in
 from .calls import shown_name
 from .code import NAME
 from .session import Session
@@ -24,15 +23,14 @@ def contradicts(line: str, session: Session, code: str, call: Call | None) -> bo
     line = line.removeprefix(f"{code} = ")
     if (printed := SHAPE.fullmatch(line)) and (asked := _SIZE.fullmatch(code)):
         array = session.value(asked[1])
-        return isinstance(array, Array) and array.shape != _shape(printed[1])
+        return isinstance(array, Array) and array.shape != shape_in(printed[1])
     if not (printed := _HEADING.match(line)):
         return False
     array = session.value(name) if (name := shown_name(code)) else None
     if reduction := call.reduction if call else reduction_in(session, code):
         kept = [1 if axis == reduction.axis else size for axis, size in enumerate(reduction.shape)]
         array = Array(tuple(kept[::-1]), "float32")
-    return isinstance(array, Array) and (array.shape, array.dtype) != (_shape(printed[1]), printed[2].lower())
-
-
-def _shape(text: str) -> Shape:
-    return tuple(map(int, re.findall(r"\d+", text)))
+    return isinstance(array, Array) and (array.shape, array.dtype) != (
+        shape_in(printed[1]),
+        printed[2].lower(),
+    )

@@ -8,7 +8,7 @@ from math import prod
 from .....kernels.problems import Shape
 from .code import NAME
 
-CUDA_JL = "cuda.jl"
+CUDA_JL, KNET = "cuda.jl", "knet"
 CUDA = r"(?:CUDA|CuArrays)\."
 MAKERS = "randn?|zeros|ones|fill"
 
@@ -114,9 +114,14 @@ def gpu_package(code: str) -> str | None:
     """Names the package that puts the expression's value on a GPU, even if its size is not known."""
     code = _compact(code)
     if moved := _MOVED.fullmatch(code):
-        return "knet" if moved[1] == "KnetArray" else CUDA_JL if moved[1].startswith(("cu", "Cu")) else None
+        return KNET if moved[1] == "KnetArray" else CUDA_JL if moved[1].startswith(("cu", "Cu")) else None
     new = _NEW.fullmatch(code)
     return CUDA_JL if new and new[1] else None
+
+
+def shape_in(text: str) -> Shape:
+    """Returns the sizes in text such as `300×400` or `300, 400`."""
+    return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def _compact(code: str) -> str:

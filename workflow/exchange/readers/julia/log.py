@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .....kernels.problems import Shape
 from ..text import NUMBER
 from .answers import SHAPE, contradicts
+from .arrays import shape_in
 from .calls import MACRO, expectations, shown_name
 from .code import Splitter, Statement, is_prose, split, targets
 from .comments import Comments
@@ -210,7 +211,7 @@ class Log:
         elif _LIST.match(line):
             self._start_list()
         elif shapes is not None and (shape := SHAPE.fullmatch(line)):
-            shapes.append(tuple(map(int, shape[1].split(","))))
+            shapes.append(shape_in(shape[1]))
             self._shapes = shapes
         else:
             self._check_answer(line)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from .....kernels.problems import Shape
-from .arrays import Array, Evaluator, gpu_package
+from .arrays import Array, Evaluator, gpu_package, shape_in
 from .code import KEYWORDS, NAME, WHOLE_NAME, Statement, assigns, closing, interpolated, words
 
 ASSIGNMENT = re.compile(rf"({NAME}) ?=(?![=>])\s?")
@@ -168,7 +168,7 @@ class Session:
         """Takes prose or a comment, which may name the size of the data that is timed next."""
         for size in _NAMED_SIZE.findall(remark):
             self._step += 1
-            self._named[tuple(map(int, re.findall(r"\d+", size)))] = self._step
+            self._named[shape_in(size)] = self._step
 
     def check_named_sizes(self, timed: str) -> None:
         """Takes a size in words as a gap in the log, unless the timed code's or a new array has that size."""
